@@ -1,0 +1,105 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <onceward/options.hpp>
+#include <onceward/store.hpp>
+#include <onceward/subscription.hpp>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace onceward {
+
+namespace detail {
+class Roster;
+}
+
+/// What became of the deliveries of one drain.
+struct Drained {
+  std::size_t processed = 0;
+  std::size_t retried = 0;  ///< Failed, and due again later.
+  std::size_t failed = 0;   ///< Became dead letters.
+  std::size_t snoozed = 0;
+};
+
+struct Stopped {
+  /// Handlers that had not returned when the grace period ended. They can commit nothing.
+  std::size_t abandoned = 0;
+};
+
+struct Health {
+  bool running = false;
+  /// Why claims or settles are failing, while they are.
+  std::optional<std::string> store_error{};
+  /// Subscribers that claim nothing, because too many of their handlers are stuck.
+  std::vector<std::string> stalled{};
+  /// How many actors have crashed and been replaced since `start`.
+  std::size_t restarts = 0;
+
+  [[nodiscard]] bool ok() const noexcept { return running && !store_error && stalled.empty(); }
+};
+
+/// The part of a relay that is the same on every store. Thread-safe.
+class AnyRelay {
+ public:
+  /// Throws `InvalidInput` for options that do not fit together.
+  AnyRelay(const AnyStore& store, RelayOptions options);
+  AnyRelay(AnyRelay&& other) noexcept;
+  AnyRelay& operator=(AnyRelay&& other) noexcept;
+  /// Stops the relay.
+  ~AnyRelay();
+
+  /// Records the subscriptions in the database, and delivers in the background until `stop`.
+  /// If the database is down it returns all the same, and the relay keeps trying.
+  void start();
+
+  /// Stops claiming, lets handlers finish within `shutdown_grace`, settles, and releases the rest
+  /// with their attempts refunded. Returns at most a few seconds after that period, whatever
+  /// handlers and the database do. A stopped relay can be started again.
+  Stopped stop();
+
+  /// In place of `start`: gives each due event one attempt, those that handlers append or unblock
+  /// included, and returns. It waits for no backoff or lease. `interrupt` ends it as `stop` would.
+  /// Throws `StoreError` if the database keeps failing.
+  Drained drain_once(const std::stop_token& interrupt = {});
+
+  [[nodiscard]] Health health() const;
+
+  /// For the testing kit.
+  [[nodiscard]] std::shared_ptr<const detail::Roster> roster() const;
+
+ protected:
+  detail::AddHandler adder(std::string subscriber, SubscriberOptions options);
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+/// Delivers a store's events to subscribers. Add them all, then call `start` or `drain_once`.
+///
+/// A subscriber's name is its identity: its rows, receipts and idempotency keys go with it. Use one
+/// name for several tags to keep an ordering key's order across them.
+template <class Driver>
+class Relay : public AnyRelay {
+ public:
+  explicit Relay(const Store<Driver>& store, RelayOptions options = {})
+      : AnyRelay{store, std::move(options)} {}
+
+  /// Subscribes to the events of type `E`.
+  template <TypedEvent E>
+  Subscription<Driver, E> on(std::string subscriber, SubscriberOptions options = {}) {
+    return {{std::string{E::tag}}, adder(std::move(subscriber), options)};
+  }
+
+  /// Subscribes to raw events. Each of `tags` is an exact tag, or a prefix and `*`.
+  Subscription<Driver, Event> on(std::string subscriber, std::vector<std::string> tags,
+                                 SubscriberOptions options = {}) {
+    return {std::move(tags), adder(std::move(subscriber), options)};
+  }
+};
+
+}  // namespace onceward

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <onceward/event.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace onceward::detail {
+
+/// Names one claim. A row can be settled only under the fence that it was last claimed with.
+enum class Fence : std::int64_t {};
+
+/// A relay's fences count up from a random start, so a range of them names the claims of one run.
+struct FenceRange {
+  Fence first{1};
+  Fence last{0};
+
+  [[nodiscard]] bool contains(Fence fence) const { return first <= fence && fence <= last; }
+};
+
+/// A row under a lease.
+struct RowRef {
+  EventId id{};  ///< The row's own id. A further subscriber's copy has another than its event.
+  Fence fence{};
+  std::int64_t hint = 0;  ///< Where the store last saw the row. It may have moved since.
+};
+
+/// What a claim asks for one subscriber.
+struct Want {
+  std::string subscriber;
+  std::vector<std::string> tags;  ///< Those that this process handles; more may be recorded.
+  Duration lease{};
+  std::size_t rows = 0;
+  std::size_t keys = 1;  ///< Spread the rows over this many ordering keys, if as many are ready.
+  std::size_t run = 1;   ///< The most rows of one key.
+};
+
+struct ClaimRequest {
+  Fence fence{};
+  std::vector<Want> wants{};
+  Duration unmatched_lease{};
+  /// Each source of rows is read only until their payloads pass this.
+  std::size_t payload_bytes = 0;
+  /// Route at least this many new rows, even if nobody here has room for them.
+  std::size_t route_ahead = 0;
+  /// Also take one row that must run alone, if there is one.
+  bool take_suspect = false;
+  /// Leave the rows whose last attempt was made under one of these.
+  FenceRange skip{};
+  /// From the last claim, to go on behind its rows; empty to start from the oldest.
+  std::string cursor{};
+};
+
+struct ClaimedRow {
+  RowRef ref{};
+  /// Not checked yet, and without its headers. If the lease expired, `attempt` is the lost one.
+  Event event{};
+  std::string headers_json{};
+  /// Which `Want` it answers. None if no recorded subscription matches its tag.
+  std::optional<std::size_t> want{};
+  /// Why the store could not read the row as an event.
+  std::optional<std::string> defect{};
+  /// Its last lease ran out. It is claimed to be settled as a crash, not to run.
+  bool expired = false;
+  /// It may be what kills the process, so it runs with no other such row.
+  bool suspect = false;
+  int expiries = 0;  ///< Leases in a row that ran out, not counting this one.
+};
+
+struct Claim {
+  /// Oldest first. Of a key, they are the first unfinished rows, in order and next to each other.
+  std::vector<ClaimedRow> rows{};
+  /// Rows and keys were routed or set aside, so another claim may find more even if this is empty.
+  bool moved = false;
+  std::string cursor{};
+  /// If the claim did nothing: how long until one of the wanted rows is due.
+  std::optional<Duration> next_due{};
+};
+
+/// How a lease ends. It changes nothing unless the row is still leased under `ref.fence`.
+struct Settlement {
+  enum class Action : std::uint8_t {
+    processed,
+    retry,    ///< Records `error`; due again after `delay`.
+    dead,     ///< Records `error`; a dead letter.
+    snooze,   ///< Refunds the attempt; due again after `delay`.
+    release,  ///< Refunds the attempt; the row never ran and keeps its place.
+    recover,  ///< Records `error` and an expiry; the row keeps its place.
+  };
+
+  RowRef ref{};
+  Action action = Action::processed;
+  Duration delay{};
+  std::string error{};
+  bool suspect = false;  ///< For `recover`: from now on the row runs alone.
+};
+
+}  // namespace onceward::detail

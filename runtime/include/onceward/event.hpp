@@ -1,0 +1,90 @@
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <onceward/time.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace onceward {
+
+namespace limits {
+inline constexpr std::size_t payload_bytes = std::size_t{25} * 1024 * 1024;
+inline constexpr std::size_t headers_bytes = std::size_t{64} * 1024;  ///< As a JSON object.
+inline constexpr std::size_t json_nesting = 512;
+inline constexpr std::size_t name_bytes = 255;    ///< Tags, subscriber names and every kind of key.
+inline constexpr std::size_t error_bytes = 4096;  ///< Longer error text is cut when it is stored.
+inline constexpr Duration duration = std::chrono::days{36500};
+}  // namespace limits
+
+/// A UUID. Every subscriber sees the same id for an event, on every attempt.
+class EventId {
+ public:
+  using Bytes = std::array<std::uint8_t, 16>;
+
+  EventId() = default;
+  explicit EventId(const Bytes& bytes) noexcept : bytes_{bytes} {}
+
+  /// A new UUIDv7, greater than all that this process made before. Safe across threads and forks.
+  static EventId generate();
+
+  /// Reads the form with hyphens, in either case.
+  static std::optional<EventId> parse(std::string_view text) noexcept;
+
+  /// The form with hyphens, in lower case.
+  [[nodiscard]] std::string str() const;
+  [[nodiscard]] const Bytes& bytes() const noexcept { return bytes_; }
+
+  auto operator<=>(const EventId&) const = default;
+
+ private:
+  Bytes bytes_{};
+};
+
+using Headers = std::map<std::string, std::string, std::less<>>;
+
+struct AppendOptions {
+  /// Events with the same ordering key reach each subscriber one after another.
+  std::optional<std::string> key{};
+  Duration delay{};
+  Headers headers{};
+  /// Names the intent, as in `notification:order-123:placed`. A repeat appends nothing and gives
+  /// the first event's id, for as long as receipts are kept.
+  std::optional<std::string> operation_id{};
+  /// The event's id, if it has one already. While that event is retained, a repeat with the same
+  /// tag and payload appends nothing, and any other is a `Conflict`.
+  std::optional<EventId> id{};
+};
+
+/// An event to append. The payload is JSON text, stored and delivered byte for byte.
+struct NewEvent {
+  std::string tag;
+  std::string payload;
+  AppendOptions options{};
+};
+
+/// Throws `InvalidInput`, naming the cause, if `append` would refuse the event.
+void validate(const NewEvent& event);
+
+struct Appended {
+  EventId id;
+  bool duplicate = false;  ///< Its id or operation id was known, so nothing was appended.
+};
+
+/// An event as a subscriber gets it.
+struct Event {
+  EventId id{};
+  std::string tag{};
+  std::string payload{};
+  std::optional<std::string> key{};
+  Headers headers{};
+  Timestamp created_at{};
+  int attempt = 1;
+};
+
+}  // namespace onceward

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+
+namespace onceward {
+
+/// The places where a test can make Onceward fail. See `testing::Failpoints`.
+enum class Failpoint : std::uint8_t {
+  before_commit,  ///< Of `transact` and the idempotency tools.
+  after_commit,
+  before_subscribe,  ///< The commit that records a relay's subscriptions.
+  after_subscribe,
+  before_claim,
+  after_claim,
+  before_dispatch,       ///< A subscriber is about to pass events to a runner.
+  before_handler,        ///< A runner is about to call a handler.
+  before_effect_commit,  ///< Of a `sets` or `adds` handler, or of `Call::commit`.
+  after_effect_commit,
+  before_settle,
+  after_settle,
+  before_cleanup,  ///< Each batch of a retention pass.
+  after_cleanup,
+};
+
+}  // namespace onceward

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <onceward/error.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+/// JSON as text. A parser that builds values rewrites numbers and escapes; these functions do not.
+namespace onceward::json {
+
+/// The text is not JSON (RFC 8259, in UTF-8), or nests too deeply.
+class Malformed : public InvalidInput {
+ public:
+  Malformed(const std::string& message, std::size_t offset_bytes)
+      : InvalidInput{message}, offset_bytes_{offset_bytes} {}
+
+  /// Where in the text the fault is, counted from 0. The message gives only the cause.
+  [[nodiscard]] std::size_t offset_bytes() const noexcept { return offset_bytes_; }
+
+ private:
+  std::size_t offset_bytes_;
+};
+
+/// Throws `Malformed` unless `text` is one JSON value that nests at most `limits::json_nesting`.
+void check(std::string_view text);
+
+struct Member {
+  std::string name;
+  std::string_view value;  ///< As written, without the whitespace around it.
+};
+
+/// The members of an object, in order, each of which passes `check`. Throws `Malformed`.
+std::vector<Member> members(std::string_view object);
+
+/// The text of a JSON string. Throws `Malformed` if `value` is anything else.
+std::string unquote(std::string_view value);
+
+/// `text` as a JSON string. Bytes that are not UTF-8 become U+FFFD.
+std::string quote(std::string_view text);
+
+/// Valid JSON without the whitespace outside its strings.
+std::string minify(std::string_view text);
+
+/// The canonical form of RFC 8785, except that an integer keeps all of its digits.
+/// Throws `Malformed`, also for a repeated name and for a number beyond the range of a double.
+std::string canonical(std::string_view text);
+
+}  // namespace onceward::json

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <memory>
+#include <onceward/time.hpp>
+#include <optional>
+
+namespace spdlog {
+class logger;
+}
+
+namespace onceward {
+
+/// For `max_attempts`: retry for ever.
+inline constexpr int unlimited = std::numeric_limits<int>::max();
+
+struct RelayOptions {
+  /// A handler's deadline, from the moment it starts.
+  Duration timeout = std::chrono::seconds{30};
+  /// How long a claim keeps other workers away: four times the timeout, and at least twice.
+  std::optional<Duration> lease{};
+  int max_attempts = 10;
+  /// A failed event waits `retry_delay` × attempts⁴ ± 10%, up to `max_retry_delay`.
+  Duration retry_delay = std::chrono::seconds{1};
+  Duration max_retry_delay = std::chrono::hours{2};
+  /// Handlers at once, for each subscriber. They run on different threads.
+  int concurrency = 10;
+  /// How often to look for events when nothing wakes the relay.
+  Duration poll_interval = std::chrono::seconds{1};
+  /// How long `stop` lets running handlers finish.
+  Duration shutdown_grace = std::chrono::seconds{10};
+  Duration cleanup_interval = std::chrono::hours{1};
+  /// Delivers every event twice, to expose a handler that is not idempotent.
+  bool deliver_twice = false;
+  /// Without one, warnings go to stderr.
+  std::shared_ptr<spdlog::logger> logger{};
+};
+
+/// What is left unset here comes from `RelayOptions`.
+struct SubscriberOptions {
+  std::optional<Duration> timeout{};
+  std::optional<Duration> lease{};
+  std::optional<int> max_attempts{};
+  std::optional<Duration> retry_delay{};
+  std::optional<Duration> max_retry_delay{};
+  std::optional<int> concurrency{};
+  /// The most events that a batch handler gets at once: 1,000 unless set.
+  std::optional<std::size_t> max_batch{};
+  /// Lets quick `sets` and `adds` handlers share a commit, each under its own savepoint. On by
+  /// default on SQLite. Off on PostgreSQL, where row locks held across events can deadlock.
+  std::optional<bool> shared_commit{};
+
+  bool operator==(const SubscriberOptions&) const = default;
+};
+
+/// Each throws `InvalidInput`, naming the setting, where a `Relay` would.
+void validate(const RelayOptions& relay);
+void validate(const RelayOptions& relay, const SubscriberOptions& subscriber);
+
+}  // namespace onceward

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <onceward/transaction.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace onceward {
+
+namespace detail {
+class StoreCore;
+}
+
+/// Rows by state. An event has one row until it is routed, and then one for each subscriber.
+struct Counts {
+  std::int64_t pending = 0;
+  std::int64_t running = 0;  ///< Under a live lease.
+  std::int64_t processed = 0;
+  std::int64_t failed = 0;  ///< Dead letters.
+  /// How long the oldest pending row has waited. A deliberate delay does not count.
+  Duration oldest_pending{};
+};
+
+struct SubscriberStatus {
+  std::string name;
+  bool paused = false;
+  Counts counts{};
+};
+
+struct Status {
+  Counts counts{};
+  std::vector<SubscriberStatus> subscribers{};  ///< By name.
+};
+
+/// How long the cleaner keeps things. It never deletes a pending row or a dead letter.
+struct Retention {
+  Duration processed = std::chrono::days{7};
+  Duration receipts = std::chrono::days{30};  ///< Also operation ids and stored responses.
+
+  bool operator==(const Retention&) const = default;
+};
+
+/// What one retention pass deleted.
+struct Cleaned {
+  std::int64_t events = 0;
+  std::int64_t receipts = 0;
+  std::int64_t operations = 0;  ///< Operation ids and stored responses.
+};
+
+/// What opening a store does about its tables.
+enum class Migrate : std::uint8_t {
+  automatically,  ///< Creates or upgrades them, and creates receipts tables when they are needed.
+  never,          ///< Runs no DDL and creates no file. Refuses a database that is not up to date.
+};
+
+/// The part of a store that is the same on every database. Copies share the connections, which
+/// close with the last copy or relay. Thread-safe. Do not use a store across `fork`.
+/// A call that the database fails throws `StoreError`, or one of its kinds.
+class AnyStore {
+ public:
+  explicit AnyStore(std::shared_ptr<detail::StoreCore> core) noexcept : core_{std::move(core)} {}
+
+  /// Wakes the relays, here and in other processes. Call it after you commit a transaction of your
+  /// own; without it they find the events at their next poll. Never blocks on the database.
+  void nudge();
+
+  [[nodiscard]] Status status() const;
+
+  /// Makes one retention pass, in small transactions.
+  Cleaned cleanup();
+
+  [[nodiscard]] Retention retention() const;
+
+  /// Stores the retention for every process. Throws `InvalidInput` unless all receipts would
+  /// outlive processed rows.
+  void set_retention(Retention retention);
+
+  /// Creates and registers `<slice>_receipts` ahead of its first use. With `receipts`, the slice
+  /// keeps them for that long and not for the store's retention.
+  void add_slice(std::string_view slice, std::optional<Duration> receipts = {});
+
+  /// For Onceward's own templates.
+  [[nodiscard]] const std::shared_ptr<detail::StoreCore>& core() const noexcept { return core_; }
+
+ protected:
+  void run(const detail::Work& work);
+  EventId append_on(void* native, const NewEvent& event);
+
+ private:
+  std::shared_ptr<detail::StoreCore> core_;
+};
+
+/// An outbox in one database. `sqlite::open` and `postgres::open` make one.
+template <class Driver>
+class Store : public AnyStore, public IdempotencyTools<Store<Driver>> {
+ public:
+  explicit Store(std::shared_ptr<detail::StoreCore> core) noexcept : AnyStore{std::move(core)} {}
+
+  /// Runs `work(tx)` in one transaction, commits it, and returns what `work` returned.
+  /// `work` runs again on contention, so it must have no effect outside the database.
+  /// Inside another transaction of this store, a handler's included, it joins that one.
+  /// Throws `CommitUnknown` if the connection is lost during COMMIT.
+  template <class Fn>
+  auto transact(Fn work) {
+    return detail::run_typed<Driver>([this](const detail::Work& erased) { run(erased); }, work);
+  }
+
+  /// Appends in a transaction of your own, on a `SQLite::Database` or a `pqxx` transaction.
+  /// Throws `InvalidInput` if none is open there.
+  EventId append(typename Driver::OwnTransaction& transaction, const NewEvent& event) {
+    return append_on(&transaction, event);
+  }
+
+  template <TypedEvent E>
+  EventId append(typename Driver::OwnTransaction& transaction, const E& event,
+                 AppendOptions options = {}) {
+    return append_on(&transaction, encode(event, std::move(options)));
+  }
+};
+
+}  // namespace onceward

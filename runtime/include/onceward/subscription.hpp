@@ -1,0 +1,165 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <onceward/delivery.hpp>
+#include <onceward/options.hpp>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace onceward {
+
+namespace detail {
+
+enum class Kind : std::uint8_t { sets, adds, calls };
+
+struct Invocation {
+  std::span<const Delivery> deliveries;
+  Unit* unit = nullptr;          ///< For `sets` and `adds`.
+  Recorder* recorder = nullptr;  ///< For `calls`.
+};
+
+struct Handler {
+  std::vector<std::string> tags;
+  Kind kind = Kind::calls;
+  bool batch = false;
+  std::function<void(const Invocation&)> invoke{};
+};
+
+using AddHandler = std::function<void(Handler)>;
+
+}  // namespace detail
+
+/// What `Relay::on` returns: say here what the handler does, and the relay makes that safe.
+///
+/// A handler runs on several threads at once, up to `concurrency`. It must own what it captures,
+/// as one that is stuck outlives the relay. It fails an attempt by throwing; see `PermanentError`,
+/// `RetryAfter` and `Snooze`. `E` is a `TypedEvent`, or `Event` for the untyped form.
+template <class Driver, class E>
+class [[nodiscard]] Subscription {
+ public:
+  Subscription(std::vector<std::string> tags, detail::AddHandler add)
+      : tags_{std::move(tags)}, add_{std::move(add)} {}
+
+  /// `handler(event, tx[, delivery])` writes a state, so that running it again changes nothing.
+  /// The write and the settle commit together.
+  template <class Fn>
+  void sets(Fn handler) {
+    add<detail::Kind::sets, false>(std::move(handler));
+  }
+
+  /// `handler(event, tx[, delivery])` increments, inserts or appends. A receipt, the write and the
+  /// settle commit together, and the handler is skipped if the receipt exists.
+  template <class Fn>
+  void adds(Fn handler) {
+    add<detail::Kind::adds, false>(std::move(handler));
+  }
+
+  /// `handler(event[, call])` talks to the outside world, and holds no transaction. See `Call`.
+  template <class Fn>
+  void calls(Fn handler) {
+    add<detail::Kind::calls, false>(std::move(handler));
+  }
+
+  /// `handler(span of events, tx[, span of deliveries])`. A batch that fails is split until the
+  /// failing events stand alone.
+  template <class Fn>
+  void sets_batch(Fn handler) {
+    add<detail::Kind::sets, true>(std::move(handler));
+  }
+
+  /// As `sets_batch`, without the events that have a receipt.
+  template <class Fn>
+  void adds_batch(Fn handler) {
+    add<detail::Kind::adds, true>(std::move(handler));
+  }
+
+  /// `handler(span of events[, span of calls])`. A failure is a failed attempt for all of them.
+  template <class Fn>
+  void calls_batch(Fn handler) {
+    add<detail::Kind::calls, true>(std::move(handler));
+  }
+
+ private:
+  template <detail::Kind kind, bool batch, class Fn>
+  void add(Fn handler) {
+    add_({tags_, kind, batch,
+          [owned = std::make_shared<Fn>(std::move(handler))](const detail::Invocation& invocation) {
+            if constexpr (batch) {
+              invoke_batch<kind>(*owned, invocation);
+            } else {
+              invoke_one<kind>(*owned, invocation);
+            }
+          }});
+  }
+
+  template <detail::Kind kind, class Fn>
+  static void invoke_one(Fn& handler, const detail::Invocation& invocation) {
+    const Delivery& delivery = invocation.deliveries.front();
+    const E& event = read(delivery);
+    if constexpr (kind == detail::Kind::calls) {
+      Call<Driver> call{delivery, *invocation.recorder};
+      invoke(handler, call, event);
+    } else {
+      Transaction<Driver> tx{*invocation.unit};
+      invoke(handler, delivery, event, tx);
+    }
+  }
+
+  template <detail::Kind kind, class Fn>
+  static void invoke_batch(Fn& handler, const detail::Invocation& invocation) {
+    std::vector<E> decoded;
+    decoded.reserve(invocation.deliveries.size());
+    for (const Delivery& delivery : invocation.deliveries) decoded.push_back(read(delivery));
+    const std::span<const E> events{decoded};
+    if constexpr (kind == detail::Kind::calls) {
+      std::vector<Call<Driver>> made;
+      made.reserve(events.size());
+      for (const Delivery& delivery : invocation.deliveries) {
+        made.emplace_back(delivery, *invocation.recorder);
+      }
+      const std::span<Call<Driver>> calls{made};
+      invoke(handler, calls, events);
+    } else {
+      Transaction<Driver> tx{*invocation.unit};
+      invoke(handler, invocation.deliveries, events, tx);
+    }
+  }
+
+  template <class Fn, class Optional, class... Required>
+  static void invoke(Fn& handler, Optional& last, Required&... first) {
+    if constexpr (std::is_invocable_v<Fn&, Required&..., Optional&>) {
+      check_returns_nothing<std::invoke_result_t<Fn&, Required&..., Optional&>>();
+      handler(first..., last);
+    } else {
+      static_assert(std::is_invocable_v<Fn&, Required&...>,
+                    "sets and adds take (const Event&, auto& tx), and calls takes (const Event&, "
+                    "auto& delivery); the batch forms take a std::span<const Event> first");
+      check_returns_nothing<std::invoke_result_t<Fn&, Required&...>>();
+      handler(first...);
+    }
+  }
+
+  template <class Returned>
+  static constexpr void check_returns_nothing() {
+    static_assert(std::is_void_v<Returned>,
+                  "a handler returns nothing: its result would be ignored, so throw to fail");
+  }
+
+  static decltype(auto) read(const Delivery& delivery) {
+    if constexpr (std::is_same_v<E, Event>) {
+      return delivery.event();
+    } else {
+      return decode<E>(delivery.event());
+    }
+  }
+
+  std::vector<std::string> tags_;
+  detail::AddHandler add_;
+};
+
+}  // namespace onceward

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <functional>
+#include <onceward/event.hpp>
+#include <onceward/idempotency.hpp>
+#include <onceward/typed.hpp>
+#include <optional>
+#include <span>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace onceward {
+
+namespace detail {
+using Work = std::function<void(Unit&)>;
+}
+
+/// The part of a transaction that is the same on every store.
+/// It is valid only during the call that it was passed to, and only on that thread.
+class AnyTransaction {
+ public:
+  explicit AnyTransaction(detail::Unit& unit) noexcept : unit_{&unit} {}
+
+  /// Appends an event, which is delivered if and only if this transaction commits.
+  /// Throws `InvalidInput` or `Conflict`, having appended nothing.
+  EventId append(const NewEvent& event);
+
+  template <TypedEvent E>
+  EventId append(const E& event, AppendOptions options = {}) {
+    return append(encode(event, std::move(options)));
+  }
+
+  /// Appends all of the events, in order and in few statements, or none.
+  std::vector<Appended> append_all(std::span<const NewEvent> events);
+
+  /// Runs `signal` after the commit, and never after a rollback. A crash loses it, and what it
+  /// throws is dropped, so it suits a cache or a metric. For anything else, append an event.
+  void after_commit(std::function<void()> signal);
+
+  /// For Onceward's own templates.
+  [[nodiscard]] detail::Unit& unit() const noexcept { return *unit_; }
+
+ protected:
+  [[nodiscard]] void* native() const;
+  void run(const detail::Work& work);
+
+ private:
+  detail::Unit* unit_;
+};
+
+template <class Driver>
+class Transaction;
+
+namespace detail {
+
+/// Calls `work` with a typed transaction on the unit that `run` provides, and returns its result.
+template <class Driver, class Run, class Fn>
+auto run_typed(const Run& run, Fn& work) {
+  using Value = std::decay_t<std::invoke_result_t<Fn&, Transaction<Driver>&>>;
+  if constexpr (std::is_void_v<Value>) {
+    run([&](Unit& unit) {
+      Transaction<Driver> tx{unit};
+      work(tx);
+    });
+  } else {
+    std::optional<Value> value;
+    run([&](Unit& unit) {
+      Transaction<Driver> tx{unit};
+      value.emplace(work(tx));
+    });
+    return std::move(value).value();
+  }
+}
+
+}  // namespace detail
+
+/// A transaction that Onceward began and will end. Never commit it or roll it back yourself.
+template <class Driver>
+class Transaction : public AnyTransaction, public IdempotencyTools<Transaction<Driver>> {
+ public:
+  explicit Transaction(detail::Unit& unit) noexcept : AnyTransaction{unit} {}
+
+  /// `SQLite::Database&` or `pqxx::work&`.
+  [[nodiscard]] typename Driver::Database& db() const {
+    return *static_cast<typename Driver::Database*>(native());
+  }
+
+  /// Runs `work(tx)` under a savepoint: if it throws, its writes and appends are undone.
+  template <class Fn>
+  auto transact(Fn work) {
+    return detail::run_typed<Driver>([this](const detail::Work& erased) { run(erased); }, work);
+  }
+};
+
+}  // namespace onceward

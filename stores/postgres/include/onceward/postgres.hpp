@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <onceward/relay.hpp>
+#include <onceward/store.hpp>
+#include <pqxx/pqxx>
+#include <string>
+
+namespace onceward::postgres {
+
+struct Driver {
+  using Database = pqxx::work;
+  using OwnTransaction = pqxx::transaction_base;
+};
+
+using Store = onceward::Store<Driver>;
+using Transaction = onceward::Transaction<Driver>;
+using Call = onceward::Call<Driver>;
+using Relay = onceward::Relay<Driver>;
+
+struct Options {
+  Migrate migrate = Migrate::automatically;
+  /// The schema of Onceward's tables, if not the connection's current one.
+  /// It does not change the `search_path` of your own statements.
+  std::string schema{};
+  /// The most connections at once, and at least 3. A few are kept for claims, settles and waking,
+  /// and one subscriber takes at most half of the rest.
+  int max_connections = 24;
+  /// How long to wait for a free connection, or for the reply to a claim, a settle or a commit.
+  Duration wait_timeout = std::chrono::seconds{30};
+  /// Runs on each new connection, for your own settings and prepared statements.
+  std::function<void(pqxx::connection&)> on_connect{};
+};
+
+/// Opens the outbox in a PostgreSQL database. `url` is anything that libpq takes; given several
+/// hosts, it finds the one that accepts writes. Throws `Unavailable` if no server answers,
+/// `StoreError` if one refuses, and `InvalidInput` for a malformed URL.
+Store open(std::string url, Options options = {});
+
+/// The same, asking for the URL before each new connection, for passwords that rotate.
+Store open(std::function<std::string()> url, Options options = {});
+
+}  // namespace onceward::postgres
