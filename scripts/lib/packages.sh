@@ -1,0 +1,72 @@
+# shellcheck shell=bash
+# The Debian 12 packages that the scripts need, and how they are installed.
+
+build_packages=(
+  g++ make cmake ninja-build pkg-config ccache
+  libcaf-dev libsqlitecpp-dev libsqlite3-dev libpqxx-dev libspdlog-dev nlohmann-json3-dev
+  libssl-dev libcli11-dev libtomlplusplus-dev
+)
+# What it takes to compile the tests, which clang-tidy does too.
+test_build_packages=("${build_packages[@]}" mold catch2 librapidcheck-dev libnats-dev)
+test_packages=("${test_build_packages[@]}" postgresql pgbouncer nats-server libfaketime sqlite3)
+lint_packages=("${test_build_packages[@]}" clang-format-19 clang-tidy-19 shellcheck)
+
+install_for_build() { install_missing "${build_packages[@]}"; }
+install_for_test() { install_missing "${test_packages[@]}"; }
+install_for_lint() { install_missing "${lint_packages[@]}"; }
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  elif command -v sudo >/dev/null; then
+    sudo "$@"
+  else
+    fail "installing needs root, and there is no sudo; install those packages as root, then run this again"
+  fi
+}
+
+is_installed() {
+  [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) =~ (^|$'\n')installed ]]
+}
+
+has_service() {
+  [[ -e /lib/systemd/system/$1.service ]]
+}
+
+turn_off_service() {
+  say "turning off the $1 service that came with its package; the tests start their own servers"
+  if [[ -d /run/systemd/system ]]; then
+    as_root systemctl disable --now "$1"
+  elif [[ -x /etc/init.d/$1 ]]; then
+    as_root "/etc/init.d/$1" stop
+  fi
+}
+
+install_missing() {
+  if ! command -v dpkg-query >/dev/null; then
+    say "this is not Debian, so nothing is installed; you need the equivalents of: $*"
+    return
+  fi
+
+  local name missing=() absent_services=()
+  for name in "$@"; do
+    is_installed "$name" || missing+=("$name")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  # Debian starts a server when it installs one. A service that was here before is left alone.
+  for name in postgresql pgbouncer nats-server; do
+    has_service "$name" || absent_services+=("$name")
+  done
+
+  say "about to install with apt-get: ${missing[*]}"
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq --yes --no-install-recommends "${missing[@]}"
+
+  for name in "${absent_services[@]}"; do
+    if has_service "$name"; then
+      turn_off_service "$name" || say "could not turn off $name; it may still be running"
+    fi
+  done
+}
