@@ -4,7 +4,7 @@ find_package(SQLite3 REQUIRED)
 pkg_check_modules(libpq REQUIRED IMPORTED_TARGET libpq)
 
 add_library(onceward_test_support STATIC
-  connection.cpp database.cpp drivers.cpp files.cpp log.cpp process.cpp
+  connection.cpp database.cpp drivers.cpp files.cpp log.cpp outbox.cpp process.cpp
   waiting.cpp)
 target_include_directories(onceward_test_support PUBLIC "${PROJECT_SOURCE_DIR}")
 target_link_libraries(onceward_test_support
