@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/census.hpp"
 #include "runtime/claim.hpp"
 #include "runtime/instruments.hpp"
 
@@ -46,7 +47,7 @@ struct Intent {
 /// can therefore collect statements, keep a savepoint as a place in that list, answer from what is
 /// committed, and guard the batch so that it fails whole if an answer has become wrong.
 ///
-/// Calls throw the driver's exceptions; `rethrow` turns those into Onceward's.
+/// Calls throw `StoreError` or its kinds.
 class Session {
  public:
   Session() = default;
@@ -57,6 +58,7 @@ class Session {
   /// The `Driver::Database` for the user's statements.
   virtual void* native() = 0;
 
+  /// All or none.
   virtual void insert(std::span<const NewRow> rows) = 0;
 
   enum class Insertion : std::uint8_t { inserted, duplicate, conflict };
@@ -73,9 +75,10 @@ class Session {
   virtual std::optional<Intent> add_intent(RecordKey key, const Intent& intent) = 0;
   virtual void set_intent_result(RecordKey key, std::string_view result) = 0;
 
-  /// Locks a stream against other transactions, and gives its version if it has one.
-  virtual std::optional<Version> lock_version(RecordKey key) = 0;
-  virtual void set_version(RecordKey key, Version version) = 0;
+  enum class Advance : std::uint8_t { from_any_lower, from_the_one_before };
+  /// Sets a stream's version to `next`, or returns the version that forbids it. Waits for a rival.
+  /// A stream with no record is at 0 for `from_the_one_before`, and below all for the other.
+  virtual std::optional<Version> advance_version(RecordKey key, Version next, Advance rule) = 0;
 
   enum class Finish : std::uint8_t { processed, still_leased };
   /// Marks the rows processed, or only holds them, and returns the ids of those whose fence is
@@ -90,8 +93,8 @@ class Session {
   /// Throws if the transaction failed or ended at any point, even if the user's code hid that.
   virtual void commit() = 0;
 
-  /// Inside a catch block: throws the current exception as `Contention` or `Unavailable` if it is
-  /// one of those for this session, and otherwise as it is.
+  /// For what the user's statements throw. Inside a catch block, throws the current exception as
+  /// `Contention` or `Unavailable` if it is one of those for this session, and otherwise as it is.
   [[noreturn]] virtual void rethrow() = 0;
 };
 
@@ -103,6 +106,13 @@ struct SessionOptions {
   std::optional<Duration> timeout{};
 };
 
+/// The errors that every store gives.
+[[noreturn]] void refuse_aborted();
+[[noreturn]] void refuse_ended_early();
+[[noreturn]] void refuse_append_outside_transaction();
+[[noreturn]] void refuse_foreign_receipts(std::string_view slice);
+[[noreturn]] void refuse_missing_receipts(std::string_view slice);
+
 struct Subscriber {
   std::string name;
   std::vector<std::string> tags;
@@ -110,7 +120,8 @@ struct Subscriber {
 
 struct RetentionSettings {
   Retention retention{};
-  std::map<std::string, Duration, std::less<>> slices{};  ///< Those with a retention of their own.
+  /// The registered slices, and for some a retention of their own.
+  std::map<std::string, std::optional<Duration>> slices{};
 };
 
 /// What a store is good at. The runtime's defaults follow it.
@@ -147,7 +158,7 @@ class Backend {
   virtual void change_retention(const std::function<void(RetentionSettings&)>& change) = 0;
   virtual Retention retention() = 0;
 
-  virtual Status status() = 0;
+  virtual Census census() = 0;
   /// The appended rows that are retained, in append order.
   virtual std::vector<ClaimedRow> appended() = 0;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <onceward/event.hpp>
@@ -36,6 +37,9 @@ struct Want {
   std::size_t keys = 1;  ///< Spread the rows over this many ordering keys, if as many are ready.
   std::size_t run = 1;   ///< The most rows of one key.
 };
+
+/// Of the keyed rows that no subscription matches.
+inline constexpr std::size_t unmatched_rows_per_claim = 100;
 
 struct ClaimRequest {
   Fence fence{};
@@ -85,8 +89,8 @@ struct Settlement {
     processed,
     retry,    ///< Records `error`; due again after `delay`.
     dead,     ///< Records `error`; a dead letter.
-    snooze,   ///< Refunds the attempt; due again after `delay`.
-    release,  ///< Refunds the attempt; the row never ran and keeps its place.
+    snooze,   ///< Due again after `delay`.
+    release,  ///< The row did not get its attempt, and keeps its place.
     recover,  ///< Records `error` and an expiry; the row keeps its place.
   };
 
@@ -94,7 +98,19 @@ struct Settlement {
   Action action = Action::processed;
   Duration delay{};
   std::string error{};
-  bool suspect = false;  ///< For `recover`: from now on the row runs alone.
+  bool suspect = false;  ///< The row's next run is alone.
+  bool refund = false;   ///< The attempt does not count.
+
+  [[nodiscard]] std::optional<std::string_view> recorded_error() const {
+    if (action == Action::snooze || action == Action::release) return std::nullopt;
+    return error;
+  }
 };
+
+/// As the stores' SQL spells it.
+constexpr std::string_view to_string(Settlement::Action action) {
+  constexpr std::array names{"processed", "retry", "dead", "snooze", "release", "recover"};
+  return names.at(static_cast<std::size_t>(action));
+}
 
 }  // namespace onceward::detail

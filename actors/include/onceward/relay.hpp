@@ -17,14 +17,6 @@ namespace detail {
 class Roster;
 }
 
-/// What became of the deliveries of one drain.
-struct Drained {
-  std::size_t processed = 0;
-  std::size_t retried = 0;  ///< Failed, and due again later.
-  std::size_t failed = 0;   ///< Became dead letters.
-  std::size_t snoozed = 0;
-};
-
 struct Stopped {
   /// Handlers that had not returned when the grace period ended. They can commit nothing.
   std::size_t abandoned = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <onceward/transaction.hpp>
 #include <stop_token>
 #include <string>
@@ -47,6 +48,14 @@ class Delivery {
   const Event* event_;
   std::string_view subscriber_;
   std::stop_token stop_;
+};
+
+/// What became of the deliveries of one drain.
+struct Drained {
+  std::size_t processed = 0;
+  std::size_t retried = 0;  ///< Failed, and due again later.
+  std::size_t failed = 0;   ///< Became dead letters.
+  std::size_t snoozed = 0;
 };
 
 /// The delivery that a `calls` handler gets.

@@ -5,9 +5,10 @@
 #include <memory>
 #include <onceward/time.hpp>
 #include <optional>
+#include <string_view>
 
 namespace spdlog {
-class logger;
+class logger;  // NOLINT(readability-identifier-naming)
 }
 
 namespace onceward {
@@ -54,8 +55,11 @@ struct SubscriberOptions {
   bool operator==(const SubscriberOptions&) const = default;
 };
 
-/// Each throws `InvalidInput`, naming the setting, where a `Relay` would.
+/// For checking settings before a store is open. Each throws the `InvalidInput` that a relay would.
 void validate(const RelayOptions& relay);
 void validate(const RelayOptions& relay, const SubscriberOptions& subscriber);
+void validate_subscriber(std::string_view name);
+void validate_tag_pattern(std::string_view pattern);
+void validate_slice(std::string_view slice);
 
 }  // namespace onceward

@@ -33,7 +33,8 @@ struct SubscriberStatus {
 
 struct Status {
   Counts counts{};
-  std::vector<SubscriberStatus> subscribers{};  ///< By name.
+  /// By name. A pending row that is not routed yet counts for each subscriber that it will go to.
+  std::vector<SubscriberStatus> subscribers{};
 };
 
 /// How long the cleaner keeps things. It never deletes a pending row or a dead letter.
@@ -43,6 +44,9 @@ struct Retention {
 
   bool operator==(const Retention&) const = default;
 };
+
+/// Throws `InvalidInput` unless receipts would outlive processed rows.
+void validate(const Retention& retention);
 
 /// What one retention pass deleted.
 struct Cleaned {

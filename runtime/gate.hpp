@@ -1,0 +1,36 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <onceward/time.hpp>
+#include <stop_token>
+
+namespace onceward::detail {
+
+/// Lets a number of threads in at a time, in the order in which they came.
+class Gate {
+  struct Leave {
+    void operator()(Gate* gate) const noexcept;
+  };
+
+ public:
+  /// Resetting or destroying it, on any thread, lets the next one in.
+  using Pass = std::unique_ptr<Gate, Leave>;
+
+  explicit Gate(std::size_t places) : free_{places} {}
+
+  /// Null if `timeout` passes or `abort` fires first.
+  Pass enter(Duration timeout, const std::stop_token& abort = {});
+
+ private:
+  void call_next();
+
+  std::mutex mutex_;
+  std::size_t free_;
+  std::list<std::condition_variable_any> line_;
+};
+
+}  // namespace onceward::detail

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <onceward/failpoint.hpp>
+#include <onceward/time.hpp>
+#include <optional>
+
+namespace onceward::detail {
+
+/// Where the testing kit attaches to a store. Thread-safe.
+class Instruments {
+ public:
+  /// The time to use in place of the database's, if there is one.
+  [[nodiscard]] std::optional<Timestamp> manual_time() const;
+  void set_manual_time(std::optional<Timestamp> time);
+
+  /// Runs the failpoint's action, if it has one.
+  void reach(Failpoint point) const {
+    if (armed_) run(point);
+  }
+  /// An empty `action` clears the failpoint.
+  void arm(Failpoint point, std::function<void()> action);
+  void disarm_all();
+
+ private:
+  void run(Failpoint point) const;
+
+  std::atomic<Timestamp> time_{Timestamp::min()};
+  std::atomic<bool> armed_{false};
+  mutable std::mutex mutex_;
+  std::map<Failpoint, std::shared_ptr<const std::function<void()>>> actions_;
+};
+
+}  // namespace onceward::detail

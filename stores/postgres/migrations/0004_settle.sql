@@ -1,0 +1,63 @@
+INSERT INTO outbox_migrations (version, name) VALUES (4, 'settle');
+
+-- Marks rows processed, or with no `now_ms` only locks them. Returns the ids whose fence is stale.
+-- A ctid is the quickest way to a row, but any outside UPDATE moves the row; then the id finds it.
+CREATE FUNCTION outbox_finish(now_ms bigint, tids tid[], ids uuid[], fences bigint[]) RETURNS uuid[]
+LANGUAGE plpgsql
+SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off
+SET enable_mergejoin = off AS $$
+DECLARE
+  done uuid[];
+BEGIN
+  WITH by_ctid AS (
+    UPDATE outbox_events e
+    SET processed_at = now_ms, claimed_until = CASE WHEN now_ms IS NULL THEN e.claimed_until END
+    FROM unnest(tids, ids, fences) AS r (tid, id, fence)
+    -- IS TRUE keeps the planner from going by the id.
+    WHERE e.ctid = r.tid AND (e.id = r.id AND e.fence = r.fence AND e.claimed_until IS NOT NULL) IS TRUE
+    RETURNING e.id)
+  SELECT array_agg(id) INTO done FROM by_ctid;
+  IF cardinality(done) = cardinality(ids) THEN
+    RETURN '{}';
+  END IF;
+
+  WITH by_id AS (
+    UPDATE outbox_events e
+    SET processed_at = now_ms, claimed_until = CASE WHEN now_ms IS NULL THEN e.claimed_until END
+    FROM unnest(ids, fences) AS r (id, fence)
+    WHERE e.id = r.id AND e.fence = r.fence AND e.claimed_until IS NOT NULL
+    RETURNING e.id)
+  SELECT done || array_agg(id) INTO done FROM by_id;
+  RETURN ARRAY(SELECT unnest(ids) EXCEPT SELECT unnest(done));
+END $$;
+
+-- Ends the leases of rows that were not processed. A row that had its attempt keeps its fence, by
+-- which a drain knows not to give it another.
+CREATE FUNCTION outbox_end_leases(
+  now_ms bigint, ids uuid[], fences bigint[], actions text[], delays_ms bigint[], errors text[],
+  suspects boolean[], refunds integer[]) RETURNS void
+LANGUAGE plpgsql
+SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off
+SET enable_mergejoin = off AS $$
+BEGIN
+  UPDATE outbox_events e SET
+    claimed_until = NULL,
+    fence = CASE WHEN r.action NOT IN ('release', 'recover') THEN e.fence END,
+    attempts = greatest(e.attempts - r.refund, 0),
+    available_at = CASE WHEN r.action IN ('retry', 'snooze') THEN now_ms + r.delay_ms ELSE e.available_at END,
+    failed_at = CASE WHEN r.action = 'dead' THEN now_ms END,
+    lane = coalesce(e.subscriber, CASE WHEN r.action = 'dead' THEN '' ELSE e.lane END),
+    suspect = r.suspect,
+    expiries = CASE r.action WHEN 'recover' THEN e.expiries + 1 WHEN 'release' THEN e.expiries ELSE 0 END,
+    last_error = coalesce(r.error, e.last_error),
+    failures = CASE WHEN r.error IS NULL THEN e.failures ELSE
+      CASE WHEN jsonb_typeof(e.failures) IS DISTINCT FROM 'array' THEN '[]'
+           WHEN jsonb_array_length(e.failures) >= 20 THEN e.failures - 0
+           ELSE e.failures END
+      || jsonb_build_object('at', now_ms, 'attempt', e.attempts, 'error', r.error) END
+  FROM unnest(ids, fences, actions, delays_ms, errors, suspects, refunds)
+    AS r (id, fence, action, delay_ms, error, suspect, refund)
+  WHERE e.id = r.id AND e.fence = r.fence AND e.claimed_until IS NOT NULL;
+END $$;

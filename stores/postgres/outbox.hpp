@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "runtime/backend.hpp"
+#include "runtime/migration.hpp"
+#include "stores/postgres/pool.hpp"
+
+/// The parts of the PostgreSQL store.
+namespace onceward::postgres {
+
+std::span<const detail::Migration> migrations();
+
+/// Where the outbox is, for writing statements about it.
+struct Outbox {
+  std::string schema_name;
+  std::string schema;  ///< As an identifier.
+  Migrate migrate = Migrate::never;
+  const detail::Instruments* instruments = nullptr;
+
+  /// An expression for the time in epoch milliseconds.
+  [[nodiscard]] std::string now() const;
+  /// A statement that waits until no other transaction is changing the outbox's tables.
+  [[nodiscard]] std::string lock_for_ddl() const;
+  /// An expression for whether the schema has a relation, itself named by an expression.
+  [[nodiscard]] std::string has_table(std::string_view name) const;
+};
+
+// schema.cpp
+/// Finds the schema, and checks or migrates it.
+Outbox open_outbox(Pool& pool, const std::string& schema, Migrate migrate,
+                   const detail::Instruments& instruments);
+
+// session.cpp
+std::unique_ptr<detail::Session> begin_session(Pool& pool, const Outbox& outbox,
+                                               const detail::SessionOptions& options);
+std::unique_ptr<detail::Session> borrow_session(pqxx::transaction_base& transaction,
+                                                const Outbox& outbox);
+
+// relaying.cpp
+void subscribe(Lease& lease, const Outbox& outbox, std::span<const detail::Subscriber> subscribers);
+detail::Claim claim(Lease& lease, const Outbox& outbox, const detail::ClaimRequest& request);
+void settle(Lease& lease, const Outbox& outbox, std::span<const detail::Settlement> settlements);
+std::vector<detail::ClaimedRow> appended(Lease& lease, const Outbox& outbox);
+
+// retention.cpp
+detail::RetentionSettings read_retention(Lease& lease, const Outbox& outbox);
+void change_retention(Lease& lease, const Outbox& outbox,
+                      const std::function<void(detail::RetentionSettings&)>& change);
+Cleaned clean(Pool& pool, const Outbox& outbox, const std::stop_token& stop);
+
+}  // namespace onceward::postgres

@@ -1,0 +1,254 @@
+#include "stores/postgres/pool.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <condition_variable>
+
+#include "runtime/backend.hpp"
+#include "stores/postgres/address.hpp"
+
+namespace onceward::postgres {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr std::string_view read_only_state = "25006";
+
+// libpq's messages run over several lines, and the first says it all.
+std::string first_line(const std::exception& error) {
+  std::string_view text = error.what();
+  if (text.starts_with("ERROR:  ")) text.remove_prefix(std::string_view{"ERROR:  "}.size());
+  return "PostgreSQL: " + std::string{text.substr(0, text.find('\n'))};
+}
+
+std::size_t relay_share(std::size_t max_connections) { return max_connections >= 8 ? 3 : 1; }
+
+}  // namespace
+
+class Connection {
+ public:
+  explicit Connection(const std::string& connection_string)
+      : pq{connection_string}, socket_{fcntl(pq.sock(), F_DUPFD_CLOEXEC, 0)} {
+    forbid_reconnecting(pq);
+    if (socket_ < 0) throw Unavailable{"cannot connect to PostgreSQL: too many open files"};
+  }
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection() { close(socket_); }
+
+  /// From any thread. The server rolls back, and a call that is waiting for it fails.
+  void cut() {
+    retired = true;
+    shutdown(socket_, SHUT_RDWR);
+  }
+
+  /// An idle connection has nothing to read, unless the server has said goodbye.
+  [[nodiscard]] bool is_quiet() const {
+    pollfd readable{socket_, POLLIN, 0};
+    return poll(&readable, 1, 0) == 0;
+  }
+
+  pqxx::connection pq;
+  bool prepared = false;
+  std::atomic<bool> retired{false};
+  std::atomic<Clock::time_point> reply_due{Clock::time_point::max()};
+
+ private:
+  // Our own descriptor: libpq closes its one when it likes, and the number may then be reused.
+  int socket_;
+};
+
+void translate(Author author, bool connected) {
+  const bool own = author == Author::onceward;
+  try {
+    throw;
+  } catch (const pqxx::in_doubt_error&) {
+    if (!own) throw;
+    throw CommitUnknown{
+        "the connection to PostgreSQL was lost during COMMIT, so the outcome is unknown; look for "
+        "the change before you repeat it"};
+  } catch (const pqxx::transaction_rollback& error) {
+    throw Contention{first_line(error)};
+  } catch (const pqxx::failure& error) {
+    const auto* const sql_error = dynamic_cast<const pqxx::sql_error*>(&error);
+    const std::string state = sql_error != nullptr ? sql_error->sqlstate() : "";
+    const bool server_trouble = state.starts_with("53") || state.starts_with("58") ||
+                                state.starts_with("08") || state.starts_with("57P");
+    if (!connected || state == read_only_state || state == "53100" || (own && server_trouble)) {
+      throw Unavailable{first_line(error)};
+    }
+    if (state == "55P03" || (own && state == "57014")) throw Contention{first_line(error)};
+    if (!own) throw;
+    if (state == "25P02") {
+      throw StoreError{
+          "an SQL error was caught inside the transaction, so PostgreSQL has rolled it back; let "
+          "the error pass, or catch it outside a nested transact"};
+    }
+    throw StoreError{first_line(error)};
+  } catch (const pqxx::usage_error& error) {
+    if (!own) throw;
+    throw StoreError{first_line(error) +
+                     "; do not commit or abort a transaction that Onceward supplies"};
+  }
+}
+
+std::int64_t integer_of(const pqxx::field& field) {
+  std::int64_t value = 0;
+  std::from_chars(field.c_str(), field.c_str() + field.size(), value);
+  return value;
+}
+
+Pool::Pool(PoolSettings settings)
+    : settings_{std::move(settings)},
+      relay_{relay_share(settings_.max_connections)},
+      application_{application_share()},
+      watchdog_{[this](const std::stop_token& stop) { cut_silent(stop); }} {}
+
+Pool::~Pool() = default;
+
+std::size_t Pool::application_share() const {
+  return settings_.max_connections - relay_share(settings_.max_connections) - 1;
+}
+
+std::shared_ptr<Connection> Pool::take() {
+  for (const std::scoped_lock lock{mutex_}; !idle_.empty();) {
+    std::shared_ptr<Connection> connection = std::move(idle_.back());
+    idle_.pop_back();
+    if (!connection->retired && connection->is_quiet()) return connection;
+  }
+  const std::string address = connection_string(settings_.url());
+  std::shared_ptr<Connection> connection;
+  try {
+    connection = std::make_shared<Connection>(address);
+  } catch (const pqxx::failure& error) {
+    const std::string_view cause = error.what();
+    const auto mentions = [&](std::string_view words) {
+      return cause.find(words) != std::string_view::npos;
+    };
+    const bool passing =
+        mentions("too many") || mentions("slots") || mentions("database system is");
+    if ((mentions("FATAL") || mentions("password")) && !passing && answers(address)) {
+      throw Refused{first_line(error)};
+    }
+    throw Unavailable{first_line(error) +
+                      "; check that the server is running there and accepts writes"};
+  }
+  const std::scoped_lock lock{mutex_};
+  open_.push_back(connection);
+  return connection;
+}
+
+void Pool::put_back(std::shared_ptr<Connection> connection) {
+  if (connection->retired || !connection->pq.is_open()) return;
+  const std::scoped_lock lock{mutex_};
+  idle_.push_back(std::move(connection));
+}
+
+void Pool::retire_all() {
+  const std::scoped_lock lock{mutex_};
+  for (const auto& open : open_) {
+    if (const auto connection = open.lock()) connection->retired = true;
+  }
+}
+
+// Keepalives notice a dead host, but not a frozen server or a proxy that has stopped forwarding.
+void Pool::cut_silent(const std::stop_token& stop) {
+  const Duration interval = std::clamp<Duration>(settings_.wait_timeout / 4, 1ms, 1s);
+  std::condition_variable_any pause;
+  std::unique_lock lock{mutex_};
+  while (!pause.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); })) {
+    std::erase_if(open_, [](const auto& open) { return open.expired(); });
+    for (const auto& open : open_) {
+      const auto connection = open.lock();
+      if (!connection || Clock::now() < connection->reply_due.load()) continue;
+      connection->cut();
+      // Those that are idle went the same way, and each would cost another wait.
+      for (const auto& idle : idle_) idle->retired = true;
+    }
+  }
+}
+
+Lease::Lease(Pool& pool, Pool::Use use, const std::stop_token& abort) : pool_{&pool} {
+  detail::Gate& gate = use == Pool::Use::application ? pool.application_
+                       : use == Pool::Use::relay     ? pool.relay_
+                                                     : pool.listening_;
+  pass_ = gate.enter(pool.wait_timeout(), abort);
+  if (abort.stop_requested()) detail::refuse_aborted();
+  if (!pass_) {
+    throw Contention{"no PostgreSQL connection came free within " +
+                     format_duration(pool.wait_timeout()) +
+                     "; shorten your transactions, or raise max_connections"};
+  }
+  connection_ = pool.take();
+  if (!std::exchange(connection_->prepared, true)) prepare();
+  if (!abort.stop_possible() || use == Pool::Use::listening) return;
+  on_abort_.emplace(abort, [this] {
+    try {
+      // The server would not notice the cut until the statement had ended.
+      connection_->pq.cancel_query();
+    } catch (const std::exception&) {
+      // Ignored: the server's own timeout ends the statement then.
+    }
+    connection_->cut();
+    pass_.reset();
+  });
+}
+
+Lease::~Lease() {
+  // This waits for the callback, if it is running.
+  on_abort_.reset();
+  pool_->put_back(std::move(connection_));
+}
+
+void Lease::prepare() {
+  run([&] {
+    const std::string encoding{
+        text_of(pqxx::nontransaction{connection()}.exec("SHOW server_encoding")[0][0])};
+    // Such a database holds any bytes, and would refuse to send as UTF-8 those that are not.
+    if (encoding == "SQL_ASCII") {
+      connection().set_client_encoding(encoding);
+    } else if (encoding != "UTF8") {
+      throw StoreError{"the database's encoding is " + encoding +
+                       ", which cannot hold every payload; create it with ENCODING 'UTF8'"};
+    }
+    if (pool_->settings_.on_connect) pool_->settings_.on_connect(connection());
+  });
+}
+
+pqxx::connection& Lease::connection() const { return connection_->pq; }
+
+pqxx::result Lease::execute(const std::string& sql) {
+  return run([&] {
+    // Claims rely on each statement seeing what was committed before it, whatever the default is.
+    return pqxx::nontransaction{connection()}.exec(
+        "SET transaction_isolation = 'read committed'; " + sql);
+  });
+}
+
+void Lease::rethrow(Author author) {
+  try {
+    throw;
+  } catch (const pqxx::sql_error& error) {
+    // After a failover, new connections will find the new primary.
+    if (error.sqlstate() == read_only_state) pool_->retire_all();
+  } catch (...) {
+    // Ignored: it is translated below.
+  }
+  translate(author, connection_->pq.is_open());
+}
+
+void Lease::retire() { connection_->retired = true; }
+
+Lease::Watched::Watched(const Lease& lease) : connection_{lease.connection_.get()} {
+  connection_->reply_due = Clock::now() + lease.pool_->wait_timeout();
+}
+
+Lease::Watched::~Watched() { connection_->reply_due = Clock::time_point::max(); }
+
+}  // namespace onceward::postgres

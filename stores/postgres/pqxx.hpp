@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <pqxx/pqxx>
+#include <string>
+#include <string_view>
+#include <utility>
+
+/// What differs between libpqxx 6.4 and 7.
+namespace onceward::postgres {
+
+// Each version deprecates one of these calls, and the other version has nothing in its place.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+/// A silent reconnect would run the rest of a transaction outside it.
+inline void forbid_reconnecting([[maybe_unused]] pqxx::connection& connection) {
+#if PQXX_VERSION_MAJOR < 7
+  connection.inhibit_reactivation(true);
+#endif
+}
+
+template <class... Values>
+pqxx::result exec_params(pqxx::transaction_base& transaction, const std::string& sql,
+                         const Values&... values) {
+  return transaction.exec_params(sql, values...);
+}
+
+/// Listens on a channel for as long as it lives.
+class Listening final : pqxx::notification_receiver {
+ public:
+  Listening(pqxx::connection& connection, const std::string& name,
+            std::function<void(std::string_view payload)> heard)
+      : notification_receiver{connection, name}, heard_{std::move(heard)} {}
+
+ private:
+  void operator()(const std::string& payload, int /*sender*/) override { heard_(payload); }
+
+  std::function<void(std::string_view)> heard_;
+};
+
+#pragma GCC diagnostic pop
+
+}  // namespace onceward::postgres

@@ -1,0 +1,90 @@
+#include <spdlog/fmt/fmt.h>
+
+#include "runtime/text.hpp"
+#include "stores/postgres/outbox.hpp"
+#include "stores/postgres/values.hpp"
+
+namespace onceward::postgres {
+namespace {
+
+constexpr int oldest_server_version = 14;
+constexpr std::size_t identifier_bytes = 63;
+
+detail::SchemaState schema_state(pqxx::transaction_base& transaction, const Outbox& outbox) {
+  if (!transaction.exec("SELECT " + outbox.has_table("'outbox_migrations'"))[0][0].as<bool>())
+    return {};
+  const pqxx::result state = transaction.exec(fmt::format(
+      "SELECT max(version), max(version) FILTER (WHERE breaking) FROM {}.outbox_migrations",
+      outbox.schema));
+  return {static_cast<int>(integer_of(state[0][0])), static_cast<int>(integer_of(state[0][1]))};
+}
+
+void apply_migrations(pqxx::connection& connection, const Outbox& outbox) {
+  pqxx::work transaction{connection};
+  transaction.exec("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; " + outbox.lock_for_ddl());
+  // IF NOT EXISTS would ask for the right to create a schema even if it exists.
+  if (transaction.exec("SELECT FROM pg_namespace WHERE nspname = " + literal(outbox.schema_name))
+          .empty()) {
+    transaction.exec("CREATE SCHEMA " + outbox.schema);
+  }
+  transaction.exec(fmt::format("SET LOCAL search_path = {}, pg_temp", outbox.schema));
+  // Another process may have been first.
+  for (const detail::Migration& migration :
+       missing_migrations(migrations(), schema_state(transaction, outbox), outbox.migrate)) {
+    transaction.exec(std::string{migration.sql});
+  }
+  transaction.commit();
+}
+
+}  // namespace
+
+std::string Outbox::now() const {
+  if (const auto time = instruments->manual_time()) {
+    return fmt::format("({})::bigint", time->time_since_epoch().count());
+  }
+  return "floor(date_part('epoch', statement_timestamp()) * 1000)::bigint";
+}
+
+std::string Outbox::lock_for_ddl() const {
+  return fmt::format("SELECT pg_advisory_xact_lock(hashtext('onceward'), hashtext({}))",
+                     literal(schema_name));
+}
+
+// to_regclass may answer from a cache that is older than the lock which we have just waited for.
+std::string Outbox::has_table(std::string_view name) const {
+  return fmt::format(
+      "EXISTS (SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace "
+      "WHERE n.nspname = {} AND c.relname = ({})::name)",
+      literal(schema_name), name);
+}
+
+Outbox open_outbox(Pool& pool, const std::string& schema, Migrate migrate,
+                   const detail::Instruments& instruments) {
+  if (!schema.empty()) detail::check_name("schema", schema);
+  if (schema.size() > identifier_bytes) {
+    throw InvalidInput{fmt::format("the schema's name is {} bytes long; PostgreSQL's limit is {}",
+                                   schema.size(), identifier_bytes)};
+  }
+  Lease lease{pool, Pool::Use::application};
+  const pqxx::result server = lease.execute(
+      "SELECT current_schema(), current_setting('server_version_num')::integer / 10000");
+  if (integer_of(server[0][1]) < oldest_server_version) {
+    throw StoreError{fmt::format("the server is PostgreSQL {}; Onceward needs {} or later",
+                                 integer_of(server[0][1]), oldest_server_version)};
+  }
+  const std::string name = schema.empty() ? std::string{text_of(server[0][0])} : schema;
+  if (name.empty()) throw StoreError{"the search_path names no schema that exists; give a schema"};
+
+  Outbox outbox{name, identifier(name), migrate, &instruments};
+  lease.run([&] {
+    const detail::SchemaState state = [&] {
+      pqxx::nontransaction reading{lease.connection()};
+      return schema_state(reading, outbox);
+    }();
+    if (!missing_migrations(migrations(), state, migrate).empty())
+      apply_migrations(lease.connection(), outbox);
+  });
+  return outbox;
+}
+
+}  // namespace onceward::postgres

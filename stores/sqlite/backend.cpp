@@ -1,0 +1,189 @@
+#include <spdlog/fmt/fmt.h>
+
+#include <onceward/sqlite.hpp>
+
+#include "runtime/store_core.hpp"
+#include "runtime/text.hpp"
+#include "stores/sqlite/candidate.hpp"
+#include "stores/sqlite/outbox.hpp"
+
+namespace onceward::sqlite {
+namespace {
+
+using namespace detail;
+
+/// How often `watch` looks for another connection's commits.
+constexpr std::chrono::milliseconds watch_interval{20};
+
+// Keyed rows that waited for a subscription go back to be routed, ahead of their keys' later rows.
+constexpr std::string_view reroute_unmatched = R"(
+  UPDATE outbox_events INDEXED BY outbox_events_due
+  SET lane = '', claimed_until = NULL, fence = NULL, available_at = iif(attempts > 0, ?2, available_at)
+  WHERE lane = '*' AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
+    AND (event_tag = ?1
+         OR (?1 LIKE '%*' AND substr(event_tag, 1, length(?1) - 1) = substr(?1, 1, length(?1) - 1))))";
+
+constexpr std::string_view count_rows = R"(
+  SELECT subscriber, iif(subscriber IS NULL, event_tag, NULL) AS tag,
+    count(*) FILTER (WHERE open AND NOT leased),
+    count(*) FILTER (WHERE open AND leased),
+    count(processed_at),
+    count(*) FILTER (WHERE processed_at IS NULL AND failed_at IS NOT NULL),
+    ?1 - min(iif(attempts > 0 AND json_valid(failures), failures ->> '$[0].at', available_at))
+      FILTER (WHERE open AND NOT leased)
+  FROM (SELECT *, processed_at IS NULL AND failed_at IS NULL AS open,
+          coalesce(claimed_until > ?1 AND claimed_until <= ?1 + 2 * coalesce(lease_ms, 120000), 0) AS leased
+        FROM outbox_events)
+  GROUP BY subscriber, tag)";
+
+SchemaState schema_state(Statements& sql) {
+  if (!sql.has_table("outbox_migrations")) return {};
+  Query query =
+      sql.query("SELECT max(version), max(version) FILTER (WHERE breaking) FROM outbox_migrations");
+  query.next();
+  return {static_cast<int>(query.integer(0)), static_cast<int>(query.integer(1))};
+}
+
+class SqliteBackend final : public Backend {
+ public:
+  SqliteBackend(const ConnectionSettings& settings, Migrate migrate)
+      : settings_{settings}, migrate_{migrate}, writer_{settings}, reader_{settings} {
+    const bool behind =
+        !missing_migrations(migrations(), schema_state(reader_.sql()), migrate).empty();
+    reader_.use_wal();
+    if (!behind) return;
+    WriteTransaction transaction{writer_};
+    // Another process may have been first.
+    for (const Migration& migration :
+         missing_migrations(migrations(), schema_state(transaction.sql()), migrate)) {
+      transaction.sql().script(std::string{migration.sql});
+    }
+    transaction.commit();
+  }
+
+  [[nodiscard]] Traits traits() const override { return {.shared_commit = true}; }
+
+  std::unique_ptr<Session> begin(const SessionOptions& options) override {
+    return begin_session(writer_, migrate_, instruments(), options.abort);
+  }
+
+  std::unique_ptr<Session> borrow(void* transaction) override {
+    return borrow_session(*static_cast<SQLite::Database*>(transaction), instruments());
+  }
+
+  void subscribe(std::span<const Subscriber> subscribers) override {
+    WriteTransaction transaction{writer_};
+    Statements& sql = transaction.sql();
+    for (const auto& [name, tags] : subscribers) {
+      sql.execute("INSERT OR IGNORE INTO outbox_subscribers (name) VALUES (?)", name);
+      for (const std::string& tag : tags) {
+        if (sql.execute("INSERT OR IGNORE INTO outbox_subscriptions VALUES (?, ?)", name, tag) >
+            0) {
+          sql.execute(reroute_unmatched, tag, now(instruments()));
+        }
+      }
+    }
+    transaction.commit();
+  }
+
+  Claim claim(const ClaimRequest& request) override {
+    WriteTransaction transaction{writer_, Durability::unsynced};
+    Claim claimed = sqlite::claim(transaction.sql(), request, now(instruments()));
+    transaction.commit();
+    return claimed;
+  }
+
+  void settle(std::span<const Settlement> settlements) override {
+    WriteTransaction transaction{writer_};
+    sqlite::settle(transaction.sql(), settlements, now(instruments()));
+    transaction.commit();
+  }
+
+  Cleaned clean(const std::stop_token& stop) override {
+    return sqlite::clean(writer_, instruments(), stop);
+  }
+
+  void change_retention(const std::function<void(RetentionSettings&)>& change) override {
+    WriteTransaction transaction{writer_};
+    RetentionSettings settings = read_retention(transaction.sql());
+    change(settings);
+    write_retention(transaction.sql(), settings);
+    transaction.commit();
+  }
+
+  Retention retention() override {
+    const std::scoped_lock lock{reading_};
+    return read_retention(reader_.sql()).retention;
+  }
+
+  Census census() override {
+    const std::scoped_lock lock{reading_};
+    Census census;
+    for (Query query = reader_.sql().query(count_rows, now(instruments())); query.next();) {
+      census.groups.push_back({query.optional_text(0),
+                               std::string{query.text(1)},
+                               {query.integer(2), query.integer(3), query.integer(4),
+                                query.integer(5), Duration{query.integer(6)}}});
+    }
+    census.subscriptions = read_subscriptions(reader_.sql());
+    return census;
+  }
+
+  std::vector<ClaimedRow> appended() override {
+    const std::scoped_lock lock{reading_};
+    std::vector<ClaimedRow> rows;
+    const std::string select = fmt::format(
+        "SELECT {} FROM outbox_events WHERE origin_id IS NULL ORDER BY rowid", Candidate::columns);
+    for (Query query = reader_.sql().query(select); query.next();) {
+      rows.push_back(Candidate{query}.read().row);
+    }
+    return rows;
+  }
+
+  // Every commit shows in `data_version`.
+  void announce() override {}
+
+  void watch(const std::function<void()>& changed, const std::stop_token& stop) override {
+    Connection connection{settings_};
+    std::mutex mutex;
+    std::unique_lock lock{mutex};
+    std::condition_variable_any pause;
+    std::optional<std::int64_t> seen;
+    while (!stop.stop_requested()) {
+      if (Query query = connection.sql().query("PRAGMA data_version");
+          query.next() && std::exchange(seen, query.integer(0)) != query.integer(0)) {
+        changed();
+      }
+      pause.wait_for(lock, stop, watch_interval, [] { return false; });
+    }
+  }
+
+ private:
+  ConnectionSettings settings_;
+  Migrate migrate_;
+  Writer writer_;
+  std::mutex reading_;
+  Connection reader_;
+};
+
+}  // namespace
+
+Store open(const std::filesystem::path& file, Options options) {
+  if (file.empty() || file == ":memory:") {
+    throw InvalidInput{
+        "the store needs the path of a file; for a test, use one in a temporary folder"};
+  }
+  const bool create = options.migrate == Migrate::automatically;
+  if (std::error_code ignored; !create && !std::filesystem::exists(file, ignored)) {
+    throw StoreError{
+        fmt::format("{}: there is no such database; run `onceward migrate` to create it",
+                    excerpt(file.string(), limits::error_bytes))};
+  }
+  // Later connections must reach the same file, wherever the process has moved by then.
+  const ConnectionSettings settings{std::filesystem::absolute(file).string(), create,
+                                    options.busy_timeout, std::move(options.on_connect)};
+  return Store{
+      std::make_shared<StoreCore>(std::make_unique<SqliteBackend>(settings, options.migrate))};
+}
+
+}  // namespace onceward::sqlite

@@ -1,0 +1,62 @@
+#include "stores/sqlite/outbox.hpp"
+
+namespace onceward::sqlite {
+namespace {
+
+using detail::Settlement;
+using Action = Settlement::Action;
+
+constexpr std::string_view process_by_rowid = R"(
+  UPDATE outbox_events SET processed_at = ?, claimed_until = NULL
+  WHERE rowid = ? AND id = ? AND fence = ? AND claimed_until IS NOT NULL)";
+
+constexpr std::string_view find_leased = R"(
+  SELECT rowid FROM outbox_events WHERE id = ? AND fence = ? AND claimed_until IS NOT NULL)";
+
+// ?1 id, ?2 fence, ?3 now, ?4 action, ?5 delay, ?6 error, ?7 suspect, ?8 refund.
+// A row that had its attempt keeps its fence, by which a drain knows not to give it another.
+constexpr std::string_view end_lease = R"(
+  UPDATE outbox_events SET
+    claimed_until = NULL,
+    fence = iif(?4 IN ('release', 'recover'), NULL, fence),
+    attempts = max(attempts - ?8, 0),
+    available_at = iif(?4 IN ('retry', 'snooze'), ?3 + ?5, available_at),
+    failed_at = iif(?4 = 'dead', ?3, NULL),
+    lane = coalesce(subscriber, iif(?4 = 'dead', '', lane)),
+    suspect = ?7,
+    expiries = CASE ?4 WHEN 'recover' THEN expiries + 1 WHEN 'release' THEN expiries ELSE 0 END,
+    last_error = coalesce(?6, last_error),
+    failures = iif(?6 IS NULL, failures, json_insert(
+      CASE WHEN json_valid(failures) IS NOT 1 THEN '[]'
+           WHEN json_array_length(failures) >= 20 THEN json_remove(failures, '$[0]')
+           ELSE failures END,
+      '$[#]', json_object('at', ?3, 'attempt', attempts, 'error', ?6)))
+  WHERE id = ?1 AND fence = ?2 AND claimed_until IS NOT NULL)";
+
+}  // namespace
+
+bool finish(Statements& sql, const detail::RowRef& row, detail::Session::Finish how,
+            Timestamp now) {
+  const bool process = how == detail::Session::Finish::processed;
+  if (process && sql.execute(process_by_rowid, now, row.hint, row.id, row.fence) > 0) return true;
+  std::int64_t rowid = 0;
+  if (Query leased = sql.query(find_leased, row.id, row.fence); leased.next()) {
+    rowid = leased.integer(0);
+  } else {
+    return false;
+  }
+  return !process || sql.execute(process_by_rowid, now, rowid, row.id, row.fence) > 0;
+}
+
+void settle(Statements& sql, std::span<const Settlement> settlements, Timestamp now) {
+  for (const Settlement& each : settlements) {
+    if (each.action == Action::processed) {
+      finish(sql, each.ref, detail::Session::Finish::processed, now);
+      continue;
+    }
+    sql.execute(end_lease, each.ref.id, each.ref.fence, now, to_string(each.action), each.delay,
+                each.recorded_error(), each.suspect, each.refund);
+  }
+}
+
+}  // namespace onceward::sqlite
