@@ -16,49 +16,50 @@ using namespace std::chrono_literals;
 /// After the grace period, for storing the last settlements.
 constexpr auto settle_time = 3s;
 
-caf::actor_system_config& configure(caf::actor_system_config& config) {
+// The system's destructor waits for every actor, and a stuck one may never end. It also waits for
+// the thread that made the system, unless it runs there. So one thread does both, and can be left.
+void own_system(const SharedContext& context, std::future<SteadyTime> stop) {
+  caf::actor_system_config config;
   // The default scheduler spins when idle. One thread is enough for actors that never block.
   config.set("scheduler.policy", caf::atom("sharing"));
   config.set("scheduler.max-threads", 1);
-  return config;
+  caf::actor_system system{config};
+  const SupervisorActor supervisor = spawn_supervisor(system, context);
+
+  const SteadyTime grace_ends = stop.get();
+  caf::anon_send(supervisor, Stop{grace_ends});
+  context->await(Context::Phase::quiet, grace_ends + settle_time);
+  caf::anon_send_exit(supervisor, caf::exit_reason::user_shutdown);
+
+  system.await_all_actors_done();
+  // A delayed message keeps its receiver's thread alive.
+  system.clock().cancel_all();
 }
 
 }  // namespace
 
-struct Run::System {
-  explicit System(const SharedContext& context) : supervisor{spawn_supervisor(actors, context)} {}
-
-  caf::actor_system_config config;
-  caf::actor_system actors{configure(config)};
-  SupervisorActor supervisor;
-};
-
-Run::Run(SharedContext context)
-    : context_{std::move(context)}, system_{std::make_unique<System>(context_)} {}
+Run::Run(SharedContext context) : context_{std::move(context)} {
+  std::promise<void> gone;
+  gone_ = gone.get_future();
+  owner_ = std::thread{
+      [context = context_, stop = grace_ends_.get_future(), gone = std::move(gone)]() mutable {
+        own_system(context, std::move(stop));
+        gone.set_value();
+      }};
+}
 
 Run::~Run() {
   const SteadyTime grace_ends = SteadyClock::now() + context_->roster->options().shutdown_grace;
   context_->enter(Context::Phase::ending);
   context_->halt.request_stop();
-  caf::anon_send(system_->supervisor, Stop{grace_ends});
+  grace_ends_.set_value(grace_ends);
   context_->await(Context::Phase::quiet, grace_ends + settle_time);
-  caf::anon_send_exit(system_->supervisor, caf::exit_reason::user_shutdown);
-
-  // The system's destructor waits for every actor, and a stuck one may never end.
-  std::promise<void> promise;
-  const std::future<void> gone = promise.get_future();
-  std::thread teardown{[system = std::move(system_), promise = std::move(promise)]() mutable {
-    system->actors.await_all_actors_done();
-    system->actors.clock().cancel_all();
-    system.reset();
-    promise.set_value();
-  }};
   const bool stuck =
       std::ranges::any_of(context_->stuck, [](const auto& runners) { return *runners > 0; });
-  if (gone.wait_for(stuck ? 250ms : 2000ms) == std::future_status::ready) {
-    teardown.join();
+  if (gone_.wait_for(stuck ? 250ms : 2000ms) == std::future_status::ready) {
+    owner_.join();
   } else {
-    teardown.detach();
+    owner_.detach();
   }
 }
 

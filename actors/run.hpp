@@ -1,6 +1,7 @@
 #pragma once
 
-#include <memory>
+#include <future>
+#include <thread>
 
 #include "actors/context.hpp"
 
@@ -16,10 +17,10 @@ class Run {
   ~Run();
 
  private:
-  struct System;
-
   SharedContext context_;
-  std::unique_ptr<System> system_;
+  std::promise<SteadyTime> grace_ends_;
+  std::future<void> gone_;
+  std::thread owner_;
 };
 
 }  // namespace onceward::detail
