@@ -1,0 +1,53 @@
+#include "address.hpp"
+
+#include <algorithm>
+#include <onceward/error.hpp>
+#include <string_view>
+
+#include "message.hpp"
+
+namespace onceward::cli {
+namespace {
+
+constexpr auto npos = std::string_view::npos;
+
+// libpq would take part of such a password for a host, a port or a database, and quote it.
+void check_password_is_escaped(std::string_view after_scheme) {
+  const std::size_t path = std::min(after_scheme.find('/'), after_scheme.size());
+  const std::string_view before_query = after_scheme.substr(0, after_scheme.find('?', path));
+  const std::size_t last_at = before_query.rfind('@');
+  if (last_at != npos && (last_at > path || last_at != before_query.find('@'))) {
+    throw InvalidInput{
+        "the URL is ambiguous; in a password or a name, write @ as %40 and / as %2F"};
+  }
+}
+
+}  // namespace
+
+Engine engine_of(const std::string& location) {
+  const std::string advice = "; give the path of a SQLite file, or postgres://USER@HOST/DATABASE";
+  const auto contains = [&](std::string_view part) { return location.find(part) != npos; };
+  for (const std::string_view scheme : {"postgres://", "postgresql://"}) {
+    if (location.starts_with(scheme)) {
+      check_password_is_escaped(std::string_view{location}.substr(scheme.size()));
+      return Engine::postgres;
+    }
+  }
+  if (location.empty()) throw InvalidInput{"the database is empty text" + advice};
+  if (location == ":memory:") throw InvalidInput{"a database in memory would lose events" + advice};
+
+  // Anything else would become the name of a new file, with the password in it.
+  const std::string scheme = location.substr(0, location.find(':'));
+  if (scheme == "d1") throw InvalidInput{"this version does not support Cloudflare D1" + advice};
+  if (contains("host=") || contains("dbname=") || contains("password=")) {
+    throw InvalidInput{"a connection string is not supported" + advice};
+  }
+  const bool names_engine =
+      scheme.starts_with("postgres") || scheme == "sqlite" || scheme == "file";
+  if (contains("://") || (names_engine && contains(":"))) {
+    throw InvalidInput{"cannot open this URL, which starts with " + in_quotes(scheme) + advice};
+  }
+  return Engine::sqlite;
+}
+
+}  // namespace onceward::cli

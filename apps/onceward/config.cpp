@@ -1,0 +1,171 @@
+#include "config.hpp"
+
+#include <algorithm>
+#include <array>
+#include <onceward/error.hpp>
+#include <string_view>
+#include <utility>
+
+#include "input.hpp"
+#include "message.hpp"
+#include "section.hpp"
+
+namespace onceward::cli {
+namespace {
+
+using Keys = std::vector<std::string_view>;
+
+constexpr std::size_t most_file_bytes = std::size_t{1024} * 1024;
+
+/// `keys`, and the settings that `[relay]` has and a subscriber may override.
+Keys with_policy_keys(Keys keys) {
+  keys.insert(keys.end(), {"timeout", "lease", "max_attempts", "retry_delay", "max_retry_delay",
+                           "concurrency"});
+  return keys;
+}
+
+SubscriberOptions read_policy(const Section& section) {
+  return {.timeout = section.duration("timeout"),
+          .lease = section.duration("lease"),
+          .max_attempts = section.limit("max_attempts"),
+          .retry_delay = section.duration("retry_delay"),
+          .max_retry_delay = section.duration("max_retry_delay"),
+          .concurrency = section.count("concurrency")};
+}
+
+RelayOptions read_relay(const Section& section) {
+  section.allow(with_policy_keys({"poll_interval", "shutdown_grace", "deliver_twice"}));
+  const SubscriberOptions policy = read_policy(section);
+  RelayOptions relay;
+  relay.timeout = policy.timeout.value_or(relay.timeout);
+  relay.lease = policy.lease;
+  relay.max_attempts = policy.max_attempts.value_or(relay.max_attempts);
+  relay.retry_delay = policy.retry_delay.value_or(relay.retry_delay);
+  relay.max_retry_delay = policy.max_retry_delay.value_or(relay.max_retry_delay);
+  relay.concurrency = policy.concurrency.value_or(relay.concurrency);
+  relay.poll_interval = section.duration("poll_interval").value_or(relay.poll_interval);
+  relay.shutdown_grace = section.duration("shutdown_grace").value_or(relay.shutdown_grace);
+  relay.deliver_twice = section.flag("deliver_twice").value_or(relay.deliver_twice);
+  section.check([&] { validate(relay); });
+  return relay;
+}
+
+void read_retention(const Section& section, Config& config) {
+  section.allow({"processed", "receipts", "interval"});
+  config.retention = {{section.duration("processed"), section.duration("receipts")},
+                      section.place(section.has("receipts") ? "receipts" : "processed")};
+  Duration& interval = config.relay.cleanup_interval;
+  interval = section.duration("interval").value_or(interval);
+  section.check([&] { validate(config.relay); });
+}
+
+void read_stdout(const Section& /*section*/, SubscriberConfig& subscriber) {
+  // With one handler at a time, the lines come out oldest first.
+  subscriber.options.concurrency = subscriber.options.concurrency.value_or(1);
+  subscriber.type = StdoutConfig{};
+}
+
+void read_sql(const Section& section, SubscriberConfig& subscriber) {
+  section.require("sql", R"sql("INSERT INTO seen (id) VALUES (:id)")sql");
+  subscriber.type = SqlConfig{section.texts("sql")};
+}
+
+struct SubscriberType {
+  std::string_view name;
+  Keys own_keys;
+  void (*read)(const Section&, SubscriberConfig&);
+};
+
+const std::array<SubscriberType, 2>& subscriber_types() {
+  static const std::array<SubscriberType, 2> types{
+      {{"stdout", {}, read_stdout}, {"sql", {"sql"}, read_sql}}};
+  return types;
+}
+
+/// Gives null if the section has no `type`.
+const SubscriberType* read_type(const Section& section) {
+  const auto given = section.text("type");
+  if (!given) return nullptr;
+  Keys names;
+  for (const SubscriberType& type : subscriber_types()) {
+    if (type.name == given->value) return &type;
+    names.push_back(type.name);
+  }
+  const std::string fault = given->value == "webhook" ? "this version has no subscriber type "
+                                                      : "unknown subscriber type ";
+  throw InvalidInput{given->place + fault + in_quotes(given->value) + "; " +
+                     suggestion(given->value, names)};
+}
+
+/// The keys of a subscriber of that type, or without one, of any type.
+Keys subscriber_keys(const SubscriberType* type) {
+  Keys keys{"name", "type", "tags"};
+  for (const SubscriberType& each : subscriber_types()) {
+    if (type != nullptr && type != &each) continue;
+    keys.insert(keys.end(), each.own_keys.begin(), each.own_keys.end());
+  }
+  return with_policy_keys(std::move(keys));
+}
+
+SubscriberConfig read_subscriber(const Section& untitled, const RelayOptions& relay) {
+  const auto name = untitled.text("name");
+  const Section section = name ? untitled.titled("subscriber " + in_quotes(name->value)) : untitled;
+  const SubscriberType* type = read_type(section);
+  section.allow(subscriber_keys(type));
+  section.require("name", R"("print")");
+  section.require("type", R"("stdout")");
+  section.require("tags", R"(["*"])");
+
+  SubscriberConfig subscriber{.name = name->value, .options = read_policy(section)};
+  located(name->place, [&] { validate_subscriber(subscriber.name); });
+  for (const Placed<std::string>& tag : section.texts("tags")) {
+    located(tag.place, [&] { validate_tag_pattern(tag.value); });
+    subscriber.tags.push_back(tag.value);
+  }
+  type->read(section, subscriber);
+  section.check([&] { validate(relay, subscriber.options); });
+  return subscriber;
+}
+
+toml::table parse(Input& input) {
+  const std::optional<std::string> text = input.rest(most_file_bytes);
+  if (!text) throw InvalidInput{input.name() + ": a worker's file is at most 1 MiB"};
+  try {
+    return toml::parse(*text);
+  } catch (const toml::parse_error& error) {
+    throw InvalidInput{input.name() + ":" + std::to_string(error.source().begin.line) +
+                       ": invalid TOML at column " + std::to_string(error.source().begin.column) +
+                       ": " + std::string{error.description()}};
+  }
+}
+
+}  // namespace
+
+Config read_config(const std::string& path) {
+  Input input{path};
+  const toml::table document = parse(input);
+  const Section top{document, input.name(), ""};
+  for (const std::string listener : {"inbox", "admin"}) {
+    if (!top.has(listener)) continue;
+    throw InvalidInput{top.place(listener) + "this version has no HTTP listeners; remove [" +
+                       listener + "]"};
+  }
+  top.allow({"db", "schema", "migrate", "relay", "retention", "subscriber"});
+
+  Config config{.db = top.text("db"),
+                .schema = top.text("schema"),
+                .migrate = top.flag("migrate").value_or(true)};
+  if (const auto section = top.table("relay")) config.relay = read_relay(*section);
+  if (const auto section = top.table("retention")) read_retention(*section, config);
+  for (const Section& section : top.tables("subscriber")) {
+    SubscriberConfig subscriber = read_subscriber(section, config.relay);
+    if (std::ranges::count(config.subscribers, subscriber.name, &SubscriberConfig::name) > 0) {
+      throw InvalidInput{section.place("name") + "there is already a subscriber " +
+                         in_quotes(subscriber.name) + "; give each its own name"};
+    }
+    config.subscribers.push_back(std::move(subscriber));
+  }
+  return config;
+}
+
+}  // namespace onceward::cli

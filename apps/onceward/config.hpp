@@ -1,0 +1,50 @@
+#pragma once
+
+#include <onceward/options.hpp>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace onceward::cli {
+
+/// A value from the worker's file that can be checked only later.
+template <class T>
+struct Placed {
+  T value{};
+  std::string place{};  ///< `file:line: `, to start a message with.
+};
+
+struct StdoutConfig {};
+
+struct SqlConfig {
+  std::vector<Placed<std::string>> statements;
+};
+
+struct SubscriberConfig {
+  std::string name{};
+  std::vector<std::string> tags{};
+  SubscriberOptions options{};
+  std::variant<StdoutConfig, SqlConfig> type{};
+};
+
+/// What is left unset stays as the database has it.
+struct RetentionConfig {
+  std::optional<Duration> processed{};
+  std::optional<Duration> receipts{};
+};
+
+/// The worker's file.
+struct Config {
+  std::optional<Placed<std::string>> db{};
+  std::optional<Placed<std::string>> schema{};
+  bool migrate = true;
+  RelayOptions relay{};
+  Placed<RetentionConfig> retention{};
+  std::vector<SubscriberConfig> subscribers{};
+};
+
+/// Throws `InvalidInput`, naming the line.
+Config read_config(const std::string& path);
+
+}  // namespace onceward::cli

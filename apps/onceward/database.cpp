@@ -1,0 +1,80 @@
+#include "database.hpp"
+
+#include <onceward/postgres.hpp>
+#include <onceward/sqlite.hpp>
+#include <utility>
+
+namespace onceward::cli {
+namespace {
+
+void execute(SQLite::Database& db, const Statement& statement, const Event& event) {
+  const auto arguments = statement.arguments(event);
+  SQLite::Statement query{db, statement.sql()};
+  int number = 0;
+  for (const auto& argument : arguments) {
+    ++number;
+    if (argument) query.bindNoCopy(number, *argument);
+  }
+  while (query.executeStep()) {
+  }
+}
+
+void execute(pqxx::work& db, const Statement& statement, const Event& event) {
+  const auto arguments = statement.arguments(event);
+  std::vector<const char*> texts;
+  texts.reserve(arguments.size());
+  for (const auto& argument : arguments) texts.push_back(argument ? argument->c_str() : nullptr);
+  db.exec_params(statement.sql(), pqxx::prepare::make_dynamic_params(std::as_const(texts)));
+}
+
+template <class Driver>
+void attach(Subscription<Driver, Event> subscription, const Calls& handler) {
+  subscription.calls([handler](const Event&, const Delivery& delivery) { handler(delivery); });
+}
+
+template <class Driver>
+void attach(Subscription<Driver, Event> subscription, const Adds& statements) {
+  subscription.adds([statements](const Event& event, Transaction<Driver>& tx) {
+    for (const Statement& statement : statements) execute(tx.db(), statement, event);
+  });
+}
+
+template <class Driver>
+class OpenStore final : public Database {
+ public:
+  explicit OpenStore(Store<Driver> store) : store_{std::move(store)} {}
+
+  AnyStore& store() override { return store_; }
+
+  void transact(const std::function<void(AnyTransaction&)>& work) override {
+    store_.transact([&](AnyTransaction& tx) { work(tx); });
+  }
+
+  AnyRelay relay(const RelayOptions& options, std::span<const Subscriber> subscribers) override {
+    Relay<Driver> relay{store_, options};
+    for (const Subscriber& each : subscribers) {
+      std::visit(
+          [&](const auto& handler) {
+            attach(relay.on(each.name, each.tags, each.options), handler);
+          },
+          each.handler);
+    }
+    return relay;
+  }
+
+ private:
+  Store<Driver> store_;
+};
+
+}  // namespace
+
+std::unique_ptr<Database> open_database(const Address& address, Migrate migrate) {
+  if (address.engine == Engine::postgres) {
+    return std::make_unique<OpenStore<postgres::Driver>>(
+        postgres::open(address.location, {.migrate = migrate, .schema = address.schema}));
+  }
+  return std::make_unique<OpenStore<sqlite::Driver>>(
+      sqlite::open(address.location, {.migrate = migrate}));
+}
+
+}  // namespace onceward::cli

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <onceward/relay.hpp>
+#include <onceward/store.hpp>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "address.hpp"
+#include "config.hpp"
+#include "statement.hpp"
+
+namespace onceward::cli {
+
+/// A `calls` handler.
+using Calls = std::function<void(const Delivery&)>;
+/// An `adds` handler that runs these statements, in order.
+using Adds = std::vector<Statement>;
+
+struct Subscriber {
+  std::string name;
+  std::vector<std::string> tags;
+  SubscriberOptions options;
+  std::variant<Calls, Adds> handler;
+};
+
+/// An open store of any engine. It keeps the drivers' headers out of the rest of the program.
+class Database {
+ public:
+  Database() = default;
+  Database(const Database&) = delete;
+  Database& operator=(const Database&) = delete;
+  virtual ~Database() = default;
+
+  virtual AnyStore& store() = 0;
+
+  /// As `Store::transact`, so `work` runs again on contention.
+  virtual void transact(const std::function<void(AnyTransaction&)>& work) = 0;
+
+  /// A relay that has not started.
+  virtual AnyRelay relay(const RelayOptions& options, std::span<const Subscriber> subscribers) = 0;
+};
+
+/// Throws as `sqlite::open` and `postgres::open` do.
+std::unique_ptr<Database> open_database(const Address& address, Migrate migrate);
+
+/// What `append` and `work` may do about the tables.
+inline Migrate migration_of(const Config& config) {
+  return config.migrate ? Migrate::automatically : Migrate::never;
+}
+
+}  // namespace onceward::cli

@@ -1,0 +1,53 @@
+#include "output.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <string>
+
+#include "message.hpp"
+
+namespace onceward::cli {
+
+void guard_standard_streams() {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    // Opened the wrong way round, so that using the stream still fails.
+    if (::fcntl(stream, F_GETFD) < 0) {
+      ::open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+    }
+  }
+}
+
+void print(std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t written = ::write(STDOUT_FILENO, text.data(), text.size());
+    if (written >= 0) {
+      text.remove_prefix(static_cast<std::size_t>(written));
+    } else if (errno == EAGAIN) {
+      wait_for_output({});
+    } else if (errno != EINTR) {
+      throw OutputFailed{"cannot write to stdout: " + system_reason(errno)};
+    }
+  }
+}
+
+bool wait_for_output(const std::stop_token& stop) {
+  constexpr int stop_check_ms = 50;
+  pollfd output{.fd = STDOUT_FILENO, .events = POLLOUT, .revents = 0};
+  // A descriptor that is not open for writing may never be ready, and only a write tells why.
+  if (::poll(&output, 1, 0) == 0 && (::fcntl(STDOUT_FILENO, F_GETFL) & O_ACCMODE) != O_RDONLY) {
+    while (!stop.stop_requested() && ::poll(&output, 1, stop_check_ms) <= 0) {
+    }
+  }
+  return !stop.stop_requested();
+}
+
+void report(std::string_view message) { std::fputs((printable(message) + "\n").c_str(), stderr); }
+
+}  // namespace onceward::cli

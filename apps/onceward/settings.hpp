@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "address.hpp"
+#include "config.hpp"
+
+namespace onceward::cli {
+
+/// The options that every subcommand takes.
+struct CommonFlags {
+  std::optional<std::string> db{};
+  std::optional<std::string> schema{};
+  std::optional<std::string> config{};
+};
+
+struct Settings {
+  Address address{};
+  Config config{};
+};
+
+/// Reads the worker's file, if there is one, and picks the database: `--db`, else `ONCEWARD_DB`,
+/// else the file's `db`, else `onceward.db`. Throws `InvalidInput`.
+Settings resolve(const CommonFlags& flags);
+
+}  // namespace onceward::cli

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <onceward/time.hpp>
+#include <stop_token>
+
+namespace onceward::cli {
+
+/// Turns SIGTERM and SIGINT into a request to stop, and bounds the time that stopping takes.
+/// Make one, before any other thread starts. Copies share its state. Thread-safe.
+class Shutdown {
+ public:
+  Shutdown();
+
+  /// Until this call, nothing is claimed and a signal ends the process at once with status 0.
+  /// After it a signal fires `token`, and ends the process with status 1 only if it still runs
+  /// `limit` later.
+  void allow(Duration limit) const;
+
+  [[nodiscard]] std::stop_token token() const;
+
+  /// Does what a signal does.
+  void request() const;
+
+  /// Blocks until `token` fires.
+  void wait() const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace onceward::cli

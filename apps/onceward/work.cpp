@@ -1,0 +1,113 @@
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+#include "commands.hpp"
+#include "database.hpp"
+#include "log.hpp"
+#include "message.hpp"
+#include "printer.hpp"
+#include "retention.hpp"
+#include "shutdown.hpp"
+
+namespace onceward::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration first_reconnect_delay = 250ms;
+constexpr Duration longest_reconnect_delay = 30s;
+/// Well above the few seconds that a relay may take after its grace period.
+constexpr Duration exit_margin = 20s;
+
+/// Makes the handler for each type of subscriber.
+struct HandlerMaker {
+  Engine engine;
+  std::shared_ptr<Printer> printer;
+
+  std::variant<Calls, Adds> operator()(const StdoutConfig& /*config*/) const {
+    return Calls{[shared = printer](const Delivery& delivery) {
+      shared->deliver(delivery.event(), delivery.stop_token());
+    }};
+  }
+
+  std::variant<Calls, Adds> operator()(const SqlConfig& config) const {
+    Adds statements;
+    for (const Placed<std::string>& sql : config.statements) {
+      located(sql.place, [&] { statements.emplace_back(sql.value, engine); });
+    }
+    return statements;
+  }
+};
+
+std::vector<Subscriber> make_subscribers(const Config& config, const HandlerMaker& maker) {
+  if (config.subscribers.empty()) {
+    throw InvalidInput{
+        "work needs --config FILE with at least one [[subscriber]]; "
+        "onceward work --help shows such a file"};
+  }
+  std::vector<Subscriber> subscribers;
+  subscribers.reserve(config.subscribers.size());
+  for (const SubscriberConfig& each : config.subscribers) {
+    subscribers.push_back({each.name, each.tags, each.options, std::visit(maker, each.type)});
+  }
+  return subscribers;
+}
+
+std::unique_ptr<Database> open_for_work(const Settings& settings) {
+  auto database = open_database(settings.address, migration_of(settings.config));
+  store_retention(database->store(), settings.config);
+  return database;
+}
+
+std::unique_ptr<Database> open_when_up(const Settings& settings, spdlog::logger& log) {
+  for (Duration delay = first_reconnect_delay;;
+       delay = std::min(2 * delay, longest_reconnect_delay)) {
+    try {
+      return open_for_work(settings);
+    } catch (const Unavailable& error) {
+      if (settings.address.engine == Engine::sqlite) throw;
+      log.warn("trying again in {}: {}", format_duration(delay), error.what());
+    }
+    std::this_thread::sleep_for(delay);
+  }
+}
+
+void drain(AnyRelay& relay, const Shutdown& shutdown, spdlog::logger& log) {
+  const Drained drained = relay.drain_once(shutdown.token());
+  log.info("{} processed, {} to be retried, {} failed", drained.processed, drained.retried,
+           drained.failed);
+}
+
+void serve(AnyRelay& relay, const Shutdown& shutdown, spdlog::logger& log) {
+  relay.start();
+  log.info("working until SIGTERM or SIGINT");
+  shutdown.wait();
+  log.info("stopping");
+  const Stopped stopped = relay.stop();
+  log.info("stopped, with {} abandoned", counted(stopped.abandoned, "handler"));
+}
+
+}  // namespace
+
+void run_work(const Settings& settings, const WorkFlags& flags) {
+  const Shutdown shutdown;
+  const auto printer = std::make_shared<Printer>(shutdown);
+  const auto subscribers = make_subscribers(settings.config, {settings.address.engine, printer});
+  check_retention(settings);
+
+  RelayOptions options = settings.config.relay;
+  options.logger = make_logger();
+  spdlog::logger& log = *options.logger;
+  const auto database = flags.once ? open_for_work(settings) : open_when_up(settings, log);
+  AnyRelay relay = database->relay(options, subscribers);
+  shutdown.allow(options.shutdown_grace + exit_margin);
+  if (flags.once) {
+    drain(relay, shutdown, log);
+  } else {
+    serve(relay, shutdown, log);
+  }
+  printer->check();
+}
+
+}  // namespace onceward::cli
