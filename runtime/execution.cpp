@@ -145,7 +145,7 @@ class Execution final : Recorder {
     const bool calls = jobs.front()->handler->kind == Kind::calls;
     recorded_.clear();
     divisible_ = !calls;
-    const Outcome outcome = guarded([&] {
+    Outcome outcome = guarded([&] {
       if (roster_.options().deliver_twice) attempt(jobs, Finish::still_leased);
       attempt(jobs, Finish::processed);
       return Outcome{calls ? returned : committed};
@@ -158,6 +158,8 @@ class Execution final : Recorder {
       deliver({middle, jobs.end()});
       return;
     }
+    // One event of a call was taken over. The fence tells it from the others, which are released.
+    if (outcome.kind == taken_over && jobs.size() > 1) outcome = {not_started};
     for (const Job* job : jobs) {
       conclude(*job, std::ranges::count(recorded_, job) > 0 ? Outcome{committed} : outcome);
     }

@@ -37,7 +37,7 @@ Found Candidate::read() const {
   row.event.key = query.optional_text(Column::ordering_key);
   row.event.created_at = time(Column::created_at);
   row.event.attempt = count(Column::attempts);
-  row.expired = has_lease();
+  row.expired = has_lease() && !query.is_null(Column::subscriber);
   row.suspect = is_suspect();
   row.expiries = count(Column::expiries);
 
