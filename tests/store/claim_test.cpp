@@ -1,0 +1,314 @@
+#include "tests/store/worker.hpp"
+#include "tests/support/outbox.hpp"
+#include "tests/support/stores.hpp"
+
+namespace onceward::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// An outbox under a manual clock, with one subscriber.
+struct Claims : Outbox {
+  using Outbox::Outbox;
+
+  testing::ManualClock clock{store};
+  Worker worker{store, "worker"};
+};
+
+TEST_CASE("a claim leases the oldest due rows, up to its limit, and counts the attempt") {
+  ON_EACH_STORE(kind);
+  Claims box{kind};
+  box.append(1, {.delay = 2s});
+  box.append(2, {.delay = 1h});
+  box.append_all({3, 4});
+  box.clock.advance(5s);
+  box.append(5);
+  box.worker.want().rows = 3;
+
+  const ClaimedRows rows = box.worker.claim();
+  REQUIRE(numbers_of(rows) == Numbers{3, 4, 1});
+  CHECK(rows[0].event.attempt == 1);
+  CHECK(rows[0].want == 0U);
+  CHECK(box.of(rows[0].ref.id, "subscriber") == "worker");
+  CHECK(box.of(rows[0].ref.id, "claimed_until") ==
+        std::to_string((box.clock.now() + Worker::lease).time_since_epoch().count()));
+  CHECK(numbers_of(box.worker.claim()) == Numbers{5});
+  CHECK(box.worker.claim().empty());
+}
+
+TEST_CASE("a claim stops once its payloads pass the bound, but always takes one row") {
+  ON_EACH_STORE(kind);
+  const auto key = GENERATE(std::optional<std::string>{}, std::optional<std::string>{"k"});
+  Claims box{kind};
+  for (int row = 0; row < 6; ++row) {
+    box.append({"Ping", '"' + std::string(1000, 'x') + '"', {.key = key}});
+  }
+  box.worker.want().run = 100;
+  box.worker.request.payload_bytes = 1;
+  const ClaimedRows first = box.worker.claim();
+  CHECK(first.size() == 1);
+  box.worker.settle(first, Action::processed);
+  box.worker.request.payload_bytes = 2500;
+  CHECK(box.worker.claim().size() == 3);
+}
+
+TEST_CASE("workers that claim at once never get the same row") {
+  ON_EACH_STORE(kind);
+  Outbox box{kind};
+  box.append_all(up_to(400));
+  const Journal<int> claimed;
+  race(4, [&](int) {
+    const Store store = box.db.open();
+    Worker worker{store, "worker"};
+    worker.want().rows = 7;
+    for (ClaimedRows rows; !(rows = worker.claim()).empty();) {
+      for (const int n : numbers_of(rows)) claimed.add(n);
+    }
+  });
+  CHECK(sorted(claimed.entries()) == up_to(400));
+}
+
+TEST_CASE("an expired lease is handed over as a crash, and its old fence then changes nothing") {
+  ON_EACH_STORE(kind);
+  const auto key = GENERATE(std::optional<std::string>{}, std::optional<std::string>{"k"});
+  Claims box{kind};
+  const EventId id = box.append(1, {.key = key});
+  const ClaimedRows lost = box.worker.claim();
+  box.clock.advance(Worker::lease - 1ms);
+  REQUIRE(box.worker.claim().empty());
+  box.clock.advance(2ms);
+
+  const ClaimedRows expired = box.worker.claim();
+  REQUIRE(expired.size() == 1);
+  CHECK(expired[0].expired);
+  CHECK(expired[0].event.attempt == 1);
+  box.worker.settle(expired, Action::recover);
+  const ClaimedRows fresh = box.worker.claim();
+  REQUIRE(fresh.size() == 1);
+  CHECK_FALSE(fresh[0].expired);
+  CHECK(fresh[0].expiries == 1);
+
+  const Rows before = box.db.sql("SELECT * FROM outbox_events");
+  for (const Action action : {Action::processed, Action::retry, Action::dead, Action::snooze,
+                              Action::release, Action::recover}) {
+    box.worker.settle(lost, action);
+  }
+  CHECK(box.db.sql("SELECT * FROM outbox_events") == before);
+  CHECK(box.worker.claim().empty());
+  box.worker.settle(fresh, Action::processed);
+  CHECK(box.state(id) == "processed/2");
+}
+
+TEST_CASE("a lease that ends more than twice its length from now is reclaimable") {
+  ON_EACH_STORE(kind);
+  const auto key = GENERATE(std::optional<std::string>{}, std::optional<std::string>{"k"});
+  Claims box{kind};
+  box.append(1, {.key = key});
+  box.clock.advance(24h);
+  REQUIRE(box.worker.claim().size() == 1);
+  box.clock.advance(-Worker::lease);
+  CHECK(box.worker.claim().empty());
+  box.clock.advance(-1h);
+  CHECK(box.worker.claim().size() == 1);
+}
+
+TEST_CASE("a settle that is repeated changes nothing more") {
+  ON_EACH_STORE(kind);
+  Claims box{kind};
+  box.append_all(up_to(6));
+  const ClaimedRows rows = box.worker.claim();
+  REQUIRE(rows.size() == 6);
+  const auto settle_each_way = [&] {
+    for (int at = 0; at < 6; ++at) box.worker.settle(rows[at], static_cast<Action>(at), 1min);
+    return box.db.sql("SELECT * FROM outbox_events ORDER BY id");
+  };
+
+  const Rows settled = settle_each_way();
+  CHECK(box.db.column("SELECT attempts FROM outbox_events ORDER BY id") ==
+        Row{"1", "1", "1", "0", "0", "1"});
+  box.clock.advance(1s);
+  CHECK(settle_each_way() == settled);
+}
+
+TEST_CASE("a settle finds a row that another client has updated") {
+  ON_EACH_STORE(kind);
+  Claims box{kind};
+  const EventId id = box.append(1);
+  const ClaimedRows rows = box.worker.claim();
+  box.db.sql("UPDATE outbox_events SET headers = '{}'");
+  box.db.sql("VACUUM");
+  box.worker.settle(rows, Action::processed);
+  CHECK(box.state(id) == "processed/1");
+}
+
+TEST_CASE("a transaction's settle names the rows whose fence is stale") {
+  ON_EACH_STORE(kind);
+  Claims box{kind};
+  box.append_all({1, 2});
+  const ClaimedRows rows = box.worker.claim();
+  REQUIRE(rows.size() == 2);
+  box.worker.settle(rows[1], Action::release);
+  REQUIRE(box.worker.claim().size() == 1);
+
+  auto session = box.worker.backend().begin({});
+  CHECK(session->finish(std::vector{rows[0].ref, rows[1].ref},
+                        detail::Session::Finish::processed) == std::vector{rows[1].ref.id});
+  session.reset();
+  CHECK(box.counts() == "2 running");
+}
+
+TEST_CASE("a released row keeps its place, and a retried one goes behind") {
+  ON_EACH_STORE(kind);
+  Claims box{kind};
+  box.append_all({1, 2});
+  const ClaimedRows rows = box.worker.claim();
+  REQUIRE(rows.size() == 2);
+  box.append(3);
+  box.clock.advance(1s);
+  box.worker.settle(rows[0], Action::retry);
+  box.worker.settle(rows[1], Action::release);
+
+  Numbers order;
+  box.worker.want().rows = 1;
+  for (int round = 0; round < 3; ++round) order.push_back(numbers_of(box.worker.claim()).at(0));
+  CHECK(order == Numbers{2, 3, 1});
+}
+
+TEST_CASE("a suspect row is claimed only on request, and one at a time") {
+  ON_EACH_STORE(kind);
+  Claims box{kind};
+  box.append_all({1, 2});
+  box.append(3, {.key = "k"});
+  std::vector<detail::Settlement> crashes;
+  for (const auto& row : box.worker.claim()) {
+    crashes.push_back(
+        {.ref = row.ref, .action = Action::recover, .error = "lost", .suspect = true});
+  }
+  REQUIRE(crashes.size() == 3);
+  box.worker.backend().settle(crashes);
+  box.append(4);
+
+  CHECK(numbers_of(box.worker.claim()) == Numbers{4});
+  box.worker.request.take_suspect = true;
+  for (int round = 0; round < 3; ++round) {
+    const ClaimedRows rows = box.worker.claim();
+    REQUIRE(rows.size() == 1);
+    CHECK(rows[0].suspect);
+  }
+}
+
+TEST_CASE("an event is routed once, to the subscriptions recorded at that moment") {
+  ON_EACH_STORE(kind);
+  const auto key = GENERATE(std::optional<std::string>{}, std::optional<std::string>{"k"});
+  Claims box{kind};
+  const EventId id = box.append(1, {.key = key});
+  Worker second{box.store, "second"};
+  const ClaimedRows own = box.worker.claim();
+  Worker late{box.store, "late"};
+  const ClaimedRows copy = second.claim();
+
+  CHECK(late.claim().empty());
+  REQUIRE(own.size() == 1);
+  REQUIRE(copy.size() == 1);
+  CHECK(own[0].event.id == id);
+  CHECK(copy[0].event.id == id);
+  CHECK(own[0].ref.id != copy[0].ref.id);
+  CHECK(box.db.count("outbox_events") == 2);
+  CHECK(box.db.count("outbox_events WHERE origin_id = " + literal(id.str())) == 1);
+}
+
+TEST_CASE("a row that no subscription matches is claimed for nobody") {
+  ON_EACH_STORE(kind);
+  Claims box{kind};
+  const EventId id = box.append({"Stray", "{}"});
+  const ClaimedRows rows = box.worker.claim();
+  REQUIRE(rows.size() == 1);
+  CHECK_FALSE(rows[0].want.has_value());
+  CHECK(box.of(id, "subscriber") == "NULL");
+}
+
+TEST_CASE("a key is claimed a run at a time, by one worker, from its first unfinished row") {
+  ON_EACH_STORE(kind);
+  Claims box{kind};
+  box.append_all(up_to(5), {.key = "k"});
+  box.worker.want().run = 3;
+  const ClaimedRows run = box.worker.claim();
+  REQUIRE(numbers_of(run) == Numbers{1, 2, 3});
+  box.append(6, {.key = "k"});
+  CHECK(box.worker.claim().empty());
+
+  box.worker.settle(run[0], Action::processed);
+  CHECK(box.worker.claim().empty());
+  box.worker.settle(run[1], Action::retry, 1s);
+  box.worker.settle(run[2], Action::release);
+  CHECK(box.worker.claim().empty());
+  box.clock.advance(1s);
+  CHECK(numbers_of(box.worker.claim()) == Numbers{2, 3, 4});
+}
+
+TEST_CASE("a run ends before a row that is not due") {
+  ON_EACH_STORE(kind);
+  Claims box{kind};
+  box.append(1, {.key = "k"});
+  box.append(2, {.key = "k", .delay = 1h});
+  box.append(3, {.key = "k"});
+  box.worker.want().run = 10;
+  CHECK(numbers_of(box.worker.claim()) == Numbers{1});
+}
+
+TEST_CASE("a paused subscriber's rows wait, and those of others do not") {
+  ON_EACH_STORE(kind);
+  Claims box{kind};
+  Worker second{box.store, "second"};
+  box.append(1);
+  box.append(2, {.key = "k"});
+  box.db.sql("UPDATE outbox_subscribers SET paused = true WHERE name = 'worker'");
+  CHECK(box.worker.claim().empty());
+  CHECK(sorted(numbers_of(second.claim())) == Numbers{1, 2});
+  CHECK(box.store.status().subscribers.at(1).paused);
+
+  box.db.sql("UPDATE outbox_subscribers SET paused = false");
+  CHECK(sorted(numbers_of(box.worker.claim())) == Numbers{1, 2});
+}
+
+TEST_CASE("status counts rows by state, in all and for each subscriber") {
+  ON_EACH_STORE(kind);
+  Claims box{kind};
+  const Worker absent{box.store, "absent"};
+  box.append_all(up_to(4));
+  const ClaimedRows rows = box.worker.claim();
+  REQUIRE(rows.size() == 4);
+  box.worker.settle(rows[0], Action::processed);
+  box.worker.settle(rows[1], Action::dead);
+  box.worker.settle(rows[2], Action::retry, 1h);
+  const Worker idle{box.store, "idle"};
+  box.append(5);
+
+  const Status status = box.store.status();
+  CHECK(describe(status.counts) == "6 pending, 1 running, 1 processed, 1 failed");
+  Row subscribers;
+  for (const auto& each : status.subscribers) {
+    subscribers.push_back(each.name + ": " + describe(each.counts));
+  }
+  CHECK(subscribers == Row{"absent: 5 pending", "idle: 1 pending",
+                           "worker: 2 pending, 1 running, 1 processed, 1 failed"});
+
+  box.clock.advance(Worker::lease + 1ms);
+  CHECK(box.counts() == "7 pending, 1 processed, 1 failed");
+}
+
+TEST_CASE("the age of the oldest pending row leaves out a deliberate delay") {
+  ON_EACH_STORE(kind);
+  Claims box{kind};
+  const auto oldest = [&] { return box.store.status().counts.oldest_pending; };
+  CHECK(oldest() == 0s);
+  box.append(1, {.delay = 1h});
+  box.clock.advance(10min);
+  CHECK(oldest() == 0s);
+  box.clock.advance(53min);
+  box.append(2);
+  CHECK(oldest() == 3min);
+}
+
+}  // namespace
+}  // namespace onceward::test

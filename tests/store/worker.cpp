@@ -1,0 +1,44 @@
+#include "tests/store/worker.hpp"
+
+#include <atomic>
+#include <stdexcept>
+
+#include "runtime/store_core.hpp"
+
+namespace onceward::test {
+
+Worker::Worker(const AnyStore& store, std::string subscriber)
+    : request{.wants = {{std::move(subscriber), {"Ping"}, lease, 100, 100, 1}},
+              .unmatched_lease = lease,
+              .payload_bytes = limits::payload_bytes},
+      backend_{&store.core()->backend()} {
+  backend_->subscribe(std::vector{detail::Subscriber{want().subscriber, want().tags}});
+}
+
+ClaimedRows Worker::claim() {
+  static std::atomic<std::int64_t> last_fence = 0;
+  for (int round = 0; round < 1000; ++round) {
+    request.fence = detail::Fence{++last_fence};
+    detail::Claim claim = backend_->claim(request);
+    if (!claim.rows.empty() || !claim.moved) return std::move(claim.rows);
+  }
+  throw std::runtime_error{"claims keep moving rows, and never give any"};
+}
+
+void Worker::settle(const detail::ClaimedRow& row, Action action, Duration delay) const {
+  const bool refund = action == Action::snooze || action == Action::release;
+  const std::string error = refund || action == Action::processed ? "" : "it failed";
+  backend_->settle(std::vector{detail::Settlement{row.ref, action, delay, error, false, refund}});
+}
+
+void Worker::settle(const ClaimedRows& rows, Action action) const {
+  for (const detail::ClaimedRow& row : rows) settle(row, action);
+}
+
+Numbers numbers_of(const ClaimedRows& rows) {
+  Numbers numbers;
+  for (const detail::ClaimedRow& row : rows) numbers.push_back(decode<Ping>(row.event).n);
+  return numbers;
+}
+
+}  // namespace onceward::test
