@@ -1,7 +1,9 @@
 // Processes that die or race: nothing is lost, doubled or reordered.
 
+#include <algorithm>
 #include <csignal>
 #include <list>
+#include <map>
 #include <random>
 #include <thread>
 
@@ -39,12 +41,11 @@ class Runs {
 
 void check_that_effects_match_their_records(const Ledger& ledger, Kind kind) {
   // One statement, because PostgreSQL may still be finishing the dead worker's last commit.
-  const Row counts = ledger.db
-                         .sql(
-                             "SELECT (SELECT count(*) FROM effects), (SELECT count(*) FROM "
-                             "outbox_events WHERE subscriber = 'ledger' AND processed_at IS NOT "
-                             "NULL), (SELECT count(*) FROM outbox_receipts)")
-                         .front();
+  const Rows rows = ledger.db.sql(R"(
+    SELECT (SELECT count(*) FROM effects),
+           (SELECT count(*) FROM outbox_events WHERE subscriber = 'ledger' AND processed_at IS NOT NULL),
+           (SELECT count(*) FROM outbox_receipts))");
+  const Row& counts = rows.front();
   const std::string& effects = counts[0];
   CHECK(counts == Row{effects, effects, kind == Kind::sets ? "0" : effects});
 }
@@ -188,12 +189,15 @@ TEST_CASE("a call is recorded once and keeps its key when the process dies aroun
   const Row keys = first.said("call");
   REQUIRE(keys.size() == 1);
 
-  Worker second{ledger.db.address(), {"work", "kind=calls", "ahead=1h"}};
-  REQUIRE(ledger.processes(1));
-  REQUIRE(second.says("opened"));
-  REQUIRE(second.stop().status == 0);
+  Row repeated_keys;
+  REQUIRE(eventually([&] {
+    Worker second{ledger.db.address(), {"drain", "kind=calls", "ahead=1h"}};
+    REQUIRE(second.wait().status == 0);
+    std::ranges::copy(second.said("call"), std::back_inserter(repeated_keys));
+    return ledger.processed() == 1;
+  }));
 
-  CHECK(second.said("call") == (place == "after_effect_commit" ? Row{} : keys));
+  CHECK(repeated_keys == (place == "after_effect_commit" ? Row{} : keys));
   CHECK(ledger.effects() == numbers(1));
 }
 
@@ -267,7 +271,7 @@ TEST_CASE("an event that aborts the process every time is the only dead letter")
   CHECK(ledger.field(poison, "failed_at") != "NULL");
   CHECK(ledger.sorted_effects() == numbers(20));
   // A crash beside other events proves nothing, so the last attempt may be made again alone.
-  CHECK(crashes >= 1);
+  CHECK(crashes >= max_attempts);
   CHECK(crashes <= max_attempts + 1);
 }
 

@@ -1,5 +1,7 @@
 // Workers that are late, stale or unlucky, and must not have a second effect.
 
+#include <atomic>
+#include <memory>
 #include <onceward/testing.hpp>
 #include <stdexcept>
 
@@ -257,13 +259,17 @@ TEST_CASE("a handler that throws in a shared commit loses its writes and the oth
   const Kind kind = GENERATE(Kind::sets, Kind::adds);
   const bool by_sql_error = GENERATE(false, true);
   CAPTURE(to_string(kind), by_sql_error);
-  constexpr int events = 100;
   testing::ManualClock clock{ledger.store};
   testing::Failpoints failpoints{ledger.store};
-  const Counter commits;
-  failpoints.on(Failpoint::after_effect_commit, [commits] { commits.add(); });
+  const auto uncommitted = std::make_shared<std::atomic<int>>(0);
+  const Counter threw_beside_others;
+  failpoints.on(Failpoint::after_effect_commit, [uncommitted] { *uncommitted = 0; });
   const auto fail_each_tenth = [=](const Delivery& delivery, Transaction& tx) {
-    if (!delivery.event().payload.ends_with('0')) return;
+    if (!delivery.event().payload.ends_with('0')) {
+      ++*uncommitted;
+      return;
+    }
+    if (*uncommitted > 0) threw_beside_others.add();
     tx.append({order_tag, "0"});
     if (by_sql_error) sql(store, tx, "SELECT * FROM no_such_table");
     throw std::runtime_error{"each tenth fails"};
@@ -271,14 +277,18 @@ TEST_CASE("a handler that throws in a shared commit loses its writes and the oth
   Relay relay{ledger.store, ledger.options()};
   subscribe_ledger(relay, store, kind, {.after = fail_each_tenth},
                    {.concurrency = 1, .shared_commit = true});
-  ledger.append_numbers(1, events);
 
-  const Drained drained = relay.drain_once();
+  // Only quick handlers share a commit, so a busy machine may need several rounds.
+  int events = 0;
+  REQUIRE(eventually([&] {
+    ledger.append_numbers(events + 1, events + 30);
+    events += 30;
+    CHECK(relay.drain_once().retried == 3);
+    return threw_beside_others.count() > 0;
+  }));
 
   Effects others = numbers(events);
   std::erase_if(others, [](const std::string& effect) { return effect.ends_with('0'); });
-  CHECK(commits.count() < std::ssize(others));
-  CHECK(drained.retried == events / 10);
   CHECK(ledger.sorted_effects() == others);
   CHECK(ledger.db.count("outbox_events") == events);
   CHECK(ledger.db.count("outbox_events WHERE attempts <> 1") == 0);

@@ -105,13 +105,14 @@ TEST_CASE("an event that a handler appends commits with its effect or not at all
   ledger.append("1");
 
   INFO("the first attempt throws, and the database refuses the commit of the second");
-  failpoints.once(Failpoint::before_effect_commit, [] { throw StoreError{"commit refused"}; });
+  failpoints.on(Failpoint::before_effect_commit, [] { throw StoreError{"commit refused"}; });
   for (int attempt = 1; attempt <= 2; ++attempt) {
     CHECK(relay.drain_once().retried == 1);
     CHECK(ledger.db.count("outbox_events") == 1);
     CHECK(ledger.effects().empty());
     clock.advance(1h);
   }
+  failpoints.clear(Failpoint::before_effect_commit);
 
   CHECK(relay.drain_once().processed == 2);
   CHECK(ledger.effects() == numbers(2));

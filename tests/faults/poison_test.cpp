@@ -1,6 +1,6 @@
 // Events and handlers that are bad in themselves, and must harm nothing else.
 
-#include <limits>
+#include <map>
 #include <onceward/json.hpp>
 #include <onceward/testing.hpp>
 #include <stdexcept>
@@ -88,9 +88,9 @@ TEST_CASE("a failure is recorded whatever the handler throws") {
     const std::string& payload = delivery.event().payload;
     if (payload == "1") {
       // The letters have two bytes, and start at an odd one, so a cut at the limit splits one.
-      std::string huge = "cause";
-      for (int letters = 0; letters < 5'000'000; ++letters) huge += "é";
-      throw std::runtime_error{huge};
+      std::string letters = "é";
+      while (letters.size() < 10'000'000) letters += letters;
+      throw std::runtime_error{"cause" + letters};
     }
     if (payload == "2") throw std::runtime_error{"cause\0after"s};
     if (payload == "3") throw std::runtime_error{"cause \xff\xc3\x28 \xed\xa0\x80 '\"\\"};

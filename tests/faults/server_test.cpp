@@ -41,7 +41,7 @@ RelayOptions without_polling(const Ledger& ledger) {
   return options;
 }
 
-/// Appends as another process would, once the relay is idle.
+/// Appends through another store than the relay's, and waits for each event before the next.
 void append_from_afar(Ledger& ledger, int first, int last) {
   for (int number = first; number <= last; ++number) {
     ledger.append(std::to_string(number));

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <sstream>
 #include <stdexcept>
+#include <tuple>
 #include <utility>
 
 namespace onceward::test {

@@ -36,6 +36,8 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <tuple>
+#include <vector>
 
 #include "effects.hpp"
 #include "tests/support/waiting.hpp"
