@@ -22,8 +22,9 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kills_wanted = 5;
-constexpr int most_rounds = 40;
-constexpr int rules_per_round = 500;
+constexpr int first_round_rules = 300;
+constexpr int most_round_rules = 100'000;
+constexpr int head_start = 50;  // Events that a worker processes before it is killed.
 // The lease is four times the timeout, so a dead worker's events come free after two seconds.
 constexpr const char* worker_timeout = "500ms";
 
@@ -90,21 +91,22 @@ TemporaryDatabase::~TemporaryDatabase() {
 void run(const onceward::AnyStore& store, const std::string& db,
          const std::function<void(int)>& activate) {
   const auto counts = [&] { return store.status().counts; };
-  std::cout << std::unitbuf << "Each round activates " << rules_per_round
-            << " rules, starts a worker that counts them, and kills it.\n\n";
+  std::cout << std::unitbuf
+            << "Each round activates rules, starts a worker that counts them, and kills it.\n\n";
 
-  for (int round = 1, kills = 0; kills < kills_wanted; ++round) {
-    if (round > most_rounds) throw std::runtime_error{"the worker kept finishing before the kill"};
-    activate(rules_per_round);
+  for (int kills = 0, rules = first_round_rules; kills < kills_wanted;) {
+    activate(rules);
     const onceward::Counts before = counts();
 
     Worker worker{db};
-    worker.run_until([&] { return counts().processed > before.processed; }, 1ms);
+    worker.run_until([&] { return counts().processed >= before.processed + head_start; }, 2ms);
     worker.end(SIGKILL);
 
     const onceward::Counts after = counts();
     if (after.processed - before.processed >= before.pending) {
-      std::cout << "Too late: that worker had finished.\n";
+      rules *= 2;
+      if (rules > most_round_rules) throw std::runtime_error{"the worker kept finishing first"};
+      std::cout << "That worker finished before the kill. The next gets " << rules << " rules.\n";
       continue;
     }
     std::cout << "SIGKILL " << ++kills << ": " << after.processed << " events processed, "

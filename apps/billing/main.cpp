@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <cstdlib>
 #include <exception>
 #include <iostream>
 #include <limits>
@@ -12,8 +13,13 @@ namespace {
 constexpr int exit_failed = 1;
 constexpr int exit_bad_usage = 2;
 
+std::string default_db() {
+  const char* named = std::getenv("ONCEWARD_DB");
+  return named != nullptr && *named != '\0' ? named : "onceward.db";
+}
+
 struct Arguments {
-  std::string db = "onceward.db";
+  std::string db = default_db();
   int rules = 0;
   int orgs = 3;
   bool once = false;
@@ -70,7 +76,7 @@ void add_subcommands(CLI::App& app, Arguments& arguments) {
   const std::string db_help = "A SQLite path or a postgres:// URL";
   const auto add = [&](const char* name, const char* help, void (*run)(const Arguments&)) {
     CLI::App* command = app.add_subcommand(name, help);
-    command->add_option("--db", arguments.db, db_help)->envname("ONCEWARD_DB");
+    command->add_option("--db", arguments.db, db_help + "; else ONCEWARD_DB or onceward.db");
     return command->callback([&arguments, run] { run(arguments); });
   };
 

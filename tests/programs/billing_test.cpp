@@ -155,6 +155,19 @@ TEST_CASE("the billing demo needs no database and leaves no file") {
   CHECK(std::filesystem::is_empty(directory.path()));
 }
 
+TEST_CASE("billing takes its database from the flag before the environment") {
+  const TempDir directory;
+  const ProcessOptions options{.env = {{"ONCEWARD_DB", "variable.db"}},
+                               .directory = directory.path()};
+
+  CHECK(run(billing_command("flag.db", {"activate", "--rules", "1"}), options).status == 0);
+  CHECK(std::filesystem::exists(directory.file("flag.db")));
+  CHECK_FALSE(std::filesystem::exists(directory.file("variable.db")));
+
+  CHECK(run({ONCEWARD_BILLING, "verify"}, options).status == 0);
+  CHECK(std::filesystem::exists(directory.file("variable.db")));
+}
+
 TEST_CASE("billing refuses bad usage in one line and creates nothing") {
   const auto [words, db, cause] = GENERATE(table<Words, std::string, std::string>({
       {{"activate"}, "app.db", "--rules"},
