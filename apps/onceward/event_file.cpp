@@ -1,6 +1,7 @@
 #include "event_file.hpp"
 
 #include <algorithm>
+#include <initializer_list>
 #include <onceward/event.hpp>
 
 namespace onceward::cli {
@@ -61,6 +62,21 @@ Entry position(const Entry& entry, std::size_t offset_bytes) {
           newlines == 0 ? entry.column + before.size() : before.size() - before.rfind('\n')};
 }
 
+/// Advice for the usual ways in which text that looks like JSON is not, if one starts at `at`.
+std::string advice(std::string_view text, std::size_t at) {
+  const std::string_view before = text.substr(0, at);
+  const std::string_view rest = text.substr(before.size());
+  const auto starts_with_any = [&](std::initializer_list<std::string_view> starts) {
+    return std::ranges::any_of(starts, [&](auto start) { return rest.starts_with(start); });
+  };
+  if (starts_with_any({"//", "/*", "#"})) return "; JSON has no comments";
+  if (starts_with_any({"```"})) return "; remove the Markdown fence";
+  if (starts_with_any({"NaN", "Infinity"})) return "; JSON has no NaN or Infinity";
+  if (starts_with_any({"'"})) return "; JSON's strings take double quotes";
+  const bool after_comma = before.substr(0, before.find_last_not_of(" \t\r\n") + 1).ends_with(',');
+  return after_comma && starts_with_any({"}", "]"}) ? "; remove the comma before it" : "";
+}
+
 }  // namespace
 
 std::string place(std::string_view file, const Entry& entry) {
@@ -70,7 +86,7 @@ std::string place(std::string_view file, const Entry& entry) {
 std::string describe(const json::Malformed& fault, std::string_view file, const Entry& entry) {
   const Entry at = position(entry, fault.offset_bytes());
   return place(file, at) + "invalid JSON at column " + std::to_string(at.column) + ": " +
-         fault.what();
+         fault.what() + advice(entry.text, fault.offset_bytes());
 }
 
 std::string payload_too_large() {
@@ -86,7 +102,8 @@ EventFile::EventFile(Input& input) : input_{&input} {
 std::optional<Entry> EventFile::next() {
   if (!(array_ ? reach_next_element() : reach_next_line())) return std::nullopt;
   if (skip_whitespace() != '{') {
-    refuse(R"(expected an event, a JSON object such as {"tag":"order.placed","payload":{}})");
+    refuse(R"(expected an event, a JSON object such as {"tag":"order.placed","payload":{}})" +
+           advice(input_->peek(), 0));
   }
   Entry entry = read_object();
   if (!array_ && entry.text.find_first_not_of(" \t\r", 1) == std::string::npos) {

@@ -34,6 +34,20 @@ void add_text(CLI::App& app, const std::string& name, const std::string& value_n
   app.add_option(name, CLI::callback_t{set}, description)->type_name(value_name);
 }
 
+/// The arguments as CLI11 takes them, last first. It would give `--key=` the next argument for its
+/// value, so that one gets an empty value of its own.
+std::vector<std::string> reversed_arguments(int argc, const char* const* argv) {
+  std::vector<std::string> arguments;
+  for (int i = argc - 1; i > 0; --i) {
+    const std::string_view argument = argv[i];
+    if (argument.starts_with("--") && argument.find('=') == argument.size() - 1) {
+      arguments.emplace_back();
+    }
+    arguments.emplace_back(argument);
+  }
+  return arguments;
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -139,7 +153,7 @@ with this in onceward.toml:
   /// Gives false if it printed help or the version.
   bool parse(int argc, const char* const* argv) {
     try {
-      app_.parse(argc, argv);
+      app_.parse(reversed_arguments(argc, argv));
       return true;
     } catch (const CLI::CallForVersion& version) {
       print(std::string{version.what()} + "\n");

@@ -88,6 +88,7 @@ TEST_CASE("append refuses a bad event and creates no database") {
   check_refused({"append", "t", "\"\xff\""}, {"UTF-8"});
   check_refused({"append", ""}, {"tag"});
   check_refused({"append", "t", "--key", ""}, {"key"});
+  check_refused({"append", "t", "--key=", "1"}, {"key"});
   check_refused({"append", "t", "--operation-id", ""}, {"operation id"});
   check_refused({"append", "t", "--delay", "5"}, {"--delay", "30s"});
 }

@@ -102,6 +102,9 @@ TEST_CASE("a fault in an event file is named with its line") {
   check_third(R"({"tag":"t","payload":1},)", "one event a line");
   check_third("{", "one event a line");
   check_third("tag,payload", "expected an event");
+  check_third("// a note", "no comments");
+  check_third(R"({"tag":"t","payload":NaN})", "no NaN");
+  check_third(R"({"tag":"t","payload":[1, ]})", "remove the comma");
 
   const std::string start = "[\n" + good_line;
   check_events_refused(start + ",{\"tag\":\"t\",\n\"payload\":\n 01}]",

@@ -148,6 +148,18 @@ TEST_CASE("SIGTERM ends a busy worker after the grace period with no attempt use
   CHECK(outbox.rows(untouched + " AND claimed_until IS NULL") == 15);
 }
 
+TEST_CASE("a worker that is stopped in a backlog and run again prints each event once") {
+  ON_EACH_STORE(kind);
+  const CliOutbox outbox{kind};
+  outbox.append_file(numbered_events(3000));
+  Process worker{outbox.worker(print_all)};
+  REQUIRE(eventually([&] { return !worker.out().empty(); }));
+  check_stops(worker);
+  const std::string output = worker.out() + outbox.work_once();
+  CHECK(printed(output, "payload") == numbers(3000));
+  CHECK(outbox.rows("processed_at IS NOT NULL AND attempts = 1") == 3000);
+}
+
 TEST_CASE("SIGTERM lets a handler finish within the grace period") {
   const CliOutbox outbox{StoreKind::postgres};
   outbox.append({"t"});
