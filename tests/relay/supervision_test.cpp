@@ -1,6 +1,8 @@
 #include <set>
+#include <span>
 #include <stdexcept>
 
+#include "runtime/policy.hpp"
 #include "tests/support/outbox.hpp"
 #include "tests/support/stores.hpp"
 
@@ -90,6 +92,25 @@ TEST_CASE("a call past its deadline is a failed attempt, and cannot record its r
   CHECK(box.effects().empty());
 }
 
+TEST_CASE("an event that hangs its batch fails alone, and the others use no attempt for it") {
+  ON_EACH_STORE(kind);
+  Outbox box{kind};
+  box.append_all(up_to(4));
+  Relay relay{box.store, box.logged({.timeout = 1s, .lease = 10min, .max_attempts = 1})};
+  relay.on<Ping>("batch", {.concurrency = 1})
+      .adds_batch([add = box.add_effect](std::span<const Ping> pings, Transaction& tx,
+                                         std::span<const Delivery> deliveries) {
+        for (const Ping& ping : pings) {
+          add(ping, tx);
+          if (ping.n == 2) wait_for_stop(deliveries.front().stop_token());
+        }
+      });
+  relay.start();
+
+  REQUIRE(box.counts_when("3 processed, 1 failed") == "3 processed, 1 failed");
+  CHECK(sorted(box.effects()) == Numbers{1, 3, 4});
+}
+
 TEST_CASE("a subscriber with too many stuck handlers stops claiming, and health says so") {
   ON_EACH_STORE(kind);
   Outbox box{kind};
@@ -108,7 +129,7 @@ TEST_CASE("a subscriber with too many stuck handlers stops claiming, and health 
   CHECK_FALSE(relay.health().ok());
   box.append({"Other", "{}"});
   CHECK(box.counts_when("200 pending, 1 processed") == "200 pending, 1 processed");
-  CHECK(gate.arrivals() < 200);
+  CHECK(gate.arrivals() <= static_cast<int>(detail::stuck_limit(4)) + 4);
 
   gate.open();
   CHECK(box.counts_when("201 processed") == "201 processed");
@@ -158,7 +179,8 @@ TEST_CASE("the death of a handler's actor is a failed attempt") {
 
   REQUIRE(box.counts_when("1 failed") == "1 failed");
   CHECK(box.state(id) == "dead/2");
-  CHECK_THAT(box.of(id, "last_error"), contains("a bug in the actor"));
+  CHECK_THAT(box.of(id, "last_error"), contains("crashed"));
+  CHECK_THAT(box.log.text(), contains("a bug in the actor"));
 }
 
 TEST_CASE("the cleaner deletes what has expired, also after it has crashed") {

@@ -2,5 +2,5 @@ find_package(rapidcheck REQUIRED)
 
 onceward_add_tests(store_tests
   append_test.cpp claim_test.cpp idempotency_test.cpp model_test.cpp open_test.cpp
-  retention_test.cpp worker.cpp)
+  postgres_url_test.cpp retention_test.cpp worker.cpp)
 target_link_libraries(store_tests PRIVATE rapidcheck)

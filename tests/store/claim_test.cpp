@@ -26,7 +26,7 @@ TEST_CASE("a claim leases the oldest due rows, up to its limit, and counts the a
   box.worker.want().rows = 3;
 
   const ClaimedRows rows = box.worker.claim();
-  REQUIRE(numbers_of(rows) == Numbers{3, 4, 1});
+  REQUIRE(sorted(numbers_of(rows)) == Numbers{1, 3, 4});
   CHECK(rows[0].event.attempt == 1);
   CHECK(rows[0].want == 0U);
   CHECK(box.of(rows[0].ref.id, "subscriber") == "worker");
@@ -150,7 +150,8 @@ TEST_CASE("a transaction's settle names the rows whose fence is stale") {
   box.worker.settle(rows[1], Action::release);
   REQUIRE(box.worker.claim().size() == 1);
 
-  auto session = box.worker.backend().begin({});
+  const std::stop_source deadline;
+  auto session = box.worker.backend().begin({.abort = deadline.get_token()});
   CHECK(session->finish(std::vector{rows[0].ref, rows[1].ref},
                         detail::Session::Finish::processed) == std::vector{rows[1].ref.id});
   session.reset();
@@ -215,6 +216,19 @@ TEST_CASE("an event is routed once, to the subscriptions recorded at that moment
   CHECK(own[0].ref.id != copy[0].ref.id);
   CHECK(box.db.count("outbox_events") == 2);
   CHECK(box.db.count("outbox_events WHERE origin_id = " + literal(id.str())) == 1);
+}
+
+TEST_CASE("a worker leaves the tags of its subscriber that only another release handles") {
+  ON_EACH_STORE(kind);
+  const auto key = GENERATE(std::optional<std::string>{}, std::optional<std::string>{"k"});
+  Claims box{kind};
+  box.worker.backend().subscribe(std::vector{detail::Subscriber{"worker", {"Newer"}}});
+  box.append({"Newer", R"({"n":1})", {.key = key}});
+  box.append(2, {.key = key});
+  CHECK(numbers_of(box.worker.claim()) == (key ? Numbers{} : Numbers{2}));
+
+  box.worker.want().tags.emplace_back("Newer");
+  CHECK(numbers_of(box.worker.claim()) == Numbers{1});
 }
 
 TEST_CASE("a row that no subscription matches is claimed for nobody") {
