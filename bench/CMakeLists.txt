@@ -1,0 +1,8 @@
+find_package(CLI11 REQUIRED)
+find_package(spdlog REQUIRED)
+
+add_executable(onceward-bench
+  chaos.cpp chaos_plan.cpp chaos_roles.cpp handlers.cpp ledger.cpp main.cpp postgres_target.cpp
+  process.cpp report.cpp run.cpp sample.cpp sqlite_target.cpp steady.cpp workers.cpp workloads.cpp)
+target_link_libraries(onceward-bench PRIVATE
+  Onceward::sqlite Onceward::postgres CLI11::CLI11 spdlog::spdlog)

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+
+#include "settings.hpp"
+
+namespace onceward::bench {
+
+/// Resident memory.
+struct Memory {
+  double now_mb = 0;
+  double peak_mb = 0;
+};
+
+Memory memory_of(pid_t process);
+
+/// Another process of this program. It is killed on destruction, and when its parent dies.
+/// Create it on the main thread, since the kernel takes the creating thread for the parent.
+class Child {
+ public:
+  Child(const Settings& settings, ChildSettings part);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  [[nodiscard]] pid_t pid() const { return pid_; }
+
+  /// Throws if it has ended with anything but success.
+  bool running();
+
+  void signal(int number) const;
+
+ private:
+  Role role_;
+  pid_t pid_;
+  bool reaped_ = false;
+};
+
+}  // namespace onceward::bench
