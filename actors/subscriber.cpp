@@ -95,7 +95,7 @@ class SubscriberState {
     const auto slot = std::ranges::find(slots_, assignment, &Slot::assignment);
     if (slot != slots_.end()) {
       collect(*slot);
-      pace_ = next_pace(pace_, slot->concluded, SteadyClock::now() - slot->since, capacity_);
+      learn_pace(*slot, slot->concluded, SteadyClock::now());
       *slot = {slot->runner};
     }
     proceed();
@@ -152,9 +152,15 @@ class SubscriberState {
     }
     if (grace_ends_ || age > capacity_.portion_time + patience) slot.assignment->curtail();
     if (grace_ends_ || slot.overdue) collect(slot);
-    if (newly_overdue) {
-      pace_ = next_pace(pace_, slot.concluded + (call ? call->jobs : 1), age, capacity_);
-    }
+    if (newly_overdue) learn_pace(slot, slot.concluded + (call ? call->jobs : 1), now);
+  }
+
+  // A shared commit takes as long for one event as for many. Were that counted, a slow disk would
+  // shrink the portions, and so make more commits.
+  void learn_pace(const Slot& slot, std::size_t events, SteadyTime now) {
+    const auto elapsed =
+        capacity_.shares_commits ? slot.assignment->handler_time(now) : now - slot.since;
+    pace_ = next_pace(pace_, events, elapsed, capacity_);
   }
 
   bool abandon(Slot& slot, const Outcome& outcome, std::optional<SteadyTime> only_since = {}) {

@@ -26,8 +26,9 @@ bool Assignment::enter(std::span<Job* const> jobs, SteadyTime now) {
   return true;
 }
 
-void Assignment::leave() {
+void Assignment::leave(SteadyTime now) {
   const std::scoped_lock lock{mutex_};
+  handler_time_ += now - running_since_;
   running_.clear();
 }
 
@@ -71,6 +72,11 @@ std::optional<Assignment::Running> Assignment::running() const {
   const std::scoped_lock lock{mutex_};
   if (running_.empty()) return std::nullopt;
   return Running{running_since_, running_.size(), running_.front()->handler->kind};
+}
+
+SteadyClock::duration Assignment::handler_time(SteadyTime now) const {
+  const std::scoped_lock lock{mutex_};
+  return running_.empty() ? handler_time_ : handler_time_ + (now - running_since_);
 }
 
 bool Assignment::abandon(const Outcome& outcome, std::optional<SteadyTime> only_since) {

@@ -43,7 +43,7 @@ class Assignment {
   Job* take(const Handler* handler = nullptr);
   /// Starts the deadline of a handler call. False if the assignment was abandoned.
   bool enter(std::span<Job* const> jobs, SteadyTime now);
-  void leave();
+  void leave(SteadyTime now);
   void conclude(const Job& job, Outcome outcome);
   /// The runner is done with the assignment, one way or another.
   void finish();
@@ -75,6 +75,9 @@ class Assignment {
   /// The handler call in progress.
   [[nodiscard]] std::optional<Running> running() const;
 
+  /// How long the runner has been inside handlers.
+  [[nodiscard]] SteadyClock::duration handler_time(SteadyTime now) const;
+
   /// Gives `outcome` to the jobs of the call in progress, releases all others, and ignores the
   /// runner from now on. With `only_since`, does nothing unless that very call is still running.
   bool abandon(const Outcome& outcome, std::optional<SteadyTime> only_since = {});
@@ -92,6 +95,7 @@ class Assignment {
   std::size_t end_;
   std::vector<Job*> running_;
   SteadyTime running_since_{};
+  SteadyClock::duration handler_time_{};
   std::vector<Concluded> concluded_;
   bool abandoned_ = false;
   bool finished_ = false;

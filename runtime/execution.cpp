@@ -293,8 +293,9 @@ class Execution final : Recorder {
     } catch (...) {
       thrown = std::current_exception();
     }
-    assignment_.leave();
-    if (timed && SteadyClock::now() - start > settings.timeout) {
+    const SteadyTime end = SteadyClock::now();
+    assignment_.leave(end);
+    if (timed && end - start > settings.timeout) {
       throw Ended{timed_out(subscriber_, handler.kind, jobs.size())};
     }
     if (!thrown) return;

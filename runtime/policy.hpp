@@ -78,6 +78,7 @@ struct Capacity {
   /// How long one runner should take over one portion.
   Duration portion_time{};
   bool batches = false;
+  bool shares_commits = false;
 };
 
 /// How fast a subscriber's handlers have been.

@@ -152,6 +152,7 @@ Capacity Roster::capacity(const SubscriberSpec& subscriber) const {
   if (std::ranges::count(subscriber.handlers, Kind::calls, &Handler::kind) == 0) {
     capacity.slots =
         std::min(capacity.slots, core_->backend().traits().transactions_per_subscriber);
+    capacity.shares_commits = shares_commits(subscriber);
   }
   // A batch is worth waiting for: much of its time is the same whatever its size.
   if (std::ranges::all_of(subscriber.handlers, &Handler::batch)) {

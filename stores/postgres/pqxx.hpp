@@ -20,6 +20,20 @@ inline void forbid_reconnecting([[maybe_unused]] pqxx::connection& connection) {
 #endif
 }
 
+#if PQXX_VERSION_MAJOR < 7
+/// 6.4 rolls back the whole transaction at any error, which would leave savepoints with no use.
+class WorkTransaction final : public pqxx::work {
+ public:
+  explicit WorkTransaction(pqxx::connection& connection)
+      : namedclass{"transaction"}, pqxx::work{connection} {}
+
+ private:
+  pqxx::result do_exec(const char* sql) override { return direct_exec(sql); }
+};
+#else
+using WorkTransaction = pqxx::work;
+#endif
+
 template <class... Values>
 pqxx::result exec_params(pqxx::transaction_base& transaction, const std::string& sql,
                          const Values&... values) {

@@ -280,7 +280,7 @@ class OwnedSession final : public SqlSession {
 
   void* native() override {
     if (!setup_.empty()) execute("");
-    return &*work_;
+    return static_cast<pqxx::work*>(&*work_);
   }
 
   std::vector<EventId> finish(std::span<const RowRef> rows, Finish how) override {
@@ -314,7 +314,7 @@ class OwnedSession final : public SqlSession {
 
   std::stop_token abort_;
   Lease lease_;
-  std::optional<pqxx::work> work_;
+  std::optional<WorkTransaction> work_;
   std::string setup_;
   bool just_finished_ = false;
 };
