@@ -123,11 +123,14 @@ TEST_CASE("workers that are killed at random moments lose and double and reorder
   }));
 
   CHECK(ledger.sorted_effects() == numbers(rounds * round_events));
-  CHECK(ledger.db.sql("SELECT a.effect, b.effect FROM effects a JOIN effects b "
-                      "ON a.place < b.place "
-                      "AND CAST(a.effect AS integer) > CAST(b.effect AS integer) "
-                      "AND (CAST(a.effect AS integer) - CAST(b.effect AS integer)) % " +
-                      std::to_string(keys) + " = 0") == Rows{});
+  std::map<int, std::vector<int>> by_key;
+  for (const std::string& effect : ledger.effects()) {
+    by_key[std::stoi(effect) % keys].push_back(std::stoi(effect));
+  }
+  for (const auto& [key, order] : by_key) {
+    CAPTURE(order);
+    CHECK(std::ranges::is_sorted(order));
+  }
 }
 
 TEST_CASE("an event whose worker died holds back its own key and no other") {

@@ -85,6 +85,14 @@ std::string Ledger::field(EventId id, const std::string& expression) const {
 
 Rows Ledger::snapshot() const { return db.sql("SELECT * FROM outbox_events ORDER BY id"); }
 
+void recreate(const Connection& db, const std::string& clauses) {
+  const std::string name = db.value("SELECT quote_ident(current_database())");
+  db.disconnect();
+  const Connection server{StoreKind::postgres, postgres_server()};
+  server.sql("DROP DATABASE " + name);
+  server.sql("CREATE DATABASE " + name + ' ' + clauses);
+}
+
 std::function<void(const Delivery&, Transaction&)> fail_once_at(std::string payload) {
   return [payload = std::move(payload)](const Delivery& delivery, Transaction&) {
     if (delivery.event().payload == payload && delivery.event().attempt == 1) {

@@ -54,6 +54,9 @@ struct Ledger {
   CapturedLog log;
 };
 
+/// Replaces a PostgreSQL database with one that `CREATE DATABASE` makes from these `clauses`.
+void recreate(const Connection& db, const std::string& clauses);
+
 /// For `Script::after`: fails the first attempt at that payload, after its write.
 std::function<void(const Delivery&, Transaction&)> fail_once_at(std::string payload);
 

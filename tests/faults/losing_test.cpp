@@ -32,16 +32,12 @@ void copy(const Connection& from, const Connection& to) {
     from.sql("VACUUM INTO " + literal(to.address()));
     return;
   }
-  const std::string source = '"' + from.value("SELECT current_database()") + '"';
-  const std::string target = '"' + to.value("SELECT current_database()") + '"';
+  const std::string source = from.value("SELECT quote_ident(current_database())");
   from.sql(
       "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
       "WHERE datname = current_database() AND pid <> pg_backend_pid()");
   from.disconnect();
-  to.disconnect();
-  const Connection server{StoreKind::postgres, postgres_server()};
-  server.sql("DROP DATABASE " + target);
-  server.sql("CREATE DATABASE " + target + " TEMPLATE " + source);
+  recreate(to, "TEMPLATE " + source);
 }
 
 TEST_CASE("an event that is appended first and committed last is delivered") {

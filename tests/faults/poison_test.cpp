@@ -38,7 +38,7 @@ TEST_CASE("a row that holds no valid event fails at once and the rest go on") {
   bad["headers that are no object"] = insert_row(ledger, "'0'", "'[]'");
   bad["a header that is no string"] = insert_row(ledger, "'0'", R"('{"retries":3}')");
   bad["deep headers"] = insert_row(ledger, "'0'", deep);
-  // PostgreSQL's text holds none of these.
+  // In UTF-8, PostgreSQL's text holds none of these.
   if (store == StoreKind::sqlite) {
     bad["invalid UTF-8"] = insert_row(ledger, "CAST(x'22fffe22' AS TEXT)");
     bad["NUL after the value"] = insert_row(ledger, "CAST(x'300030' AS TEXT)");
@@ -55,8 +55,22 @@ TEST_CASE("a row that holds no valid event fails at once and the rest go on") {
     INFO(defect);
     CHECK(ledger.field(id, "failed_at") != "NULL");
     CHECK(ledger.field(id, "attempts") == "1");
-    CHECK(ledger.field(id, "coalesce(last_error, '')") != "");
+    CHECK(ledger.field(id, "last_error") != "NULL");
   }
+}
+
+TEST_CASE("invalid UTF-8 in a PostgreSQL database that accepts it fails only its own row") {
+  const TestDatabase scratch{StoreKind::postgres};
+  recreate(scratch, "TEMPLATE template0 ENCODING 'SQL_ASCII' LOCALE 'C'");
+  Ledger ledger{scratch.address()};
+  ledger.append("1");
+  const EventId bad = insert_row(ledger, R"(E'"\xff\xfe"')");
+  ledger.append("2");
+
+  CHECK(ledger.drain().failed == 1);
+
+  CHECK(ledger.field(bad, "failed_at") != "NULL");
+  CHECK(ledger.sorted_effects() == numbers(2));
 }
 
 TEST_CASE("escapes and big or padded numbers in a payload are delivered as written") {

@@ -13,6 +13,9 @@ namespace {
 
 constexpr int stop_check_ms = 20;
 
+/// The length and the code with which PostgreSQL's CancelRequest starts.
+constexpr std::string_view cancel_request{"\x00\x00\x00\x10\x04\xd2\x16\x2e", 8};
+
 /// Empty when the peer has closed.
 std::string receive(const Socket& from) {
   std::array<char, 65536> buffer;
@@ -49,6 +52,22 @@ void Proxy::silence() {
   for (Link& link : links_) link.silent = true;
 }
 
+void Proxy::begin_blackout() {
+  const std::scoped_lock lock{mutex_};
+  blackout_ = true;
+  for (Link& link : links_) link.silent = true;
+}
+
+void Proxy::end_blackout() {
+  const std::scoped_lock lock{mutex_};
+  blackout_ = false;
+}
+
+int Proxy::lost_cancels() const {
+  const std::scoped_lock lock{mutex_};
+  return lost_cancels_;
+}
+
 void Proxy::run(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     // Only this thread adds and removes links, so it can walk them without the lock.
@@ -68,6 +87,7 @@ void Proxy::run(const std::stop_token& stop) {
     }
     if (watched.front().revents != 0) {
       Link link{listener_.accept(), Socket::connect(server_)};
+      link.silent = blackout_;
       if (link.client && link.server) links_.push_back(std::move(link));
     }
   }
@@ -76,7 +96,10 @@ void Proxy::run(const std::stop_token& stop) {
 bool Proxy::pass_request(Link& link) {
   const std::string bytes = receive(link.client);
   if (bytes.empty()) return false;
-  if (link.silent) return true;
+  if (link.silent) {
+    if (bytes.starts_with(cancel_request)) ++lost_cancels_;
+    return true;
+  }
   if (cut_ && bytes.find(cut_->statement) != std::string::npos) link.marked = true;
   if (cut_ && link.marked && bytes.find("COMMIT") != std::string::npos) {
     ++cuts_;

@@ -29,6 +29,11 @@ class Proxy {
 
   /// The connections that are open now stay open and carry nothing more. New ones work.
   void silence();
+  /// The same, also for those that are made until `end_blackout`.
+  void begin_blackout();
+  void end_blackout();
+  /// Requests to cancel a statement that went into the silence. Each has a connection of its own.
+  [[nodiscard]] int lost_cancels() const;
 
  private:
   struct Link {
@@ -55,6 +60,8 @@ class Proxy {
   std::list<Link> links_;
   std::optional<Cut> cut_;
   int cuts_ = 0;
+  int lost_cancels_ = 0;
+  bool blackout_ = false;
   std::jthread thread_;
 };
 

@@ -14,13 +14,15 @@ using namespace std::chrono_literals;
 
 /// A ledger, and a second way to its database that leads through a proxy.
 struct Proxied {
+  [[nodiscard]] std::string url() const {
+    const std::string& server = direct.db.address();
+    return server + (server.find('?') == std::string::npos ? '?' : '&') +
+           "sslmode=disable&gssencmode=disable&host=127.0.0.1&port=" +
+           std::to_string(static_cast<int>(proxy.port()));
+  }
+
   [[nodiscard]] Store open(const OpenOptions& options = {}) const {
-    const std::string& url = direct.db.address();
-    return open_store(StoreKind::postgres,
-                      url + (url.find('?') == std::string::npos ? '?' : '&') +
-                          "sslmode=disable&gssencmode=disable&host=127.0.0.1&port=" +
-                          std::to_string(static_cast<int>(proxy.port())),
-                      options);
+    return open_store(StoreKind::postgres, url(), options);
   }
 
   Ledger direct{StoreKind::postgres};
@@ -114,6 +116,51 @@ TEST_CASE("a relay notices connections that have gone silent and replaces them")
   REQUIRE(silenced.reaches(1));
   REQUIRE(ledger.processes(1));
   CHECK(ledger.effects() == numbers(1));
+}
+
+TEST_CASE("a deadline fires and the relay recovers when new connections are silent too") {
+  Proxied network;
+  Ledger& ledger = network.direct;
+  const Counter runs;
+  const Gate writing;
+  const Counter told_to_stop;
+  const auto write_into_silence = [=](const Delivery& delivery, Transaction& tx) {
+    if (runs.add() > 1) return;
+    const std::stop_callback on_stop{delivery.stop_token(), [=] { told_to_stop.add(); }};
+    writing.pass();
+    write_effect(StoreKind::postgres, tx, "never sent");
+  };
+  // The smallest pool has one connection for handlers, so it cannot afford to lose that one.
+  Relay relay{open_store(StoreKind::postgres, network.url() + "&connect_timeout=2",
+                         {.wait = 2s, .max_connections = 3}),
+              ledger.options()};
+  subscribe_ledger(relay, StoreKind::postgres, Kind::adds, {.after = write_into_silence},
+                   {.timeout = 1s, .max_attempts = unlimited, .concurrency = 1});
+  ledger.append("1");
+  relay.start();
+  REQUIRE(writing.reached());
+
+  network.proxy.begin_blackout();
+  writing.open();
+  CHECK(told_to_stop.reaches(1));
+  CHECK(eventually([&] { return network.proxy.lost_cancels() > 0; }));
+  network.proxy.end_blackout();
+
+  REQUIRE(ledger.processes(1));
+  CHECK(ledger.effects() == numbers(1));
+}
+
+TEST_CASE("a shutdown ends while PostgreSQL answers nothing") {
+  Proxied network;
+  network.direct.append("1");
+  Worker worker{network.url(), {"work", "timeout=1h", "grace=100ms", "fault=pause", "at=effect"}};
+  REQUIRE(worker.says("pause"));
+  network.proxy.begin_blackout();
+  worker.resume();
+
+  CHECK(worker.stop().status == 0);
+
+  CHECK(network.direct.effects().empty());
 }
 
 TEST_CASE("a relay listens again when its listening connection has gone silent") {
