@@ -34,15 +34,15 @@ class Crew {
                                               : ChildSettings{Role::worker, slot - producers, fd});
   }
 
-  /// Stops the process until its leases have run out, unless another is stopped or it has ended.
-  bool freeze(std::size_t place) {
+  /// Stops the process for a while, unless another is stopped or it has ended.
+  bool freeze(std::size_t place, Duration length) {
     if (frozen_ != nobody || !children_[place]->running()) return false;
     thaw_ = {};
     frozen_ = place;
     children_[place]->signal(SIGSTOP);
     // On a thread, since on SQLite this one may wait for a lock that the frozen process holds.
-    thaw_ = std::jthread{[this, pid = children_[place]->pid()] {
-      std::this_thread::sleep_for(chaos_lease + chaos_timeout);
+    thaw_ = std::jthread{[this, length, pid = children_[place]->pid()] {
+      std::this_thread::sleep_for(length);
       kill(pid, SIGCONT);
       frozen_ = nobody;
     }};
@@ -143,18 +143,35 @@ class Director {
     if (round % 5 == 1) strike_producer(round);
     await(handled + 1 + below(fresh / 2));
 
-    if (round % 3 == 0) expiries_ += run_.target.expire_leases();
+    if (round < 40 ? round % 2 == 1 : round % 10 == 5) take_leases_unnoticed();
     if (round % 5 == 2) cuts_ += run_.target.cut_connections();
-    if (round % 10 == 0 && run_.settings.workers > 1) freezes_ += crew_.freeze(victim()) ? 1 : 0;
+    if (round % 10 == 0 && run_.settings.workers > 1) freeze_past_lease(victim());
     std::this_thread::sleep_for(std::chrono::microseconds{below(2000)});
     crew_.replace(victim());
+  }
+
+  void freeze_past_lease(std::size_t place) {
+    if (crew_.freeze(place, chaos_lease + chaos_timeout)) ++freezes_;
+  }
+
+  /// A worker that wakes past its lease knows it, and never tests the fence. This one wakes in time
+  /// by its own clock, and runs rows that others have had meanwhile.
+  void take_leases_unnoticed() {
+    signals_.sets_worker = -1;
+    const Clock::time_point give_up_at = Clock::now() + chaos_timeout;
+    while (signals_.sets_worker < 0 && Clock::now() < give_up_at)
+      std::this_thread::sleep_for(200us);
+    const int slot = signals_.sets_worker;
+    if (slot >= 0 && run_.settings.workers > 1) crew_.freeze(Crew::worker(slot), chaos_lease / 2);
+    expiries_ += run_.target.expire_leases();
+    run_.target.store().nudge();
   }
 
   void strike_producer(std::int64_t round) {
     const std::size_t place = Crew::producer(random_());
     std::this_thread::sleep_for(std::chrono::microseconds{below(8000)});
     if (round % 50 == 6) {
-      freezes_ += crew_.freeze(place) ? 1 : 0;
+      freeze_past_lease(place);
     } else if (!crew_.frozen(place)) {
       crew_.replace(place);
       ++producer_kills_;

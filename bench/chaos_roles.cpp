@@ -36,7 +36,7 @@ class UnrulyHandler {
   void enter(std::span<const Event> events) const {
     Signals& signals = ledger_->signals();
     signals.busy_worker = slot_;
-    signals.handled += std::ssize(events);
+    if (chaos_subscribers.at(page_).form == Form::sets) signals.sets_worker = slot_;
     if (const auto n = first_with(Mischief::hangs, events)) {
       // Some wake while the row is still theirs, and some after another worker has had it.
       const Clock::time_point until =
@@ -51,6 +51,7 @@ class UnrulyHandler {
       const std::int64_t n = number_in(event.payload);
       ledger_->note(page_, n, plan_.key(page_, n));
     }
+    signals.handled += std::ssize(events);
   }
 
   void write(std::span<const Event> events, AnyTransaction& tx, Sql& sql) const {
@@ -61,6 +62,7 @@ class UnrulyHandler {
     }
     sql.run(Statement::log_effects, {std::to_string(page_), comma_list(numbers)});
     throw_if_planned(events);
+    ledger_->signals().handled += std::ssize(events);
   }
 
  private:

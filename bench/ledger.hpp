@@ -24,13 +24,14 @@ struct Signals {
   std::atomic<int> ready;  ///< Workers that wait for `go`.
   std::atomic<bool> go;
   std::atomic<bool> stop;
-  std::atomic<std::int64_t> handled;           ///< Deliveries, with repeats.
+  std::atomic<std::int64_t> handled;           ///< Deliveries whose handler returned.
   std::atomic<Clock::rep> handler_started_at;  ///< The latest, in `latency`.
   std::atomic<std::int64_t> worst_lag_ms;      ///< From append to handler, in `steady`.
 
   // These serve `chaos`.
   std::atomic<std::int64_t> allowance;  ///< Producers append the events numbered below this.
   std::atomic<int> busy_worker;         ///< The slot in which a handler started last.
+  std::atomic<int> sets_worker;         ///< The same for the handler that has only its fence.
   std::atomic<Clock::rep> hangs_end_at;
   std::atomic<std::int64_t> hangs;
   std::atomic<std::int64_t> throws;
