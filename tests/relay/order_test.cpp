@@ -20,10 +20,11 @@ void append_interleaved(Outbox& box, int first, int last) {
   });
 }
 
-/// Groups the numbers by key, and keeps their order within each.
-Numbers by_key(Numbers numbers) {
-  std::ranges::stable_sort(numbers, {}, [](int n) { return n % keys; });
-  return numbers;
+/// The numbers of each key, in the order given.
+std::vector<Numbers> by_key(const Numbers& numbers) {
+  std::vector<Numbers> groups(keys);
+  for (const int n : numbers) groups[n % keys].push_back(n);
+  return groups;
 }
 
 void stumble(const Ping& ping, const Delivery& delivery) {

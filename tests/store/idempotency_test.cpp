@@ -57,7 +57,7 @@ Effect adding(const Outbox& box, int n) {
 
 template <class Value>
 auto adding(const Outbox& box, int n, Value result) {
-  return [&box, n, result](Transaction& tx) {
+  return [&box, n, result = std::move(result)](Transaction& tx) {
     box.add_effect({n}, tx);
     return result;
   };

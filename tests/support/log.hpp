@@ -1,14 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <onceward/options.hpp>
 #include <string>
 #include <string_view>
 
 #include "tests/support/waiting.hpp"
-
-namespace spdlog {
-class logger;
-}
 
 namespace onceward::test {
 
