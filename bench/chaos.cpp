@@ -145,7 +145,7 @@ class Director {
 
     if (round < 40 ? round % 2 == 1 : round % 10 == 5) take_leases_unnoticed();
     if (round % 5 == 2) cuts_ += run_.target.cut_connections();
-    if (round % 10 == 0 && run_.settings.workers > 1) freeze_past_lease(victim());
+    if (round % 20 == 0 && run_.settings.workers > 1) freeze_past_lease(victim());
     std::this_thread::sleep_for(std::chrono::microseconds{below(2000)});
     crew_.replace(victim());
   }

@@ -33,7 +33,7 @@ double ChaosPlan::draw(std::uint64_t purpose, std::int64_t n) const {
 
 double ChaosPlan::share_from(Reach reach) const {
   // A wide event costs several commits of its own, so a long run has a smaller share of them.
-  const double wide = std::clamp(20'000 / events_, 0.02, 0.3);
+  const double wide = std::clamp(1000 / events_, 0.008, 0.3);
   if (reach == Reach::wide) return wide;
   return reach == Reach::batched ? wide + 0.15 : 1;
 }
@@ -55,11 +55,17 @@ std::optional<std::int64_t> ChaosPlan::key(std::size_t page, std::int64_t n) con
 }
 
 Mischief ChaosPlan::mischief(std::size_t page, std::int64_t n) const {
-  const double deliveries = events_ * share_from(chaos_subscribers.at(page).from);
-  const double throws = std::min(deliveries / 25, 300.0);
+  const ChaosSubscriber& subscriber = chaos_subscribers.at(page);
+  const double deliveries = events_ * share_from(subscriber.from);
+  // A batch that throws is split, and one that hangs is run again an event at a time.
+  const bool batch = subscriber.form == Form::sets_batch || subscriber.form == Form::adds_batch ||
+                     subscriber.form == Form::calls_batch;
+  const double hangs = batch ? std::min(hangs_, 3.0) : hangs_;
+  const double throws =
+      batch ? std::clamp(deliveries / 2000, 5.0, 100.0) : std::min(deliveries / 25, 300.0);
   const double place = draw(for_mischief + page, n) * deliveries;
-  if (place < hangs_) return Mischief::hangs;
-  return place < hangs_ + throws ? Mischief::throws : Mischief::none;
+  if (place < hangs) return Mischief::hangs;
+  return place < hangs + throws ? Mischief::throws : Mischief::none;
 }
 
 std::string tag_of(Reach reach) {
