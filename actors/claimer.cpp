@@ -168,7 +168,9 @@ class Claimer {
     // A subscriber that got nothing may have its events behind another's backlog.
     request_.route_ahead = moved && starved ? bounds::claim_rows : 0;
     if (triage.settlements.empty()) return;
+    context_->reach(Failpoint::before_settle);
     context_->backend().settle(triage.settlements);
+    context_->reach(Failpoint::after_settle);
   }
 
   void wait(SteadyClock::duration time) {

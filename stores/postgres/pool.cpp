@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <charconv>
 #include <condition_variable>
+#include <future>
 
 #include "runtime/backend.hpp"
 #include "stores/postgres/address.hpp"
@@ -23,6 +24,9 @@ constexpr std::string_view read_only_state = "25006";
 // libpq's messages run over several lines, and the first says it all.
 std::string first_line(const std::exception& error) {
   std::string_view text = error.what();
+  // libpqxx 6.4 puts this in place of libpq's words.
+  if (text.starts_with("Could not obtain client encoding"))
+    text = "the connection was lost or timed out";
   if (text.starts_with("ERROR:  ")) text.remove_prefix(std::string_view{"ERROR:  "}.size());
   return "PostgreSQL: " + std::string{text.substr(0, text.find('\n'))};
 }
@@ -63,6 +67,19 @@ class Connection {
   // Our own descriptor: libpq closes its one when it likes, and the number may then be reused.
   int socket_;
 };
+
+namespace {
+
+// The server would not notice a cut until the statement had ended. But libpq waits without limit
+// for the answer to a cancel, so that gets a thread which can be left behind.
+void cancel_statement(const std::shared_ptr<Connection>& connection) {
+  std::packaged_task<void()> cancel{[connection] { connection->pq.cancel_query(); }};
+  const std::future<void> answered = cancel.get_future();
+  std::thread{std::move(cancel)}.detach();
+  answered.wait_for(1s);
+}
+
+}  // namespace
 
 void translate(Author author, bool connected) {
   const bool own = author == Author::onceward;
@@ -189,12 +206,7 @@ Lease::Lease(Pool& pool, Pool::Use use, const std::stop_token& abort) : pool_{&p
   if (!std::exchange(connection_->prepared, true)) prepare();
   if (!abort.stop_possible() || use == Pool::Use::listening) return;
   on_abort_.emplace(abort, [this] {
-    try {
-      // The server would not notice the cut until the statement had ended.
-      connection_->pq.cancel_query();
-    } catch (const std::exception&) {
-      // Ignored: the server's own timeout ends the statement then.
-    }
+    cancel_statement(connection_);
     connection_->cut();
     pass_.reset();
   });
