@@ -26,8 +26,39 @@ class Settler {
 
  private:
   void store() {
+    const bool stored = failures_ == 0 ? store(waiting_.size()) : store_apart();
+    if (stored) {
+      failures_ = 0;
+      context_->store_worked(Context::Task::settle);
+      return;
+    }
+    ++failures_;
+    // Sooner than a claim is tried again, as the leases are running out.
+    self_->delayed_send(
+        self_, std::min<Duration>(recovery_delay(failures_), std::chrono::seconds{1}), Step{});
+  }
+
+  // One subscriber at a time, so that a row which is locked or refused holds back no other's.
+  bool store_apart() {
+    std::vector<Settle> failed;
+    while (!waiting_.empty()) {
+      const caf::actor sender = waiting_.front().sender;
+      const auto others = std::ranges::stable_partition(waiting_, [&](const Settle& settle) {
+                            return settle.sender == sender;
+                          }).begin();
+      if (store(others - waiting_.begin())) continue;
+      failed.insert(failed.end(), waiting_.begin(), others);
+      waiting_.erase(waiting_.begin(), others);
+    }
+    waiting_ = std::move(failed);
+    return waiting_.empty();
+  }
+
+  // Stores the first `count` of those that wait, or none.
+  bool store(std::size_t count) {
+    const std::span<const Settle> settles{waiting_.data(), count};
     std::vector<Settlement> all;
-    for (const Settle& settle : waiting_) {
+    for (const Settle& settle : settles) {
       all.insert(all.end(), settle.settlements->begin(), settle.settlements->end());
     }
     try {
@@ -35,20 +66,17 @@ class Settler {
       context_->backend().settle(all);
       context_->reach(Failpoint::after_settle);
     } catch (const StoreError& error) {
-      context_->store_failed(Context::Task::settle, error, ++failures_);
-      // Sooner than a claim is tried again, as the leases are running out.
-      const Duration delay = std::min<Duration>(recovery_delay(failures_), std::chrono::seconds{1});
-      self_->delayed_send(self_, delay, Step{});
-      return;
+      context_->store_failed(Context::Task::settle, error, failures_ + 1);
+      return false;
     }
-    failures_ = 0;
-    context_->store_worked(Context::Task::settle);
-    for (const Settle& settle : std::exchange(waiting_, {})) {
+    for (const Settle& settle : settles) {
       self_->send(caf::actor_cast<SubscriberActor>(settle.sender), Settled{settle.batch});
     }
+    waiting_.erase(waiting_.begin(), waiting_.begin() + std::ssize(settles));
     if (std::ranges::count(all, Settlement::Action::release, &Settlement::action) > 0) {
       context_->roster->core().nudge();
     }
+    return true;
   }
 
   Handle::pointer self_;

@@ -72,6 +72,7 @@ class SubscriberState {
     std::shared_ptr<const std::vector<Settlement>> settlements;
     bool unblocks = false;
     bool has_suspect = false;
+    bool has_key = false;
   };
 
   void meet(Peers peers) {
@@ -200,6 +201,7 @@ class SubscriberState {
     } else {
       next_batch_.unblocks = next_batch_.unblocks || unblocks;
       next_batch_.has_suspect = next_batch_.has_suspect || job.row.suspect;
+      next_batch_.has_key = next_batch_.has_key || job.row.event.key;
     }
   }
 
@@ -262,10 +264,13 @@ class SubscriberState {
     send(id, unsettled_[id] = std::exchange(next_batch_, {}));
   }
 
-  // All that one claim brought goes to one settler, which can store it in one statement.
+  // All that one claim brought goes to one settler, which can store it in one statement. Keyed rows
+  // always go to the same one: were a later row stored first, a crash would repeat only the
+  // earlier.
   void send(BatchId id, const Batch& batch) {
     const auto fence = static_cast<std::size_t>(batch.settlements->front().ref.fence);
-    const caf::actor& settler = peers_.settlers[fence % peers_.settlers.size()];
+    const caf::actor& settler =
+        peers_.settlers[(batch.has_key ? index_ : fence) % peers_.settlers.size()];
     self_->send(caf::actor_cast<SettlerActor>(settler),
                 Settle{untyped(self_), id, batch.settlements});
   }

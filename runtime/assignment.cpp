@@ -28,7 +28,7 @@ bool Assignment::enter(std::span<Job* const> jobs, SteadyTime now) {
 
 void Assignment::leave(SteadyTime now) {
   const std::scoped_lock lock{mutex_};
-  handler_time_ += now - running_since_;
+  if (!running_.empty()) handler_time_ += now - running_since_;
   running_.clear();
 }
 

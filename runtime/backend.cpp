@@ -14,6 +14,10 @@ void refuse_ended_early() {
       "the transaction ended early; let its errors pass, and do not commit or roll back inside it"};
 }
 
+void refuse_failed_hook(std::string_view hook, const std::exception& error) {
+  throw Unavailable{fmt::format("cannot make a connection, as {} threw: {}", hook, error.what())};
+}
+
 void refuse_append_outside_transaction() {
   throw InvalidInput{
       "no transaction is open there; begin one, so that the event commits with your change"};

@@ -109,6 +109,7 @@ struct SessionOptions {
 /// The errors that every store gives.
 [[noreturn]] void refuse_aborted();
 [[noreturn]] void refuse_ended_early();
+[[noreturn]] void refuse_failed_hook(std::string_view hook, const std::exception& error);
 [[noreturn]] void refuse_append_outside_transaction();
 [[noreturn]] void refuse_foreign_receipts(std::string_view slice);
 [[noreturn]] void refuse_missing_receipts(std::string_view slice);

@@ -71,6 +71,7 @@ struct ClaimedRow {
   /// It may be what kills the process, so it runs with no other such row.
   bool suspect = false;
   int expiries = 0;  ///< Leases in a row that ran out, not counting this one.
+  int put_offs = 0;  ///< Attempts in a row that the database obstructed.
 };
 
 struct Claim {
@@ -89,7 +90,7 @@ struct Settlement {
     processed,
     retry,    ///< Records `error`; due again after `delay`.
     dead,     ///< Records `error`; a dead letter.
-    snooze,   ///< Due again after `delay`.
+    snooze,   ///< Due again after `delay`. With an `error`, the row was put off once more.
     release,  ///< The row did not get its attempt, and keeps its place.
     recover,  ///< Records `error` and an expiry; the row keeps its place.
   };
@@ -102,7 +103,7 @@ struct Settlement {
   bool refund = false;   ///< The attempt does not count.
 
   [[nodiscard]] std::optional<std::string_view> recorded_error() const {
-    if (action == Action::snooze || action == Action::release) return std::nullopt;
+    if (action == Action::release || (action == Action::snooze && error.empty())) return {};
     return error;
   }
 };

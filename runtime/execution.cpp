@@ -65,13 +65,6 @@ Outcome outcome_of_exception() {
   }
 }
 
-void settle_in(Unit& unit, std::span<Job* const> jobs, Finish how) {
-  std::vector<RowRef> rows;
-  rows.reserve(jobs.size());
-  for (const Job* job : jobs) rows.push_back(job->row.ref);
-  if (auto lost = unit.session().finish(rows, how); !lost.empty()) throw TakenOver{std::move(lost)};
-}
-
 class Execution final : Recorder {
  public:
   Execution(const Roster& roster, const SubscriberSpec& subscriber, Assignment& assignment,
@@ -135,6 +128,7 @@ class Execution final : Recorder {
       const Job*& first = stopped_keys_.try_emplace(*key, &job).first->second;
       first = std::min(first, &job);
     }
+    if (job.row.event.key && outcome.kind == returned) returned_keyed_.push_back(job.row.ref);
     assignment_.conclude(job, outcome);
   }
 
@@ -174,7 +168,7 @@ class Execution final : Recorder {
       return;
     }
     retry_contention([&](bool& began) {
-      in_transaction([&](Unit& unit) {
+      in_transaction(jobs, how, [&](Unit& unit) {
         began = true;
         apply(unit, jobs);
         settle_in(unit, jobs, how);
@@ -187,7 +181,7 @@ class Execution final : Recorder {
     Jobs applied;
     Job* current = first;
     const Outcome outcome = guarded([&] {
-      in_transaction([&](Unit& unit) {
+      in_transaction(applied, Finish::processed, [&](Unit& unit) {
         const SteadyTime until = SteadyClock::now() + shared_commit_time;
         while (current != nullptr) {
           const Outcome own = guarded([&] { return apply_nested(unit, current); });
@@ -224,6 +218,19 @@ class Execution final : Recorder {
     return {committed};
   }
 
+  // The earlier calls of the jobs' keys have returned, but may not be settled yet. They are settled
+  // here too, or a crash would repeat them after these.
+  void settle_in(Unit& unit, std::span<Job* const> jobs, Finish how) {
+    std::vector<RowRef> rows;
+    rows.reserve(jobs.size());
+    for (const Job* job : jobs) rows.push_back(job->row.ref);
+    if (auto lost = unit.session().finish(rows, how); !lost.empty())
+      throw TakenOver{std::move(lost)};
+    if (returned_keyed_.empty() || how != Finish::processed) return;
+    unit.session().finish(returned_keyed_, how);
+    unit.after_commit([this] { returned_keyed_.clear(); });
+  }
+
   void settle_in_shared(Unit& unit, Jobs& applied) {
     try {
       settle_in(unit, applied, Finish::processed);
@@ -236,13 +243,22 @@ class Execution final : Recorder {
     }
   }
 
-  void in_transaction(const Work& work) {
+  // Runs `work`, which settles `jobs`.
+  void in_transaction(const Jobs& jobs, Finish how, const Work& work) {
     bool began = false;
     try {
       run_transaction(roster_.core(), Purpose::effect, session_, [&](Unit& unit) {
         began = true;
+        // The handlers' own signals follow. They get a deadline too, which cannot undo the commit.
+        unit.after_commit([&] {
+          for (const Job* job : jobs) {
+            if (how == Finish::processed) assignment_.conclude(*job, {committed});
+          }
+          assignment_.enter(jobs, SteadyClock::now());
+        });
         work(unit);
       });
+      assignment_.leave(SteadyClock::now());
     } catch (const StoreError& error) {
       if (began) throw;
       // With no transaction to be had, each later job would only wait as long again.
@@ -340,6 +356,7 @@ class Execution final : Recorder {
   SessionOptions session_;
   /// For each ordering key, the first job that did not succeed. The later ones must wait for it.
   std::map<std::string_view, const Job*> stopped_keys_;
+  std::vector<RowRef> returned_keyed_;
   std::optional<Outcome> outage_;
 
   // Of the attempt in progress.

@@ -62,8 +62,15 @@ std::optional<Settlement> settlement_for(const ClaimedRow& row, const Outcome& o
     case snoozed:
       return Settlement{row.ref, Action::snooze, bounded(outcome.delay), {}, false, true};
     case obstructed:
-      return Settlement{row.ref, Action::snooze, std::min<Duration>(policy.delay, 1s),
-                        {},      row.suspect,    true};
+      if (row.put_offs + 1 >= bounds::put_offs_per_attempt) {
+        return failure(row, outcome, policy, backoff(row.event.attempt, policy, jitter));
+      }
+      return Settlement{row.ref,
+                        Action::snooze,
+                        std::min<Duration>(policy.delay, 1s),
+                        storable(outcome.error),
+                        row.suspect,
+                        true};
     case not_started:
     case in_hung_batch:
       return Settlement{

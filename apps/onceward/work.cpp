@@ -75,8 +75,8 @@ std::unique_ptr<Database> open_when_up(const Settings& settings, spdlog::logger&
 
 void drain(AnyRelay& relay, const Shutdown& shutdown, spdlog::logger& log) {
   const Drained drained = relay.drain_once(shutdown.token());
-  log.info("{} processed, {} to be retried, {} failed", drained.processed, drained.retried,
-           drained.failed);
+  log.info("{} processed, {} to be retried, {} failed, {} put off", drained.processed,
+           drained.retried, drained.failed, drained.snoozed);
 }
 
 void serve(AnyRelay& relay, const Shutdown& shutdown, spdlog::logger& log) {

@@ -139,7 +139,13 @@ std::shared_ptr<Connection> Pool::take() {
     idle_.pop_back();
     if (!connection->retired && connection->is_quiet()) return connection;
   }
-  const std::string address = connection_string(settings_.url());
+  std::string url;
+  try {
+    url = settings_.url();
+  } catch (const std::exception& error) {
+    detail::refuse_failed_hook("the function that gives the URL", error);
+  }
+  const std::string address = connection_string(url);
   std::shared_ptr<Connection> connection;
   try {
     connection = std::make_shared<Connection>(address);
@@ -229,7 +235,17 @@ void Lease::prepare() {
       throw StoreError{"the database's encoding is " + encoding +
                        ", which cannot hold every payload; create it with ENCODING 'UTF8'"};
     }
-    if (pool_->settings_.on_connect) pool_->settings_.on_connect(connection());
+    try {
+      // Otherwise a statement that waits for a lock would outlive its connection, and still commit.
+      pqxx::nontransaction{connection()}.exec("SET client_connection_check_interval = '1s'");
+    } catch (const pqxx::sql_error&) {
+      // Ignored: the server's operating system cannot do that.
+    }
+    try {
+      if (pool_->settings_.on_connect) pool_->settings_.on_connect(connection());
+    } catch (const std::exception& error) {
+      detail::refuse_failed_hook("on_connect", error);
+    }
   });
 }
 

@@ -27,6 +27,7 @@ struct Column {
     lapsed,
     suspect,
     expiries,
+    put_offs,
     payload,
     headers,
     payload_bytes,
@@ -39,7 +40,7 @@ struct Column {
 
 constexpr std::string_view select_appended = R"(
   SELECT ctid, id, origin_id, event_tag, ordering_key, created_at, attempts, lapsed, suspect, expiries,
-         payload, headers, octet_length(payload), octet_length(headers)
+         put_offs, payload, headers, octet_length(payload), octet_length(headers)
   FROM {}.outbox_events WHERE origin_id IS NULL ORDER BY seq)";
 
 Json to_json(const Want& want, const Json& cursor) {
@@ -99,6 +100,7 @@ ClaimedRow read_row(const pqxx::row& found) {
   row.expired = text(Column::lapsed) == "t";
   row.suspect = text(Column::suspect) == "t";
   row.expiries = static_cast<int>(integer(Column::expiries));
+  row.put_offs = static_cast<int>(integer(Column::put_offs));
   return row;
 }
 
@@ -195,7 +197,8 @@ void settle(Lease& lease, const Outbox& outbox, std::span<const Settlement> sett
                     outbox.now(), ids.literal(), fences.literal(), actions.literal(),
                     delays.literal(), errors.literal(), suspects.literal(), refunds.literal());
   }
-  if (!sql.empty()) lease.execute(sql);
+  // Someone's open transaction may hold one of the rows, and other settles are waiting.
+  if (!sql.empty()) lease.execute("SET LOCAL lock_timeout = '250ms'; " + sql);
 }
 
 std::vector<ClaimedRow> appended(Lease& lease, const Outbox& outbox) {

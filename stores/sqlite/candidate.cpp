@@ -40,6 +40,7 @@ Found Candidate::read() const {
   row.expired = has_lease() && !query.is_null(Column::subscriber);
   row.suspect = is_suspect();
   row.expiries = count(Column::expiries);
+  row.put_offs = count(Column::put_offs);
 
   const std::string_view payload = query.text(Column::payload);
   const std::string_view headers = query.text(Column::headers);
@@ -48,7 +49,8 @@ Found Candidate::read() const {
     row.event.payload = payload;
     row.headers_json = headers;
   }
-  return {std::move(row), query.optional_text(Column::subscriber)};
+  return {std::move(row), query.optional_text(Column::subscriber),
+          query.integer(Column::has_failed) != 0};
 }
 
 }  // namespace onceward::sqlite

@@ -77,8 +77,10 @@ void take_routed(Leasing& leasing, WantIndex want, Timestamp until, Cursor& curs
   if (!keys_first) take_keys(leasing, want, false, until);
 }
 
-void route(Leasing& leasing, ClaimedRow row) {
+void route(Leasing& leasing, ClaimedRow row, bool has_failed) {
   const std::vector<std::string>& names = leasing.targets(row.event.tag);
+  // Attempts that failed for want of a subscription are not the subscriber's.
+  if (has_failed && !names.empty()) row.event.attempt = 0;
   for (std::size_t at = 1; at < names.size(); ++at) {
     if (const auto want = leasing.taker(names[at], row.event.tag)) {
       leasing.lease_copy(row, *want);
@@ -99,12 +101,12 @@ void take_new(Leasing& leasing, Cursor& cursor) {
   for (WantIndex want = 0; want < leasing.request.wants.size(); ++want) {
     most = std::max(most, leasing.room(want));
   }
-  for (auto& [row, subscriber] : scan(leasing, {new_lane, leasing.now}, cursor, most)) {
+  for (auto& [row, subscriber, has_failed] : scan(leasing, {new_lane, leasing.now}, cursor, most)) {
     if (subscriber) {
       // An earlier claim routed it, and its lease has run out.
       leasing.park(row.ref.hint, *subscriber);
     } else {
-      route(leasing, std::move(row));
+      route(leasing, std::move(row), has_failed);
     }
   }
 }
@@ -146,7 +148,10 @@ Claim claim(Statements& sql, const ClaimRequest& request, Timestamp now) {
   Cursor oldest_new = cursors.back();
   const bool has_new = !scan(leasing, {new_lane, now}, oldest_new, 1).empty();
   const Timestamp horizon = has_new ? Timestamp{Duration{oldest_new.available_at}} : now;
-  for (WantIndex want = 0; want < request.wants.size(); ++want) {
+  // The wants take turns going first, and so at the one place for a suspect.
+  for (std::size_t turn = 0; turn < request.wants.size(); ++turn) {
+    const WantIndex want =
+        (static_cast<std::size_t>(request.fence) / 2 + turn) % request.wants.size();
     take_routed(leasing, want, horizon, cursors[want]);
   }
   if (has_new) take_new(leasing, cursors.back());

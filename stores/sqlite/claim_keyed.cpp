@@ -13,7 +13,7 @@ constexpr std::size_t rows_routed_at_once = 5000;
 constexpr std::size_t keys_changed_at_once = 5000;
 
 constexpr std::string_view select_new = R"(
-  SELECT rowid, event_tag, subscriber, ordering_key, available_at
+  SELECT rowid, event_tag, subscriber, ordering_key, available_at, length(CAST(payload AS BLOB))
   FROM outbox_events INDEXED BY outbox_events_new_keyed
   WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
   ORDER BY rowid LIMIT ?)";
@@ -141,7 +141,10 @@ void route_keyed(Leasing& leasing) {
   };
   Statements& sql = leasing.sql;
   std::vector<NewRow> rows;
-  for (Query query = sql.query(select_new, rows_routed_at_once); query.next();) {
+  std::size_t bytes = 0;
+  for (Query query = sql.query(select_new, rows_routed_at_once);
+       bytes < leasing.request.payload_bytes && query.next();) {
+    bytes += query.integer(5);
     rows.push_back({query.integer(0), std::string{query.text(1)}, query.optional_text(2),
                     std::string{query.text(3)}, query.integer(4)});
   }

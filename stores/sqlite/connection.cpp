@@ -37,7 +37,11 @@ Connection::Connection(const ConnectionSettings& settings)
   sql_.script(
       "PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
       "PRAGMA journal_size_limit = 67108864");
-  if (settings.on_connect) settings.on_connect(db_);
+  try {
+    if (settings.on_connect) settings.on_connect(db_);
+  } catch (const std::exception& error) {
+    detail::refuse_failed_hook("on_connect", error);
+  }
 
   // Once SQLite has rolled back by itself, each further write would commit on its own.
   sqlite3_commit_hook(

@@ -20,7 +20,9 @@ constexpr std::string_view lease_row = R"(
   WHERE rowid = ?)";
 
 constexpr std::string_view move_row = R"(
-  UPDATE outbox_events SET subscriber = ?, lane = ?, position = ? WHERE rowid = ?)";
+  UPDATE outbox_events SET subscriber = ?1, lane = ?2, position = ?3,
+    attempts = iif(subscriber IS NULL AND ?1 IS NOT NULL AND last_error IS NOT NULL, 0, attempts)
+  WHERE rowid = ?4)";
 
 // ?1 the original, ?2 id, ?3 subscriber, ?4 position, ?5 claimed_until, ?6 lease, ?7 fence.
 constexpr std::string_view copy_row = R"(

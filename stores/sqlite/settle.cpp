@@ -25,8 +25,10 @@ constexpr std::string_view end_lease = R"(
     lane = coalesce(subscriber, iif(?4 = 'dead', '', lane)),
     suspect = ?7,
     expiries = CASE ?4 WHEN 'recover' THEN expiries + 1 WHEN 'release' THEN expiries ELSE 0 END,
+    put_offs = CASE WHEN ?4 IN ('release', 'recover') THEN put_offs
+                    WHEN ?4 = 'snooze' AND ?6 IS NOT NULL THEN put_offs + 1 ELSE 0 END,
     last_error = coalesce(?6, last_error),
-    failures = iif(?6 IS NULL, failures, json_insert(
+    failures = iif(?4 IN ('snooze', 'release'), failures, json_insert(
       CASE WHEN json_valid(failures) IS NOT 1 THEN '[]'
            WHEN json_array_length(failures) >= 20 THEN json_remove(failures, '$[0]')
            ELSE failures END,

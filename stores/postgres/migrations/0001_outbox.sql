@@ -31,6 +31,8 @@ CREATE TABLE outbox_events (
   -- Leases in a row that ran out, and whether it must therefore run alone.
   expiries integer NOT NULL DEFAULT 0,
   suspect boolean NOT NULL DEFAULT false,
+  -- Attempts in a row that contention or an outage put off.
+  put_offs smallint NOT NULL DEFAULT 0,
   -- Whether its last claim took it from a lease that had run out.
   lapsed boolean NOT NULL DEFAULT false,
   -- Where a claim looks for the row: '' while it is new, a subscriber's name once it has had to
@@ -45,9 +47,9 @@ CREATE TABLE outbox_events (
   last_error text,
   failures jsonb,
   -- This refuses only what would leave a row stuck. A bad payload or bad headers make a dead letter.
-  CONSTRAINT key_and_subscriber_are_at_most_255_bytes CHECK (
-    octet_length(ordering_key) <= 255 AND octet_length(subscriber) <= 255
-    AND subscriber <> '' AND subscriber <> '*')
+  CONSTRAINT key_and_subscriber_are_1_to_255_bytes CHECK (
+    octet_length(ordering_key) BETWEEN 1 AND 255
+    AND octet_length(subscriber) BETWEEN 1 AND 255 AND subscriber <> '*')
 ) WITH (fillfactor = 45, autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 10000);
 
 CREATE INDEX outbox_events_due ON outbox_events (lane, suspect, available_at, seq)

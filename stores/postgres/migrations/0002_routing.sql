@@ -8,6 +8,12 @@ CREATE FUNCTION outbox_matches(pattern text, tag text) RETURNS boolean LANGUAGE 
   SELECT pattern = tag OR (right(pattern, 1) = '*' AND starts_with(tag, left(pattern, -1)))
 $$;
 
+-- For a row that is being routed: attempts that failed for want of a subscription are nobody's.
+CREATE FUNCTION outbox_own_attempts(attempts integer, subscriber text, last_error text) RETURNS integer
+LANGUAGE sql IMMUTABLE AS $$
+  SELECT CASE WHEN subscriber IS NULL AND last_error IS NOT NULL THEN 0 ELSE attempts END
+$$;
+
 -- The subscribers of a tag. The first gets the appended row, and the others get copies.
 CREATE FUNCTION outbox_targets(event_tag text) RETURNS text[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -39,7 +45,8 @@ END $$;
 -- Gives new keyed rows their subscribers and positions, in append order, whether they are due or
 -- not. A row that commits late goes behind those routed already, so a key's line only ever grows at
 -- its end. Says whether it routed any, or NULL if another claim is doing it.
-CREATE FUNCTION outbox_route_keyed() RETURNS boolean LANGUAGE plpgsql SET lock_timeout = '250ms' AS $$
+CREATE FUNCTION outbox_route_keyed(payload_bytes bigint) RETURNS boolean
+LANGUAGE plpgsql SET lock_timeout = '250ms' AS $$
 DECLARE
   last_position bigint;
   fresh tid[];
@@ -52,9 +59,13 @@ BEGIN
   END IF;
   -- No cursor and no SKIP LOCKED here: to pass a row would put later ones before it.
   fresh := ARRAY(
-    SELECT ctid FROM outbox_events
-    WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
-    ORDER BY seq LIMIT 5000 FOR UPDATE);
+    SELECT tid FROM (
+      SELECT tid, sum(bytes) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - bytes AS bytes_before
+      FROM (
+        SELECT ctid AS tid, seq, octet_length(payload) AS bytes FROM outbox_events
+        WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
+        ORDER BY seq LIMIT 5000 FOR UPDATE) AS oldest) AS sized
+    WHERE bytes_before < payload_bytes);
   UPDATE outbox_router SET position = position + cardinality(fresh);
 
   FOR alike IN
@@ -69,7 +80,8 @@ BEGIN
       CONTINUE;
     END IF;
     WITH routed AS (
-      UPDATE outbox_events e SET subscriber = targets[1], lane = targets[1], position = r.position
+      UPDATE outbox_events e SET subscriber = targets[1], lane = targets[1], position = r.position,
+        attempts = outbox_own_attempts(e.attempts, e.subscriber, e.last_error)
       FROM unnest(alike.tids, alike.positions) AS r (tid, position) WHERE e.ctid = r.tid
       RETURNING e.id, e.seq, e.event_tag, e.payload, e.headers, e.created_at, e.available_at,
                 e.ordering_key, e.position),

@@ -15,7 +15,7 @@ CREATE TYPE outbox_terms AS (
 -- The last row of a claim has only a summary.
 CREATE TYPE outbox_claimed AS (
   tid tid, id uuid, origin_id uuid, event_tag text, ordering_key text, created_at bigint,
-  attempts integer, lapsed boolean, suspect boolean, expiries integer, payload text, headers text,
+  attempts integer, lapsed boolean, suspect boolean, expiries integer, put_offs smallint, payload text, headers text,
   payload_bytes integer, headers_bytes integer, place bigint, want integer, summary jsonb);
 
 CREATE FUNCTION outbox_is_free(claimed_until bigint, lease_ms bigint, fence bigint, terms outbox_terms)
@@ -229,7 +229,8 @@ BEGIN
       END IF;
       IF taken < cardinality(tids) THEN
         moved := true;
-        UPDATE outbox_events SET subscriber = targets[1], lane = targets[1]
+        UPDATE outbox_events SET subscriber = targets[1], lane = targets[1],
+          attempts = outbox_own_attempts(attempts, subscriber, last_error)
         WHERE t = 1 AND ctid = ANY (tids[taken + 1:]);
       END IF;
     END LOOP;
@@ -270,6 +271,7 @@ DECLARE
   routed_keyed boolean := false;
   moved boolean := false;
   leased boolean := false;
+  mine integer;
   own record;
   fresh record;
   routed record;
@@ -296,19 +298,21 @@ BEGIN
          set_config('synchronous_commit', 'off', true)
   INTO wants, paused_names, has_new_keyed, has_unmatched, horizon;
   IF has_new_keyed THEN
-    routed_keyed := outbox_route_keyed();
+    routed_keyed := outbox_route_keyed(terms.payload_bytes);
     moved := routed_keyed IS TRUE;
   END IF;
 
-  FOR w IN 1 .. cardinality(wants) - 1 LOOP
-    IF wants[w].subscriber = ANY (paused_names) THEN
-      wants[w].room := 0;
-    ELSIF wants[w].room > 0 THEN
-      own := outbox_pick_routed(terms, coalesce(horizon, now_ms), wants[w], may_take_suspect);
-      wants[w] := own.want;
+  -- The wants take turns going first, and so at the one place for a suspect.
+  FOR turn IN 1 .. cardinality(wants) - 1 LOOP
+    mine := 1 + (terms.fence / 2 + turn) % (cardinality(wants) - 1);
+    IF wants[mine].subscriber = ANY (paused_names) THEN
+      wants[mine].room := 0;
+    ELSIF wants[mine].room > 0 THEN
+      own := outbox_pick_routed(terms, coalesce(horizon, now_ms), wants[mine], may_take_suspect);
+      wants[mine] := own.want;
       may_take_suspect := own.may_take_suspect;
       moved := moved OR own.corrected;
-      new_rows.room := greatest(new_rows.room, wants[w].room);
+      new_rows.room := greatest(new_rows.room, wants[mine].room);
     END IF;
   END LOOP;
   IF has_unmatched THEN
@@ -333,9 +337,10 @@ BEGIN
         claimed_until = now_ms + want.lease_ms, lease_ms = want.lease_ms,
         lapsed = claimed_until IS NOT NULL AND subscriber IS NOT NULL,
         attempts = CASE WHEN claimed_until IS NOT NULL AND subscriber IS NOT NULL THEN attempts
-                        ELSE least(greatest(attempts, 0), 2147483646) + 1 END
+                        WHEN want.subscriber = '*' THEN least(attempts, 2147483646) + 1
+                        ELSE least(outbox_own_attempts(attempts, subscriber, last_error), 2147483646) + 1 END
     WHERE ctid = ANY (want.picked)
-    RETURNING ctid, id, origin_id, event_tag, ordering_key, created_at, attempts, lapsed, suspect, expiries,
+    RETURNING ctid, id, origin_id, event_tag, ordering_key, created_at, attempts, lapsed, suspect, expiries, put_offs,
               CASE WHEN octet_length(payload) <= terms.payload_limit_bytes THEN payload END,
               CASE WHEN octet_length(headers) <= terms.headers_limit_bytes THEN headers END,
               octet_length(payload), octet_length(headers), coalesce(position, seq), w, NULL::jsonb;

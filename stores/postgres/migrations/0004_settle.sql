@@ -51,8 +51,10 @@ BEGIN
     lane = coalesce(e.subscriber, CASE WHEN r.action = 'dead' THEN '' ELSE e.lane END),
     suspect = r.suspect,
     expiries = CASE r.action WHEN 'recover' THEN e.expiries + 1 WHEN 'release' THEN e.expiries ELSE 0 END,
+    put_offs = CASE WHEN r.action IN ('release', 'recover') THEN e.put_offs
+                    WHEN r.action = 'snooze' AND r.error IS NOT NULL THEN e.put_offs + 1 ELSE 0 END,
     last_error = coalesce(r.error, e.last_error),
-    failures = CASE WHEN r.error IS NULL THEN e.failures ELSE
+    failures = CASE WHEN r.action IN ('snooze', 'release') THEN e.failures ELSE
       CASE WHEN jsonb_typeof(e.failures) IS DISTINCT FROM 'array' THEN '[]'
            WHEN jsonb_array_length(e.failures) >= 20 THEN e.failures - 0
            ELSE e.failures END

@@ -33,6 +33,8 @@ CREATE TABLE outbox_events (
   -- Leases in a row that ran out, and whether it must therefore run alone.
   expiries INTEGER NOT NULL DEFAULT 0,
   suspect INTEGER NOT NULL DEFAULT 0,
+  -- Attempts in a row that contention or an outage put off.
+  put_offs INTEGER NOT NULL DEFAULT 0,
   -- The long columns come last, so that reading the others follows no overflow pages.
   last_error TEXT,
   failures TEXT,
@@ -45,7 +47,8 @@ CREATE TABLE outbox_events (
   CONSTRAINT created_at_is_epoch_milliseconds CHECK (typeof(created_at) IN ('integer', 'real')),
   CONSTRAINT available_at_is_epoch_milliseconds CHECK (typeof(available_at) IN ('integer', 'real')),
   CONSTRAINT subscriber_is_a_name CHECK (subscriber <> '' AND subscriber <> '*'),
-  CONSTRAINT ordering_key_is_text CHECK (typeof(ordering_key) <> 'blob')
+  CONSTRAINT ordering_key_is_text CHECK (typeof(ordering_key) <> 'blob'),
+  CONSTRAINT ordering_key_is_not_empty CHECK (ordering_key <> '')
 );
 
 CREATE INDEX outbox_events_due ON outbox_events (lane, suspect, available_at)

@@ -24,7 +24,7 @@ struct Options {
   /// It does not change the `search_path` of your own statements.
   std::string schema{};
   /// The most connections at once, and at least 3. A few are kept for claims, settles and waking,
-  /// and one subscriber takes at most half of the rest.
+  /// and a subscriber with only `sets` and `adds` handlers takes at most half of the rest.
   int max_connections = 24;
   /// How long to wait for a free connection, or for the reply to a claim, a settle or a commit.
   Duration wait_timeout = std::chrono::seconds{30};
