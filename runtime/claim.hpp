@@ -90,7 +90,7 @@ struct Settlement {
     processed,
     retry,    ///< Records `error`; due again after `delay`.
     dead,     ///< Records `error`; a dead letter.
-    snooze,   ///< Due again after `delay`. With an `error`, the row was put off once more.
+    snooze,   ///< Due again after `delay`. An `error` is shown, but is no failure.
     release,  ///< The row did not get its attempt, and keeps its place.
     recover,  ///< Records `error` and an expiry; the row keeps its place.
   };
@@ -101,6 +101,7 @@ struct Settlement {
   std::string error{};
   bool suspect = false;  ///< The row's next run is alone.
   bool refund = false;   ///< The attempt does not count.
+  int put_offs = 0;      ///< The row's new count.
 
   [[nodiscard]] std::optional<std::string_view> recorded_error() const {
     if (action == Action::release || (action == Action::snooze && error.empty())) return {};

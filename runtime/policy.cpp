@@ -35,6 +35,25 @@ Settlement crash(const ClaimedRow& row, const Outcome& outcome, const RetryPolic
   return {row.ref, Action::recover, {}, verdict.error, suspect, verdict.action == Action::dead};
 }
 
+// An outage leaves no mark on an event. But one that is obstructed time after time is likely the
+// cause itself, and must not wait for ever unseen.
+Settlement put_off(const ClaimedRow& row, const Outcome& outcome, const RetryPolicy& policy,
+                   Jitter jitter) {
+  constexpr int shown_from = 10;
+  constexpr int per_attempt = 60;
+  if (row.put_offs >= per_attempt - 1) {
+    return failure(row, outcome, policy, backoff(row.event.attempt, policy, jitter));
+  }
+  const int put_offs = row.put_offs + 1;
+  return {row.ref,
+          Action::snooze,
+          std::min<Duration>(policy.delay, 1s),
+          put_offs < shown_from ? "" : storable(outcome.error),
+          row.suspect,
+          true,
+          put_offs};
+}
+
 }  // namespace
 
 Jitter Jitter::random() { return {std::ldexp(static_cast<double>(random_bits()), -63) - 1}; }
@@ -62,19 +81,12 @@ std::optional<Settlement> settlement_for(const ClaimedRow& row, const Outcome& o
     case snoozed:
       return Settlement{row.ref, Action::snooze, bounded(outcome.delay), {}, false, true};
     case obstructed:
-      if (row.put_offs + 1 >= bounds::put_offs_per_attempt) {
-        return failure(row, outcome, policy, backoff(row.event.attempt, policy, jitter));
-      }
-      return Settlement{row.ref,
-                        Action::snooze,
-                        std::min<Duration>(policy.delay, 1s),
-                        storable(outcome.error),
-                        row.suspect,
-                        true};
+      return put_off(row, outcome, policy, jitter);
     case not_started:
     case in_hung_batch:
       return Settlement{
-          row.ref, Action::release, {}, {}, row.suspect || outcome.kind == in_hung_batch, true};
+          row.ref, Action::release, {}, {}, row.suspect || outcome.kind == in_hung_batch,
+          true,    row.put_offs};
     case lease_expired:
       return crash(row, outcome, policy);
   }

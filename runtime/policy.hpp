@@ -69,9 +69,6 @@ inline constexpr std::size_t claim_bytes = std::size_t{8} << 20U;
 /// A subscriber asks for no more while it holds this much, or has this many rows to settle.
 inline constexpr std::size_t held_bytes = 2 * claim_bytes;
 inline constexpr std::size_t unsettled_rows = 2 * claim_rows;
-/// An event that is obstructed this often in a row is likely the cause itself, and fails an
-/// attempt.
-inline constexpr int put_offs_per_attempt = 60;
 }  // namespace bounds
 
 /// What a subscriber's claims are sized against.

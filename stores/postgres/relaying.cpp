@@ -172,7 +172,7 @@ Claim claim(Lease& lease, const Outbox& outbox, const ClaimRequest& request) {
 
 void settle(Lease& lease, const Outbox& outbox, std::span<const Settlement> settlements) {
   RowList processed;
-  Array ids, fences, actions, delays, errors, suspects, refunds;
+  Array ids, fences, actions, delays, errors, suspects, refunds, put_offs;
   for (const Settlement& each : settlements) {
     if (each.action == Settlement::Action::processed) {
       processed.add(each.ref);
@@ -185,6 +185,7 @@ void settle(Lease& lease, const Outbox& outbox, std::span<const Settlement> sett
     errors.add(each.recorded_error());
     suspects.add(each.suspect);
     refunds.add(each.refund);
+    put_offs.add(each.put_offs);
   }
   std::string sql;
   if (!processed.empty()) {
@@ -192,10 +193,10 @@ void settle(Lease& lease, const Outbox& outbox, std::span<const Settlement> sett
                        processed.arguments());
   }
   if (!ids.empty()) {
-    sql +=
-        fmt::format("SELECT {}.outbox_end_leases({}, {}, {}, {}, {}, {}, {}, {});", outbox.schema,
-                    outbox.now(), ids.literal(), fences.literal(), actions.literal(),
-                    delays.literal(), errors.literal(), suspects.literal(), refunds.literal());
+    sql += fmt::format("SELECT {}.outbox_end_leases({}, {}, {}, {}, {}, {}, {}, {}, {});",
+                       outbox.schema, outbox.now(), ids.literal(), fences.literal(),
+                       actions.literal(), delays.literal(), errors.literal(), suspects.literal(),
+                       refunds.literal(), put_offs.literal());
   }
   // Someone's open transaction may hold one of the rows, and other settles are waiting.
   if (!sql.empty()) lease.execute("SET LOCAL lock_timeout = '250ms'; " + sql);

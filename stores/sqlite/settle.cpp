@@ -13,7 +13,7 @@ constexpr std::string_view process_by_rowid = R"(
 constexpr std::string_view find_leased = R"(
   SELECT rowid FROM outbox_events WHERE id = ? AND fence = ? AND claimed_until IS NOT NULL)";
 
-// ?1 id, ?2 fence, ?3 now, ?4 action, ?5 delay, ?6 error, ?7 suspect, ?8 refund.
+// ?1 id, ?2 fence, ?3 now, ?4 action, ?5 delay, ?6 error, ?7 suspect, ?8 refund, ?9 put-offs.
 // A row that had its attempt keeps its fence, by which a drain knows not to give it another.
 constexpr std::string_view end_lease = R"(
   UPDATE outbox_events SET
@@ -25,8 +25,7 @@ constexpr std::string_view end_lease = R"(
     lane = coalesce(subscriber, iif(?4 = 'dead', '', lane)),
     suspect = ?7,
     expiries = CASE ?4 WHEN 'recover' THEN expiries + 1 WHEN 'release' THEN expiries ELSE 0 END,
-    put_offs = CASE WHEN ?4 IN ('release', 'recover') THEN put_offs
-                    WHEN ?4 = 'snooze' AND ?6 IS NOT NULL THEN put_offs + 1 ELSE 0 END,
+    put_offs = ?9,
     last_error = coalesce(?6, last_error),
     failures = iif(?4 IN ('snooze', 'release'), failures, json_insert(
       CASE WHEN json_valid(failures) IS NOT 1 THEN '[]'
@@ -57,7 +56,7 @@ void settle(Statements& sql, std::span<const Settlement> settlements, Timestamp 
       continue;
     }
     sql.execute(end_lease, each.ref.id, each.ref.fence, now, to_string(each.action), each.delay,
-                each.recorded_error(), each.suspect, each.refund);
+                each.recorded_error(), each.suspect, each.refund, each.put_offs);
   }
 }
 

@@ -36,7 +36,7 @@ END $$;
 -- which a drain knows not to give it another.
 CREATE FUNCTION outbox_end_leases(
   now_ms bigint, ids uuid[], fences bigint[], actions text[], delays_ms bigint[], errors text[],
-  suspects boolean[], refunds integer[]) RETURNS void
+  suspects boolean[], refunds integer[], put_off_counts smallint[]) RETURNS void
 LANGUAGE plpgsql
 SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off
@@ -51,15 +51,14 @@ BEGIN
     lane = coalesce(e.subscriber, CASE WHEN r.action = 'dead' THEN '' ELSE e.lane END),
     suspect = r.suspect,
     expiries = CASE r.action WHEN 'recover' THEN e.expiries + 1 WHEN 'release' THEN e.expiries ELSE 0 END,
-    put_offs = CASE WHEN r.action IN ('release', 'recover') THEN e.put_offs
-                    WHEN r.action = 'snooze' AND r.error IS NOT NULL THEN e.put_offs + 1 ELSE 0 END,
+    put_offs = r.put_offs,
     last_error = coalesce(r.error, e.last_error),
     failures = CASE WHEN r.action IN ('snooze', 'release') THEN e.failures ELSE
       CASE WHEN jsonb_typeof(e.failures) IS DISTINCT FROM 'array' THEN '[]'
            WHEN jsonb_array_length(e.failures) >= 20 THEN e.failures - 0
            ELSE e.failures END
       || jsonb_build_object('at', now_ms, 'attempt', e.attempts, 'error', r.error) END
-  FROM unnest(ids, fences, actions, delays_ms, errors, suspects, refunds)
-    AS r (id, fence, action, delay_ms, error, suspect, refund)
+  FROM unnest(ids, fences, actions, delays_ms, errors, suspects, refunds, put_off_counts)
+    AS r (id, fence, action, delay_ms, error, suspect, refund, put_offs)
   WHERE e.id = r.id AND e.fence = r.fence AND e.claimed_until IS NOT NULL;
 END $$;
