@@ -169,9 +169,10 @@ TEST_CASE("the bench fails when an event is doubled") {
 TEST_CASE("the bench fails when a key's events are out of order") {
   ON_EACH_STORE(kind);
   const TestDatabase db{kind};
-  tamper(db, 7,
-         "UPDATE outbox_events SET ordering_key = 'another', available_at = available_at + 1000 "
-         "WHERE id = NEW.id");
+  // When the key's second event is appended, its first is moved behind it.
+  tamper(db, 1007,
+         std::string{"UPDATE outbox_events SET "} + (kind == StoreKind::sqlite ? "rowid" : "seq") +
+             " = 1000000 WHERE ordering_key = NEW.ordering_key AND id <> NEW.id");
   check_caught(bench(db.address(), "ordered", {"--events", "1010"}), "1 out of order, such as n=7");
 }
 
