@@ -27,7 +27,7 @@ Settlement failure(const ClaimedRow& row, const Outcome& outcome, const RetryPol
 // Any row of a claim may have killed the process. One that keeps being there, or cannot afford to
 // be there again, runs alone from now on, and only a crash that it had to itself can be its last.
 Settlement crash(const ClaimedRow& row, const Outcome& outcome, const RetryPolicy& policy) {
-  const Settlement verdict = failure(row, outcome, policy, {});
+  Settlement verdict = failure(row, outcome, policy, {});
   if (row.suspect && verdict.action == Action::dead) return verdict;
   const bool suspect =
       row.suspect || row.expiries > 0 || row.event.attempt >= policy.max_attempts - 1;
