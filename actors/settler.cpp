@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "actors/host.hpp"
 
@@ -26,8 +27,15 @@ class Settler {
 
  private:
   void store() {
-    const bool stored = failures_ == 0 ? store(waiting_.size()) : store_apart();
-    if (stored) {
+    // After a failure each subscriber's go apart, so that a locked row holds back no other's.
+    std::map<caf::actor, std::vector<Settle>> groups;
+    for (Settle& settle : std::exchange(waiting_, {})) {
+      groups[failures_ == 0 ? caf::actor{} : settle.sender].push_back(std::move(settle));
+    }
+    for (const auto& [sender, settles] : groups) {
+      if (!store(settles)) waiting_.insert(waiting_.end(), settles.begin(), settles.end());
+    }
+    if (waiting_.empty()) {
       failures_ = 0;
       context_->store_worked(Context::Task::settle);
       return;
@@ -38,25 +46,7 @@ class Settler {
         self_, std::min<Duration>(recovery_delay(failures_), std::chrono::seconds{1}), Step{});
   }
 
-  // One subscriber at a time, so that a row which is locked or refused holds back no other's.
-  bool store_apart() {
-    std::vector<Settle> failed;
-    while (!waiting_.empty()) {
-      const caf::actor sender = waiting_.front().sender;
-      const auto others = std::ranges::stable_partition(waiting_, [&](const Settle& settle) {
-                            return settle.sender == sender;
-                          }).begin();
-      if (store(others - waiting_.begin())) continue;
-      failed.insert(failed.end(), waiting_.begin(), others);
-      waiting_.erase(waiting_.begin(), others);
-    }
-    waiting_ = std::move(failed);
-    return waiting_.empty();
-  }
-
-  // Stores the first `count` of those that wait, or none.
-  bool store(std::size_t count) {
-    const std::span<const Settle> settles{waiting_.data(), count};
+  bool store(const std::vector<Settle>& settles) {
     std::vector<Settlement> all;
     for (const Settle& settle : settles) {
       all.insert(all.end(), settle.settlements->begin(), settle.settlements->end());
@@ -72,7 +62,7 @@ class Settler {
     for (const Settle& settle : settles) {
       self_->send(caf::actor_cast<SubscriberActor>(settle.sender), Settled{settle.batch});
     }
-    waiting_.erase(waiting_.begin(), waiting_.begin() + std::ssize(settles));
+
     if (std::ranges::count(all, Settlement::Action::release, &Settlement::action) > 0) {
       context_->roster->core().nudge();
     }

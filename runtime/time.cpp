@@ -27,7 +27,7 @@ constexpr std::array<TimeUnit, 5> units{{{"d", std::chrono::days{1}},
 Duration parse_duration(std::string_view text) {
   std::uint64_t count = 0;
   const char* const end = text.data() + text.size();
-  const auto [rest, error] = std::from_chars(text.data(), end, count);
+  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), count);
   for (const TimeUnit& unit : units) {
     if (error == std::errc::invalid_argument || std::string_view{rest, end} != unit.name) continue;
     if (error != std::errc{} ||
