@@ -1,0 +1,233 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <onceward/error.hpp>
+#include <onceward/store.hpp>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace onceward {
+
+/// No retained event has that id, or no subscriber has that name.
+class NotFound : public InvalidInput {
+ public:
+  using InvalidInput::InvalidInput;
+};
+
+enum class RowState : std::uint8_t { pending, running, processed, failed };
+
+std::string_view to_string(RowState state);
+/// Throws `InvalidInput`, as do the other parsers here.
+RowState parse_row_state(std::string_view text);
+EventId parse_event_id(std::string_view text);
+
+/// A time, or so long before the database's present.
+using Moment = std::variant<Timestamp, Duration>;
+
+/// Reads a duration, or an ISO 8601 date or time, which is in UTC unless it has an offset.
+Moment parse_moment(std::string_view text);
+/// As `2026-03-01T09:30:00.250Z`.
+std::string format_time(Timestamp time);
+/// For people, in its two largest units: `3h 20m`.
+std::string format_age(Duration age);
+
+/// Selects the rows that meet all that is set. An empty filter selects every row.
+struct Filter {
+  std::vector<EventId> ids{};        ///< An event's id selects all its deliveries.
+  std::optional<std::string> tag{};  ///< An exact tag, or a prefix and `*`.
+  std::optional<std::string> subscriber{};
+  std::optional<std::string> key{};
+  std::optional<Moment> since{};  ///< Appended then or later.
+  std::optional<Moment> until{};  ///< Appended before then.
+  /// A `Cause::id`, which selects its dead letters. `retry` and `replay` refuse it.
+  std::optional<std::string> cause{};
+};
+
+/// One event's delivery to one subscriber.
+struct Row {
+  EventId id{};  ///< The event's.
+  std::string tag{};
+  std::optional<std::string> key{};
+  std::optional<std::string> subscriber{};  ///< None until it is routed.
+  RowState state = RowState::pending;
+  std::int64_t attempts = 0;
+  Timestamp created_at{};
+  Timestamp available_at{};
+  std::optional<Timestamp> finished_at{};  ///< When it was processed, or became a dead letter.
+  std::optional<std::string> last_error{};
+};
+
+struct PageRequest {
+  static constexpr std::size_t most_rows = 10'000;
+
+  std::optional<RowState> state{};
+  std::size_t limit = 50;
+  std::string cursor{};  ///< The last page's `next`.
+};
+
+struct Page {
+  std::vector<Row> rows{};  ///< Newest first.
+  std::string next{};       ///< Empty on the last page.
+};
+
+/// An event, and what became of it. Text that plain SQL inserted may be any bytes.
+struct History {
+  struct Failure {
+    Timestamp at{};
+    std::int64_t attempt = 0;
+    std::string error{};
+  };
+  struct Delivery {
+    Row row{};
+    std::vector<Failure> failures{};  ///< The last 20, oldest first.
+  };
+
+  std::string payload{};  ///< As stored, but cut to `limits::payload_bytes`.
+  std::string headers{};  ///< As stored: a JSON object, or empty.
+  /// By subscriber, and never empty. Each replay adds one.
+  std::vector<Delivery> deliveries{};
+};
+
+/// The dead letters of one subscriber whose errors differ only in ids and numbers.
+struct Cause {
+  std::string id{};
+  std::optional<std::string> subscriber{};  ///< None if no subscription matched.
+  std::string pattern{};  ///< The start of the error, with `#` for each id or number.
+  std::int64_t count = 0;
+  std::vector<std::string> tags{};  ///< Up to five of them.
+  Timestamp first_failed_at{};
+  Timestamp last_failed_at{};
+  EventId example{};    ///< The event that failed last,
+  std::string error{};  ///< and the start of its error.
+};
+
+/// The first of these that holds.
+enum class SubscriberState : std::uint8_t {
+  paused,
+  stalled,  ///< Rows have been due for over a minute, and none is running.
+  failing,  ///< Rows are being retried.
+  working,  ///< Rows are running or due.
+  idle,
+};
+
+std::string_view to_string(SubscriberState state);
+
+/// What is unfinished. Unlike `Status`, it costs the same however many processed rows are kept.
+struct Backlog {
+  struct Size {
+    std::int64_t pending = 0;
+    std::int64_t retrying = 0;  ///< Those of the pending rows whose last attempt failed.
+    std::int64_t running = 0;
+    std::int64_t failed = 0;
+    Duration lag{};  ///< As `Counts::oldest_pending`: a deliberate delay does not count.
+  };
+  struct Subscriber {
+    std::string name{};
+    std::vector<std::string> tags{};  ///< Its recorded subscriptions.
+    SubscriberState state = SubscriberState::idle;
+    Size size{};  ///< With the pending rows that are yet to be routed to it.
+  };
+
+  Timestamp at{};  ///< By the database's clock.
+  Size size{};
+  std::vector<Subscriber> subscribers{};  ///< By name.
+};
+
+/// Follows work that goes in batches, each of which commits by itself.
+struct Progress {
+  std::function<void(std::int64_t rows)> report{};  ///< After each batch, with the rows so far.
+  std::stop_token stop{};  ///< Ends the work after a batch. The call returns what was done.
+};
+
+enum class ReplayScope : std::uint8_t {
+  all,
+  missing,  ///< Only the events that the subscriber never had.
+};
+
+/// Each event that a replay selected counts under one of these.
+struct Replayed {
+  std::int64_t replayed = 0;
+  std::int64_t delivered = 0;   ///< It has a receipt; or, for `missing`, the subscriber had it.
+  std::int64_t unfinished = 0;  ///< It is pending, running or a dead letter for the subscriber.
+  std::int64_t too_old = 0;     ///< Cleanup may have deleted the proof that it was delivered.
+};
+
+/// What `unsubscribe` does if the subscriber has unfinished rows or dead letters.
+enum class OnBacklog : std::uint8_t { refuse, discard };
+
+/// Looks into a store and repairs it, beside running relays. Cheap to make. Thread-safe.
+/// A call throws `InvalidInput` for a bad argument and `NotFound` for an unknown id or subscriber,
+/// and has then changed nothing. It throws `StoreError` if the database fails it.
+/// Do not call these inside a transaction of the store.
+class Operations {
+ public:
+  explicit Operations(AnyStore store) noexcept : store_{std::move(store)} {}
+
+  [[nodiscard]] Backlog backlog() const;
+
+  /// An id that no event has gives no rows here, and no error.
+  [[nodiscard]] Page list(const Filter& filter = {}, const PageRequest& page = {}) const;
+
+  [[nodiscard]] History show(const EventId& id) const;
+
+  /// The dead letters by cause, the largest first. Beyond 200 causes, each subscriber's others are
+  /// put together under an empty `id`, which selects nothing.
+  [[nodiscard]] std::vector<Cause> causes(const Filter& filter = {}) const;
+
+  /// How many rows `requeue` or `discard` would touch now.
+  [[nodiscard]] std::int64_t count_dead_letters(const Filter& filter) const;
+
+  /// Makes dead letters due now, with all their attempts again. Says how many.
+  std::int64_t requeue(const Filter& filter, const Progress& progress = {});
+
+  /// Deletes dead letters, which frees their ordering keys. Says how many.
+  std::int64_t discard(const Filter& filter, const Progress& progress = {});
+
+  /// Makes rows that are backing off due now. Says how many. A deliberate delay stays.
+  std::int64_t retry(const Filter& filter, const Progress& progress = {});
+
+  /// Delivers the retained events that match its subscriptions to `filter.subscriber`, under their
+  /// original ids. Those with an ordering key join the end of its line, in their order.
+  Replayed replay(const Filter& filter, ReplayScope scope = ReplayScope::all,
+                  const Progress& progress = {});
+
+  /// Records subscriptions ahead of a deploy, so that events wait for the subscriber.
+  void subscribe(std::string_view subscriber, const std::vector<std::string>& tags);
+
+  /// Ends all its subscriptions, and says how many rows it discarded. Its receipts stay.
+  /// A relay that has the subscriber records it again when it next starts.
+  std::int64_t unsubscribe(std::string_view subscriber, OnBacklog on_backlog = OnBacklog::refuse,
+                           const Progress& progress = {});
+
+  /// No process claims for the subscriber until `resume`. Rows that are claimed already may run.
+  void pause(std::string_view subscriber);
+  void resume(std::string_view subscriber);
+
+ private:
+  AnyStore store_;
+};
+
+/// Each of these gives one line of JSON. Times are epoch milliseconds, and durations end in `_ms`.
+/// Bytes that are not UTF-8 become U+FFFD.
+std::string to_json(const Status& status);
+std::string to_json(const Backlog& backlog);
+std::string to_json(const Row& row);
+std::string to_json(const Page& page);
+std::string to_json(const std::vector<Cause>& causes);
+std::string to_json(const Replayed& replayed);
+
+enum class PayloadAs : std::uint8_t {
+  json,  ///< A value, with its numbers as written. A string if the payload is not JSON.
+  text,  ///< A string, for a reader whose parser would round numbers.
+};
+
+std::string to_json(const History& history, PayloadAs payload = PayloadAs::json);
+
+}  // namespace onceward
