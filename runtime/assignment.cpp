@@ -29,6 +29,7 @@ bool Assignment::enter(std::span<Job* const> jobs, SteadyTime now) {
 void Assignment::leave(SteadyTime now) {
   const std::scoped_lock lock{mutex_};
   if (!running_.empty()) handler_time_ += now - running_since_;
+  charge_running_jobs(now);
   running_.clear();
 }
 
@@ -86,6 +87,7 @@ bool Assignment::abandon(const Outcome& outcome, std::optional<SteadyTime> only_
   }
   abandoned_ = true;
   if (!finished_) ++*stuck_;
+  charge_running_jobs(SteadyClock::now());
   for (const Job* job : running_) conclude_locked(*job, outcome);
   for (std::size_t at = 0; at < end_; ++at) {
     conclude_locked(jobs_[at], {Outcome::Kind::not_started});
@@ -106,7 +108,14 @@ void Assignment::conclude_locked(const Job& job, Outcome outcome) {
   const std::size_t at = &job - jobs_.data();
   if (decided_[at]) return;
   decided_[at] = true;
+  outcome.handler_time = job.handler_time;
   concluded_.push_back({&job, std::move(outcome)});
+}
+
+void Assignment::charge_running_jobs(SteadyTime now) {
+  if (running_.empty()) return;
+  const auto share = (now - running_since_) / std::ssize(running_);
+  for (Job* job : running_) job->handler_time = share + job->handler_time.value_or(share.zero());
 }
 
 }  // namespace onceward::detail

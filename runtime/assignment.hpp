@@ -22,6 +22,8 @@ struct Job {
   const Handler* handler = nullptr;
   /// From before the claim was sent, so that the lease is never thought longer than it is.
   SteadyTime claimed_at{};
+  /// Its share of the handler calls so far. The assignment keeps it, under its lock.
+  std::optional<std::chrono::nanoseconds> handler_time{};
 };
 
 /// Whether `second` must wait for `first`.
@@ -87,6 +89,7 @@ class Assignment {
 
  private:
   void conclude_locked(const Job& job, Outcome outcome);
+  void charge_running_jobs(SteadyTime now);
 
   mutable std::mutex mutex_;
   std::vector<Job> jobs_;

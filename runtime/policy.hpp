@@ -36,6 +36,7 @@ struct Outcome {
   Kind kind = Kind::returned;
   std::string error{};
   Duration delay{};
+  std::optional<std::chrono::nanoseconds> handler_time{};
 
   [[nodiscard]] bool succeeded() const { return kind == Kind::returned || kind == Kind::committed; }
 };

@@ -2,6 +2,9 @@
 
 #include <spdlog/logger.h>
 
+#include <algorithm>
+
+#include "runtime/log_fields.hpp"
 #include "runtime/text.hpp"
 
 namespace onceward::detail {
@@ -9,9 +12,22 @@ namespace {
 
 using Action = Settlement::Action;
 
-std::string describe(const SubscriberSpec* subscriber, const Event& event) {
-  return fmt::format("event={} tag={} subscriber={} attempt={}", event.id.str(), excerpt(event.tag),
-                     subscriber != nullptr ? excerpt(subscriber->name) : "none", event.attempt);
+std::string_view name_of(const SubscriberSpec* subscriber) {
+  return subscriber != nullptr ? subscriber->name : std::string_view{};
+}
+
+std::optional<Observation::Outcome> observed_as(const Outcome& outcome,
+                                                const std::optional<Settlement>& settlement) {
+  using enum Observation::Outcome;
+  if (outcome.succeeded()) return processed;
+  if (outcome.kind == Outcome::Kind::snoozed) return snoozed;
+  if (outcome.kind == Outcome::Kind::in_hung_batch) return put_off;
+  if (!settlement) return std::nullopt;
+  if (settlement->action == Action::retry) return retried;
+  if (settlement->action == Action::dead) return dead;
+  if (settlement->action == Action::snooze) return put_off;
+  if (settlement->action == Action::recover) return expired;
+  return std::nullopt;
 }
 
 }  // namespace
@@ -22,19 +38,23 @@ void Reporter::report(const SubscriberSpec* subscriber, const ClaimedRow& row,
   const Jitter jitter = outcome.kind == Outcome::Kind::failed ? Jitter::random() : Jitter{};
   std::optional<Settlement> settlement = settlement_for(row, outcome, settings.retry, jitter);
   if (outcome.succeeded()) ++processed_;
-  if (outcome.kind == Outcome::Kind::obstructed) log_obstruction(*subscriber, outcome);
+  if (outcome.kind == Outcome::Kind::obstructed) log_obstruction(*subscriber, row, outcome);
+  if (roster_->options().observer) {
+    if (const auto observed = observed_as(outcome, settlement)) {
+      observe(subscriber, row.event, outcome, *observed);
+    }
+  }
   if (!settlement) return;
 
-  constexpr std::size_t logged_error_bytes = 500;
   if (settlement->action == Action::dead) {
     ++failed_;
-    roster_->log().warn("dead letter: {} error={}", describe(subscriber, row.event),
-                        excerpt(outcome.error, logged_error_bytes));
+    roster_->log().warn("dead letter: {} error={}", attempt_fields(name_of(subscriber), row),
+                        loggable_error(outcome.error, row.event));
   } else if (settlement->action == Action::retry) {
     ++retried_;
-    roster_->log().warn("attempt failed: {} retry_in={} error={}", describe(subscriber, row.event),
-                        format_duration(settlement->delay),
-                        excerpt(outcome.error, logged_error_bytes));
+    roster_->log().warn(
+        "attempt failed: {} retry_in={} error={}", attempt_fields(name_of(subscriber), row),
+        format_duration(settlement->delay), loggable_error(outcome.error, row.event));
   } else if (settlement->action == Action::snooze) {
     ++snoozed_;
   }
@@ -69,13 +89,31 @@ Triage Reporter::triage(std::vector<ClaimedRow> rows, SteadyTime claimed_at) {
   return sorted;
 }
 
+void Reporter::observe(const SubscriberSpec* subscriber, const Event& event, const Outcome& outcome,
+                       Observation::Outcome observed) {
+  const auto manual_time = roster_->core().instruments().manual_time();
+  const Timestamp now =
+      manual_time ? *manual_time : std::chrono::floor<Duration>(std::chrono::system_clock::now());
+  // Another clock stamped the event, or plain SQL did, with any number at all.
+  const Duration lag = now - std::clamp(event.created_at, now - limits::duration, now);
+  try {
+    roster_->options().observer(
+        {event, name_of(subscriber), observed, outcome.error, outcome.handler_time, lag});
+  } catch (...) {
+    if (!observer_threw_.exchange(true)) {
+      roster_->log().error("the observer threw; this is logged only once");
+    }
+  }
+}
+
 // One outage obstructs every event in hand, and a line for each would be a flood.
-void Reporter::log_obstruction(const SubscriberSpec& subscriber, const Outcome& outcome) {
+void Reporter::log_obstruction(const SubscriberSpec& subscriber, const ClaimedRow& row,
+                               const Outcome& outcome) {
   const SteadyTime now = SteadyClock::now();
   if (now < quiet_until_.load()) return;
   quiet_until_ = now + std::chrono::seconds{10};
   roster_->log().warn("events are put off, with no attempt used: subscriber={} error={}",
-                      excerpt(subscriber.name), excerpt(outcome.error, limits::error_bytes));
+                      excerpt(subscriber.name), loggable_error(outcome.error, row.event));
 }
 
 }  // namespace onceward::detail

@@ -16,7 +16,7 @@ struct Triage {
   std::vector<Settlement> settlements;
 };
 
-/// Turns outcomes into settlements, and logs and counts them. Thread-safe.
+/// Turns outcomes into settlements, and logs and counts them and tells the observer. Thread-safe.
 class Reporter {
  public:
   explicit Reporter(const Roster& roster) : roster_{&roster} {}
@@ -31,7 +31,10 @@ class Reporter {
   [[nodiscard]] Drained totals() const { return {processed_, retried_, failed_, snoozed_}; }
 
  private:
-  void log_obstruction(const SubscriberSpec& subscriber, const Outcome& outcome);
+  void observe(const SubscriberSpec* subscriber, const Event& event, const Outcome& outcome,
+               Observation::Outcome observed);
+  void log_obstruction(const SubscriberSpec& subscriber, const ClaimedRow& row,
+                       const Outcome& outcome);
 
   const Roster* roster_;
   std::atomic<std::size_t> processed_{0};
@@ -39,6 +42,7 @@ class Reporter {
   std::atomic<std::size_t> failed_{0};
   std::atomic<std::size_t> snoozed_{0};
   std::atomic<SteadyTime> quiet_until_{};
+  std::atomic<bool> observer_threw_{false};
 };
 
 }  // namespace onceward::detail

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <limits>
 #include <memory>
+#include <onceward/observer.hpp>
 #include <onceward/time.hpp>
 #include <optional>
 #include <string_view>
@@ -36,6 +38,9 @@ struct RelayOptions {
   bool deliver_twice = false;
   /// Without one, warnings go to stderr.
   std::shared_ptr<spdlog::logger> logger{};
+  /// Told of every attempt as it ends, for metrics. It runs on the relay's own threads, several at
+  /// once, so it must be thread-safe and must not block. What it throws is logged and dropped.
+  std::function<void(const Observation&)> observer{};
 };
 
 /// What is left unset here comes from `RelayOptions`.

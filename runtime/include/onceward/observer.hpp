@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <onceward/event.hpp>
+#include <optional>
+#include <string_view>
+
+namespace onceward {
+
+/// How one attempt to deliver an event ended. Its references are valid while the observer runs.
+struct Observation {
+  enum class Outcome : std::uint8_t {
+    processed,
+    retried,  ///< It failed, and the event is due again later.
+    dead,     ///< It failed, and the event is a dead letter.
+    snoozed,
+    put_off,  ///< The database was contended or down, or its batch hung. No attempt was used.
+    expired,  ///< A worker crashed or froze with the lease, and the event is due again.
+  };
+  static constexpr std::array<std::string_view, 6> outcome_names{"processed", "retried", "dead",
+                                                                 "snoozed",   "put_off", "expired"};
+
+  /// Its headers are read only on the way to a handler.
+  const Event& event;
+  /// Empty if no subscription matches the event's tag.
+  std::string_view subscriber;
+  Outcome outcome;
+  std::string_view error;
+  /// The time in the handler, if one ran. Each event of a batch has an equal share.
+  std::optional<std::chrono::nanoseconds> handler_time;
+  /// From the append until now, with any delay and backoff.
+  Duration lag;
+};
+
+constexpr std::string_view to_string(Observation::Outcome outcome) {
+  return Observation::outcome_names.at(static_cast<std::size_t>(outcome));
+}
+
+}  // namespace onceward
