@@ -4,11 +4,14 @@
 build_packages=(
   g++ make cmake ninja-build pkg-config ccache
   libcaf-dev libsqlitecpp-dev libsqlite3-dev libpqxx-dev libspdlog-dev nlohmann-json3-dev
-  libssl-dev libcli11-dev libtomlplusplus-dev
+  libssl-dev libcli11-dev libtomlplusplus-dev prometheus-cpp-dev
 )
 # What it takes to compile the tests, which clang-tidy does too.
 test_build_packages=("${build_packages[@]}" mold catch2 librapidcheck-dev libnats-dev)
-test_packages=("${test_build_packages[@]}" postgresql pgbouncer nats-server libfaketime sqlite3)
+test_packages=(
+  "${test_build_packages[@]}" postgresql pgbouncer nats-server libfaketime sqlite3
+  chromium fonts-dejavu-core prometheus
+)
 lint_packages=("${test_build_packages[@]}" clang-format-19 clang-tidy-19 shellcheck)
 
 install_for_build() { install_missing "${build_packages[@]}"; }
@@ -55,7 +58,7 @@ install_missing() {
   ((${#missing[@]} > 0)) || return 0
 
   # Debian starts a server when it installs one. A service that was here before is left alone.
-  for name in postgresql pgbouncer nats-server; do
+  for name in postgresql pgbouncer nats-server prometheus; do
     has_service "$name" || absent_services+=("$name")
   done
 

@@ -1,0 +1,29 @@
+import js from '@eslint/js';
+
+export default [
+  { ignores: ['build*/'] },
+  js.configs.recommended,
+  {
+    rules: {
+      // The globals differ between the browser and Node.js, and tsc knows both.
+      'no-undef': 'off',
+      eqeqeq: 'error',
+      'no-shadow': 'error',
+      'no-var': 'error',
+      'prefer-const': 'error',
+    },
+  },
+  {
+    files: ['apps/**'],
+    rules: {
+      'no-console': 'error',
+      'no-restricted-properties': [
+        'error',
+        ...['innerHTML', 'outerHTML', 'insertAdjacentHTML'].map((property) => ({
+          property,
+          message: "Users' text must stay text: build elements with dom.js.",
+        })),
+      ],
+    },
+  },
+];
