@@ -89,7 +89,8 @@ struct History {
     std::vector<Failure> failures{};  ///< The last 20, oldest first.
   };
 
-  std::string payload{};  ///< As stored, but cut to `limits::payload_bytes`.
+  std::string payload{};  ///< As stored, but cut if `payload_bytes` is more than was asked for.
+  std::int64_t payload_bytes = 0;
   std::string headers{};  ///< As stored: a JSON object, or empty.
   /// By subscriber, and never empty. Each replay adds one.
   std::vector<Delivery> deliveries{};
@@ -140,6 +141,23 @@ struct Backlog {
   std::vector<Subscriber> subscribers{};  ///< By name.
 };
 
+/// What each subscriber did lately, in equal steps of time.
+struct Activity {
+  static constexpr std::size_t most_steps = 1000;
+
+  /// One number for each step.
+  struct Subscriber {
+    std::string name{};
+    std::vector<std::int64_t> processed{};
+    std::vector<std::int64_t> failures{};  ///< Failed attempts, of those that rows still record.
+  };
+
+  Timestamp at{};     ///< The database's present, which lies in the last step.
+  Timestamp start{};  ///< Of the first step, and a multiple of `step`.
+  Duration step{};
+  std::vector<Subscriber> subscribers{};  ///< By name, with the idle ones.
+};
+
 /// Follows work that goes in batches, each of which commits by itself.
 struct Progress {
   std::function<void(std::int64_t rows)> report{};  ///< After each batch, with the rows so far.
@@ -172,10 +190,14 @@ class Operations {
 
   [[nodiscard]] Backlog backlog() const;
 
+  /// Reads every row, so poll it sparingly.
+  [[nodiscard]] Activity activity(Duration window, Duration step) const;
+
   /// An id that no event has gives no rows here, and no error.
   [[nodiscard]] Page list(const Filter& filter = {}, const PageRequest& page = {}) const;
 
-  [[nodiscard]] History show(const EventId& id) const;
+  [[nodiscard]] History show(const EventId& id,
+                             std::size_t payload_bytes = limits::payload_bytes) const;
 
   /// The dead letters by cause, the largest first. Beyond 200 causes, each subscriber's others are
   /// put together under an empty `id`, which selects nothing.
@@ -218,6 +240,7 @@ class Operations {
 /// Bytes that are not UTF-8 become U+FFFD.
 std::string to_json(const Status& status);
 std::string to_json(const Backlog& backlog);
+std::string to_json(const Activity& activity);
 std::string to_json(const Row& row);
 std::string to_json(const Page& page);
 std::string to_json(const std::vector<Cause>& causes);
