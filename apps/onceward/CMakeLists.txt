@@ -2,11 +2,15 @@ find_package(CLI11 REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(tomlplusplus REQUIRED)
 
+add_subdirectory(http)
+
 add_executable(onceward
   address.cpp append.cpp config.cpp database.cpp event_file.cpp event_json.cpp input.cpp log.cpp
   main.cpp message.cpp migrate.cpp output.cpp printer.cpp retention.cpp section.cpp settings.cpp
-  shutdown.cpp spool.cpp statement.cpp status.cpp work.cpp)
+  shutdown.cpp spool.cpp statement.cpp status.cpp work.cpp
+  listeners.cpp secret.cpp)
 target_link_libraries(onceward PRIVATE
+  onceward_http
   Onceward::sqlite Onceward::postgres CLI11::CLI11 spdlog::spdlog tomlplusplus::tomlplusplus)
 set_source_files_properties(main.cpp PROPERTIES
   COMPILE_DEFINITIONS "ONCEWARD_VERSION=\"${PROJECT_VERSION}\"")

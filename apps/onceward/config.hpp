@@ -6,6 +6,8 @@
 #include <variant>
 #include <vector>
 
+#include "http/endpoint.hpp"
+
 namespace onceward::cli {
 
 /// A value from the worker's file that can be checked only later.
@@ -32,6 +34,12 @@ struct SubscriberConfig {
 struct RetentionConfig {
   std::optional<Duration> processed{};
   std::optional<Duration> receipts{};
+};
+
+/// What `[inbox]` and `[admin]` both have.
+struct ListenerConfig {
+  Placed<http::Endpoint> listen{};
+  std::optional<Placed<std::string>> token_env{};
 };
 
 /// The worker's file.

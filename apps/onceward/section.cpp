@@ -139,4 +139,11 @@ void Section::expect(std::string_view key, std::string_view expected) const {
   throw InvalidInput{place(key) + named(key) + " must be " + std::string{expected}};
 }
 
+ListenerConfig read_listener(const Section& section, std::string_view example) {
+  section.require("listen", in_quotes(example));
+  const Placed<std::string> listen = section.text("listen").value();
+  const auto parse = [&] { return http::Endpoint::parse(listen.value); };
+  return {{located(listen.place, parse), listen.place}, section.text("token_env")};
+}
+
 }  // namespace onceward::cli

@@ -57,4 +57,7 @@ class Section {
   std::string title_;
 };
 
+/// Reads `listen` and `token_env`. `example` is the address to suggest if there is none.
+ListenerConfig read_listener(const Section& section, std::string_view example);
+
 }  // namespace onceward::cli

@@ -4,6 +4,7 @@
 
 #include "commands.hpp"
 #include "database.hpp"
+#include "listeners.hpp"
 #include "log.hpp"
 #include "message.hpp"
 #include "printer.hpp"
@@ -41,11 +42,6 @@ struct HandlerMaker {
 };
 
 std::vector<Subscriber> make_subscribers(const Config& config, const HandlerMaker& maker) {
-  if (config.subscribers.empty()) {
-    throw InvalidInput{
-        "work needs --config FILE with at least one [[subscriber]]; "
-        "onceward work --help shows such a file"};
-  }
   std::vector<Subscriber> subscribers;
   subscribers.reserve(config.subscribers.size());
   for (const SubscriberConfig& each : config.subscribers) {
@@ -79,11 +75,20 @@ void drain(AnyRelay& relay, const Shutdown& shutdown, spdlog::logger& log) {
            drained.retried, drained.failed, drained.snoozed);
 }
 
-void serve(AnyRelay& relay, const Shutdown& shutdown, spdlog::logger& log) {
-  relay.start();
+void check_has_work(const Config& config, const Listeners& listeners) {
+  if (!config.subscribers.empty() || !listeners.empty()) return;
+  throw InvalidInput{
+      "work needs --config FILE with at least one [[subscriber]], or without --once a listener; "
+      "onceward work --help shows such a file"};
+}
+
+void serve(const Config& config, AnyRelay& relay, Listeners& listeners, const Shutdown& shutdown,
+           spdlog::logger& log) {
+  if (!config.subscribers.empty()) relay.start();
   log.info("working until SIGTERM or SIGINT");
   shutdown.wait();
   log.info("stopping");
+  listeners.stop();
   const Stopped stopped = relay.stop();
   log.info("stopped, with {} abandoned", counted(stopped.abandoned, "handler"));
 }
@@ -91,21 +96,29 @@ void serve(AnyRelay& relay, const Shutdown& shutdown, spdlog::logger& log) {
 }  // namespace
 
 void run_work(const Settings& settings, const WorkFlags& flags) {
+  const Config& config = settings.config;
   const Shutdown shutdown;
   const auto printer = std::make_shared<Printer>(shutdown);
-  const auto subscribers = make_subscribers(settings.config, {settings.address.engine, printer});
+  const auto subscribers = make_subscribers(config, {settings.address.engine, printer});
   check_retention(settings);
 
-  RelayOptions options = settings.config.relay;
+  RelayOptions options = config.relay;
   options.logger = make_logger();
   spdlog::logger& log = *options.logger;
-  const auto database = flags.once ? open_for_work(settings) : open_when_up(settings, log);
+  const LateDatabase late_database;
+  Listeners listeners{options.logger};
+  check_has_work(config, listeners);
+  listeners.start();
+
+  const std::shared_ptr<Database> database =
+      flags.once ? open_for_work(settings) : open_when_up(settings, log);
   AnyRelay relay = database->relay(options, subscribers);
   shutdown.allow(options.shutdown_grace + exit_margin);
+  late_database.set(database);
   if (flags.once) {
     drain(relay, shutdown, log);
   } else {
-    serve(relay, shutdown, log);
+    serve(config, relay, listeners, shutdown, log);
   }
   printer->check();
 }

@@ -1,8 +1,12 @@
+add_library(cli_outbox STATIC cli_outbox.cpp)
+add_dependencies(cli_outbox onceward)
+target_link_libraries(cli_outbox PUBLIC onceward_test_support)
+target_compile_definitions(cli_outbox PUBLIC "ONCEWARD_PROGRAM=\"$<TARGET_FILE:onceward>\"")
+
 onceward_add_tests(cli_tests
-  append_test.cpp cli_outbox.cpp files_test.cpp sql_subscriber_test.cpp usage_test.cpp
-  work_test.cpp ../faults/loopback.cpp)
-add_dependencies(cli_tests onceward)
+  append_test.cpp files_test.cpp sql_subscriber_test.cpp usage_test.cpp
+  work_test.cpp)
+target_link_libraries(cli_tests PRIVATE cli_outbox)
 target_compile_definitions(cli_tests PRIVATE
   "ONCEWARD_CLI_PAGE=\"${PROJECT_SOURCE_DIR}/docs/cli.md\""
-  "ONCEWARD_PROGRAM=\"$<TARGET_FILE:onceward>\""
   "ONCEWARD_VERSION=\"${PROJECT_VERSION}\"")

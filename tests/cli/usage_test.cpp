@@ -2,7 +2,7 @@
 #include <onceward/json.hpp>
 
 #include "tests/cli/cli_outbox.hpp"
-#include "tests/faults/loopback.hpp"
+#include "tests/support/loopback.hpp"
 
 namespace onceward::test {
 namespace {

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "tests/cli/cli_outbox.hpp"
-#include "tests/faults/loopback.hpp"
+#include "tests/support/loopback.hpp"
 
 namespace onceward::test {
 namespace {

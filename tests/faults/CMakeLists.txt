@@ -1,9 +1,4 @@
 # A tool that is missing fails the tests that need it, and not the build.
-file(GLOB postgres_bins /usr/lib/postgresql/*/bin)
-list(SORT postgres_bins COMPARE NATURAL ORDER DESCENDING)
-find_program(ONCEWARD_INITDB initdb HINTS ${postgres_bins})
-cmake_path(GET ONCEWARD_INITDB PARENT_PATH postgres_bin)
-find_program(ONCEWARD_PGBOUNCER pgbouncer PATHS /usr/sbin)
 find_library(ONCEWARD_LIBFAKETIME libfaketimeMT.so.1 PATH_SUFFIXES faketime)
 find_package(SQLite3 REQUIRED)
 
@@ -14,13 +9,11 @@ add_executable(fault_worker worker_main.cpp)
 target_link_libraries(fault_worker PRIVATE fault_effects)
 
 onceward_add_tests(fault_tests
-  ledger.cpp loopback.cpp proxy.cpp servers.cpp worker.cpp
+  ledger.cpp worker.cpp
   crash_test.cpp doubling_test.cpp environment_test.cpp losing_test.cpp poison_test.cpp
   server_test.cpp storage_test.cpp)
 add_dependencies(fault_tests fault_worker)
 target_link_libraries(fault_tests PRIVATE fault_effects SQLite::SQLite3)
 target_compile_definitions(fault_tests PRIVATE
   ONCEWARD_FAULT_WORKER="$<TARGET_FILE:fault_worker>"
-  ONCEWARD_POSTGRES_BIN="${postgres_bin}"
-  ONCEWARD_PGBOUNCER="${ONCEWARD_PGBOUNCER}"
   ONCEWARD_LIBFAKETIME="${ONCEWARD_LIBFAKETIME}")

@@ -5,6 +5,7 @@
 
 #include "ledger.hpp"
 #include "tests/support/process.hpp"
+#include "tests/support/servers.hpp"
 
 namespace onceward::test {
 namespace {
@@ -22,8 +23,8 @@ void dump_and_restore(const Connection& from, const Connection& to) {
   if (from.kind() == StoreKind::sqlite) {
     to.sql(output_of({"sqlite3", from.address(), ".dump"}));
   } else {
-    output_of({ONCEWARD_POSTGRES_BIN "/psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", to.address()},
-              output_of({ONCEWARD_POSTGRES_BIN "/pg_dump", from.address()}));
+    output_of({postgres_tool("psql"), "--no-psqlrc", "--set=ON_ERROR_STOP=1", to.address()},
+              output_of({postgres_tool("pg_dump"), from.address()}));
   }
 }
 

@@ -3,8 +3,8 @@
 #include <onceward/testing.hpp>
 
 #include "ledger.hpp"
-#include "proxy.hpp"
-#include "servers.hpp"
+#include "tests/support/proxy.hpp"
+#include "tests/support/servers.hpp"
 #include "worker.hpp"
 
 namespace onceward::test {

@@ -9,7 +9,7 @@
 #include <onceward/testing.hpp>
 
 #include "ledger.hpp"
-#include "servers.hpp"
+#include "tests/support/servers.hpp"
 #include "worker.hpp"
 
 namespace onceward::test {

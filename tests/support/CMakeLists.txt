@@ -3,12 +3,21 @@ find_package(spdlog REQUIRED)
 find_package(SQLite3 REQUIRED)
 pkg_check_modules(libpq REQUIRED IMPORTED_TARGET libpq)
 
+# A tool that is missing fails the tests that need it, and not the build.
+file(GLOB postgres_bins /usr/lib/postgresql/*/bin)
+list(SORT postgres_bins COMPARE NATURAL ORDER DESCENDING)
+find_program(ONCEWARD_INITDB initdb HINTS ${postgres_bins})
+cmake_path(GET ONCEWARD_INITDB PARENT_PATH postgres_bin)
+find_program(ONCEWARD_PGBOUNCER pgbouncer PATHS /usr/sbin)
+
 add_library(onceward_test_support STATIC
-  connection.cpp database.cpp drivers.cpp files.cpp log.cpp outbox.cpp process.cpp
-  waiting.cpp)
+  connection.cpp database.cpp drivers.cpp files.cpp http.cpp log.cpp loopback.cpp outbox.cpp
+  process.cpp proxy.cpp servers.cpp waiting.cpp)
 target_include_directories(onceward_test_support PUBLIC "${PROJECT_SOURCE_DIR}")
 target_link_libraries(onceward_test_support
   PUBLIC Onceward::testing Onceward::sqlite Onceward::postgres Catch2::Catch2WithMain spdlog::spdlog
   PRIVATE PkgConfig::libpq SQLite::SQLite3)
 set_source_files_properties(files.cpp PROPERTIES
   COMPILE_DEFINITIONS "ONCEWARD_SHARED_DATA=\"${PROJECT_SOURCE_DIR}/../shared/data\"")
+set_property(SOURCE servers.cpp PROPERTY COMPILE_DEFINITIONS
+  ONCEWARD_POSTGRES_BIN="${postgres_bin}" ONCEWARD_PGBOUNCER="${ONCEWARD_PGBOUNCER}")

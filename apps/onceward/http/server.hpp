@@ -56,7 +56,7 @@ struct Service {
 class Server {
  public:
   /// Listens and serves from now on. Throws `Error` if it cannot listen there.
-  Server(const Endpoint& endpoint, Service service);
+  Server(const Endpoint& endpoint, const Service& service);
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
   /// Stops the server.

@@ -7,7 +7,7 @@
 #include <string>
 #include <thread>
 
-#include "loopback.hpp"
+#include "tests/support/loopback.hpp"
 
 namespace onceward::test {
 

@@ -1,4 +1,4 @@
-#include "servers.hpp"
+#include "tests/support/servers.hpp"
 
 #include <pwd.h>
 #include <sys/shm.h>
@@ -11,13 +11,14 @@
 #include <utility>
 
 namespace onceward::test {
-namespace {
-
-std::string text_of(Port port) { return std::to_string(static_cast<int>(port)); }
 
 std::string postgres_tool(const char* name) {
   return std::filesystem::path{ONCEWARD_POSTGRES_BIN} / name;
 }
+
+namespace {
+
+std::string text_of(Port port) { return std::to_string(static_cast<int>(port)); }
 
 std::vector<std::string> unprivileged(std::vector<std::string> command) {
   std::vector<std::string> wrapped{"setpriv", "--pdeathsig=QUIT"};

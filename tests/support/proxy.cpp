@@ -1,4 +1,4 @@
-#include "proxy.hpp"
+#include "tests/support/proxy.hpp"
 
 #include <poll.h>
 #include <sys/socket.h>

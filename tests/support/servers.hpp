@@ -5,11 +5,14 @@
 #include <string>
 #include <vector>
 
-#include "loopback.hpp"
 #include "tests/support/connection.hpp"
+#include "tests/support/loopback.hpp"
 #include "tests/support/process.hpp"
 
 namespace onceward::test {
+
+/// The path of one of PostgreSQL's programs.
+std::string postgres_tool(const char* name);
 
 /// The URL of the database `postgres` on whichever of these ports accepts writes.
 std::string url_of(const std::vector<Port>& ports);

@@ -1,4 +1,4 @@
-#include "loopback.hpp"
+#include "tests/support/loopback.hpp"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>

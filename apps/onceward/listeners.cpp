@@ -1,0 +1,29 @@
+#include "listeners.hpp"
+
+#include <spdlog/logger.h>
+
+namespace onceward::cli {
+
+std::shared_ptr<Database> LateDatabase::get() const {
+  const std::scoped_lock lock{state_->mutex};
+  if (!state_->database) throw Unavailable{"the database is not open yet"};
+  return state_->database;
+}
+
+void LateDatabase::set(std::shared_ptr<Database> database) const {
+  const std::scoped_lock lock{state_->mutex};
+  state_->database = std::move(database);
+}
+
+void Listeners::add(std::string name, http::Endpoint endpoint, http::Service service) {
+  planned_.push_back({std::move(name), std::move(endpoint), std::move(service)});
+}
+
+void Listeners::start() {
+  for (const auto& [name, endpoint, service] : planned_) {
+    const http::Server& server = servers_.emplace_back(endpoint, service);
+    log_->info("{} listening on http://{}", name, server.endpoint().str());
+  }
+}
+
+}  // namespace onceward::cli

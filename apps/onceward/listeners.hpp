@@ -1,0 +1,57 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "database.hpp"
+#include "http/server.hpp"
+
+namespace onceward::cli {
+
+/// A worker's database as its listeners see it. They start first, so that they can answer while it
+/// is down. Copies share it. Thread-safe.
+class LateDatabase {
+ public:
+  /// Throws `Unavailable` until it is set.
+  [[nodiscard]] std::shared_ptr<Database> get() const;
+  void set(std::shared_ptr<Database> database) const;
+
+ private:
+  struct State {
+    std::mutex mutex;
+    std::shared_ptr<Database> database;
+  };
+  std::shared_ptr<State> state_ = std::make_shared<State>();
+};
+
+/// A worker's HTTP servers.
+class Listeners {
+ public:
+  explicit Listeners(std::shared_ptr<spdlog::logger> log) : log_{std::move(log)} {}
+
+  /// Notes a server for `start`, so that all settings are checked before any port is open.
+  void add(std::string name, http::Endpoint endpoint, http::Service service);
+  [[nodiscard]] bool empty() const noexcept { return planned_.empty(); }
+
+  /// Logs `NAME listening on http://IP:PORT` for each. Throws `Error` if one cannot listen.
+  void start();
+
+  /// Stops each, as `http::Server::stop` does.
+  void stop() { servers_.clear(); }
+
+ private:
+  struct Planned {
+    std::string name;
+    http::Endpoint endpoint;
+    http::Service service;
+  };
+
+  std::shared_ptr<spdlog::logger> log_;
+  std::vector<Planned> planned_;
+  std::list<http::Server> servers_;
+};
+
+}  // namespace onceward::cli

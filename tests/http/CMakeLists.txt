@@ -1,0 +1,2 @@
+onceward_add_tests(http_tests server_test.cpp)
+target_link_libraries(http_tests PRIVATE cli_outbox onceward_http)
