@@ -123,6 +123,14 @@ std::vector<Member> members(std::string_view object) {
   return found;
 }
 
+std::vector<std::string_view> elements(std::string_view array) {
+  JsonScanner scanner{array};
+  std::vector<std::string_view> found;
+  scanner.array(0, [&] { found.push_back(scanner.value()); });
+  scanner.end();
+  return found;
+}
+
 std::string unquote(std::string_view value) {
   JsonScanner scanner{value};
   std::string text = scanner.text();

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "http_config.hpp"
 #include "input.hpp"
 #include "message.hpp"
 #include "section.hpp"
@@ -74,11 +75,19 @@ struct SubscriberType {
   std::string_view name;
   Keys own_keys;
   void (*read)(const Section&, SubscriberConfig&);
+  /// Unless the subscriber or `[relay]` sets it.
+  std::optional<int> max_attempts{};
 };
 
-const std::array<SubscriberType, 2>& subscriber_types() {
-  static const std::array<SubscriberType, 2> types{
-      {{"stdout", {}, read_stdout}, {"sql", {"sql"}, read_sql}}};
+const std::array<SubscriberType, 3>& subscriber_types() {
+  constexpr int attempts_for_a_day = 22;
+  static const std::array<SubscriberType, 3> types{
+      {{"stdout", {}, read_stdout},
+       {"sql", {"sql"}, read_sql},
+       {"webhook",
+        {"url", "secret_env", "token_env", "format", "source", "ca_file"},
+        read_webhook,
+        attempts_for_a_day}}};
   return types;
 }
 
@@ -91,9 +100,7 @@ const SubscriberType* read_type(const Section& section) {
     if (type.name == given->value) return &type;
     names.push_back(type.name);
   }
-  const std::string fault = given->value == "webhook" ? "this version has no subscriber type "
-                                                      : "unknown subscriber type ";
-  throw InvalidInput{given->place + fault + in_quotes(given->value) + "; " +
+  throw InvalidInput{given->place + "unknown subscriber type " + in_quotes(given->value) + "; " +
                      suggestion(given->value, names)};
 }
 
@@ -107,7 +114,8 @@ Keys subscriber_keys(const SubscriberType* type) {
   return with_policy_keys(std::move(keys));
 }
 
-SubscriberConfig read_subscriber(const Section& untitled, const RelayOptions& relay) {
+SubscriberConfig read_subscriber(const Section& untitled, const RelayOptions& relay,
+                                 bool relay_sets_attempts) {
   const auto name = untitled.text("name");
   const Section section = name ? untitled.titled("subscriber " + in_quotes(name->value)) : untitled;
   const SubscriberType* type = read_type(section);
@@ -123,6 +131,9 @@ SubscriberConfig read_subscriber(const Section& untitled, const RelayOptions& re
     subscriber.tags.push_back(tag.value);
   }
   type->read(section, subscriber);
+  if (!relay_sets_attempts && !subscriber.options.max_attempts) {
+    subscriber.options.max_attempts = type->max_attempts;
+  }
   section.check([&] { validate(relay, subscriber.options); });
   return subscriber;
 }
@@ -145,20 +156,21 @@ Config read_config(const std::string& path) {
   Input input{path};
   const toml::table document = parse(input);
   const Section top{document, input.name(), ""};
-  for (const std::string listener : {"inbox", "admin"}) {
-    if (!top.has(listener)) continue;
-    throw InvalidInput{top.place(listener) + "this version has no HTTP listeners; remove [" +
-                       listener + "]"};
+  if (top.has("admin")) {
+    throw InvalidInput{top.place("admin") + "this version has no admin listener; remove [admin]"};
   }
-  top.allow({"db", "schema", "migrate", "relay", "retention", "subscriber"});
+  top.allow({"db", "schema", "migrate", "relay", "retention", "subscriber", "inbox"});
 
   Config config{.db = top.text("db"),
                 .schema = top.text("schema"),
                 .migrate = top.flag("migrate").value_or(true)};
-  if (const auto section = top.table("relay")) config.relay = read_relay(*section);
+  const auto relay = top.table("relay");
+  if (relay) config.relay = read_relay(*relay);
+  if (const auto section = top.table("inbox")) config.inbox = read_inbox(*section);
   if (const auto section = top.table("retention")) read_retention(*section, config);
   for (const Section& section : top.tables("subscriber")) {
-    SubscriberConfig subscriber = read_subscriber(section, config.relay);
+    SubscriberConfig subscriber =
+        read_subscriber(section, config.relay, relay && relay->has("max_attempts"));
     if (std::ranges::count(config.subscribers, subscriber.name, &SubscriberConfig::name) > 0) {
       throw InvalidInput{section.place("name") + "there is already a subscriber " +
                          in_quotes(subscriber.name) + "; give each its own name"};

@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "http/endpoint.hpp"
+#include "http/server.hpp"
 
 namespace onceward::cli {
 
@@ -23,11 +23,22 @@ struct SqlConfig {
   std::vector<Placed<std::string>> statements;
 };
 
+struct WebhookConfig {
+  enum class Format { standard, cloudevents };
+
+  std::string url{};
+  std::optional<Placed<std::string>> secret_env{};
+  std::optional<Placed<std::string>> token_env{};
+  std::optional<Placed<std::string>> ca_file{};
+  Format format = Format::standard;
+  std::string source = "/onceward";
+};
+
 struct SubscriberConfig {
   std::string name{};
   std::vector<std::string> tags{};
   SubscriberOptions options{};
-  std::variant<StdoutConfig, SqlConfig> type{};
+  std::variant<StdoutConfig, SqlConfig, WebhookConfig> type{};
 };
 
 /// What is left unset stays as the database has it.
@@ -42,6 +53,21 @@ struct ListenerConfig {
   std::optional<Placed<std::string>> token_env{};
 };
 
+struct SourceConfig {
+  enum class Kind { github, stripe, standard, token };
+
+  std::string name{};
+  Kind kind{};
+  std::vector<Placed<std::string>> secret_envs{};
+  std::vector<std::string> types{};  ///< Empty for all.
+};
+
+struct InboxConfig {
+  ListenerConfig listener{};
+  http::Limits limits{};
+  std::vector<SourceConfig> sources{};
+};
+
 /// The worker's file.
 struct Config {
   std::optional<Placed<std::string>> db{};
@@ -50,6 +76,7 @@ struct Config {
   RelayOptions relay{};
   Placed<RetentionConfig> retention{};
   std::vector<SubscriberConfig> subscribers{};
+  std::optional<InboxConfig> inbox{};
 };
 
 /// Throws `InvalidInput`, naming the line.

@@ -50,6 +50,11 @@ class OpenStore final : public Database {
     store_.transact([&](AnyTransaction& tx) { work(tx); });
   }
 
+  Result<Response> respond(ClientKey key, std::string_view request,
+                           const std::function<Response(AnyTransaction&)>& effect) override {
+    return store_.respond(key, request, effect);
+  }
+
   AnyRelay relay(const RelayOptions& options, std::span<const Subscriber> subscribers) override {
     Relay<Driver> relay{store_, options};
     for (const Subscriber& each : subscribers) {

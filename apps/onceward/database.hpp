@@ -40,6 +40,10 @@ class Database {
   /// As `Store::transact`, so `work` runs again on contention.
   virtual void transact(const std::function<void(AnyTransaction&)>& work) = 0;
 
+  /// As `Store::respond`. Inside `transact` it joins that transaction.
+  virtual Result<Response> respond(ClientKey key, std::string_view request,
+                                   const std::function<Response(AnyTransaction&)>& effect) = 0;
+
   /// A relay that has not started.
   virtual AnyRelay relay(const RelayOptions& options, std::span<const Subscriber> subscribers) = 0;
 };

@@ -4,12 +4,14 @@
 
 #include "commands.hpp"
 #include "database.hpp"
+#include "inbox/inbox.hpp"
 #include "listeners.hpp"
 #include "log.hpp"
 #include "message.hpp"
 #include "printer.hpp"
 #include "retention.hpp"
 #include "shutdown.hpp"
+#include "webhook/sender.hpp"
 
 namespace onceward::cli {
 namespace {
@@ -38,6 +40,12 @@ struct HandlerMaker {
       located(sql.place, [&] { statements.emplace_back(sql.value, engine); });
     }
     return statements;
+  }
+
+  std::variant<Calls, Adds> operator()(const WebhookConfig& config) const {
+    return Calls{[sender = std::make_shared<webhook::Sender>(config)](const Delivery& delivery) {
+      sender->deliver(delivery);
+    }};
   }
 };
 
@@ -107,6 +115,10 @@ void run_work(const Settings& settings, const WorkFlags& flags) {
   spdlog::logger& log = *options.logger;
   const LateDatabase late_database;
   Listeners listeners{options.logger};
+  if (config.inbox && !flags.once) {
+    listeners.add("inbox", config.inbox->listener.listen.value,
+                  inbox::make_service(*config.inbox, late_database, options.logger));
+  }
   check_has_work(config, listeners);
   listeners.start();
 

@@ -202,7 +202,7 @@ TEST_CASE("a fault in a worker's file is named with its line") {
   check_fifth("concurrency = 4294967297", "whole number");
   check_fifth("[rely]", R"(did you mean "relay"?)");
   check_fifth("[[relay]]", "one table");
-  check_fifth("[inbox]\nlisten = '127.0.0.1:0'", "this version");
+  check_fifth("[inbox]\nlisten = '127.0.0.1:0'", "token_env");
   check_fifth("[admin]", "this version");
 
   const auto check_sixth = [](const std::string& lines, const std::string& part) {
@@ -215,7 +215,7 @@ TEST_CASE("a fault in a worker's file is named with its line") {
   check_sixth("[retention]\nprocessed = '40d'", "outlive");
   check_sixth("[retention]\nreceipts = '1d'\nprocessed = '2d'", "outlive");
   check_sixth("[[subscriber]]\ntype = 'stdot'", R"(did you mean "stdout"?)");
-  check_sixth("[[subscriber]]\ntype = 'webhook'\nurl = ''", "this version");
+  check_sixth("[[subscriber]]\nurl = ''\ntype = 'webhook'\nname = 'b'\ntags = 't'", "https://");
   check_sixth("[[subscriber]]\ntyp = 'sql'", R"(did you mean "type"?)");
   check_sixth("[[subscriber]]\nname = 'Stats.x'\ntype = 'stdout'\ntags = 't'", "slice");
   check_sixth("[[subscriber]]\ntags = ['*.x']\nname = 'b'\ntype = 'stdout'", "prefix");

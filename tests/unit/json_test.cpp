@@ -19,6 +19,15 @@ std::optional<std::size_t> fault_in(std::string_view text) {
   }
 }
 
+TEST_CASE("the elements of an array are given as they are written") {
+  CHECK(json::elements(R"( [1.0, {"a": [2]} ,"]"] )") ==
+        std::vector<std::string_view>{"1.0", R"({"a": [2]})", R"("]")"});
+  CHECK(json::elements("[]").empty());
+  for (const char* text : {"{}", "[1,]", "[1] 2", ""}) {
+    CHECK_THROWS_AS(json::elements(text), json::Malformed);
+  }
+}
+
 TEST_CASE("every file that JSONTestSuite calls valid is accepted, minified or not") {
   const auto folder = shared_data("json-test-suite");
   if (!folder) ONCEWARD_SKIP("../shared/data/json-test-suite is absent");

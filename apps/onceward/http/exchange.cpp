@@ -68,6 +68,12 @@ bool fits_header(std::string_view text) {
   return std::ranges::none_of(text, [](unsigned char c) { return c < ' ' || c == 0x7f; });
 }
 
+bool is_trace_value(std::string_view text) {
+  constexpr std::size_t most_bytes = 512;
+  return !text.empty() && text.size() <= most_bytes &&
+         std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; });
+}
+
 std::string lower_case(std::string_view text) {
   std::string lower{text};
   for (char& c : lower) {

@@ -60,6 +60,9 @@ bool has_bearer(const Request& request, std::string_view token);
 /// Whether `text` can be a header's value as it is: it has no control character.
 bool fits_header(std::string_view text);
 
+/// Whether `text` is fit to pass on as `traceparent` or `tracestate`: short, and printable ASCII.
+bool is_trace_value(std::string_view text);
+
 std::string lower_case(std::string_view text);
 
 /// `text` without the whitespace around it.

@@ -33,6 +33,9 @@ struct Member {
 /// The members of an object, in order, each of which passes `check`. Throws `Malformed`.
 std::vector<Member> members(std::string_view object);
 
+/// The elements of an array, as written, each of which passes `check`. Throws `Malformed`.
+std::vector<std::string_view> elements(std::string_view array);
+
 /// The text of a JSON string. Throws `Malformed` if `value` is anything else.
 std::string unquote(std::string_view value);
 

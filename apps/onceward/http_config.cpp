@@ -1,0 +1,119 @@
+#include "http_config.hpp"
+
+#include <algorithm>
+#include <array>
+#include <onceward/event.hpp>
+
+#include "message.hpp"
+#include "webhook/client.hpp"
+
+namespace onceward::cli {
+namespace {
+
+constexpr std::size_t mebibyte = std::size_t{1024} * 1024;
+/// Room around the largest payload for the rest of its event.
+constexpr std::size_t envelope_bytes = 2 * limits::headers_bytes;
+constexpr std::size_t most_source_name_bytes = 64;
+
+// In the order of their enums.
+constexpr auto source_kinds =
+    std::to_array<std::string_view>({"github", "stripe", "standard", "token"});
+constexpr auto webhook_formats = std::to_array<std::string_view>({"standard", "cloudevents"});
+
+template <class Choice>
+Choice choose(const Placed<std::string>& given, std::span<const std::string_view> names,
+              const std::string& what) {
+  const auto found = std::ranges::find(names, given.value);
+  if (found != names.end()) return static_cast<Choice>(found - names.begin());
+  throw InvalidInput{given.place + "unknown " + what + " " + in_quotes(given.value) + "; " +
+                     suggestion(given.value, names)};
+}
+
+void check_source_name(const Placed<std::string>& name) {
+  const auto fits_path = [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' ||
+           c == '-' || c == '.';
+  };
+  if (name.value.empty() || name.value.size() > most_source_name_bytes ||
+      name.value.starts_with('.') || !std::ranges::all_of(name.value, fits_path)) {
+    throw InvalidInput{name.place + "a source's name is part of its URL, so " +
+                       in_quotes(name.value) + " must be 1 to 64 letters, digits, - and _"};
+  }
+}
+
+SourceConfig read_source(const Section& untitled) {
+  const auto name = untitled.text("name");
+  const Section section =
+      untitled.titled(name ? "source " + in_quotes(name->value) : "[[inbox.source]]");
+  section.allow({"name", "type", "secret_env", "types"});
+  section.require("name", R"("github")");
+  section.require("type", R"("github")");
+  section.require("secret_env", R"("GITHUB_SECRET")");
+  check_source_name(*name);
+  SourceConfig source{
+      name->value, choose<SourceConfig::Kind>(*section.text("type"), source_kinds, "source type"),
+      section.texts("secret_env")};
+  for (const Placed<std::string>& type : section.texts("types")) {
+    located(type.place, [&] { validate_tag_pattern(type.value); });
+    source.types.push_back(type.value);
+  }
+  return source;
+}
+
+http::Limits read_limits(const Section& section) {
+  http::Limits read{
+      .body_bytes = limits::payload_bytes + envelope_bytes,
+      .connections = static_cast<std::size_t>(section.count("max_connections").value_or(512)),
+      .in_flight_bytes = section.count("max_in_flight_mib").value_or(128) * mebibyte};
+  if (const auto body_mib = section.count("max_body_mib")) {
+    read.body_bytes = std::min(read.body_bytes, *body_mib * mebibyte);
+  }
+  if (read.in_flight_bytes <= read.body_bytes) {
+    throw InvalidInput{section.place("max_in_flight_mib") +
+                       R"("max_in_flight_mib" must be above "max_body_mib", which is )" +
+                       std::to_string(read.body_bytes / mebibyte)};
+  }
+  read.client_timeout = section.duration("client_timeout").value_or(read.client_timeout);
+  if (read.client_timeout == Duration::zero()) {
+    throw InvalidInput{section.place("client_timeout") + R"("client_timeout" must be above 0s)"};
+  }
+  return read;
+}
+
+}  // namespace
+
+InboxConfig read_inbox(const Section& section) {
+  section.allow({"listen", "token_env", "source", "max_body_mib", "max_in_flight_mib",
+                 "max_connections", "client_timeout"});
+  InboxConfig inbox{read_listener(section, "127.0.0.1:8080"), read_limits(section)};
+  for (const Section& each : section.tables("source")) {
+    SourceConfig source = read_source(each);
+    if (std::ranges::count(inbox.sources, source.name, &SourceConfig::name) > 0) {
+      throw InvalidInput{each.place("name") + "there is already a source " +
+                         in_quotes(source.name) + "; give each its own name"};
+    }
+    inbox.sources.push_back(std::move(source));
+  }
+  if (inbox.sources.empty()) section.require("token_env", R"("INBOX_TOKEN")");
+  return inbox;
+}
+
+void read_webhook(const Section& section, SubscriberConfig& subscriber) {
+  section.require("url", R"("https://crm.example.com/hooks")");
+  const Placed<std::string> url = section.text("url").value();
+  located(url.place, [&] { webhook::check_url(url.value); });
+  WebhookConfig webhook{url.value, section.text("secret_env"), section.text("token_env"),
+                        section.text("ca_file")};
+  if (const auto format = section.text("format")) {
+    webhook.format = choose<WebhookConfig::Format>(*format, webhook_formats, "format");
+  }
+  if (const auto source = section.text("source")) {
+    if (webhook.format != WebhookConfig::Format::cloudevents || source->value.empty()) {
+      throw InvalidInput{source->place + R"("source" is a URI for format = "cloudevents" alone)"};
+    }
+    webhook.source = source->value;
+  }
+  subscriber.type = std::move(webhook);
+}
+
+}  // namespace onceward::cli

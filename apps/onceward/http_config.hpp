@@ -1,0 +1,13 @@
+#pragma once
+
+#include "config.hpp"
+#include "section.hpp"
+
+/// The parts of the worker's file that are about HTTP. Secrets are only named here, so that the
+/// other subcommands can read the file without them.
+namespace onceward::cli {
+
+InboxConfig read_inbox(const Section& section);
+void read_webhook(const Section& section, SubscriberConfig& subscriber);
+
+}  // namespace onceward::cli

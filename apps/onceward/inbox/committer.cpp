@@ -1,0 +1,213 @@
+#include "committer.hpp"
+
+#include <spdlog/logger.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <iterator>
+#include <mutex>
+#include <onceward/json.hpp>
+#include <set>
+
+namespace onceward::cli::inbox {
+namespace {
+
+using Group = std::span<Submission>;
+using Responses = std::vector<http::Response>;
+
+constexpr std::string_view key_scope = "inbox";
+constexpr std::chrono::seconds warning_interval{10};
+
+std::string ids_of(const Submission& submission, std::span<const Appended> appended) {
+  if (!submission.batch) return R"({"id":")" + appended.front().id.str() + R"("})";
+  std::string body = R"({"ids":[)";
+  for (const Appended& each : appended) {
+    if (body.back() != '[') body += ',';
+    body += '"' + each.id.str() + '"';
+  }
+  return body + "]}";
+}
+
+http::Response success(int status, std::string body) {
+  return {status, "application/json", std::move(body)};
+}
+
+/// Lends the events of several submissions to one list, as a payload may be too large to copy.
+class Pooled {
+ public:
+  explicit Pooled(Group group) : group_{group} {
+    std::size_t count = 0;
+    for (const Submission& each : group) count += each.events.size();
+    events_.reserve(count);
+    for (Submission& each : group) std::ranges::move(each.events, std::back_inserter(events_));
+  }
+  Pooled(const Pooled&) = delete;
+  Pooled& operator=(const Pooled&) = delete;
+  ~Pooled() {
+    auto lent = events_.begin();
+    for (Submission& each : group_) {
+      for (NewEvent& event : each.events) event = std::move(*lent++);
+    }
+  }
+
+  [[nodiscard]] std::span<const NewEvent> events() const { return events_; }
+
+ private:
+  Group group_;
+  std::vector<NewEvent> events_;
+};
+
+Responses append_together(AnyTransaction& tx, Group group) {
+  const std::vector<Appended> appended = tx.append_all(Pooled{group}.events());
+  std::span<const Appended> rest{appended};
+  Responses responses;
+  for (const Submission& each : group) {
+    responses.push_back(success(each.status, ids_of(each, rest.first(each.events.size()))));
+    rest = rest.subspan(each.events.size());
+  }
+  return responses;
+}
+
+http::Response append_once(Database& database, const Submission& submission) {
+  const auto& [key, identity] = submission.idempotency.value();
+  auto [verdict, stored, message] =
+      database.respond({key_scope, key}, identity, [&](AnyTransaction& tx) {
+        return Response{submission.status, ids_of(submission, tx.append_all(submission.events))};
+      });
+  if (verdict == Verdict::conflict) return http::problem(422, message);
+  if (verdict == Verdict::invalid_id) return http::problem(400, message);
+  http::Response response = success(stored.status, std::move(stored.body));
+  if (verdict == Verdict::duplicate) response.headers.push_back({"Idempotent-Replayed", "true"});
+  return response;
+}
+
+/// Puts those without an idempotency key first. Beyond that, two inboxes that get the same
+/// requests take their locks in the same order.
+auto rank_of(const Submission& submission) {
+  std::string_view name;
+  if (submission.idempotency) {
+    name = submission.idempotency->key;
+  } else if (!submission.events.empty() && submission.events.front().options.operation_id) {
+    name = *submission.events.front().options.operation_id;
+  }
+  return std::pair{submission.idempotency.has_value(), name};
+}
+
+Responses commit(Database& database, Group group) {
+  const auto plain = static_cast<std::size_t>(
+      std::ranges::count_if(group, [](const Submission& each) { return !each.idempotency; }));
+  Responses responses;
+  database.transact([&](AnyTransaction& tx) {
+    responses = append_together(tx, group.first(plain));
+    for (const Submission& each : group.subspan(plain)) {
+      responses.push_back(append_once(database, each));
+    }
+  });
+  return responses;
+}
+
+/// Whether no request is to blame for `error`.
+bool is_outage(const std::exception& error) {
+  return dynamic_cast<const Unavailable*>(&error) != nullptr ||
+         dynamic_cast<const Contention*>(&error) != nullptr ||
+         dynamic_cast<const CommitUnknown*>(&error) != nullptr;
+}
+
+}  // namespace
+
+class Committer::State {
+ public:
+  State(LateDatabase database, std::shared_ptr<spdlog::logger> log)
+      : database_{std::move(database)}, log_{std::move(log)} {}
+
+  void submit(Submission submission) {
+    std::unique_lock lock{mutex_};
+    if (submission.idempotency && !keys_in_flight_.insert(submission.idempotency->key).second) {
+      lock.unlock();
+      http::Response response =
+          http::problem(409, "a request with this Idempotency-Key is still in flight; try again");
+      response.headers.push_back({"Retry-After", "1"});
+      submission.reply(std::move(response));
+      return;
+    }
+    waiting_.push_back(std::move(submission));
+    lock.unlock();
+    changed_.notify_one();
+  }
+
+  void run() {
+    for (;;) {
+      std::vector<Submission> group;
+      {
+        std::unique_lock lock{mutex_};
+        storing_ = false;
+        changed_.wait(lock, [this] { return closed_ || !waiting_.empty(); });
+        if (closed_) return;
+        storing_ = true;
+        group.swap(waiting_);
+      }
+      std::ranges::stable_sort(group, {}, rank_of);
+      store(group);
+    }
+  }
+
+  /// Gives whether `run` is sure to return at once.
+  bool close() {
+    const std::scoped_lock lock{mutex_};
+    closed_ = true;
+    changed_.notify_one();
+    return !storing_;
+  }
+
+ private:
+  void store(Group group) {
+    Responses responses;
+    try {
+      responses = commit(*database_.get(), group);
+    } catch (const std::exception& error) {
+      if (group.size() > 1 && !is_outage(error)) {
+        store(group.first(group.size() / 2));
+        store(group.subspan(group.size() / 2));
+        return;
+      }
+      responses.assign(group.size(), failure(error));
+    }
+    for (std::size_t at = 0; at < group.size(); ++at) {
+      if (group[at].idempotency) {
+        const std::scoped_lock lock{mutex_};
+        keys_in_flight_.erase(group[at].idempotency->key);
+      }
+      group[at].reply(std::move(responses[at]));
+    }
+  }
+
+  // What the database said names hosts and tables, so it goes to the log and not to the sender.
+  http::Response failure(const std::exception& error) {
+    if (dynamic_cast<const Conflict*>(&error) != nullptr) return http::problem(422, error.what());
+    if (const auto now = std::chrono::steady_clock::now(); now >= next_warning_) {
+      next_warning_ = now + warning_interval;
+      log_->warn("the inbox answers 503: error={}", json::quote(error.what()));
+    }
+    return http::unavailable("the database did not confirm the event; send it again");
+  }
+
+  LateDatabase database_;
+  std::shared_ptr<spdlog::logger> log_;
+  std::chrono::steady_clock::time_point next_warning_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::vector<Submission> waiting_;
+  std::set<std::string> keys_in_flight_;
+  bool storing_ = false;
+  bool closed_ = false;
+};
+
+Committer::Committer(LateDatabase database, std::shared_ptr<spdlog::logger> log)
+    : state_{std::make_shared<State>(std::move(database), std::move(log))},
+      thread_{[state = state_] { state->run(); }} {}
+
+Committer::~Committer() { state_->close() ? thread_.join() : thread_.detach(); }
+
+void Committer::submit(Submission submission) { state_->submit(std::move(submission)); }
+
+}  // namespace onceward::cli::inbox

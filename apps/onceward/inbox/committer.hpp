@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <onceward/event.hpp>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "../http/server.hpp"
+#include "../listeners.hpp"
+
+namespace onceward::cli::inbox {
+
+struct IdempotencyKey {
+  std::string key;
+  std::string identity;  ///< Of the request that it came with.
+};
+
+/// The events of one request, which are stored all or none.
+struct Submission {
+  std::vector<NewEvent> events{};
+  int status = 0;      ///< Of a success.
+  bool batch = false;  ///< A success gives `ids`, and not `id`.
+  std::optional<IdempotencyKey> idempotency{};
+  http::Reply reply{};
+};
+
+/// Stores submissions on a thread of its own, and answers each after its commit. Those that arrive
+/// during one commit share the next. Thread-safe.
+class Committer {
+ public:
+  Committer(LateDatabase database, std::shared_ptr<spdlog::logger> log);
+  Committer(const Committer&) = delete;
+  Committer& operator=(const Committer&) = delete;
+  /// Does not wait for a database that is stuck.
+  ~Committer();
+
+  /// Never blocks on the database. The server's limit on requests in flight bounds the queue.
+  void submit(Submission submission);
+
+ private:
+  class State;
+  std::shared_ptr<State> state_;
+  std::thread thread_;
+};
+
+}  // namespace onceward::cli::inbox

@@ -1,0 +1,68 @@
+#include "events.hpp"
+
+#include <algorithm>
+
+#include "../event_json.hpp"
+#include "../message.hpp"
+#include "../signing.hpp"
+#include "cloudevents.hpp"
+#include "reading.hpp"
+
+namespace onceward::cli::inbox {
+namespace {
+
+using Reader = NewEvent (*)(std::string_view);
+
+Posted read_one(NewEvent event, const http::Request& request) {
+  complete(event, request);
+  Posted posted;
+  posted.events.push_back(std::move(event));
+  return posted;
+}
+
+Posted read_batch(Reader read, const http::Request& request) {
+  const std::vector<std::string_view> elements = json::elements(request.body);
+  if (elements.size() > most_batch_events) {
+    throw Refused{413, "the batch has " + counted(elements.size(), "event") + "; the limit is " +
+                           std::to_string(most_batch_events)};
+  }
+  Posted posted{.batch = true};
+  for (const std::string_view element : elements) {
+    located("event " + std::to_string(posted.events.size() + 1) + " of the batch: ",
+            [&] { complete(posted.events.emplace_back(read(element)), request); });
+  }
+  return posted;
+}
+
+}  // namespace
+
+Posted read_events(const http::Request& request) {
+  const std::string type = request.media_type();
+  if (type == "application/cloudevents+json") {
+    return read_one(from_structured_cloudevent(request.body), request);
+  }
+  if (type == "application/cloudevents-batch+json") {
+    return read_batch(from_structured_cloudevent, request);
+  }
+  if (type.starts_with("application/cloudevents")) {
+    throw Refused{415, "of the formats of CloudEvents, only JSON is understood"};
+  }
+  if (std::ranges::any_of(request.headers, is_cloudevent_header)) {
+    return read_one(from_binary_cloudevent(request), request);
+  }
+  if (opens_with(request.body, '[')) return read_batch(event_from_json, request);
+  return read_one(event_from_json(request.body), request);
+}
+
+std::string identity_of(const http::Request& request) {
+  std::vector<std::string> attributes;
+  for (const http::Header& header : request.headers) {
+    if (is_cloudevent_header(header)) attributes.push_back(header.name + ":" + header.value + "\n");
+  }
+  std::ranges::sort(attributes);
+  std::string identity = sha256(request.body);
+  for (const std::string& attribute : attributes) identity += attribute;
+  return identity;
+}
+
+}  // namespace onceward::cli::inbox

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+
+#include "../config.hpp"
+#include "../http/server.hpp"
+#include "../listeners.hpp"
+
+namespace onceward::cli::inbox {
+
+/// The routes `POST /events` and `POST /hooks/NAME`.
+/// Reads the secrets, and throws `InvalidInput` if one is missing or malformed.
+http::Service make_service(const InboxConfig& config, LateDatabase database,
+                           std::shared_ptr<spdlog::logger> log);
+
+}  // namespace onceward::cli::inbox

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <onceward/time.hpp>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace onceward::cli::webhook {
+
+struct Answer {
+  long status = 0;
+  std::string start{};  ///< Of the body.
+  std::optional<Duration> retry_after{};
+};
+
+/// Throws `InvalidInput` unless `url` is an `http://` or `https://` URL. The message leaves the URL
+/// out, as it may hold a secret.
+void check_url(const std::string& url);
+
+/// Posts to one URL, on connections that it keeps. It verifies TLS and follows no redirect.
+/// Thread-safe.
+class Client {
+ public:
+  /// With a `ca_file`, only the authorities in that file are trusted.
+  Client(std::string url, std::optional<std::string> ca_file);
+  ~Client();
+
+  /// `headers` are lines of `Name: value`. Throws `Error` if no status arrives before `stop` fires.
+  Answer post(const std::vector<std::string>& headers, std::string_view body,
+              const std::stop_token& stop);
+
+ private:
+  class Line;
+
+  std::unique_ptr<Line> take_line();
+
+  std::string url_;
+  std::optional<std::string> ca_file_;
+  std::mutex mutex_;
+  /// At most as many as there have been calls at once.
+  std::vector<std::unique_ptr<Line>> idle_;
+};
+
+}  // namespace onceward::cli::webhook

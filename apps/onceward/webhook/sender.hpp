@@ -1,0 +1,36 @@
+#pragma once
+
+#include <onceward/delivery.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "../config.hpp"
+#include "../signing.hpp"
+#include "client.hpp"
+
+namespace onceward::cli::webhook {
+
+/// The handler of a `webhook` subscriber. Thread-safe.
+class Sender {
+ public:
+  /// Reads the secrets. Throws `InvalidInput` if one, or the file of authorities, is missing.
+  explicit Sender(const WebhookConfig& config);
+
+  /// Returns if the endpoint answers 2xx, and otherwise throws as a handler does.
+  void deliver(const Delivery& delivery);
+
+ private:
+  [[nodiscard]] std::string body_of(const Event& event) const;
+  [[nodiscard]] std::vector<std::string> headers_of(const Delivery& delivery,
+                                                    std::string_view body) const;
+  [[noreturn]] void fail(Answer answer) const;
+
+  WebhookConfig::Format format_;
+  std::string source_;
+  std::vector<Hmac> keys_;
+  std::optional<std::string> token_;
+  Client client_;
+};
+
+}  // namespace onceward::cli::webhook
