@@ -27,7 +27,7 @@ struct Entry {
 
 constexpr std::string_view relay_flags = "--workers --handler-wait";
 
-constexpr std::array<Entry, 12> catalogue{{
+constexpr std::array<Entry, 14> catalogue{{
     {"drain", Workload::drain, drain, 100'000, relay_flags, "a calls handler that does nothing"},
     {"effect", Workload::effect, drain, 100'000, relay_flags,
      "an adds handler that increments a counter"},
@@ -46,6 +46,10 @@ constexpr std::array<Entry, 12> catalogue{{
      "a row and an event in each transaction, beside a plain insert"},
     {"floor", Workload::floor, floor, 100'000, "",
      "the rows of drain, with plain SQL and no relay"},
+    {"inbox", Workload::inbox, inbox, 100'000, "",
+     "POST /events to onceward work, on 32 connections"},
+    {"webhook", Workload::webhook, webhook, 100'000, "",
+     "drain through a webhook subscriber to a server on loopback"},
     {"chaos", Workload::chaos, chaos, 20'000, "--workers --seed --kills --verbose",
      "kills and freezes producers and workers, and checks a ledger"},
     {"steady", Workload::steady, steady, 100'000,

@@ -15,7 +15,7 @@
 namespace onceward::bench {
 namespace {
 
-pid_t spawn(std::vector<std::string> arguments) {
+pid_t spawn(const char* program, std::vector<std::string> arguments, int log_fd) {
   std::vector<char*> argv;
   argv.reserve(arguments.size() + 1);
   for (std::string& argument : arguments) argv.push_back(argument.data());
@@ -26,7 +26,8 @@ pid_t spawn(std::vector<std::string> arguments) {
   if (child < 0) throw std::system_error{errno, std::generic_category(), "cannot start a process"};
   if (child == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() == parent) execv("/proc/self/exe", argv.data());
+    dup2(log_fd, STDERR_FILENO);
+    if (getppid() == parent) execv(program, argv.data());
     _exit(127);
   }
   return child;
@@ -54,7 +55,11 @@ Memory memory_of(pid_t process) {
 }
 
 Child::Child(const Settings& settings, ChildSettings part)
-    : role_{part.role}, pid_{spawn(arguments_for(settings, part))} {}
+    : role_{part.role},
+      pid_{spawn("/proc/self/exe", arguments_for(settings, part), STDERR_FILENO)} {}
+
+Child::Child(const std::vector<std::string>& command, int log_fd)
+    : role_{Role::worker}, pid_{spawn(command.front().c_str(), command, log_fd)} {}
 
 Child::~Child() {
   if (reaped_) return;

@@ -16,11 +16,14 @@ struct Memory {
 
 Memory memory_of(pid_t process);
 
-/// Another process of this program. It is killed on destruction, and when its parent dies.
+/// A process that the bench started. It is killed on destruction, and when its parent dies.
 /// Create it on the main thread, since the kernel takes the creating thread for the parent.
 class Child {
  public:
+  /// Another process of this program.
   Child(const Settings& settings, ChildSettings part);
+  /// A worker that is another program, whose stderr goes to `log_fd`.
+  Child(const std::vector<std::string>& command, int log_fd);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child();

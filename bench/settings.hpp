@@ -20,6 +20,8 @@ enum class Workload : std::uint8_t {
   ordered,
   append,
   floor,
+  inbox,
+  webhook,
   chaos,
   steady,
 };

@@ -13,6 +13,8 @@ Report drain(const Settings& settings, Target& target);
 Report latency(const Settings& settings, Target& target);
 Report append(const Settings& settings, Target& target);
 Report floor(const Settings& settings, Target& target);
+Report inbox(const Settings& settings, Target& target);
+Report webhook(const Settings& settings, Target& target);
 Report steady(const Settings& settings, Target& target);
 Report chaos(const Settings& settings, Target& target);
 

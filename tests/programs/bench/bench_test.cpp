@@ -86,6 +86,19 @@ TEST_CASE("the bench's effect workloads leave a count and a receipt for each eve
   }
 }
 
+TEST_CASE("the bench posts to an inbox and receives webhooks, and catches a lost event in both") {
+  ON_EACH_STORE(kind);
+  const TestDatabase db{kind};
+  for (const char* workload : {"inbox", "webhook"}) {
+    measure(db, workload, 300);
+    CHECK(processed(db) == 300);
+  }
+  tamper(db, 7, lose);
+  for (const char* workload : {"inbox", "webhook"}) {
+    check_caught(bench(db.address(), workload, {"--events", "20"}), "lost");
+  }
+}
+
 TEST_CASE("the bench times single appends") {
   ON_EACH_STORE(kind);
   const TestDatabase db{kind};
