@@ -9,7 +9,7 @@ build_packages=(
 # What it takes to compile the tests, which clang-tidy does too.
 test_build_packages=("${build_packages[@]}" mold catch2 librapidcheck-dev libnats-dev)
 test_packages=(
-  "${test_build_packages[@]}" postgresql pgbouncer nats-server libfaketime sqlite3
+  "${test_build_packages[@]}" postgresql pgbouncer nats-server libfaketime sqlite3 openssl
   chromium fonts-dejavu-core prometheus
 )
 lint_packages=("${test_build_packages[@]}" clang-format-19 clang-tidy-19 shellcheck)

@@ -3,8 +3,7 @@
 #include <future>
 #include <onceward/error.hpp>
 
-#include "tests/support/catch.hpp"
-#include "tests/support/http.hpp"
+#include "peers.hpp"
 
 namespace onceward::test {
 namespace {
@@ -25,13 +24,6 @@ struct Running {
 
 HttpRequest post(std::string body, HttpHeaders headers = {}) {
   return {"POST", "/", std::move(headers), std::move(body)};
-}
-
-void check_problem(const HttpResponse& response, int status, const std::string& detail) {
-  CHECK(response.status == status);
-  CHECK(response.header("content-type") == "application/problem+json");
-  CHECK(response.member("status") == std::to_string(status));
-  CHECK_THAT(response.member("detail"), contains(detail));
 }
 
 TEST_CASE("one connection carries many requests, also when they are sent without waiting") {

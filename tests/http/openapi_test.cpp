@@ -1,0 +1,118 @@
+#include <algorithm>
+#include <list>
+#include <onceward/json.hpp>
+#include <set>
+
+#include "peers.hpp"
+
+namespace onceward::test {
+namespace {
+
+using Names = std::set<std::string>;
+
+class Description {
+ public:
+  /// The value at the end of a path of member names, following each `$ref` on the way.
+  [[nodiscard]] std::string_view at(const Words& path) const {
+    std::string_view value = text_;
+    for (const std::string& name : path) {
+      const std::vector<json::Member> members = json::members(value);
+      const auto found = std::ranges::find(members, name, &json::Member::name);
+      INFO("looking for " << name);
+      REQUIRE(found != members.end());
+      value = followed(found->value);
+    }
+    return value;
+  }
+
+ private:
+  [[nodiscard]] std::string_view followed(std::string_view value) const {
+    if (!value.starts_with('{')) return value;
+    const std::vector<json::Member> members = json::members(value);
+    if (members.empty() || members[0].name != "$ref") return value;
+    std::string pointer = json::unquote(members[0].value).substr(2);
+    std::ranges::replace(pointer, '/', '\n');
+    return at(lines_of(pointer));
+  }
+
+  std::string text_ = read_file(ONCEWARD_SOURCE_DIR "/docs/openapi.json");
+};
+
+Names names_in(std::string_view object) {
+  Names names;
+  for (const json::Member& member : json::members(object)) names.insert(member.name);
+  return names;
+}
+
+HttpRequest with(HttpRequest request, const std::string& name, const std::string& value) {
+  request.headers[name] = value;
+  return request;
+}
+
+TEST_CASE("the OpenAPI file lists just the answers that the routes give, and its examples work") {
+  const Description api;
+  const Inbox inbox{StoreKind::sqlite, inbox_on() + "client_timeout = '2s'" + all_sources};
+  const std::string events = "/events";
+  const std::string hooks = "/hooks/{name}";
+  REQUIRE(names_in(api.at({"paths"})) == Names{events, hooks});
+  std::map<std::string, Names> seen;
+  const auto check = [&](const std::string& route, const HttpResponse& answer) {
+    const std::string status = std::to_string(answer.status);
+    INFO(route << " " << status << " " << answer.body);
+    seen[route].insert(status);
+    const Names properties =
+        names_in(api.at({"paths", route, "post", "responses", status, "content",
+                         answer.header("content-type"), "schema", "properties"}));
+    CHECK(std::ranges::includes(properties, names_in(answer.body)));
+  };
+
+  std::list<std::pair<std::string, HttpClient>> slow;
+  for (const auto& [route, good] :
+       {std::pair{events, to_events(numbered(1))}, {hooks, from_token("{}")}}) {
+    CHECK(names_in(api.at({"paths", route})) == Names{"post"});
+    CHECK(inbox.send({"PUT", good.target}).header("allow") == "POST");
+    for (const std::string& type :
+         names_in(api.at({"paths", route, "post", "requestBody", "content"}))) {
+      const std::string example{
+          api.at({"paths", route, "post", "requestBody", "content", type, "example"})};
+      HttpRequest request = route == events ? to_events(example) : from_token(example);
+      if (type.ends_with("urlencoded")) {
+        request =
+            from_github("ping", "1", "payload=" + json::unquote(json::members(example)[0].value));
+      }
+      const HttpResponse answer = inbox.send(with(request, "Content-Type", type));
+      CHECK(answer.status / 100 == 2);
+      check(route, answer);
+    }
+    for (const HttpRequest& bad :
+         {with(good, "Content-Length", "0"), with(good, "Authorization", "none"),
+          with(good, "Content-Length", "99999999"), with(good, "Content-Encoding", "br"),
+          with(good, "Long", std::string(40'000, 'x'))}) {
+      check(route, inbox.send(bad));
+    }
+    slow.emplace_back(route, inbox.port).second.send(good.head(inbox.port));
+  }
+  check(hooks, inbox.send({"POST", "/hooks/nobody"}));
+
+  const HttpRequest keyed = to_events(numbered(1), {{"Idempotency-Key", "k"}});
+  inbox.sql("BEGIN IMMEDIATE");
+  HttpClient first{inbox.port};
+  first.send(keyed.head(inbox.port) + keyed.body);
+  REQUIRE(inbox.send({}).status == 404);
+  check(events, inbox.send(keyed));
+  inbox.sql("ROLLBACK");
+  check(events, first.receive());
+  check(events, inbox.send(to_events(numbered(2), keyed.headers)));
+
+  inbox.sql("ALTER TABLE outbox_events RENAME TO elsewhere");
+  check(events, inbox.send(to_events(numbered(1))));
+  check(hooks, inbox.send(from_token("[]")));
+  for (auto& [route, client] : slow) check(route, client.receive());
+
+  for (const auto& [route, statuses] : seen) {
+    CHECK(statuses == names_in(api.at({"paths", route, "post", "responses"})));
+  }
+}
+
+}  // namespace
+}  // namespace onceward::test

@@ -1,0 +1,229 @@
+#include <sys/socket.h>
+
+#include <array>
+#include <csignal>
+#include <thread>
+
+#include "endpoint.hpp"
+
+namespace onceward::test {
+namespace {
+
+namespace http = cli::http;
+
+/// An endpoint for one connection. It sends `start`, and then `filler` until the client hangs up.
+class Misbehaving {
+ public:
+  Misbehaving(const std::string& start, const std::string& filler)
+      : thread_{[this, start, filler] { serve(start, filler); }} {}
+  ~Misbehaving() { ::shutdown(listener_.fd(), SHUT_RDWR); }
+
+  [[nodiscard]] std::string url() const { return url_at(listener_.port()); }
+
+  Counter requests;
+  Counter hang_ups;
+
+ private:
+  void serve(const std::string& start, const std::string& filler) const {
+    const Socket client = listener_.accept();
+    std::array<char, 4096> bytes{};
+    const auto read = [&] { return ::recv(client.fd(), bytes.data(), bytes.size(), 0) > 0; };
+    const auto write = [&](const std::string& text) {
+      return ::send(client.fd(), text.data(), text.size(), MSG_NOSIGNAL) >= 0;
+    };
+    if (!read()) return;
+    requests.add();
+    write(start);
+    while (filler.empty() ? read() : write(filler)) {
+    }
+    hang_ups.add();
+  }
+
+  Socket listener_ = Socket::listen();
+  std::jthread thread_;
+};
+
+std::string field(const CliOutbox& outbox, const std::string& column) {
+  return outbox.value("SELECT " + column + " FROM outbox_events");
+}
+
+TEST_CASE("a webhook is signed with each secret, and keeps its ids from one attempt to the next") {
+  ON_EACH_STORE(kind);
+  const CliOutbox outbox{kind};
+  const Endpoint endpoint{{{503, "text/plain", "busy\n"}, {204}}};
+  const std::string id = outbox.append({"order.placed", R"({"total": 1.10})"});
+  outbox.sql("UPDATE outbox_events SET created_at = 1645557742007");
+  send_once(outbox, webhook_to(endpoint.url(), "ROTATING"));
+  CHECK(field(outbox, "last_error") == "the endpoint answered 503: busy");
+  send_once(outbox, webhook_to(endpoint.url(), "ROTATING"));
+  CHECK(outbox.rows("processed_at IS NOT NULL AND attempts = 2") == 1);
+
+  const std::vector<http::Request> requests = endpoint.requests.entries();
+  REQUIRE(requests.size() == 2);
+  CHECK(EventId::parse(requests[0].header("idempotency-key").value()));
+  for (const http::Request& request : requests) {
+    CHECK(request.method + " " + request.path + "?" + request.query == "POST /in?a=1");
+    CHECK(request.body == R"({"type":"order.placed","timestamp":"2022-02-22T19:22:22.007Z",)"
+                          R"("data":{"total": 1.10}})");
+    CHECK(request.media_type() == "application/json");
+    CHECK(request.header("webhook-id") == id);
+    CHECK(request.header("idempotency-key") == requests[0].header("idempotency-key"));
+    const std::int64_t time_s =
+        std::stoll(std::string{request.header("webhook-timestamp").value()});
+    const auto signed_with = [&](const std::string& signing_key) {
+      return from_standard(id, request.body, time_s, signing_key).headers["webhook-signature"];
+    };
+    CHECK(request.header("webhook-signature") == signed_with(key) + " " + signed_with(old_key));
+  }
+}
+
+TEST_CASE("a webhook passes on a trace context, and no text of an event adds a header") {
+  const CliOutbox outbox{StoreKind::sqlite};
+  const Endpoint endpoint;
+  outbox.append_file(
+      R"({"tag":"a","payload":1,"headers":{"Traceparent":"00-ab-cd-01","tracestate":"v=1"}})"
+      "\n"
+      R"({"tag":"b\r\nAdded: 1","payload":2,"key":"\r\nAdded: 2","headers":)"
+      R"({"traceparent":"x\r\nAdded: 3","Added":"4","Authorization":"5"}})");
+  send_once(outbox, webhook_to(endpoint.url()) + "concurrency = 1\nformat = 'cloudevents'");
+  REQUIRE(endpoint.requests.size() == 2);
+  for (const http::Request& request : endpoint.requests.entries()) {
+    const bool traced = request.body.ends_with(":1}");
+    CHECK(request.header("traceparent").value_or("") == (traced ? "00-ab-cd-01" : ""));
+    CHECK(request.header("tracestate").value_or("") == (traced ? "v=1" : ""));
+    CHECK_FALSE(request.header("added"));
+    CHECK_FALSE(request.header("authorization"));
+  }
+}
+
+TEST_CASE("only 2xx succeeds, 410 fails at once, and Retry-After is honoured up to a day") {
+  const CliOutbox outbox{StoreKind::sqlite};
+  const Endpoint elsewhere;
+  const Endpoint endpoint{{{307, "", "", {{"Location", elsewhere.url()}}},
+                           {429, "", "", {{"Retry-After", "7200"}}},
+                           {503, "", "", {{"Retry-After", "Fri, 01 Jan 2100 00:00:00 GMT"}}},
+                           {500, "", std::string(1 << 20, 'x')},
+                           {401, "", "who is Bearer " + token + "?"},
+                           {410, "", "gone"}}};
+  outbox.append({"a"});
+  const auto attempt = [&] {
+    send_once(outbox, webhook_to(endpoint.url()) + "token_env = 'TOKEN'");
+    return field(outbox, "last_error");
+  };
+  const auto hours_to_wait = [&] {
+    return (std::stoll(field(outbox, "available_at")) / 1000 - now_s() + 1800) / 3600;
+  };
+  CHECK(attempt() == "the endpoint answered 307, and redirects are not followed");
+  CHECK(elsewhere.requests.size() == 0);
+  CHECK(hours_to_wait() == 0);
+  CHECK(attempt() == "the endpoint answered 429");
+  CHECK(hours_to_wait() == 2);
+  attempt();
+  CHECK(hours_to_wait() == 24);
+  CHECK(attempt() == "the endpoint answered 500: " + std::string(1024, 'x'));
+  CHECK(attempt() == "the endpoint answered 401: who is Bearer");
+  CHECK(field(outbox, "failed_at") == "NULL");
+  CHECK(attempt() == "the endpoint answered 410: gone");
+  CHECK(field(outbox, "failed_at") != "NULL");
+}
+
+TEST_CASE("a webhook makes 22 attempts, unless the file sets a number") {
+  const Socket closed = Socket::reserve();
+  const std::string hook = webhook_to(url_at(closed.port(), "/hunter2"));
+  for (const auto& [file, attempts] : {std::pair{hook, 22},
+                                       {hook + "max_attempts = 3", 3},
+                                       {hook + "[relay]\nmax_attempts = 10", 10}}) {
+    const CliOutbox outbox{StoreKind::sqlite};
+    outbox.append({"a"});
+    outbox.sql("UPDATE outbox_events SET attempts = " + std::to_string(attempts - 2));
+    send_once(outbox, file);
+    CHECK(field(outbox, "failed_at") == "NULL");
+    send_once(outbox, file);
+    CHECK(field(outbox, "failed_at") != "NULL");
+    CHECK_THAT(field(outbox, "last_error"), contains("connect") && !contains("hunter2"));
+  }
+}
+
+TEST_CASE("webhooks reuse a connection") {
+  const CliOutbox outbox{StoreKind::sqlite};
+  const Socket listener = Socket::listen();
+  outbox.append_file(numbered_events(5));
+  Process worker{outbox.worker(webhook_to(url_at(listener.port())) + "concurrency = 1"),
+                 with_secrets()};
+  const Socket only = listener.accept();
+  for (int n = 0; n < 5; ++n) {
+    std::string request;
+    REQUIRE(eventually([&] {
+      std::array<char, 4096> bytes{};
+      const ssize_t got = ::recv(only.fd(), bytes.data(), bytes.size(), MSG_DONTWAIT);
+      request.append(bytes.data(), std::max<ssize_t>(got, 0));
+      return request.ends_with('}');
+    }));
+    const std::string_view answer = "HTTP/1.1 204 No Content\r\n\r\n";
+    ::send(only.fd(), answer.data(), answer.size(), MSG_NOSIGNAL);
+  }
+  CHECK(eventually([&] { return outbox.rows("processed_at IS NOT NULL AND attempts = 1") == 5; }));
+}
+
+TEST_CASE("an endpoint that hangs holds up no other subscriber, nor the worker's end") {
+  ON_EACH_STORE(kind);
+  const CliOutbox outbox{kind};
+  const Misbehaving hanging{"", ""};
+  const Endpoint healthy;
+  std::string other = webhook_to(healthy.url());
+  other.replace(other.find("crm"), 3, "erp");
+  outbox.append_file(numbered_events(200));
+  Process worker{outbox.worker("[relay]\ntimeout = '1h'\nshutdown_grace = '10ms'\n" +
+                               webhook_to(hanging.url()) + other),
+                 with_secrets()};
+  REQUIRE(hanging.requests.reaches(1));
+  CHECK(eventually([&] { return outbox.rows("processed_at IS NOT NULL") == 200; }));
+  CHECK(healthy.requests.size() == 200);
+  CHECK(hanging.hang_ups.count() == 0);
+  worker.signal(SIGTERM);
+  const Finished finished = worker.wait();
+  INFO(finished.err);
+  CHECK(finished.status == 0);
+}
+
+TEST_CASE("the deadline cancels a request") {
+  const CliOutbox outbox{StoreKind::sqlite};
+  const Misbehaving hanging{"", ""};
+  outbox.append({"a"});
+  Process worker{outbox.worker(webhook_to(hanging.url()) + "timeout = '1s'\nmax_attempts = 1"),
+                 with_secrets()};
+  CHECK(hanging.hang_ups.reaches(1));
+  CHECK(eventually([&] { return outbox.rows("failed_at IS NOT NULL") == 1; }));
+  CHECK_THAT(field(outbox, "last_error"), contains("deadline"));
+  CHECK(worker.running());
+}
+
+TEST_CASE("a reply that never ends is cut off long before the deadline, and its status decides") {
+  const auto [start, filler, error] = GENERATE(table<std::string, std::string, std::string>(
+      {{"HTTP/1.1 200 OK\r\n\r\n", "more", "NULL"},
+       {"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n", "", "NULL"},
+       {"HTTP/1.1 500 Oops\r\n\r\n", "more", "answered 500: moremore"},
+       {"HTTP/1.1 200 OK\r\n", "More: 1\r\n", "over the limit of 64 KiB"},
+       {"", "HTTP/1.1 100 Continue\r\n\r\n", "over the limit of 64 KiB"}}));
+  const CliOutbox outbox{StoreKind::sqlite};
+  const Misbehaving endpoint{start, filler};
+  outbox.append({"a"});
+  send_once(outbox, webhook_to(endpoint.url()) + "timeout = '1h'");
+  CHECK_THAT(field(outbox, "last_error"), contains(error));
+  CHECK(outbox.rows("processed_at IS NOT NULL") == (error == "NULL" ? 1 : 0));
+}
+
+TEST_CASE("a CloudEvent with a bearer token goes from one worker into another's /events") {
+  const CliOutbox outbox{StoreKind::sqlite};
+  const Inbox inbox{StoreKind::sqlite};
+  const std::string id = outbox.append({"order.placed", "[1.10]", "--key", "o1"});
+  send_once(outbox, webhook_to(url_at(inbox.port, "/events")) +
+                        "format = 'cloudevents'\nsource = '/shop'\ntoken_env = 'TOKEN'\n"
+                        "[relay]\ndeliver_twice = true");
+  CHECK(inbox.sql("SELECT event_tag, payload, ordering_key FROM outbox_events") ==
+        Rows{{"order.placed", "[1.10]", "o1"}});
+  CHECK_THAT(field(inbox, "headers"), contains(id) && contains(R"("ce-source":"/shop")"));
+}
+
+}  // namespace
+}  // namespace onceward::test
