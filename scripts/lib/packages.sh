@@ -12,7 +12,8 @@ test_packages=(
   "${test_build_packages[@]}" postgresql pgbouncer nats-server libfaketime sqlite3 openssl
   chromium fonts-dejavu-core prometheus
 )
-lint_packages=("${test_build_packages[@]}" clang-format-19 clang-tidy-19 shellcheck)
+# From version 22, clang-tidy skips system headers, and takes a quarter of the time.
+lint_packages=("${test_build_packages[@]}" clang-format-19 clang-tidy-22 shellcheck)
 
 install_for_build() { install_missing "${build_packages[@]}"; }
 install_for_test() { install_missing "${test_packages[@]}"; }
