@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <onceward/store.hpp>
 #include <optional>
@@ -11,11 +12,12 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/census.hpp"
 #include "runtime/claim.hpp"
 #include "runtime/instruments.hpp"
 
 namespace onceward::detail {
+
+class OperationsBackend;
 
 /// A row to append. The event has been validated.
 struct NewRow {
@@ -159,7 +161,8 @@ class Backend {
   virtual void change_retention(const std::function<void(RetentionSettings&)>& change) = 0;
   virtual Retention retention() = 0;
 
-  virtual Census census() = 0;
+  /// What counts, searches and repairs. It lives as long as this does.
+  virtual OperationsBackend& operations() = 0;
   /// The appended rows that are retained, in append order.
   virtual std::vector<ClaimedRow> appended() = 0;
 

@@ -1,7 +1,6 @@
 #include "runtime/census.hpp"
 
 #include <algorithm>
-#include <map>
 #include <set>
 
 #include "runtime/names.hpp"
@@ -9,26 +8,44 @@
 namespace onceward::detail {
 namespace {
 
-void add(Counts& sum, const Counts& more) {
-  sum.pending += more.pending;
-  sum.running += more.running;
-  sum.processed += more.processed;
-  sum.failed += more.failed;
-  sum.oldest_pending = std::max(sum.oldest_pending, more.oldest_pending);
+void keep_earlier(std::optional<Timestamp>& time, std::optional<Timestamp> other) {
+  if (other && (!time || *other < *time)) time = other;
+}
+
+Counts counts_of(const Census::Tally& tally, Timestamp now) {
+  return {tally.pending, tally.running, tally.processed, tally.failed,
+          age(tally.waiting_since, now)};
 }
 
 }  // namespace
 
-Status summarize(const Census& census) {
-  Status status;
-  std::map<std::string, SubscriberStatus> by_name;
-  for (const Census::Subscription& subscription : census.subscriptions) {
-    by_name[subscription.subscriber].paused = subscription.paused;
+void Census::Tally::add(const Tally& more) {
+  if (more.retrying > retrying) error = more.error;
+  pending += more.pending;
+  retrying += more.retrying;
+  running += more.running;
+  processed += more.processed;
+  failed += more.failed;
+  keep_earlier(waiting_since, more.waiting_since);
+  keep_earlier(due_since, more.due_since);
+  keep_earlier(retrying_since, more.retrying_since);
+  keep_earlier(failed_since, more.failed_since);
+}
+
+std::map<std::string, Share> shares_of(const Census& census) {
+  std::map<std::string, Share> shares;
+  for (const auto& [subscriber, tag, paused] : census.subscriptions) {
+    shares[subscriber].paused = paused;
+    shares[subscriber].subscriptions.push_back(tag);
   }
-  for (const auto& [subscriber, tag, counts] : census.groups) {
-    add(status.counts, counts);
+  const auto give = [&](const std::string& name, const std::string& tag,
+                        const Census::Tally& tally) {
+    shares[name].all.add(tally);
+    shares[name].by_tag[tag].add(tally);
+  };
+  for (const auto& [subscriber, tag, tally] : census.groups) {
     if (subscriber) {
-      add(by_name[*subscriber].counts, counts);
+      give(*subscriber, tag, tally);
       continue;
     }
     std::set<std::string> targets;
@@ -36,12 +53,25 @@ Status summarize(const Census& census) {
       if (matches(subscription.tag, tag)) targets.insert(subscription.subscriber);
     }
     for (const std::string& name : targets) {
-      add(by_name[name].counts,
-          {.pending = counts.pending, .oldest_pending = counts.oldest_pending});
+      give(name, tag,
+           {.pending = tally.pending,
+            .waiting_since = tally.waiting_since,
+            .due_since = tally.due_since});
     }
   }
-  for (const auto& [name, found] : by_name) {
-    status.subscribers.push_back({name, found.paused, found.counts});
+  return shares;
+}
+
+Duration age(std::optional<Timestamp> since, Timestamp now) {
+  return since && *since < now ? now - std::max(*since, Timestamp{}) : Duration::zero();
+}
+
+Status summarize(const Census& census) {
+  Census::Tally all;
+  for (const Census::Group& group : census.groups) all.add(group.tally);
+  Status status{counts_of(all, census.at)};
+  for (const auto& [name, share] : shares_of(census)) {
+    status.subscribers.push_back({name, share.paused, counts_of(share.all, census.at)});
   }
   return status;
 }

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <onceward/store.hpp>
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace onceward::detail {
 
@@ -23,5 +26,10 @@ struct SchemaState {
 /// forbids them, or has a breaking one that this release does not know.
 std::span<const Migration> missing_migrations(std::span<const Migration> known, SchemaState state,
                                               Migrate migrate);
+
+/// The SQL of the migrations after `from`, and then that of each slice. Throws `InvalidInput`.
+std::string migration_script(std::span<const Migration> known, int from,
+                             const std::vector<std::string>& slices,
+                             const std::function<std::string(std::string_view)>& slice_sql);
 
 }  // namespace onceward::detail

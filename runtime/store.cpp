@@ -3,6 +3,7 @@
 #include <onceward/options.hpp>
 #include <onceward/store.hpp>
 
+#include "runtime/operations/backend.hpp"
 #include "runtime/unit.hpp"
 
 namespace onceward {
@@ -54,7 +55,9 @@ void AnyTransaction::run(const detail::Work& work) { unit_->nested(work); }
 
 void AnyStore::nudge() { core_->nudge(); }
 
-Status AnyStore::status() const { return detail::summarize(core_->backend().census()); }
+Status AnyStore::status() const {
+  return detail::summarize(core_->backend().operations().census(detail::Census::Scope::all));
+}
 
 Cleaned AnyStore::cleanup() { return core_->backend().clean({}); }
 

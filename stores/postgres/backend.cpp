@@ -4,28 +4,13 @@
 
 #include "runtime/store_core.hpp"
 #include "stores/postgres/notifier.hpp"
+#include "stores/postgres/operations.hpp"
 #include "stores/postgres/outbox.hpp"
 
 namespace onceward::postgres {
 namespace {
 
 using namespace detail;
-
-constexpr std::string_view count_rows = R"(
-  SELECT subscriber, CASE WHEN subscriber IS NULL THEN event_tag END AS tag,
-    count(*) FILTER (WHERE open AND NOT leased),
-    count(*) FILTER (WHERE open AND leased),
-    count(processed_at),
-    count(*) FILTER (WHERE processed_at IS NULL AND failed_at IS NOT NULL),
-    {1} - greatest(0, min(coalesce(CASE WHEN attempts > 0 THEN (failures -> 0 ->> 'at')::bigint END, available_at))
-                      FILTER (WHERE open AND NOT leased))
-  FROM (SELECT *, processed_at IS NULL AND failed_at IS NULL AS open,
-          (claimed_until > {1} AND claimed_until <= {1} + 2 * coalesce(lease_ms, 120000)) IS TRUE AS leased
-        FROM {0}.outbox_events) AS e
-  GROUP BY subscriber, tag)";
-
-constexpr std::string_view select_subscriptions = R"(
-  SELECT subscriber, tag, paused FROM {0}.outbox_subscriptions JOIN {0}.outbox_subscribers ON name = subscriber)";
 
 class PostgresBackend final : public Backend {
  public:
@@ -76,23 +61,7 @@ class PostgresBackend final : public Backend {
     return read_retention(lease, outbox_).retention;
   }
 
-  Census census() override {
-    Lease lease{pool_, Pool::Use::application};
-    Census census;
-    for (const auto& row : lease.execute(fmt::format(count_rows, outbox_.schema, outbox_.now()))) {
-      Census::Group& group = census.groups.emplace_back();
-      if (!row[0].is_null()) group.subscriber = text_of(row[0]);
-      group.tag = text_of(row[1]);
-      group.counts = {integer_of(row[2]), integer_of(row[3]), integer_of(row[4]),
-                      integer_of(row[5])};
-      if (group.counts.pending > 0) group.counts.oldest_pending = Duration{integer_of(row[6])};
-    }
-    for (const auto& row : lease.execute(fmt::format(select_subscriptions, outbox_.schema))) {
-      census.subscriptions.push_back(
-          {row[0].as<std::string>(), row[1].as<std::string>(), row[2].as<bool>()});
-    }
-    return census;
-  }
+  OperationsBackend& operations() override { return operations_; }
 
   std::vector<ClaimedRow> appended() override {
     Lease lease{pool_, Pool::Use::application};
@@ -109,6 +78,7 @@ class PostgresBackend final : public Backend {
   Pool pool_;
   Outbox outbox_;
   Notifier notifier_;
+  PostgresOperations operations_{pool_, outbox_};
 };
 
 }  // namespace

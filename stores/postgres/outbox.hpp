@@ -28,9 +28,16 @@ struct Outbox {
 };
 
 // schema.cpp
+/// Throws `InvalidInput` unless it is empty or can name a schema.
+void check_schema_name(const std::string& schema);
 /// Finds the schema, and checks or migrates it.
 Outbox open_outbox(Pool& pool, const std::string& schema, Migrate migrate,
                    const detail::Instruments& instruments);
+
+// script.cpp
+/// Statements that create and register a slice's receipts table. `qualifier` goes before each
+/// table.
+std::string slice_sql(std::string_view slice, std::string_view qualifier);
 
 // session.cpp
 std::unique_ptr<detail::Session> begin_session(Pool& pool, const Outbox& outbox,

@@ -18,8 +18,16 @@ constexpr std::string_view select_settings = R"(
 
 // SKIP LOCKED keeps the cleaners of several processes out of each other's way.
 constexpr std::string_view delete_batch = R"(
-  DELETE FROM {0} WHERE ctid = ANY (ARRAY(
-    SELECT ctid FROM {0} WHERE ctid >= '({1},0)' AND ctid < '({2},0)' AND {3} FOR UPDATE SKIP LOCKED)))";
+  WITH gone AS (
+    DELETE FROM {schema}.{table} WHERE ctid = ANY (ARRAY(
+      SELECT ctid FROM {schema}.{table} WHERE ctid >= '({from},0)' AND ctid < '({to},0)' AND {expired}
+      FOR UPDATE SKIP LOCKED))
+    RETURNING {owner} AS name, created_at),
+  noted AS (
+    INSERT INTO {schema}.outbox_cleaned AS c (source, name, created_at)
+    SELECT '{table}', name, max(created_at) FROM gone WHERE name IS NOT NULL GROUP BY name ORDER BY name
+    ON CONFLICT (source, name) DO UPDATE SET created_at = greatest(c.created_at, excluded.created_at))
+  SELECT count(*) FROM gone)";
 
 std::string settings_query(const Outbox& outbox) {
   return fmt::format(select_settings, outbox.schema, outbox.has_table("slice.name || '_receipts'"));
@@ -37,8 +45,9 @@ RetentionSettings settings_of(const pqxx::result& result) {
 }
 
 // Walks the table's pages: an index on the time would cost every delivery more than this does.
+// `owner` gives the subscriber of a row, for whose replays it notes how far it went.
 std::int64_t sweep(Pool& pool, const Outbox& outbox, const std::stop_token& stop,
-                   std::string_view name, const std::string& expired) {
+                   std::string_view name, std::string_view owner, const std::string& expired) {
   const auto execute = [&](const std::string& sql) {
     return Lease{pool, Pool::Use::relay}.execute(sql);
   };
@@ -49,9 +58,10 @@ std::int64_t sweep(Pool& pool, const Outbox& outbox, const std::stop_token& stop
   std::int64_t deleted = 0;
   for (std::int64_t page = 0; page < pages && !stop.stop_requested(); page += pages_per_batch) {
     outbox.instruments->reach(Failpoint::before_cleanup);
-    deleted += static_cast<std::int64_t>(
-        execute(fmt::format(delete_batch, table, page, page + pages_per_batch, expired))
-            .affected_rows());
+    deleted += integer_of(execute(
+        fmt::format(delete_batch, fmt::arg("schema", outbox.schema), fmt::arg("table", name),
+                    fmt::arg("from", page), fmt::arg("to", page + pages_per_batch),
+                    fmt::arg("expired", expired), fmt::arg("owner", owner)))[0][0]);
     outbox.instruments->reach(Failpoint::after_cleanup);
   }
   return deleted;
@@ -92,13 +102,13 @@ Cleaned clean(Pool& pool, const Outbox& outbox, const std::stop_token& stop) {
   const auto ago = [&](Duration age) { return fmt::format("{} - {}", outbox.now(), age.count()); };
   const Retention& retention = settings.retention;
   Cleaned cleaned;
-  cleaned.events = sweep(pool, outbox, stop, "outbox_events",
+  cleaned.events = sweep(pool, outbox, stop, "outbox_events", "subscriber",
                          "failed_at IS NULL AND processed_at < " + ago(retention.processed));
   for (const auto& [slice, own] : settings.slices) {
-    cleaned.receipts += sweep(pool, outbox, stop, slice + "_receipts",
+    cleaned.receipts += sweep(pool, outbox, stop, slice + "_receipts", "consumer",
                               "created_at < " + ago(own.value_or(retention.receipts)));
   }
-  cleaned.operations = sweep(pool, outbox, stop, "outbox_intents",
+  cleaned.operations = sweep(pool, outbox, stop, "outbox_intents", "NULL::text",
                              "kind <> 'client_id' AND created_at < " + ago(retention.receipts));
   return cleaned;
 }

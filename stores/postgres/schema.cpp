@@ -58,13 +58,17 @@ std::string Outbox::has_table(std::string_view name) const {
       literal(schema_name), name);
 }
 
-Outbox open_outbox(Pool& pool, const std::string& schema, Migrate migrate,
-                   const detail::Instruments& instruments) {
+void check_schema_name(const std::string& schema) {
   if (!schema.empty()) detail::check_name("schema", schema);
   if (schema.size() > identifier_bytes) {
     throw InvalidInput{fmt::format("the schema's name is {} bytes long; PostgreSQL's limit is {}",
                                    schema.size(), identifier_bytes)};
   }
+}
+
+Outbox open_outbox(Pool& pool, const std::string& schema, Migrate migrate,
+                   const detail::Instruments& instruments) {
+  check_schema_name(schema);
   Lease lease{pool, Pool::Use::application};
   const pqxx::result server = lease.execute(
       "SELECT current_schema(), current_setting('server_version_num')::integer / 10000");

@@ -32,14 +32,6 @@ constexpr std::string_view find_conflicts = R"(
   FROM unnest($1::uuid[], $2::text[], $3::text[]) WITH ORDINALITY AS given (id, tag, payload, n)
   ORDER BY n)";
 
-constexpr std::string_view create_receipts = R"(
-  CREATE TABLE {0}.{1}_receipts (
-    consumer text COLLATE "C" NOT NULL,
-    event_id text COLLATE "C" NOT NULL,
-    created_at bigint NOT NULL,
-    PRIMARY KEY (consumer, event_id));
-  INSERT INTO {0}.outbox_slices (name) VALUES ('{1}') ON CONFLICT DO NOTHING)";
-
 constexpr std::string_view insert_receipts = R"(
   INSERT INTO {0}.{2}_receipts (consumer, event_id, created_at)
   SELECT {3}, unnest({4}::text[]), {1} ON CONFLICT DO NOTHING RETURNING event_id)";
@@ -141,7 +133,7 @@ class SqlSession : public Session {
     if (has_receipts(slice)) return;
     if (outbox_.migrate == Migrate::never) refuse_missing_receipts(slice);
     execute(outbox_.lock_for_ddl());
-    if (!has_receipts(slice)) execute(fmt::format(create_receipts, outbox_.schema, slice));
+    if (!has_receipts(slice)) execute(slice_sql(slice, outbox_.schema + '.'));
   }
 
   std::vector<bool> add_receipts(Consumer consumer, std::span<const std::string> keys) override {

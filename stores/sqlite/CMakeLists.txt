@@ -2,7 +2,7 @@ find_package(SQLite3 3.38 REQUIRED GLOBAL)
 find_package(SQLiteCpp REQUIRED GLOBAL)
 
 onceward_library(sqlite
-  backend.cpp candidate.cpp claim.cpp claim_keyed.cpp connection.cpp leasing.cpp retention.cpp
-  session.cpp settle.cpp statements.cpp)
+  backend.cpp candidate.cpp census.cpp claim.cpp claim_keyed.cpp connection.cpp leasing.cpp repair.cpp
+  retention.cpp script.cpp search.cpp session.cpp settle.cpp statements.cpp)
 onceward_embed_migrations(sqlite)
 target_link_libraries(onceward_sqlite PUBLIC Onceward::actors SQLiteCpp SQLite::SQLite3)

@@ -5,6 +5,7 @@
 #include "runtime/store_core.hpp"
 #include "runtime/text.hpp"
 #include "stores/sqlite/candidate.hpp"
+#include "stores/sqlite/operations.hpp"
 #include "stores/sqlite/outbox.hpp"
 
 namespace onceward::sqlite {
@@ -23,19 +24,6 @@ constexpr std::string_view reroute_unmatched = R"(
     AND (event_tag = ?1
          OR (?1 LIKE '%*' AND substr(event_tag, 1, length(?1) - 1) = substr(?1, 1, length(?1) - 1))))";
 
-constexpr std::string_view count_rows = R"(
-  SELECT subscriber, iif(subscriber IS NULL, event_tag, NULL) AS tag,
-    count(*) FILTER (WHERE open AND NOT leased),
-    count(*) FILTER (WHERE open AND leased),
-    count(processed_at),
-    count(*) FILTER (WHERE processed_at IS NULL AND failed_at IS NOT NULL),
-    ?1 - min(iif(attempts > 0 AND json_valid(failures), failures ->> '$[0].at', available_at))
-      FILTER (WHERE open AND NOT leased)
-  FROM (SELECT *, processed_at IS NULL AND failed_at IS NULL AS open,
-          coalesce(claimed_until > ?1 AND claimed_until <= ?1 + 2 * coalesce(lease_ms, 120000), 0) AS leased
-        FROM outbox_events)
-  GROUP BY subscriber, tag)";
-
 SchemaState schema_state(Statements& sql) {
   if (!sql.has_table("outbox_migrations")) return {};
   Query query =
@@ -51,6 +39,8 @@ class SqliteBackend final : public Backend {
     const bool behind =
         !missing_migrations(migrations(), schema_state(reader_.sql()), migrate).empty();
     reader_.use_wal();
+    // Counting sorts every row, which must not take memory in proportion.
+    reader_.sql().script("PRAGMA temp_store = FILE");
     if (!behind) return;
     WriteTransaction transaction{writer_};
     // Another process may have been first.
@@ -116,18 +106,7 @@ class SqliteBackend final : public Backend {
     return read_retention(reader_.sql()).retention;
   }
 
-  Census census() override {
-    const std::scoped_lock lock{reading_};
-    Census census;
-    for (Query query = reader_.sql().query(count_rows, now(instruments())); query.next();) {
-      census.groups.push_back({query.optional_text(0),
-                               std::string{query.text(1)},
-                               {query.integer(2), query.integer(3), query.integer(4),
-                                query.integer(5), Duration{query.integer(6)}}});
-    }
-    census.subscriptions = read_subscriptions(reader_.sql());
-    return census;
-  }
+  OperationsBackend& operations() override { return operations_; }
 
   std::vector<ClaimedRow> appended() override {
     const std::scoped_lock lock{reading_};
@@ -164,6 +143,7 @@ class SqliteBackend final : public Backend {
   Writer writer_;
   std::mutex reading_;
   Connection reader_;
+  SqliteOperations operations_{reader_, reading_, writer_, instruments()};
 };
 
 }  // namespace

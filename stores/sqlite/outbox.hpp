@@ -4,6 +4,7 @@
 #include <span>
 
 #include "runtime/backend.hpp"
+#include "runtime/census.hpp"
 #include "runtime/migration.hpp"
 #include "stores/sqlite/connection.hpp"
 
@@ -14,6 +15,10 @@ std::span<const detail::Migration> migrations();
 
 /// SQLite's clock is the process's.
 Timestamp now(const detail::Instruments& instruments);
+
+// script.cpp
+/// Statements that create and register a slice's receipts table.
+std::string slice_sql(std::string_view slice);
 
 // session.cpp
 std::unique_ptr<detail::Session> begin_session(Writer& writer, Migrate migrate,

@@ -10,6 +10,12 @@ using detail::Instruments;
 
 constexpr int rows_per_batch = 1000;
 
+// {0} the table, {1} its column that names a subscriber, {2} the condition.
+constexpr std::string_view note_deletions = R"(
+  INSERT INTO outbox_cleaned (source, name, created_at)
+  SELECT '{0}', {1}, max(created_at) FROM {0} WHERE rowid > ? AND rowid <= ? AND {2} AND {1} IS NOT NULL
+  GROUP BY {1} ON CONFLICT DO UPDATE SET created_at = max(created_at, excluded.created_at))";
+
 // Walks the whole table: an index on the time would cost every delivery more than this does.
 class Sweeper {
  public:
@@ -17,7 +23,10 @@ class Sweeper {
       : writer_{&writer}, instruments_{&instruments}, stop_{std::move(stop)} {}
 
   /// Deletes the rows where `expired` holds, whose one parameter is the time `age` ago.
-  std::int64_t sweep(const std::string& table, std::string_view expired, Duration age) {
+  /// With an `owner`, the column that names a subscriber, it notes how far it went for replays.
+  std::int64_t sweep(const std::string& table, std::string_view owner, std::string_view expired,
+                     Duration age) {
+    const std::string note_batch = fmt::format(note_deletions, table, owner, expired);
     const std::string next_batch = fmt::format(
         "SELECT max(rowid), count(*) FROM (SELECT rowid FROM {} WHERE rowid > ? ORDER BY rowid "
         "LIMIT ?)",
@@ -37,6 +46,7 @@ class Sweeper {
           last = batch.integer(0);
           more = batch.integer(1) == rows_per_batch;
         }
+        if (!owner.empty()) transaction.sql().execute(note_batch, after, last, before);
         deleted += transaction.sql().execute(delete_batch, after, last, before);
         transaction.commit();
         after = last;
@@ -88,14 +98,14 @@ Cleaned clean(Writer& writer, const Instruments& instruments, const std::stop_to
   const Retention& retention = settings.retention;
   Sweeper sweeper{writer, instruments, stop};
   Cleaned cleaned;
-  cleaned.events =
-      sweeper.sweep("outbox_events", "processed_at < ? AND failed_at IS NULL", retention.processed);
+  cleaned.events = sweeper.sweep("outbox_events", "subscriber",
+                                 "processed_at < ? AND failed_at IS NULL", retention.processed);
   for (const auto& [slice, own] : settings.slices) {
-    cleaned.receipts +=
-        sweeper.sweep(slice + "_receipts", "created_at < ?", own.value_or(retention.receipts));
+    cleaned.receipts += sweeper.sweep(slice + "_receipts", "consumer", "created_at < ?",
+                                      own.value_or(retention.receipts));
   }
-  cleaned.operations =
-      sweeper.sweep("outbox_intents", "created_at < ? AND kind <> 'client_id'", retention.receipts);
+  cleaned.operations = sweeper.sweep("outbox_intents", {}, "created_at < ? AND kind <> 'client_id'",
+                                     retention.receipts);
   return cleaned;
 }
 

@@ -13,14 +13,6 @@ constexpr std::string_view insert_event = R"(
   INSERT INTO outbox_events (id, event_tag, payload, created_at, available_at, ordering_key, headers)
   VALUES (?, ?, ?, ?, ?, ?, ?))";
 
-constexpr std::string_view create_receipts = R"(
-  CREATE TABLE {}_receipts (
-    consumer TEXT NOT NULL,
-    event_id TEXT NOT NULL,
-    created_at INTEGER NOT NULL,
-    PRIMARY KEY (consumer, event_id)
-  ))";
-
 constexpr std::string_view insert_receipt = R"(
   INSERT INTO {}_receipts (consumer, event_id, created_at) VALUES (?, ?, ?) ON CONFLICT DO NOTHING)";
 
@@ -71,8 +63,7 @@ class SqlSession : public Session {
       return;
     }
     if (migrate_ == Migrate::never) refuse_missing_receipts(slice);
-    sql().script(fmt::format(create_receipts, slice));
-    sql().execute("INSERT OR IGNORE INTO outbox_slices (name) VALUES (?)", slice);
+    sql().script(slice_sql(slice));
   }
 
   std::vector<bool> add_receipts(Consumer consumer, std::span<const std::string> keys) override {

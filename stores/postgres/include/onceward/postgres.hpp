@@ -5,6 +5,7 @@
 #include <onceward/store.hpp>
 #include <pqxx/pqxx>
 #include <string>
+#include <vector>
 
 namespace onceward::postgres {
 
@@ -39,5 +40,10 @@ Store open(std::string url, Options options = {});
 
 /// The same, asking for the URL before each new connection, for passwords that rotate.
 Store open(std::function<std::string()> url, Options options = {});
+
+/// The SQL that takes a database from migration `from`, or 0 for a new one, to this release's, and
+/// creates the slices' receipts tables. Run it in one transaction. Throws `InvalidInput`.
+std::string migration_sql(int from = 0, const std::vector<std::string>& slices = {},
+                          const std::string& schema = {});
 
 }  // namespace onceward::postgres

@@ -6,6 +6,8 @@
 #include <functional>
 #include <onceward/relay.hpp>
 #include <onceward/store.hpp>
+#include <string>
+#include <vector>
 
 namespace onceward::sqlite {
 
@@ -32,5 +34,9 @@ struct Options {
 /// Opens the outbox in a SQLite file, in WAL mode with `synchronous=FULL`. Your own tables can be
 /// in the same file. Throws `StoreError` if the file cannot be opened or is no database.
 Store open(const std::filesystem::path& file, Options options = {});
+
+/// The SQL that takes a database from migration `from`, or 0 for a new one, to this release's, and
+/// creates the slices' receipts tables. Run it in one transaction. Throws `InvalidInput`.
+std::string migration_sql(int from = 0, const std::vector<std::string>& slices = {});
 
 }  // namespace onceward::sqlite

@@ -1,0 +1,287 @@
+#include "runtime/operations/diagnosis.hpp"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+
+#include "runtime/names.hpp"
+#include "runtime/text.hpp"
+
+namespace onceward::detail {
+namespace {
+
+using Kind = Finding::Kind;
+using Tally = Census::Tally;
+
+constexpr Duration cleanup_slack = std::chrono::days{1};
+constexpr std::int64_t megabyte = 1'000'000;
+constexpr std::int64_t large_bytes = 1000 * megabyte;
+// Any outbox is more than a tenth of a young database.
+constexpr std::int64_t small_bytes = 50 * megabyte;
+constexpr std::size_t most_tags_named = 10;
+
+std::string counted(std::int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+/// A user's text as one argument of a command that is safe to paste, or else `placeholder`.
+std::string argument(std::string_view text, std::string_view placeholder) {
+  const auto is_plain = [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
+           std::string_view{"._-:/"}.find(c) != std::string_view::npos;
+  };
+  const bool plain = !text.empty() && text[0] != '-' && std::ranges::all_of(text, is_plain);
+  return std::string{plain ? text : placeholder};
+}
+
+std::string tags_named(const std::vector<std::string>& tags) {
+  std::string text = tags.size() == 1 ? "the tag " : "the tags ";
+  for (std::size_t at = 0; at < std::min(tags.size(), most_tags_named); ++at) {
+    text += (at == 0 ? "" : ", ") + excerpt(tags[at]);
+  }
+  if (tags.size() > most_tags_named)
+    text += fmt::format(" and {} more", tags.size() - most_tags_named);
+  return text;
+}
+
+bool has_wal_reset_race(int version) {
+  const auto within = [&](int from, int until) { return from <= version && version < until; };
+  return version < 3'051'003 && !within(3'050'007, 3'051'000) && !within(3'044'006, 3'045'000);
+}
+
+class Examination {
+ public:
+  explicit Examination(const Symptoms& symptoms) : symptoms_{symptoms}, now_{symptoms.census.at} {}
+
+  Diagnosis run() && {
+    check_durability();
+    for (const auto& [name, share] : shares_of(symptoms_.census)) {
+      check_dead_letters(name, share.all);
+      check_pause(name, share);
+      check_workers(name, share);
+      check_retries(name, share.all);
+    }
+    check_unrouted();
+    check_keys();
+    check_transactions();
+    check_cleanup();
+    check_size();
+    note_sqlite_version();
+    std::ranges::stable_sort(diagnosis_.findings, {}, [](const Finding& finding) {
+      return std::pair{!finding.at_risk, finding.kind};
+    });
+    return std::move(diagnosis_);
+  }
+
+ private:
+  void at_risk(Kind kind, std::optional<std::string> subscriber, std::string problem,
+               std::string cure) {
+    diagnosis_.findings.push_back(
+        {kind, true, std::move(subscriber), std::move(problem), std::move(cure)});
+  }
+
+  void warn(Kind kind, std::optional<std::string> subscriber, std::string problem,
+            std::string cure) {
+    at_risk(kind, std::move(subscriber), std::move(problem), std::move(cure));
+    diagnosis_.findings.back().at_risk = false;
+  }
+
+  [[nodiscard]] std::string since(std::optional<Timestamp> time) const {
+    return format_age(age(time, now_));
+  }
+
+  void check_durability() {
+    for (const auto& [setting, cure] : symptoms_.store.unsafe_settings) {
+      at_risk(
+          Kind::durability_off, {},
+          fmt::format("Durability is off: {}, so a crash or a power cut can lose committed events.",
+                      setting),
+          cure);
+    }
+  }
+
+  void check_dead_letters(const std::optional<std::string>& name, const Tally& rows) {
+    if (rows.failed == 0) return;
+    const std::string count = counted(rows.failed, "dead letter");
+    std::string problem = name ? fmt::format("{} has {}", excerpt(*name), count)
+                               : fmt::format("{} reached no subscriber", count);
+    problem += fmt::format(", the first from {} ago.", since(rows.failed_since));
+    std::string look = "onceward list --state failed";
+    if (const auto cause = symptoms_.causes.find(name); cause != symptoms_.causes.end()) {
+      problem += " The commonest error: " + excerpt(cause->second.error, cause_characters);
+      look = "onceward show " + cause->second.example.str();
+    }
+    const std::string which = name ? "--subscriber " + argument(*name, "NAME") : "--tag TAG";
+    at_risk(
+        Kind::dead_letters, name, problem,
+        fmt::format("See `{0}` and mend the cause, then run `onceward requeue --all {1}`. To give "
+                    "them up, run `onceward discard --all {1}`.",
+                    look, which));
+  }
+
+  void check_pause(const std::string& name, const Share& share) {
+    if (!share.paused) return;
+    warn(Kind::paused, name,
+         fmt::format("{} is paused, with {} pending.", excerpt(name),
+                     counted(share.all.pending, "event")),
+         fmt::format("Run `onceward resume {}`.", argument(name, "NAME")));
+  }
+
+  [[nodiscard]] bool is_served(const std::string& name, const std::string& tag,
+                               const Tally& rows) const {
+    return rows.running > 0 || std::ranges::any_of(symptoms_.lately, [&](const Throughput& done) {
+             return done.subscriber == name && done.tag == tag;
+           });
+  }
+
+  // Workers take the oldest rows first. So a tag is only waiting its turn while they are busy with
+  // rows that are as old, and has been passed over once they are well beyond it.
+  void check_workers(const std::string& name, const Share& share) {
+    if (share.paused) return;
+    Timestamp reached = now_;
+    bool has_worker = std::ranges::count(symptoms_.lately, name, &Throughput::subscriber) > 0;
+    for (const auto& [tag, rows] : share.by_tag) {
+      if (!is_served(name, tag, rows)) continue;
+      has_worker = true;
+      reached = std::min(reached, rows.due_since.value_or(now_));
+    }
+    Tally left;
+    std::vector<std::string> tags;
+    for (const auto& [tag, rows] : share.by_tag) {
+      if (is_served(name, tag, rows) || age(rows.due_since, reached) <= too_long) continue;
+      left.add(rows);
+      tags.push_back(tag);
+    }
+    if (tags.empty()) return;
+    const std::string waiting =
+        fmt::format("{} with {}, due for up to {}", counted(left.pending, "event"),
+                    tags_named(tags), since(left.due_since));
+    const std::string unsubscribe =
+        fmt::format("`onceward unsubscribe {} --discard`", argument(name, "NAME"));
+    if (has_worker) {
+      at_risk(
+          Kind::no_worker, name,
+          fmt::format("{} has a worker, but none that handles its {}.", excerpt(name), waiting),
+          fmt::format("Start a worker that handles them. If they are no longer wanted, stop its "
+                      "workers, run {}, which drops all its backlog, and start them again.",
+                      unsubscribe));
+    } else {
+      at_risk(
+          Kind::no_worker, name,
+          fmt::format("No worker serves {}, which has {}.", excerpt(name), waiting),
+          fmt::format("Start a worker that handles them, or see its log if one is running. If the "
+                      "subscriber is gone for good, run {}.",
+                      unsubscribe));
+    }
+  }
+
+  void check_retries(const std::string& name, const Tally& rows) {
+    if (age(rows.retrying_since, now_) <= too_long) return;
+    warn(Kind::failing, name,
+         fmt::format("{} is retrying {}, the first for {}. One error: {}", excerpt(name),
+                     counted(rows.retrying, "event"), since(rows.retrying_since),
+                     excerpt(rows.error, cause_characters)),
+         fmt::format(
+             "Mend the cause. Then `onceward retry --all --subscriber {}` ends their backoff.",
+             argument(name, "NAME")));
+  }
+
+  void check_unrouted() {
+    const Census& census = symptoms_.census;
+    Tally unrouted;
+    Tally unmatched;
+    std::vector<std::string> tags;
+    for (const Census::Group& group : census.groups) {
+      if (group.subscriber) continue;
+      unrouted.add(group.tally);
+      const auto matches_it = [&](const auto& each) { return matches(each.tag, group.tag); };
+      if (std::ranges::any_of(census.subscriptions, matches_it)) continue;
+      unmatched.add(group.tally);
+      tags.push_back(group.tag);
+    }
+    check_dead_letters(std::nullopt, unrouted);
+    if (tags.empty()) return;
+    std::ranges::sort(tags);
+    tags.erase(std::ranges::unique(tags).begin(), tags.end());
+    at_risk(
+        Kind::no_subscription, {},
+        fmt::format("No subscription matches {}, of {}.", tags_named(tags),
+                    counted(unmatched.pending + unmatched.running + unmatched.failed, "event")),
+        fmt::format("Start the subscriber, or hold its events for it with `onceward subscribe NAME "
+                    "{}`. Until then they use up their attempts, and end as dead letters.",
+                    argument(tags.front(), "TAG")));
+  }
+
+  void check_keys() {
+    for (const StoreFacts::BlockedKeys& blocked : symptoms_.store.blocked) {
+      const std::string others =
+          blocked.keys > 1 ? " and " + counted(blocked.keys - 1, "other") : "";
+      at_risk(
+          Kind::blocked_key, blocked.subscriber,
+          fmt::format("{} has {} blocked by a dead letter, on the ordering key {}{}.",
+                      excerpt(blocked.subscriber), counted(blocked.waiting, "event"),
+                      excerpt(blocked.key), others),
+          fmt::format("Mend the cause and run `onceward requeue {0} --subscriber {1}`, or skip the "
+                      "event with `onceward discard {0} --subscriber {1}`.",
+                      blocked.dead_letter.str(), argument(blocked.subscriber, "NAME")));
+    }
+  }
+
+  void check_transactions() {
+    const auto& oldest = symptoms_.store.oldest_transaction;
+    if (!oldest || age(oldest->started_at, now_) <= too_long) return;
+    warn(Kind::long_transaction, {},
+         fmt::format("A transaction of user {} (pid {}) has been open for {}. It pins PostgreSQL's "
+                     "snapshot, so finished rows cannot be vacuumed and claims slow down.",
+                     excerpt(oldest->user), oldest->pid, since(oldest->started_at)),
+         fmt::format("Let it end, or end it with `SELECT pg_terminate_backend({})`. Setting "
+                     "idle_in_transaction_session_timeout ends forgotten ones.",
+                     oldest->pid));
+  }
+
+  void check_cleanup() {
+    for (const auto& [table, retention, oldest] : symptoms_.store.retained) {
+      if (age(oldest, now_) - cleanup_slack <= retention) continue;
+      warn(Kind::cleanup_overdue, {},
+           fmt::format(
+               "Cleanup is not running: {} holds a row from {} ago, and its retention is {}.",
+               table, since(oldest), format_duration(retention)),
+           "Run `onceward cleanup`. A worker that keeps running does so by itself; beside `work "
+           "--once` or `drain_once`, schedule it.");
+      return;
+    }
+  }
+
+  void check_size() {
+    const std::int64_t bytes = symptoms_.store.outbox_bytes.value_or(0);
+    const std::int64_t whole = std::max(symptoms_.store.database_bytes, bytes);
+    if (bytes <= small_bytes || (bytes <= large_bytes && bytes <= whole / 10)) return;
+    warn(Kind::large_tables, {},
+         fmt::format("Onceward's tables take {} MB, which is {}% of the database.",
+                     bytes / megabyte, 100 * bytes / whole),
+         "If that is more than you planned for, shorten `processed` under [retention], run "
+         "`onceward "
+         "cleanup`, and keep large bodies out of payloads. The space is then reused; only a full "
+         "vacuum gives it back.");
+  }
+
+  void note_sqlite_version() {
+    const auto version = symptoms_.store.sqlite_version;
+    if (!version || !has_wal_reset_race(*version)) return;
+    diagnosis_.notes.push_back(fmt::format(
+        "SQLite {}.{}.{} has a rare WAL-reset race between connections that write and checkpoint "
+        "at "
+        "the same moment. Writing through one store avoids it; 3.51.3, 3.50.7 and 3.44.6 fix it.",
+        *version / 1'000'000, *version / 1000 % 1000, *version % 1000));
+  }
+
+  const Symptoms& symptoms_;
+  Timestamp now_;
+  Diagnosis diagnosis_;
+};
+
+}  // namespace
+
+Diagnosis diagnose(const Symptoms& symptoms) { return Examination{symptoms}.run(); }
+
+}  // namespace onceward::detail

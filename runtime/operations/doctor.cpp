@@ -1,0 +1,69 @@
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <array>
+#include <onceward/doctor.hpp>
+
+#include "runtime/operations/causes.hpp"
+#include "runtime/operations/diagnosis.hpp"
+#include "runtime/operations/selection.hpp"
+
+namespace onceward {
+namespace {
+
+using namespace detail;
+
+constexpr Window latest_dead_letters{
+    .order = Window::Order::newest_first, .rows = 1000, .error_characters = cause_characters};
+
+}  // namespace
+
+std::string_view to_string(Finding::Kind kind) {
+  constexpr std::array names{"schema_behind",    "durability_off",  "dead_letters", "blocked_key",
+                             "no_worker",        "no_subscription", "failing",      "paused",
+                             "long_transaction", "cleanup_overdue", "large_tables"};
+  return names.at(static_cast<std::size_t>(kind));
+}
+
+Diagnosis doctor(const AnyStore& store) {
+  OperationsBackend& backend = operations_of(store);
+  Symptoms symptoms{backend.census(Census::Scope::unfinished), backend.facts()};
+  const Timestamp now = symptoms.census.at;
+  bool any_overdue = false;
+  for (const Census::Group& group : symptoms.census.groups) {
+    any_overdue = any_overdue || age(group.tally.due_since, now) > too_long;
+    if (group.tally.failed == 0 || symptoms.causes.contains(group.subscriber)) continue;
+    CauseCounter counter;
+    const Selection dead{.rows = Selection::Rows::failed, .subscriber = group.subscriber};
+    for (const StoredRow& stored : backend.rows(dead, latest_dead_letters)) {
+      if (stored.row.subscriber == group.subscriber) counter.add(stored.row);
+    }
+    const std::vector<Cause> causes = counter.causes();
+    if (!causes.empty()) symptoms.causes[group.subscriber] = causes.front();
+  }
+  if (any_overdue) symptoms.lately = backend.done(now - too_long, too_long);
+  return diagnose(symptoms);
+}
+
+SchemaBehind::SchemaBehind(int version, int needed)
+    : StoreError{fmt::format(
+          "the database is at migration {}, and this release needs {}; run `onceward migrate`",
+          version, needed)},
+      version_{version},
+      needed_{needed} {}
+
+Diagnosis doctor(const SchemaBehind& refusal) {
+  const Finding behind{
+      .kind = Finding::Kind::schema_behind,
+      .at_risk = true,
+      .problem =
+          fmt::format("The schema is behind: it is at migration {}, and this release needs {}. "
+                      "A worker that may not migrate will not start.",
+                      refusal.version(), refusal.needed()),
+      .cure = fmt::format("Run `onceward migrate`, or give your own migration tool the output of "
+                          "`onceward migrate --print --from {}`.",
+                          refusal.version())};
+  return {{behind}, {"Nothing else can be checked until then."}};
+}
+
+}  // namespace onceward

@@ -1,0 +1,179 @@
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <charconv>
+#include <nlohmann/json.hpp>
+#include <onceward/operations.hpp>
+
+#include "runtime/operations/causes.hpp"
+#include "runtime/operations/selection.hpp"
+#include "runtime/text.hpp"
+
+namespace onceward {
+namespace {
+
+using namespace detail;
+using Rows = Selection::Rows;
+
+constexpr std::size_t most_deliveries_shown = 1000;
+
+Backlog::Size size_of(const Census::Tally& tally, Timestamp now) {
+  return {tally.pending, tally.retrying, tally.running, tally.failed,
+          age(tally.waiting_since, now)};
+}
+
+SubscriberState state_of(const Share& share, Timestamp now) {
+  const Census::Tally& rows = share.all;
+  if (share.paused) return SubscriberState::paused;
+  if (rows.running == 0 && age(rows.due_since, now) > too_long) return SubscriberState::stalled;
+  if (rows.retrying > 0) return SubscriberState::failing;
+  const bool any_due = rows.due_since && *rows.due_since <= now;
+  return rows.running > 0 || any_due ? SubscriberState::working : SubscriberState::idle;
+}
+
+Rows rows_in(std::optional<RowState> state) {
+  constexpr std::array kinds{Rows::pending, Rows::running, Rows::processed, Rows::failed};
+  return state ? kinds.at(static_cast<std::size_t>(*state)) : Rows::any;
+}
+
+std::string cursor_at(const Place& place) {
+  return fmt::format("{}_{}", place.sequence, place.id.str());
+}
+
+std::optional<Place> place_at(std::string_view cursor) {
+  if (cursor.empty()) return std::nullopt;
+  std::int64_t sequence = 0;
+  const auto [rest, error] =
+      std::from_chars(cursor.data(), cursor.data() + cursor.size(), sequence);
+  const std::string_view tail = cursor.substr(rest - cursor.data());
+  const auto id = tail.starts_with('_') ? EventId::parse(tail.substr(1)) : std::nullopt;
+  if (error != std::errc{} || !id) {
+    throw InvalidInput{excerpt(cursor) + " is not a cursor; start again from the first page"};
+  }
+  return Place{sequence, *id};
+}
+
+// Anyone may have written the column, so whatever is not a failure is left out.
+std::vector<History::Failure> parse_failures(const std::string& column) {
+  std::vector<History::Failure> failures;
+  const auto entries = nlohmann::json::parse(column, nullptr, false);
+  if (!entries.is_array()) return failures;
+  for (const auto& entry : entries) {
+    try {
+      failures.push_back({Timestamp{Duration{entry.at("at").get<std::int64_t>()}},
+                          entry.at("attempt").get<std::int64_t>(),
+                          entry.at("error").get<std::string>()});
+    } catch (const nlohmann::json::exception&) {
+      // Ignored: see above.
+    }
+  }
+  return failures;
+}
+
+}  // namespace
+
+Backlog Operations::backlog() const {
+  const Census census = operations_of(store_).census(Census::Scope::unfinished);
+  Census::Tally all;
+  for (const Census::Group& group : census.groups) all.add(group.tally);
+  Backlog backlog{census.at, size_of(all, census.at)};
+  for (const auto& [name, share] : shares_of(census)) {
+    backlog.subscribers.push_back(
+        {name, share.subscriptions, state_of(share, census.at), size_of(share.all, census.at)});
+  }
+  return backlog;
+}
+
+Activity Operations::activity(Duration window, Duration step) const {
+  if (step <= Duration::zero() || window < step || window > limits::duration ||
+      window / step > static_cast<std::int64_t>(Activity::most_steps)) {
+    throw InvalidInput{fmt::format("the window ({}) must hold from 1 to {} steps ({})",
+                                   format_duration(window), Activity::most_steps,
+                                   format_duration(step))};
+  }
+  OperationsBackend& backend = operations_of(store_);
+  const std::int64_t steps = window / step;
+  const Timestamp now = backend.now();
+  Activity activity{now, now - now.time_since_epoch() % step - (steps - 1) * step, step};
+
+  std::map<std::string, Activity::Subscriber> by_name;
+  const auto series = [&](const std::string& name) -> Activity::Subscriber& {
+    if (!by_name.contains(name)) {
+      const std::vector<std::int64_t> zeros(steps);
+      by_name[name] = {name, zeros, zeros};
+    }
+    return by_name[name];
+  };
+  for (const auto& subscription : backend.subscriptions()) series(subscription.subscriber);
+  for (const Throughput& done : backend.done(activity.start, step)) {
+    if (done.step < 0 || done.step >= steps) continue;
+    series(done.subscriber).processed[done.step] += done.processed;
+    series(done.subscriber).failures[done.step] += done.failures;
+  }
+  for (auto& [name, subscriber] : by_name) activity.subscribers.push_back(std::move(subscriber));
+  return activity;
+}
+
+Page Operations::list(const Filter& filter, const PageRequest& request) const {
+  if (request.limit == 0 || request.limit > PageRequest::most_rows) {
+    throw InvalidInput{fmt::format("the limit is {}; it must be from 1 to {}", request.limit,
+                                   PageRequest::most_rows)};
+  }
+  if (filter.cause && request.state.value_or(RowState::failed) != RowState::failed) {
+    throw InvalidInput{"only dead letters have a cause; leave out the state, or the cause"};
+  }
+  OperationsBackend& backend = operations_of(store_);
+  const Window window{Window::Order::newest_first, place_at(request.cursor),
+                      std::max(request.limit + 1, filter.cause ? rows_per_batch : 0),
+                      limits::error_bytes};
+  Page page;
+  Place last;
+  walk(backend, select(backend, filter, filter.cause ? Rows::failed : rows_in(request.state)),
+       window, [&](StoredRow& stored) {
+         if (filter.cause && cause_id(stored.row) != *filter.cause) return true;
+         if (page.rows.size() == request.limit) {
+           page.next = cursor_at(last);
+           return false;
+         }
+         last = stored.place;
+         page.rows.push_back(std::move(stored.row));
+         return true;
+       });
+  return page;
+}
+
+History Operations::show(const EventId& id, std::size_t payload_bytes) const {
+  OperationsBackend& backend = operations_of(store_);
+  payload_bytes = std::min(payload_bytes, limits::payload_bytes);
+  History history;
+  const Window window{.rows = most_deliveries_shown, .error_characters = limits::error_bytes};
+  for (StoredRow& stored : backend.rows({.ids = {id}}, window)) {
+    const bool first = history.deliveries.empty();
+    auto body = backend.body(stored.place.id, first ? payload_bytes : 0);
+    if (!body) continue;
+    if (first) {
+      history.payload = std::move(body->payload);
+      history.payload.resize(std::min(history.payload.size(), payload_bytes));
+      history.payload_bytes = body->payload_bytes;
+      history.headers = std::move(body->headers);
+    }
+    history.deliveries.push_back({std::move(stored.row), parse_failures(body->failures)});
+  }
+  if (history.deliveries.empty()) refuse_unknown_event(id);
+  std::ranges::stable_sort(history.deliveries, {}, [](const History::Delivery& delivery) {
+    return std::pair{delivery.row.subscriber, delivery.row.finished_at.value_or(Timestamp::max())};
+  });
+  return history;
+}
+
+std::vector<Cause> Operations::causes(const Filter& filter) const {
+  OperationsBackend& backend = operations_of(store_);
+  CauseCounter counter;
+  walk(backend, select(backend, filter, Rows::failed), all_rows, [&](const StoredRow& stored) {
+    if (!filter.cause || cause_id(stored.row) == *filter.cause) counter.add(stored.row);
+    return true;
+  });
+  return counter.causes();
+}
+
+}  // namespace onceward

@@ -1,0 +1,102 @@
+#include "runtime/operations/selection.hpp"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <set>
+
+#include "runtime/operations/causes.hpp"
+#include "runtime/store_core.hpp"
+#include "runtime/text.hpp"
+
+namespace onceward::detail {
+namespace {
+
+constexpr std::size_t most_names_listed = 10;
+
+bool is_subscribed(OperationsBackend& backend, std::string_view name) {
+  return std::ranges::count(backend.subscriptions(), name, &Census::Subscription::subscriber) > 0;
+}
+
+}  // namespace
+
+OperationsBackend& operations_of(const AnyStore& store) {
+  return store.core()->backend().operations();
+}
+
+Selection select(OperationsBackend& backend, const Filter& filter, Selection::Rows rows) {
+  if (filter.tag) check_name("tag", *filter.tag);
+  if (filter.subscriber) check_name("subscriber name", *filter.subscriber);
+  if (filter.key) check_name("ordering key", *filter.key);
+  if (filter.cause) check_cause_id(*filter.cause);
+
+  Selection selection{rows, filter.ids, filter.tag, filter.subscriber, filter.key};
+  const Timestamp now = filter.since || filter.until ? backend.now() : Timestamp{};
+  const auto time_of = [&](const Moment& moment) {
+    const Duration* const ago = std::get_if<Duration>(&moment);
+    if (ago == nullptr) return std::get<Timestamp>(moment);
+    if (*ago < Duration::zero()) throw InvalidInput{"a filter's duration cannot be negative"};
+    return now - *ago;
+  };
+  if (filter.since) selection.since = time_of(*filter.since);
+  if (filter.until) selection.until = time_of(*filter.until);
+  if (selection.until && selection.since > selection.until) {
+    throw InvalidInput{fmt::format("since ({}) is later than until ({}); swap them",
+                                   format_time(*selection.since), format_time(*selection.until))};
+  }
+  if (filter.subscriber && !is_subscribed(backend, *filter.subscriber) &&
+      backend.rows({.subscriber = filter.subscriber}, {.rows = 1}).empty()) {
+    refuse_unknown_subscriber(backend, *filter.subscriber);
+  }
+  return selection;
+}
+
+void require_events(OperationsBackend& backend, const std::vector<EventId>& ids) {
+  if (ids.empty()) return;
+  std::set<EventId> unseen{ids.begin(), ids.end()};
+  walk(backend, {.ids = ids}, all_rows, [&](const StoredRow& stored) {
+    unseen.erase(stored.row.id);
+    return !unseen.empty();
+  });
+  if (!unseen.empty()) refuse_unknown_event(*unseen.begin());
+}
+
+void require_subscription(OperationsBackend& backend, std::string_view subscriber) {
+  if (!is_subscribed(backend, subscriber)) refuse_unknown_subscriber(backend, subscriber);
+}
+
+void refuse_unknown_event(const EventId& id) {
+  throw NotFound{fmt::format(
+      "no event has the id {}; check the id and the database, or it may be past its retention",
+      id.str())};
+}
+
+void refuse_unknown_subscriber(OperationsBackend& backend, std::string_view name) {
+  std::set<std::string> known;
+  for (const auto& subscription : backend.subscriptions()) {
+    known.insert(excerpt(subscription.subscriber));
+  }
+  std::string advice = known.empty() ? "none has subscribed yet" : "the subscribers are ";
+  for (std::size_t listed = 0; const std::string& each : known) {
+    if (listed++ == most_names_listed) {
+      advice += fmt::format(" and {} more", known.size() - most_names_listed);
+      break;
+    }
+    advice += (listed > 1 ? ", " : "") + each;
+  }
+  throw NotFound{fmt::format("there is no subscriber {}; {}", excerpt(name), advice)};
+}
+
+void walk(OperationsBackend& backend, const Selection& selection, Window window,
+          const std::function<bool(StoredRow&)>& visit) {
+  for (bool more = true; more;) {
+    std::vector<StoredRow> rows = backend.rows(selection, window);
+    more = rows.size() == window.rows;
+    for (StoredRow& row : rows) {
+      window.after = row.place;
+      if (!visit(row)) return;
+    }
+  }
+}
+
+}  // namespace onceward::detail

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <onceward/operations.hpp>
+#include <string_view>
+#include <vector>
+
+#include "runtime/operations/backend.hpp"
+
+namespace onceward::detail {
+
+/// The most rows that one transaction of a repair writes.
+inline constexpr std::size_t rows_per_batch = 1000;
+
+OperationsBackend& operations_of(const AnyStore& store);
+
+/// Checks the filter and fixes its times. It leaves `filter.cause` to the caller.
+/// Throws `InvalidInput`, and `NotFound` for a subscriber with no subscription and no row.
+Selection select(OperationsBackend& backend, const Filter& filter, Selection::Rows rows);
+
+/// Throws `NotFound` unless a retained event has each of the ids.
+void require_events(OperationsBackend& backend, const std::vector<EventId>& ids);
+
+/// Throws `NotFound` unless the subscriber has a subscription.
+void require_subscription(OperationsBackend& backend, std::string_view subscriber);
+
+[[noreturn]] void refuse_unknown_event(const EventId& id);
+[[noreturn]] void refuse_unknown_subscriber(OperationsBackend& backend, std::string_view name);
+
+/// Passes the rows to `visit`, reading `window.rows` at a time, until it returns false.
+/// No row comes twice, whatever happens to the rows meanwhile.
+void walk(OperationsBackend& backend, const Selection& selection, Window window,
+          const std::function<bool(StoredRow&)>& visit);
+
+/// For a walk from the oldest row to the newest.
+inline constexpr Window all_rows{.rows = 10'000, .error_characters = cause_characters};
+
+}  // namespace onceward::detail

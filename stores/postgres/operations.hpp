@@ -1,0 +1,76 @@
+#pragma once
+
+#include "runtime/operations/backend.hpp"
+#include "stores/postgres/outbox.hpp"
+
+namespace onceward::postgres {
+
+/// Uses the application's share of the pool, so that it never holds up a claim or a settle.
+class PostgresOperations final : public detail::OperationsBackend {
+ public:
+  PostgresOperations(Pool& pool, const Outbox& outbox) : pool_{&pool}, outbox_{&outbox} {}
+
+  // census.cpp
+  Timestamp now() override;
+  detail::Census census(detail::Census::Scope scope) override;
+  std::vector<detail::Census::Subscription> subscriptions() override;
+  std::vector<detail::Throughput> done(Timestamp since, Duration step) override;
+  detail::StoreFacts facts() override;
+
+  // search.cpp
+  std::vector<detail::StoredRow> rows(const detail::Selection& selection,
+                                      const detail::Window& window) override;
+  std::optional<detail::RowBody> body(const EventId& row, std::size_t payload_bytes) override;
+  detail::Replayables replayables(const detail::Selection& selection,
+                                  std::optional<detail::Place> after, std::size_t rows) override;
+  detail::Memory memory(std::string_view subscriber) override;
+
+  // repair.cpp
+  std::int64_t change(Change change, std::span<const EventId> rows, Timestamp due) override;
+  std::int64_t copy(std::string_view subscriber, std::span<const detail::Copy> copies) override;
+  bool set_paused(std::string_view subscriber, bool paused) override;
+  std::int64_t drop(std::string_view subscriber, std::span<const EventId> rows) override;
+  void forget(std::string_view subscriber) override;
+
+ private:
+  /// As one transaction. Compiling a scan would take longer than it saves.
+  pqxx::result execute(const std::string& sql) {
+    return Lease{*pool_, Pool::Use::application}.execute("SET LOCAL jit = off; " + sql);
+  }
+
+  detail::RetentionSettings retention() {
+    Lease lease{*pool_, Pool::Use::application};
+    return read_retention(lease, *outbox_);
+  }
+
+  Pool* pool_;
+  const Outbox* outbox_;
+};
+
+/// Whether a row is pending or running, in a form that the three indexes of such rows can answer.
+inline constexpr std::string_view is_open = R"((
+  (processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*'))
+  OR (ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL)
+  OR (position IS NOT NULL AND processed_at IS NULL AND failed_at IS NULL)))";
+
+/// An expression for whether a row is under a live lease.
+std::string is_leased(Timestamp now);
+
+/// An expression for an array of them.
+std::string id_array(std::span<const EventId> ids);
+
+inline std::int64_t milliseconds(Timestamp time) { return time.time_since_epoch().count(); }
+
+inline std::optional<Timestamp> time_of(const pqxx::field& field) {
+  if (field.is_null()) return std::nullopt;
+  return Timestamp{Duration{integer_of(field)}};
+}
+
+inline std::optional<std::string> optional_text_of(const pqxx::field& field) {
+  if (field.is_null()) return std::nullopt;
+  return std::string{text_of(field)};
+}
+
+inline EventId id_of(const pqxx::field& field) { return EventId::parse(text_of(field)).value(); }
+
+}  // namespace onceward::postgres

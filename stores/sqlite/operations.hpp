@@ -1,0 +1,64 @@
+#pragma once
+
+#include <mutex>
+
+#include "runtime/instruments.hpp"
+#include "runtime/operations/backend.hpp"
+#include "stores/sqlite/connection.hpp"
+
+namespace onceward::sqlite {
+
+/// Reads on the store's reading connection, which `reading` guards, and writes on its writer.
+class SqliteOperations final : public detail::OperationsBackend {
+ public:
+  SqliteOperations(Connection& reader, std::mutex& reading, Writer& writer,
+                   const detail::Instruments& instruments)
+      : reader_{&reader}, reading_{&reading}, writer_{&writer}, instruments_{&instruments} {}
+
+  // census.cpp
+  Timestamp now() override;
+  detail::Census census(detail::Census::Scope scope) override;
+  std::vector<detail::Census::Subscription> subscriptions() override;
+  std::vector<detail::Throughput> done(Timestamp since, Duration step) override;
+  detail::StoreFacts facts() override;
+
+  // search.cpp
+  std::vector<detail::StoredRow> rows(const detail::Selection& selection,
+                                      const detail::Window& window) override;
+  std::optional<detail::RowBody> body(const EventId& row, std::size_t payload_bytes) override;
+  detail::Replayables replayables(const detail::Selection& selection,
+                                  std::optional<detail::Place> after, std::size_t rows) override;
+  detail::Memory memory(std::string_view subscriber) override;
+
+  // repair.cpp
+  std::int64_t change(Change change, std::span<const EventId> rows, Timestamp due) override;
+  std::int64_t copy(std::string_view subscriber, std::span<const detail::Copy> copies) override;
+  bool set_paused(std::string_view subscriber, bool paused) override;
+  std::int64_t drop(std::string_view subscriber, std::span<const EventId> rows) override;
+  void forget(std::string_view subscriber) override;
+
+ private:
+  Connection* reader_;
+  std::mutex* reading_;
+  Writer* writer_;
+  const detail::Instruments* instruments_;
+};
+
+/// Whether a row is under a live lease, in a statement whose first parameter is the time.
+inline constexpr std::string_view is_leased =
+    "coalesce(claimed_until > ?1 AND claimed_until <= ?1 + 2 * coalesce(lease_ms, 120000), 0)";
+
+/// As a JSON array, for `json_each`.
+std::string id_list(std::span<const EventId> ids);
+
+inline std::optional<Timestamp> time_in(const Query& query, int column) {
+  if (query.is_null(column)) return std::nullopt;
+  return Timestamp{Duration{query.integer(column)}};
+}
+
+/// The table's constraint has checked its form.
+inline EventId id_in(const Query& query, int column) {
+  return EventId::parse(query.text(column)).value_or(EventId{});
+}
+
+}  // namespace onceward::sqlite

@@ -1,0 +1,166 @@
+#include <spdlog/fmt/fmt.h>
+
+#include <array>
+#include <limits>
+
+#include "runtime/names.hpp"
+#include "stores/sqlite/operations.hpp"
+#include "stores/sqlite/outbox.hpp"
+
+namespace onceward::sqlite {
+namespace {
+
+using namespace detail;
+
+// Both statements that select rows begin with these parameters:
+// ?1 now, ?2 ids, ?3 tag, ?4 key, ?5 since, ?6 until, ?7 subscriber.
+constexpr std::string_view is_selected = R"(
+  (?2 IS NULL OR coalesce(origin_id, id) IN (SELECT value FROM json_each(?2)))
+  AND (?3 IS NULL OR event_tag = ?3
+       OR (?3 LIKE '%*' AND substr(event_tag, 1, length(?3) - 1) = substr(?3, 1, length(?3) - 1)))
+  AND (?4 IS NULL OR ordering_key = ?4)
+  AND (?5 IS NULL OR created_at >= ?5) AND (?6 IS NULL OR created_at < ?6))";
+
+constexpr std::string_view is_subscribed = R"(EXISTS (
+  SELECT 1 FROM outbox_subscriptions s WHERE s.subscriber = ?7 AND (s.tag = event_tag
+    OR (s.tag LIKE '%*' AND substr(event_tag, 1, length(s.tag) - 1) = substr(s.tag, 1, length(s.tag) - 1)))))";
+
+// In the order of `Selection::Rows`.
+constexpr std::array<std::string_view, 7> kinds_of_row{
+    "true",
+    "processed_at IS NULL AND failed_at IS NULL AND NOT leased",
+    "processed_at IS NULL AND failed_at IS NULL AND leased",
+    "processed_at IS NOT NULL",
+    "processed_at IS NULL AND failed_at IS NOT NULL",
+    "processed_at IS NULL AND failed_at IS NULL AND claimed_until IS NULL AND available_at > ?1"
+    " AND (attempts > 0 OR put_offs > 0)",
+    "processed_at IS NULL"};
+
+// ?8 and ?9 the rowids to stay between, ?10 rows, ?11 the characters of an error.
+constexpr std::string_view select_rows = R"(
+  SELECT rowid, id, coalesce(origin_id, id), event_tag, ordering_key, subscriber, {leased} AS leased,
+    attempts, created_at, available_at, processed_at, failed_at, substr(last_error, 1, ?11)
+  FROM outbox_events {index}
+  WHERE rowid > ?8 AND rowid < ?9 AND {kind} AND {selected}
+    AND (?7 IS NULL OR subscriber = ?7
+         OR (subscriber IS NULL AND processed_at IS NULL AND failed_at IS NULL AND {subscribed}))
+  ORDER BY rowid {direction} LIMIT ?10)";
+
+constexpr std::string_view select_body = R"(
+  SELECT substr(CAST(payload AS BLOB), 1, ?2), length(CAST(payload AS BLOB)),
+    substr(CAST(headers AS BLOB), 1, ?3), failures
+  FROM outbox_events WHERE id = ?1)";
+
+// ?8 and ?9 the place to go on from, ?10 events. An event's copies have its position, and later
+// rowids than the appended row, so a replay's own copies do not move it.
+constexpr std::string_view select_replayable = R"(
+  SELECT place, event, source, created_at, own_rows, last_processed_at, unfinished, {receipt},
+    (SELECT length(CAST(payload AS BLOB)) FROM outbox_events WHERE id = source)
+  FROM (
+    SELECT coalesce(min(position), min(rowid)) AS place, coalesce(origin_id, id) AS event,
+      min(id) AS source, min(created_at) AS created_at,
+      count(*) FILTER (WHERE subscriber = ?7) AS own_rows,
+      max(processed_at) FILTER (WHERE subscriber = ?7) AS last_processed_at,
+      max(processed_at IS NULL AND coalesce(subscriber, ?7) = ?7) AS unfinished
+    FROM outbox_events WHERE {selected} AND {subscribed}
+    GROUP BY event HAVING (place, event) > (?8, ?9) ORDER BY place, event LIMIT ?10)
+  ORDER BY place, event)";
+
+constexpr std::string_view has_receipt =
+    "EXISTS (SELECT 1 FROM {}_receipts WHERE consumer = ?7 AND event_id = event)";
+
+constexpr std::string_view select_memory = R"(
+  SELECT coalesce((SELECT receipts_ms FROM outbox_slices WHERE name = ?2), receipts_ms),
+    (SELECT created_at FROM outbox_cleaned WHERE source = ?2 || '_receipts' AND name = ?1),
+    (SELECT created_at FROM outbox_cleaned WHERE source = 'outbox_events' AND name = ?1)
+  FROM outbox_settings)";
+
+template <class... Values>
+Query query_selected(Statements& sql, const std::string& statement, Timestamp now,
+                     const Selection& selection, const Values&... values) {
+  const auto ids = selection.ids.empty() ? std::nullopt : std::optional{id_list(selection.ids)};
+  return sql.query(statement, now, ids, selection.tag, selection.key, selection.since,
+                   selection.until, selection.subscriber, values...);
+}
+
+StoredRow read_row(const Query& query) {
+  const auto processed_at = time_in(query, 10);
+  const auto failed_at = time_in(query, 11);
+  return {{query.integer(0), id_in(query, 1)},
+          {id_in(query, 2), std::string{query.text(3)}, query.optional_text(4),
+           query.optional_text(5), state_of(processed_at, failed_at, query.integer(6) != 0),
+           query.integer(7), time_in(query, 8).value(), time_in(query, 9).value(),
+           processed_at ? processed_at : failed_at, query.optional_text(12)}};
+}
+
+}  // namespace
+
+std::string id_list(std::span<const EventId> ids) {
+  std::string list;
+  for (const EventId& id : ids) list += (list.empty() ? "\"" : ",\"") + id.str() + '"';
+  return '[' + list + ']';
+}
+
+std::vector<StoredRow> SqliteOperations::rows(const Selection& selection, const Window& window) {
+  const bool ascending = window.order == Window::Order::oldest_first;
+  std::int64_t above = std::numeric_limits<std::int64_t>::min();
+  std::int64_t below = std::numeric_limits<std::int64_t>::max();
+  if (window.after) (ascending ? above : below) = window.after->sequence;
+  const std::string statement = fmt::format(
+      select_rows, fmt::arg("leased", is_leased),
+      fmt::arg("index", selection.rows == Selection::Rows::failed ? "INDEXED BY outbox_events_dead"
+                                                                  : "NOT INDEXED"),
+      fmt::arg("kind", kinds_of_row.at(static_cast<std::size_t>(selection.rows))),
+      fmt::arg("selected", is_selected), fmt::arg("subscribed", is_subscribed),
+      fmt::arg("direction", ascending ? "ASC" : "DESC"));
+
+  const std::scoped_lock lock{*reading_};
+  std::vector<StoredRow> found;
+  for (Query query = query_selected(reader_->sql(), statement, now(), selection, above, below,
+                                    window.rows, window.error_characters);
+       query.next();) {
+    found.push_back(read_row(query));
+  }
+  return found;
+}
+
+std::optional<RowBody> SqliteOperations::body(const EventId& row, std::size_t payload_bytes) {
+  const std::scoped_lock lock{*reading_};
+  Query query = reader_->sql().query(select_body, row, payload_bytes, limits::headers_bytes);
+  if (!query.next()) return std::nullopt;
+  return RowBody{std::string{query.text(0)}, query.integer(1), std::string{query.text(2)},
+                 std::string{query.text(3)}};
+}
+
+Replayables SqliteOperations::replayables(const Selection& selection, std::optional<Place> after,
+                                          std::size_t rows) {
+  const std::scoped_lock lock{*reading_};
+  Statements& sql = reader_->sql();
+  const std::string_view slice = slice_of(*selection.subscriber);
+  const bool has_receipts = sql.query("SELECT 1 FROM outbox_slices WHERE name = ?", slice).next() &&
+                            sql.has_table(fmt::format("{}_receipts", slice));
+  const std::string statement = fmt::format(
+      select_replayable, fmt::arg("selected", is_selected), fmt::arg("subscribed", is_subscribed),
+      fmt::arg("receipt", has_receipts ? fmt::format(has_receipt, slice) : "false"));
+  Place place = after.value_or(Place{std::numeric_limits<std::int64_t>::min()});
+  Replayables plan;
+  for (Query query =
+           query_selected(sql, statement, now(), selection, place.sequence, place.id, rows);
+       query.next();) {
+    place = {query.integer(0), id_in(query, 1)};
+    plan.events.push_back({place.id, id_in(query, 2), time_in(query, 3).value(), query.integer(8),
+                           query.integer(4), time_in(query, 5).value_or(Timestamp{}),
+                           query.integer(6) != 0, query.integer(7) != 0});
+  }
+  if (plan.events.size() == rows) plan.next = place;
+  return plan;
+}
+
+Memory SqliteOperations::memory(std::string_view subscriber) {
+  const std::scoped_lock lock{*reading_};
+  Query query = reader_->sql().query(select_memory, subscriber, slice_of(subscriber));
+  if (!query.next()) return {Retention{}.receipts};
+  return {Duration{query.integer(0)}, time_in(query, 1), time_in(query, 2)};
+}
+
+}  // namespace onceward::sqlite
