@@ -82,4 +82,11 @@ std::unique_ptr<Database> open_database(const Address& address, Migrate migrate)
       sqlite::open(address.location, {.migrate = migrate}));
 }
 
+std::string migration_sql(const Address& address, int from,
+                          const std::vector<std::string>& slices) {
+  if (address.engine == Engine::postgres)
+    return postgres::migration_sql(from, slices, address.schema);
+  return sqlite::migration_sql(from, slices);
+}
+
 }  // namespace onceward::cli

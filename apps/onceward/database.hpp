@@ -51,6 +51,9 @@ class Database {
 /// Throws as `sqlite::open` and `postgres::open` do.
 std::unique_ptr<Database> open_database(const Address& address, Migrate migrate);
 
+/// As `sqlite::migration_sql` and `postgres::migration_sql`. It connects to nothing.
+std::string migration_sql(const Address& address, int from, const std::vector<std::string>& slices);
+
 /// What `append` and `work` may do about the tables.
 inline Migrate migration_of(const Config& config) {
   return config.migrate ? Migrate::automatically : Migrate::never;

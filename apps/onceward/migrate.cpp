@@ -1,5 +1,6 @@
 #include "commands.hpp"
 #include "database.hpp"
+#include "flags.hpp"
 #include "message.hpp"
 #include "output.hpp"
 
@@ -8,6 +9,14 @@ namespace onceward::cli {
 void run_migrate(const Settings& settings, const MigrateFlags& flags) {
   for (const std::string& slice : flags.slices) {
     located("--slice: ", [&] { validate_slice(slice); });
+  }
+  if (flags.from && !flags.print) {
+    throw InvalidInput{"--from goes with --print; without it, migrate finds the version by itself"};
+  }
+  if (flags.print) {
+    const int from = flags.from ? read_count("--from", *flags.from, 0) : 0;
+    print(migration_sql(settings.address, from, flags.slices));
+    return;
   }
   const auto database = open_database(settings.address, Migrate::automatically);
   for (const std::string& slice : flags.slices) database->store().add_slice(slice);

@@ -30,12 +30,13 @@ TEST_CASE("the samples on the page about the command line work") {
 }
 
 TEST_CASE("every --help shows an example") {
-  for (const Words& arguments : std::vector<Words>{{"--help"},
-                                                   {"migrate", "--help"},
-                                                   {"append", "--help"},
-                                                   {"work", "-h"},
-                                                   {"status", "--help"},
-                                                   {"cleanup", "--help"}}) {
+  std::vector<Words> requests{{"--help"}, {"work", "-h"}};
+  for (const char* subcommand :
+       {"migrate", "append", "status", "doctor", "list", "causes", "show", "requeue", "discard",
+        "retry", "replay", "subscribe", "unsubscribe", "pause", "resume", "cleanup"}) {
+    requests.push_back({subcommand, "--help"});
+  }
+  for (const Words& arguments : requests) {
     const Finished help = run_onceward(arguments);
     CHECK(help.status == 0);
     CHECK_THAT(help.out,
@@ -66,8 +67,6 @@ TEST_CASE("bad usage gets one line that says what to do") {
 }
 
 TEST_CASE("what this version of onceward lacks is refused by name") {
-  check_refused({"requeue", "--all"}, {"this version", "requeue"});
-  check_refused({"migrate", "--print"}, {"this version", "--print"});
   check_refused({"migrate", "--db", "d1://account/database"}, {"this version", "D1"});
 }
 

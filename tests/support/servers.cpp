@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <fstream>
 #include <sstream>
 #include <stdexcept>
 #include <tuple>
@@ -92,6 +93,8 @@ void Server::end_with(int signal) {
 Cluster::Cluster() {
   run_tool({postgres_tool("initdb"), "--pgdata", data(), "--username=postgres", "--auth=trust",
             "--encoding=UTF8", "--no-locale", "--no-sync", "--wal-segsize=1"});
+  // Not on the command line, where `set` could not override it.
+  std::ofstream{data() / "postgresql.conf", std::ios::app} << "fsync = off\n";
   start();
 }
 
@@ -105,9 +108,8 @@ Cluster::Cluster(StandbyOf of) {
 
 void Cluster::start() {
   launch({postgres_tool("postgres"), "-D", data(), "-p", text_of(port()),
-          "--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--fsync=off",
-          "--shared_buffers=16MB", "--dynamic_shared_memory_type=mmap", "--autovacuum=off",
-          "--wal_keep_size=64MB"});
+          "--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--shared_buffers=16MB",
+          "--dynamic_shared_memory_type=mmap", "--autovacuum=off", "--wal_keep_size=64MB"});
 }
 
 void Cluster::stop() { end_with(SIGINT); }

@@ -1,0 +1,180 @@
+#include "runtime/operations/selection.hpp"
+#include "tests/operations/scene.hpp"
+
+namespace onceward::test {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::days;
+
+std::string replay(Scene& scene, const std::string& subscriber,
+                   ReplayScope scope = ReplayScope::all) {
+  const Replayed result = scene.operations.replay({.subscriber = subscriber}, scope);
+  std::string text = std::to_string(result.replayed) + " replayed";
+  for (const auto& [count, name] : {std::pair{result.delivered, " delivered"},
+                                    {result.unfinished, " unfinished"},
+                                    {result.too_old, " too old"}}) {
+    if (count > 0) text += ", " + std::to_string(count) + name;
+  }
+  return text;
+}
+
+/// Appends an event that `billing.quota` applies and `crm` keeps as a dead letter.
+void apply_and_keep(Scene& scene) {
+  scene.operations.subscribe("crm", {"Ping"});
+  scene.append(1);
+  scene.apply("billing.quota");
+  scene.deliver("crm", reject);
+  REQUIRE(scene.effects() == Numbers{1});
+}
+
+TEST_CASE("a subscriber added later gets the history under the original ids and in key order") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.operations.subscribe("archive", {"*"});
+  const EventId id = scene.append(1, {.key = "k", .headers = {{"a", "b"}}});
+  scene.append_all({2, 3, 4, 5, 6}, {.key = "k"});
+  scene.append({"Other", "{}"});
+  scene.deliver("crm");
+  CHECK_THROWS_AS(replay(scene, "search"), NotFound);
+
+  std::vector<Event> got;
+  Relay relay{scene.store, scene.logged()};
+  relay.on("search", {"Pi*"}).calls([&](const Event& event, Call&) { got.push_back(event); });
+  testing::drain(relay);
+  REQUIRE(got.empty());
+  CHECK(replay(scene, "search", ReplayScope::missing) == "6 replayed");
+  CHECK(replay(scene, "search") == "0 replayed, 6 unfinished");
+  testing::drain(relay);
+
+  Numbers numbers;
+  for (const Event& event : got) numbers.push_back(decode<Ping>(event).n);
+  REQUIRE(numbers == up_to(6));
+  CHECK(got[0].id == id);
+  CHECK(got[0].headers == Headers{{"a", "b"}});
+  CHECK(replay(scene, "search", ReplayScope::missing) == "0 replayed, 6 delivered");
+  CHECK(scene.deliver("crm").empty());
+}
+
+TEST_CASE("replay delivers again what the filter selects and can be repeated") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.append(1);
+  scene.clock.advance(2h);
+  scene.append(2);
+  scene.append(3);
+  scene.deliver("crm", [](int n) {
+    if (n == 3) reject(n);
+  });
+  for (int round = 0; round < 3; ++round) {
+    CHECK(scene.operations.replay({.subscriber = "crm", .since = 1h}).replayed == 1);
+    CHECK(scene.deliver("crm") == Numbers{2});
+  }
+  scene.append(4);
+  CHECK(replay(scene, "crm") == "2 replayed, 2 unfinished");
+  CHECK(sorted(scene.deliver("crm")) == Numbers{1, 2, 4});
+}
+
+TEST_CASE("a replayed event keeps a delay that has not passed") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.append(1, {.key = "k", .delay = 1h});
+  scene.deliver("crm");
+  scene.operations.subscribe("search", {"Ping"});
+  CHECK(replay(scene, "search") == "1 replayed");
+  CHECK(scene.deliver("search").empty());
+  scene.clock.advance(1h);
+  CHECK(scene.deliver("search") == Numbers{1});
+}
+
+TEST_CASE("replay skips an event for which the subscriber has a receipt") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  apply_and_keep(scene);
+  CHECK(replay(scene, "billing.quota") == "0 replayed, 1 delivered");
+}
+
+TEST_CASE("an event that a dead letter kept for 40 days has no second effect when it is replayed") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  apply_and_keep(scene);
+  scene.clock.advance(days{40});
+  REQUIRE(scene.store.cleanup().receipts == 1);
+  SECTION("under the same retention") {}
+  SECTION("after the retention was made longer") {
+    scene.store.set_retention({days{60}, days{90}});
+  }
+  SECTION("after it unsubscribed and came back") {
+    scene.operations.unsubscribe("billing.quota");
+    scene.operations.subscribe("billing.quota", {"Ping"});
+  }
+  CHECK(replay(scene, "billing.quota") == "0 replayed, 1 too old");
+  CHECK(replay(scene, "billing.quota", ReplayScope::missing) == "0 replayed, 1 too old");
+  scene.apply("billing.quota");
+  CHECK(scene.effects() == Numbers{1});
+}
+
+TEST_CASE("replay goes by the retention of the subscriber's own slice") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  apply_and_keep(scene);
+  scene.store.add_slice("search", days{50});
+  scene.clock.advance(days{40});
+  scene.operations.subscribe("search.index", {"Ping"});
+  scene.operations.subscribe("other.index", {"Ping"});
+  CHECK(replay(scene, "search.index") == "1 replayed");
+  CHECK(replay(scene, "other.index") == "0 replayed, 1 too old");
+}
+
+TEST_CASE("an event is not missing for a subscriber whose processed row was cleaned up") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.operations.subscribe("mail", {"Ping"});
+  apply_and_keep(scene);
+  scene.deliver("mail");
+  scene.operations.subscribe("search", {"Ping"});
+  scene.clock.advance(days{10});
+  REQUIRE(scene.store.cleanup().events == 2);
+  CHECK(replay(scene, "mail", ReplayScope::missing) == "0 replayed, 1 too old");
+  CHECK(replay(scene, "search", ReplayScope::missing) == "1 replayed");
+  CHECK(replay(scene, "mail") == "1 replayed");
+}
+
+TEST_CASE("replays that run at once queue each event once") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.append_all(up_to(1500));
+  scene.db.sql("UPDATE outbox_events SET subscriber = 'crm', processed_at = 1");
+  scene.operations.subscribe("search", {"Ping"});
+  std::int64_t inner = 0;
+  const auto interleave = [&](std::int64_t) {
+    inner += scene.operations.replay({.subscriber = "search"}).replayed;
+  };
+  CHECK(
+      scene.operations.replay({.subscriber = "search"}, ReplayScope::all, {interleave}).replayed ==
+      1000);
+  CHECK(inner == 500);
+  CHECK(scene.counts() == "1500 pending, 1500 processed");
+}
+
+TEST_CASE("a replay that is planned in parts meets each event once and in order") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.operations.subscribe("mail", {"Ping"});
+  std::vector<EventId> appended;
+  for (const int n : up_to(7)) appended.push_back(scene.append(n, {.key = "k"}));
+  scene.deliver("crm");
+  std::vector<EventId> planned;
+  detail::Replayables part;
+  do {
+    part = detail::operations_of(scene.store).replayables({.subscriber = "crm"}, part.next, 3);
+    for (const detail::Replayable& each : part.events) {
+      CHECK(each.own_rows == 1);
+      planned.push_back(each.event);
+    }
+  } while (part.next);
+  CHECK(planned == appended);
+}
+
+}  // namespace
+}  // namespace onceward::test

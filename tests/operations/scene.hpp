@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <onceward/operations.hpp>
+#include <string>
+
+#include "tests/support/outbox.hpp"
+#include "tests/support/stores.hpp"
+
+namespace onceward::test {
+
+using Words = std::vector<std::string>;
+
+/// An outbox whose time stands still, and its operator.
+struct Scene : Outbox {
+  explicit Scene(StoreKind kind) : Outbox{kind} {}
+
+  /// Gives each due `Ping` one attempt at a `calls` subscriber, and gives the numbers that it got.
+  /// `first` may throw.
+  Numbers deliver(const std::string& subscriber, const std::function<void(int)>& first = {}) const;
+
+  /// The same for an `adds` subscriber that inserts into `effects`.
+  void apply(const std::string& subscriber) const;
+
+  testing::ManualClock clock{store};
+  Operations operations{store};
+};
+
+/// For `deliver`: makes a dead letter, or fails the attempt.
+[[noreturn]] void reject(int n);
+[[noreturn]] void stumble(int n);
+
+}  // namespace onceward::test
