@@ -19,3 +19,5 @@ target_link_libraries(onceward PRIVATE
   Onceward::sqlite Onceward::postgres CLI11::CLI11 spdlog::spdlog tomlplusplus::tomlplusplus)
 set_source_files_properties(command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS "ONCEWARD_VERSION=\"${PROJECT_VERSION}\"")
+
+add_subdirectory(admin)

@@ -60,6 +60,19 @@ void read_retention(const Section& section, Config& config) {
   section.check([&] { validate(config.relay); });
 }
 
+LogConfig read_log(const Section& section) {
+  section.allow({"format", "level"});
+  LogConfig log;
+  if (const auto format = section.text("format")) {
+    log.format = choose<LogConfig::Format>(*format, Keys{"text", "json"}, "log format");
+  }
+  if (const auto level = section.text("level")) {
+    log.level =
+        choose<LogConfig::Level>(*level, Keys{"debug", "info", "warning", "error"}, "log level");
+  }
+  return log;
+}
+
 void read_stdout(const Section& /*section*/, SubscriberConfig& subscriber) {
   // With one handler at a time, the lines come out oldest first.
   subscriber.options.concurrency = subscriber.options.concurrency.value_or(1);
@@ -156,10 +169,8 @@ Config read_config(const std::string& path) {
   Input input{path};
   const toml::table document = parse(input);
   const Section top{document, input.name(), ""};
-  if (top.has("admin")) {
-    throw InvalidInput{top.place("admin") + "this version has no admin listener; remove [admin]"};
-  }
-  top.allow({"db", "schema", "migrate", "relay", "retention", "subscriber", "inbox"});
+  top.allow(
+      {"db", "schema", "migrate", "relay", "retention", "subscriber", "inbox", "admin", "log"});
 
   Config config{.db = top.text("db"),
                 .schema = top.text("schema"),
@@ -167,6 +178,8 @@ Config read_config(const std::string& path) {
   const auto relay = top.table("relay");
   if (relay) config.relay = read_relay(*relay);
   if (const auto section = top.table("inbox")) config.inbox = read_inbox(*section);
+  if (const auto section = top.table("admin")) config.admin = read_admin(*section);
+  if (const auto section = top.table("log")) config.log = read_log(*section);
   if (const auto section = top.table("retention")) read_retention(*section, config);
   for (const Section& section : top.tables("subscriber")) {
     SubscriberConfig subscriber =

@@ -68,6 +68,19 @@ struct InboxConfig {
   std::vector<SourceConfig> sources{};
 };
 
+struct AdminConfig {
+  ListenerConfig listener{};
+  std::vector<std::string> hosts{};  ///< The names that it answers to, in lower case.
+};
+
+struct LogConfig {
+  enum class Format { text, json };
+  enum class Level { debug, info, warning, error };
+
+  Format format = Format::text;
+  Level level = Level::info;
+};
+
 /// The worker's file.
 struct Config {
   std::optional<Placed<std::string>> db{};
@@ -77,6 +90,8 @@ struct Config {
   Placed<RetentionConfig> retention{};
   std::vector<SubscriberConfig> subscribers{};
   std::optional<InboxConfig> inbox{};
+  std::optional<AdminConfig> admin{};
+  LogConfig log{};
 };
 
 /// Throws `InvalidInput`, naming the line.

@@ -20,15 +20,6 @@ constexpr auto source_kinds =
     std::to_array<std::string_view>({"github", "stripe", "standard", "token"});
 constexpr auto webhook_formats = std::to_array<std::string_view>({"standard", "cloudevents"});
 
-template <class Choice>
-Choice choose(const Placed<std::string>& given, std::span<const std::string_view> names,
-              const std::string& what) {
-  const auto found = std::ranges::find(names, given.value);
-  if (found != names.end()) return static_cast<Choice>(found - names.begin());
-  throw InvalidInput{given.place + "unknown " + what + " " + in_quotes(given.value) + "; " +
-                     suggestion(given.value, names)};
-}
-
 void check_source_name(const Placed<std::string>& name) {
   const auto fits_path = [](char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' ||
@@ -80,7 +71,29 @@ http::Limits read_limits(const Section& section) {
   return read;
 }
 
+std::string read_host(const Placed<std::string>& given) {
+  std::string host = http::lower_case(given.value);
+  if (host.empty() ||
+      host.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-_") != std::string::npos) {
+    throw InvalidInput{given.place + in_quotes(given.value) +
+                       R"( is not a host's name; write it as "ops.example.com", with no port)"};
+  }
+  return host;
+}
+
 }  // namespace
+
+AdminConfig read_admin(const Section& section) {
+  section.allow({"listen", "token_env", "hosts"});
+  AdminConfig admin{read_listener(section, "127.0.0.1:9090")};
+  const auto& [listen, token_env] = admin.listener;
+  if (!token_env && !listen.value.is_loopback()) {
+    throw InvalidInput{listen.place + "other machines can reach " + listen.value.str() +
+                       R"(, so [admin] needs a token; add token_env = "ADMIN_TOKEN")"};
+  }
+  for (const auto& host : section.texts("hosts")) admin.hosts.push_back(read_host(host));
+  return admin;
+}
 
 InboxConfig read_inbox(const Section& section) {
   section.allow({"listen", "token_env", "source", "max_body_mib", "max_in_flight_mib",

@@ -7,6 +7,7 @@
 /// other subcommands can read the file without them.
 namespace onceward::cli {
 
+AdminConfig read_admin(const Section& section);
 InboxConfig read_inbox(const Section& section);
 void read_webhook(const Section& section, SubscriberConfig& subscriber);
 

@@ -2,6 +2,7 @@
 
 #include <toml++/toml.h>
 
+#include <algorithm>
 #include <functional>
 #include <onceward/time.hpp>
 #include <optional>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "config.hpp"
+#include "message.hpp"
 
 namespace onceward::cli {
 
@@ -59,5 +61,15 @@ class Section {
 
 /// Reads `listen` and `token_env`. `example` is the address to suggest if there is none.
 ListenerConfig read_listener(const Section& section, std::string_view example);
+
+/// The member of an enum that `given` names. `names` are in the enum's order.
+template <class Choice>
+Choice choose(const Placed<std::string>& given, std::span<const std::string_view> names,
+              const std::string& what) {
+  const auto found = std::ranges::find(names, given.value);
+  if (found != names.end()) return static_cast<Choice>(found - names.begin());
+  throw InvalidInput{given.place + "unknown " + what + " " + in_quotes(given.value) + "; " +
+                     suggestion(given.value, names)};
+}
 
 }  // namespace onceward::cli

@@ -2,6 +2,7 @@
 #include <chrono>
 #include <thread>
 
+#include "admin/admin.hpp"
 #include "commands.hpp"
 #include "database.hpp"
 #include "inbox/inbox.hpp"
@@ -111,7 +112,7 @@ void run_work(const Settings& settings, const WorkFlags& flags) {
   check_retention(settings);
 
   RelayOptions options = config.relay;
-  options.logger = make_logger();
+  options.logger = make_logger(config.log);
   spdlog::logger& log = *options.logger;
   const LateDatabase late_database;
   Listeners listeners{options.logger};
@@ -119,18 +120,25 @@ void run_work(const Settings& settings, const WorkFlags& flags) {
     listeners.add("inbox", config.inbox->listener.listen.value,
                   inbox::make_service(*config.inbox, late_database, options.logger));
   }
+  std::optional<admin::Admin> admin;
+  if (config.admin && !flags.once) {
+    admin.emplace(settings, late_database);
+    options.observer = admin->observer();
+    listeners.add("admin", config.admin->listener.listen.value, admin->service());
+  }
   check_has_work(config, listeners);
   listeners.start();
 
   const std::shared_ptr<Database> database =
       flags.once ? open_for_work(settings) : open_when_up(settings, log);
-  AnyRelay relay = database->relay(options, subscribers);
+  const auto relay = std::make_shared<AnyRelay>(database->relay(options, subscribers));
+  if (admin) admin->watch(relay);
   shutdown.allow(options.shutdown_grace + exit_margin);
   late_database.set(database);
   if (flags.once) {
-    drain(relay, shutdown, log);
+    drain(*relay, shutdown, log);
   } else {
-    serve(config, relay, listeners, shutdown, log);
+    serve(config, *relay, listeners, shutdown, log);
   }
   printer->check();
 }

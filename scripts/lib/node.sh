@@ -6,7 +6,7 @@ install_node_modules() {
   # A Node.js from elsewhere brings its own npm, which Debian's would conflict with.
   command -v npm >/dev/null || install_missing nodejs npm
 
-  local installed=$root/node_modules/.installed-lock.json
+  local installed=${root:?}/node_modules/.installed-lock.json
   cmp --silent "$root/package-lock.json" "$installed" && return
   say "about to install with npm: the packages in package-lock.json, into node_modules"
   (cd "$root" && npm ci --loglevel=error)

@@ -203,7 +203,7 @@ TEST_CASE("a fault in a worker's file is named with its line") {
   check_fifth("[rely]", R"(did you mean "relay"?)");
   check_fifth("[[relay]]", "one table");
   check_fifth("[inbox]\nlisten = '127.0.0.1:0'", "token_env");
-  check_fifth("[admin]", "this version");
+  check_fifth("[admin]", "listen");
 
   const auto check_sixth = [](const std::string& lines, const std::string& part) {
     check_config_refused(print_all + lines, {"w.toml:6: ", part});

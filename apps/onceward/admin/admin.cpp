@@ -1,0 +1,183 @@
+#include "admin.hpp"
+
+#include <algorithm>
+#include <mutex>
+#include <onceward/json.hpp>
+
+#include "../message.hpp"
+#include "api.hpp"
+#include "assets.hpp"
+#include "guard.hpp"
+#include "metrics.hpp"
+
+namespace onceward::cli::admin {
+namespace {
+
+constexpr std::string_view api_path = "/api/";
+constexpr std::string_view assets_path = "/assets/";
+constexpr std::string_view session_path = "/api/session";
+
+std::vector<std::string> subscriber_names(const Config& config) {
+  std::vector<std::string> names;
+  names.reserve(config.subscribers.size());
+  for (const SubscriberConfig& subscriber : config.subscribers) names.push_back(subscriber.name);
+  return names;
+}
+
+// The page's files are the same in every copy of the program, and a browser needs them to ask for
+// the token.
+bool needs_token(const http::Request& request) {
+  if (request.path == "/") {
+    return request.header("accept").value_or("").find("text/html") == std::string_view::npos;
+  }
+  return request.path != "/healthz" && request.path != session_path &&
+         !request.path.starts_with(assets_path);
+}
+
+std::string media_type_of(std::string_view name) {
+  if (name.ends_with(".js")) return "text/javascript";
+  if (name.ends_with(".css")) return "text/css";
+  return name.ends_with(".svg") ? "image/svg+xml" : "text/html";
+}
+
+http::Response file(std::string_view name) {
+  const auto asset = std::ranges::find(assets(), name, &Asset::name);
+  if (asset == assets().end()) return http::problem(404, "the dashboard has no such file");
+  return {200, media_type_of(name) + "; charset=utf-8", std::string{asset->text}};
+}
+
+}  // namespace
+
+class Admin::State {
+ public:
+  State(const Settings& settings, LateDatabase database)
+      : guard_{*settings.config.admin},
+        metrics_{subscriber_names(settings.config)},
+        api_{std::move(database)},
+        engine_{settings.address.engine},
+        has_relay_{!settings.config.subscribers.empty()} {}
+
+  [[nodiscard]] std::optional<http::Response> screen(const http::Request& request) const {
+    if (auto refusal = guard_.refuse_stranger(request)) return hardened(std::move(*refusal));
+    if (!needs_token(request) || guard_.admits(request)) return std::nullopt;
+    return hardened(http::unauthorized("send the admin token, as Authorization: Bearer TOKEN"));
+  }
+
+  http::Response answer(const http::Request& request) {
+    try {
+      return route(request);
+    } catch (const NotFound& error) {
+      return http::problem(404, printable(error.what()));
+    } catch (const InvalidInput& error) {
+      return http::problem(400, printable(error.what()));
+    } catch (const StoreError& error) {
+      return http::unavailable(printable(error.what()));
+    }
+  }
+
+  void observe(const Observation& observation) { metrics_.observe(observation); }
+
+  void watch(std::weak_ptr<const AnyRelay> relay) {
+    const std::scoped_lock lock{mutex_};
+    relay_ = std::move(relay);
+  }
+
+ private:
+  http::Response route(const http::Request& request) {
+    const std::string_view path = request.path;
+    if (path.starts_with(api_path) && path != session_path) {
+      return api_.answer(path.substr(api_path.size()), request);
+    }
+    if (request.method != "GET" && request.method != "HEAD") {
+      return http::method_not_allowed("GET, HEAD");
+    }
+    if (path == "/healthz") return health();
+    if (path == "/metrics") return scrape();
+    if (path == session_path) return session(request);
+    if (path == "/") return file("index.html");
+    if (path.starts_with(assets_path)) return file(path.substr(assets_path.size()));
+    return http::problem(404, "the routes are /, /metrics and /healthz");
+  }
+
+  [[nodiscard]] Health relay_health() const {
+    if (!has_relay_) return {.running = true};
+    const std::scoped_lock lock{mutex_};
+    const auto relay = relay_.lock();
+    return relay ? relay->health() : Health{};
+  }
+
+  bool database_answers() {
+    const auto ping = [&] {
+      try {
+        api_.ping();
+        return true;
+      } catch (const StoreError&) {
+        return false;
+      }
+    };
+    return ping_.get(ping).value;
+  }
+
+  // Anyone may ask, so the reasons name nothing. The log and the metrics have the rest.
+  http::Response health() {
+    const Health relay = relay_health();
+    if (relay.store_error || !database_answers()) {
+      return http::unavailable("the database cannot be used");
+    }
+    if (!relay.running) return http::unavailable("the relay is not running");
+    if (!relay.ok()) return http::unavailable("too many of a subscriber's handlers are stuck");
+    return json_response(R"({"status":"ok"})");
+  }
+
+  http::Response scrape() {
+    Readings readings{.relay = relay_health()};
+    try {
+      auto [backlog, age] = api_.backlog();
+      readings.backlog = std::move(backlog);
+      readings.backlog_age = age;
+      readings.healthy = health().status == 200;
+    } catch (const StoreError&) {
+      // Ignored: the metrics say so, and this process's own are still of use.
+    }
+    return {200, "text/plain; version=0.0.4; charset=utf-8", metrics_.text(readings)};
+  }
+
+  [[nodiscard]] http::Response session(const http::Request& request) const {
+    const std::string store = engine_ == Engine::sqlite ? "SQLite" : "PostgreSQL";
+    return json_response(
+        std::string{R"({"locked":)"} + (guard_.has_token() ? "true" : "false") +
+        R"(,"signed_in":)" +
+        (guard_.admits(request) ? R"(true,"store":)" + json::quote(store) : "false") + "}");
+  }
+
+  Guard guard_;
+  Metrics metrics_;
+  Api api_;
+  Paced<bool> ping_{1};
+  Engine engine_;
+  bool has_relay_;
+  mutable std::mutex mutex_;
+  std::weak_ptr<const AnyRelay> relay_;
+};
+
+Admin::Admin(const Settings& settings, LateDatabase database)
+    : state_{std::make_shared<State>(settings, std::move(database))} {}
+
+http::Service Admin::service() const {
+  return {
+      .screen = [state = state_](const http::Request& request) { return state->screen(request); },
+      .handle = [state = state_](
+                    const http::Request& request,
+                    const http::Reply& reply) { reply(hardened(state->answer(request))); },
+      // One for each of the counts that can be slow at once, and two for probes and files.
+      .threads = 6,
+      .limits = {.body_bytes = std::size_t{16} * 1024, .client_timeout = std::chrono::seconds{10}}};
+}
+
+std::function<void(const Observation&)> Admin::observer() const {
+  return [state = state_](const Observation& observation) { state->observe(observation); };
+}
+
+void Admin::watch(std::weak_ptr<const AnyRelay> relay) const { state_->watch(std::move(relay)); }
+
+}  // namespace onceward::cli::admin

@@ -1,0 +1,127 @@
+// What the routes in api.cpp answer, and what the dashboard's modules share.
+// Times are epoch milliseconds.
+
+interface Session {
+  locked: boolean;
+  signed_in: boolean;
+  store?: string;
+}
+
+interface Size {
+  pending: number;
+  retrying: number;
+  running: number;
+  failed: number;
+  lag_ms: number;
+}
+
+interface Subscriber extends Size {
+  name: string;
+  tags: string[];
+  state: 'paused' | 'stalled' | 'failing' | 'working' | 'idle';
+  paused: boolean;
+}
+
+interface Backlog extends Size {
+  at: number;
+  subscribers: Subscriber[];
+}
+
+interface Series {
+  name: string;
+  processed: number[];
+  failures: number[];
+}
+
+interface Activity {
+  at: number;
+  start: number;
+  step_ms: number;
+  subscribers: Series[];
+}
+
+interface Delivery {
+  subscriber: string | null;
+  state: 'pending' | 'running' | 'processed' | 'failed';
+  attempts: number;
+  available_at: number;
+  processed_at: number | null;
+  failed_at: number | null;
+  last_error: string | null;
+}
+
+interface EventFacts {
+  id: string;
+  tag: string;
+  key: string | null;
+  created_at: number;
+}
+
+type Row = EventFacts & Delivery;
+
+interface Rows {
+  rows: Row[];
+  next: string | null;
+}
+
+interface Failure {
+  at: number;
+  attempt: number;
+  error: string;
+}
+
+interface EventHistory {
+  payload_bytes: number;
+  payload_cut: boolean;
+  event: EventFacts & {
+    headers: unknown;
+    payload: string;
+    deliveries: (Delivery & { failures: Failure[] })[];
+  };
+}
+
+interface Cause {
+  id: string | null;
+  subscriber: string | null;
+  count: number;
+  tags: string[];
+  first_failed_at: number;
+  last_failed_at: number;
+  example: string;
+  error: string;
+}
+
+interface Finding {
+  kind: string;
+  at_risk: boolean;
+  subscriber: string | null;
+  problem: string;
+  cure: string;
+}
+
+interface Diagnosis {
+  at_risk: boolean;
+  findings: Finding[];
+  notes: string[];
+}
+
+interface Repaired {
+  count: number;
+  unfinished: boolean;
+}
+
+/** A query or a form. What is empty is left out. */
+type Fields = Record<string, string | null | undefined>;
+
+type Content = Node | string | null | undefined | false | Content[];
+
+type Tone = 'good' | 'busy' | 'warn' | 'bad' | 'calm';
+
+interface View {
+  title: string;
+  content: Content;
+  /** Draws the page again this often, while it can be seen. */
+  every_ms?: number;
+}
+
+type Page = (backlog: Backlog, query: Fields) => Promise<View>;

@@ -1,0 +1,190 @@
+import { pauseButton, retryButton } from './actions.js';
+import { getKept } from './api.js';
+import { barChart, sparkline } from './chart.js';
+import { findingLine } from './doctor.js';
+import { formFields, h } from './dom.js';
+import { age, counted, number } from './format.js';
+import { chips, empty, heading, pill, prose, subscriberChoice, table, tabs } from './parts.js';
+import { go, href } from './route.js';
+
+const ranges = ['5m', '1h', '24h'];
+const mostFindings = 4;
+
+/** @type {Record<Subscriber['state'], [Tone, string]>} */
+const states = {
+  paused: ['calm', 'Paused'],
+  stalled: ['bad', 'Stalled'],
+  failing: ['warn', 'Failing'],
+  working: ['busy', 'Working'],
+  idle: ['good', 'Up to date'],
+};
+
+/** @param {Subscriber} subscriber */
+function needsAttention({ state, failed }) {
+  return failed > 0 || (state !== 'working' && state !== 'idle');
+}
+
+/** @param {Backlog} backlog */
+function tiles({ pending, running, retrying, failed, lag_ms }) {
+  /** @type {(name: string, value: string, note: string, to: string, tone?: Tone | false) => Content} */
+  const tile = (name, value, note, to, tone) =>
+    h(
+      `a.card.tile.${tone || ''}`,
+      { href: to },
+      h('span', {}, name),
+      h('strong', {}, value),
+      h('small', {}, note),
+    );
+  const waiting = href('events', { state: 'pending' });
+  return h(
+    'div.tiles',
+    {},
+    tile('Pending', number(pending), 'waiting for a handler', waiting),
+    tile('Running', number(running), 'under a lease', href('events', { state: 'running' })),
+    tile(
+      'Retrying',
+      number(retrying),
+      'failed their last attempt',
+      waiting,
+      retrying > 0 && 'warn',
+    ),
+    tile('Dead letters', number(failed), 'waiting for you', href('dead'), failed > 0 && 'bad'),
+    tile('Lag', age(lag_ms), 'of the oldest pending', waiting, lag_ms > 60_000 && 'warn'),
+  );
+}
+
+/** @param {Finding[]} findings */
+function attention(findings) {
+  const more = findings.length - mostFindings;
+  return (
+    findings.length > 0 &&
+    h(
+      'ul.card.attention',
+      { 'aria-label': 'Needs attention' },
+      findings.slice(0, mostFindings).map(findingLine),
+      more > 0 && h('li', {}, h('a', { href: href('doctor') }, counted(more, 'more finding'))),
+    )
+  );
+}
+
+/**
+ * @param {Backlog} backlog
+ * @param {Activity} activity
+ * @param {string} range
+ * @param {Fields[string]} subscriber
+ */
+function charts(backlog, activity, range, subscriber) {
+  const shown = activity.subscribers.filter(({ name }) => !subscriber || name === subscriber);
+  const steps = Math.floor((activity.at - activity.start) / activity.step_ms) + 1;
+  const total = (/** @type {'processed' | 'failures'} */ kind) =>
+    Array.from({ length: steps }, (_, step) =>
+      shown.reduce((sum, series) => sum + (series[kind][step] ?? 0), 0),
+    );
+  const choices = ranges.map((text) => ({
+    text,
+    to: href('', { range: text, subscriber }),
+    chosen: text === range,
+  }));
+  const onchange = (/** @type {Event} */ event) => go('', { range, ...formFields(event) });
+  return h(
+    'section',
+    {},
+    h(
+      'div.bar-of-tools',
+      {},
+      h('h2', {}, 'Activity'),
+      h('form', { onchange }, subscriberChoice(backlog, subscriber)),
+      tabs('Time range', choices),
+    ),
+    h(
+      'div.charts',
+      {},
+      barChart({ title: 'Throughput', noun: 'event', tone: 'busy' }, activity, total('processed')),
+      barChart({ title: 'Failures', noun: 'failure', tone: 'bad' }, activity, total('failures')),
+    ),
+  );
+}
+
+/**
+ * @param {Backlog} backlog
+ * @param {Activity} activity
+ */
+function subscribers(backlog, activity) {
+  if (backlog.subscribers.length === 0) {
+    const how = 'One appears when a relay starts with it, or after `onceward subscribe NAME TAG`.';
+    return empty('inbox', 'No subscribers yet', prose(how));
+  }
+  /** @type {(count: number, to: string, tone?: Tone) => Content} */
+  const figure = (count, to, tone) =>
+    count === 0
+      ? h('span.faint', {}, '0')
+      : h(`a.count.${tone ?? ''}`, { href: to }, number(count));
+  /** @type {(subscriber: string, state?: string) => string} */
+  const rows = (subscriber, state) => href('events', { subscriber, state });
+  /** @type {import('./parts.js').Column<Subscriber>[]} */
+  const columns = [
+    {
+      name: 'Subscriber',
+      kind: 'lead',
+      cell: ({ name, tags }) => [h('a.name', { href: rows(name) }, name), chips(tags)],
+    },
+    { name: 'State', kind: 'state', cell: ({ state }) => pill(...states[state]) },
+    {
+      name: 'Activity',
+      kind: 'trend',
+      cell: ({ name }) => sparkline(activity.subscribers.find((series) => series.name === name)),
+    },
+    { name: 'Pending', kind: 'figure', cell: (s) => figure(s.pending, rows(s.name, 'pending')) },
+    { name: 'Running', kind: 'figure', cell: (s) => figure(s.running, rows(s.name, 'running')) },
+    {
+      name: 'Retrying',
+      kind: 'figure',
+      cell: (s) => figure(s.retrying, rows(s.name, 'pending'), 'warn'),
+    },
+    {
+      name: 'Dead',
+      kind: 'figure',
+      cell: (s) => figure(s.failed, href('dead', { subscriber: s.name }), 'bad'),
+    },
+    {
+      name: 'Lag',
+      kind: 'figure',
+      cell: ({ lag_ms }) => (lag_ms > 0 ? age(lag_ms) : h('span.faint', {}, '0s')),
+    },
+    {
+      name: 'Actions',
+      kind: 'actions',
+      cell: (s) => [
+        h('span', {}, s.retrying > 0 && retryButton({ subscriber: s.name })),
+        pauseButton(s),
+      ],
+    },
+  ];
+  return table('Subscribers', columns, backlog.subscribers);
+}
+
+/** @type {Page} */
+export async function overview(backlog, query) {
+  const range = ranges.find((known) => known === query.range) ?? ranges[0];
+  const troubled = backlog.subscribers.filter(needsAttention).length;
+  // The doctor reads every row, so it is asked only to explain trouble that the backlog shows.
+  const trouble = troubled > 0 || backlog.failed > 0 || backlog.retrying > 0;
+  const [activity, diagnosis] = await Promise.all([
+    getKept(5000, 'activity', { range }),
+    trouble ? getKept(10_000, 'doctor') : undefined,
+  ]);
+  const all = counted(backlog.subscribers.length, 'subscriber');
+  let summary = `${troubled} of ${all} ${troubled === 1 ? 'needs' : 'need'} attention.`;
+  if (troubled === 0) summary = trouble ? 'Some events have no subscriber.' : 'Nothing is stuck.';
+  return {
+    title: 'Overview',
+    every_ms: 2000,
+    content: [
+      heading('Overview', summary),
+      tiles(backlog),
+      h('div.optional', {}, attention(diagnosis?.findings ?? [])),
+      charts(backlog, activity, range, query.subscriber),
+      h('section', {}, h('h2', {}, 'Subscribers'), subscribers(backlog, activity)),
+    ],
+  };
+}
