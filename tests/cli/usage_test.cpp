@@ -182,13 +182,13 @@ TEST_CASE("status counts rows in all and by subscriber") {
 
   outbox.append({"t"});
   outbox.sql(
-      "UPDATE outbox_events SET created_at = created_at - 10900000, "
-      "available_at = available_at - 10900000");
+      "UPDATE outbox_events SET created_at = created_at - 184000000, "
+      "available_at = available_at - 184000000");
   const Words table = lines_of(outbox.succeed({"status"}));
   REQUIRE(table.size() == 3);
   CHECK(table[0] == "subscriber  pending  running  processed  failed  oldest pending");
   CHECK(table[1].starts_with("print "));
-  CHECK(table[2] == "(all rows)        1        0          3       1              3h");
+  CHECK(table[2] == "(all rows)        1        0          3       1           2d 3h");
 }
 
 TEST_CASE("cleanup deletes the processed rows that are past the file's retention") {
