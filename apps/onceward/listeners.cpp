@@ -10,9 +10,16 @@ std::shared_ptr<Database> LateDatabase::get() const {
   return state_->database;
 }
 
+std::shared_ptr<Database> LateDatabase::await() const {
+  state_->tried.wait(false);
+  return get();
+}
+
 void LateDatabase::set(std::shared_ptr<Database> database) const {
   const std::scoped_lock lock{state_->mutex};
   state_->database = std::move(database);
+  state_->tried = true;
+  state_->tried.notify_all();
 }
 
 void Listeners::add(std::string name, http::Endpoint endpoint, http::Service service) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -17,11 +18,16 @@ class LateDatabase {
  public:
   /// Throws `Unavailable` until it is set.
   [[nodiscard]] std::shared_ptr<Database> get() const;
+  /// As `get`, but first waits for the worker's first try at opening it.
+  [[nodiscard]] std::shared_ptr<Database> await() const;
+
+  /// Null tells that a try has failed.
   void set(std::shared_ptr<Database> database) const;
 
  private:
   struct State {
     std::mutex mutex;
+    std::atomic<bool> tried = false;
     std::shared_ptr<Database> database;
   };
   std::shared_ptr<State> state_ = std::make_shared<State>();

@@ -65,13 +65,15 @@ std::unique_ptr<Database> open_for_work(const Settings& settings) {
   return database;
 }
 
-std::unique_ptr<Database> open_when_up(const Settings& settings, spdlog::logger& log) {
+std::unique_ptr<Database> open_when_up(const Settings& settings, const LateDatabase& late,
+                                       spdlog::logger& log) {
   for (Duration delay = first_reconnect_delay;;
        delay = std::min(2 * delay, longest_reconnect_delay)) {
     try {
       return open_for_work(settings);
     } catch (const Unavailable& error) {
       if (settings.address.engine == Engine::sqlite) throw;
+      late.set(nullptr);
       log.warn("trying again in {}: {}", format_duration(delay), error.what());
     }
     std::this_thread::sleep_for(delay);
@@ -130,7 +132,7 @@ void run_work(const Settings& settings, const WorkFlags& flags) {
   listeners.start();
 
   const std::shared_ptr<Database> database =
-      flags.once ? open_for_work(settings) : open_when_up(settings, log);
+      flags.once ? open_for_work(settings) : open_when_up(settings, late_database, log);
   const auto relay = std::make_shared<AnyRelay>(database->relay(options, subscribers));
   if (admin) admin->watch(relay);
   shutdown.allow(options.shutdown_grace + exit_margin);

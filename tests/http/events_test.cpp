@@ -63,6 +63,7 @@ TEST_CASE("a list of events is stored all or none, and an id or operation id onc
   CHECK(inbox.send(to_events("[" + named + "," + with_id + "1}]")).member("ids") ==
         R"([")" + id + R"(","017f22e2-79b0-7cc3-98c4-dc0c0c07398f"])");
   CHECK(inbox.send(to_events(with_id + "1}")).status == 201);
+  CHECK(inbox.send(to_events("\xEF\xBB\xBF" + named + "\r\n")).member("id") == id);
   CHECK(inbox.send(to_events("[]")).body == R"({"ids":[]})");
   check_problem(inbox.send(to_events("[" + numbered(1) + "," + with_id + "2}]")), 422,
                 "another tag or payload");
@@ -202,17 +203,54 @@ TEST_CASE("requests that arrive together share a commit, and a bad one fails alo
   CHECK_THAT(inbox.process->err(), contains("unlucky"));
 }
 
+TEST_CASE("a request that waits for another process's lock does not hold up the rest") {
+  const Inbox inbox{StoreKind::postgres};
+  const std::string id = "017f22e2-79b0-7cc3-98c4-dc0c0c07398f";
+  const Connection frozen = inbox.connect();
+  frozen.sql("BEGIN; INSERT INTO outbox_events (id, event_tag, payload) VALUES (" + literal(id) +
+             ", 'a', '1')");
+  std::list<HttpClient> waiting =
+      send_all(inbox, {to_events(R"({"tag":"a","payload":1,"id":")" + id + R"("})")});
+  REQUIRE(eventually([&] {
+    return inbox.count(
+               "pg_stat_activity WHERE datname = current_database() AND wait_event_type = "
+               "'Lock'") == 1;
+  }));
+  CHECK(inbox.send(to_events(numbered(2))).status == 201);
+  frozen.sql("COMMIT");
+  CHECK(waiting.front().receive().member("id") == id);
+}
+
+TEST_CASE("a request that comes while the worker opens its database waits for that") {
+  const CliOutbox outbox{StoreKind::sqlite};
+  outbox.sql("PRAGMA journal_mode = WAL; BEGIN IMMEDIATE");
+  Process worker{outbox.worker(inbox_on()), with_secrets()};
+  const Port port = listening_port(worker, "inbox");
+  const HttpRequest request = to_events(numbered(1));
+  HttpClient early{port};
+  early.send(request.head(port) + request.body);
+  REQUIRE(fetch(port, {}).status == 404);
+  outbox.sql("COMMIT");
+  CHECK(early.receive().status == 201);
+}
+
 TEST_CASE("the inbox's limits follow its settings, and without a token /events is closed") {
   const Inbox inbox{
       StoreKind::sqlite,
       "[inbox]\nlisten = 'localhost:0'\nmax_body_mib = 1\nmax_connections = 3\n" + all_sources};
   check_problem(inbox.send(to_events(numbered(1), {{"Authorization", "Bearer "}})), 401, "closed");
   check_problem(inbox.send(from_token(std::string((1 << 20) + 1, '1'))), 413, "1 MiB");
-  const std::array idle{HttpClient{inbox.port}, HttpClient{inbox.port}, HttpClient{inbox.port}};
-  CHECK(eventually([&] { return inbox.send({}).status == 503; }));
+  std::list<HttpClient> busy;
+  CHECK(eventually([&] {
+    HttpRequest request = from_token("1");
+    request.headers["Expect"] = "100-continue";
+    busy.emplace_back(inbox.port).send(request.head(inbox.port));
+    return busy.back().receive().status == 503;
+  }));
+  CHECK(busy.size() <= 4);
 
   const Inbox hasty{StoreKind::sqlite, inbox_on() + "client_timeout = '10ms'"};
-  check_problem(hasty.send(to_events("", {{"Content-Length", "1"}})), 408, "10ms");
+  check_problem(answer_to_half(hasty.port, "POST"), 408, "10ms");
 }
 
 TEST_CASE("a missing secret or a bad HTTP setting stops the start, and names its line") {

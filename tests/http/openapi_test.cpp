@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <list>
 #include <onceward/json.hpp>
 #include <set>
 
@@ -51,7 +50,8 @@ HttpRequest with(HttpRequest request, const std::string& name, const std::string
 
 TEST_CASE("the OpenAPI file lists just the answers that the routes give, and its examples work") {
   const Description api;
-  const Inbox inbox{StoreKind::sqlite, inbox_on() + "client_timeout = '2s'" + all_sources};
+  const Inbox inbox{StoreKind::sqlite, inbox_on() + all_sources};
+  const Inbox hasty{StoreKind::sqlite, inbox_on() + "client_timeout = '10ms'" + all_sources};
   const std::string events = "/events";
   const std::string hooks = "/hooks/{name}";
   REQUIRE(names_in(api.at({"paths"})) == Names{events, hooks});
@@ -66,7 +66,6 @@ TEST_CASE("the OpenAPI file lists just the answers that the routes give, and its
     CHECK(std::ranges::includes(properties, names_in(answer.body)));
   };
 
-  std::list<std::pair<std::string, HttpClient>> slow;
   for (const auto& [route, good] :
        {std::pair{events, to_events(numbered(1))}, {hooks, from_token("{}")}}) {
     CHECK(names_in(api.at({"paths", route})) == Names{"post"});
@@ -90,7 +89,7 @@ TEST_CASE("the OpenAPI file lists just the answers that the routes give, and its
           with(good, "Long", std::string(40'000, 'x'))}) {
       check(route, inbox.send(bad));
     }
-    slow.emplace_back(route, inbox.port).second.send(good.head(inbox.port));
+    check(route, answer_to_half(hasty.port, good.head(hasty.port)));
   }
   check(hooks, inbox.send({"POST", "/hooks/nobody"}));
 
@@ -107,7 +106,6 @@ TEST_CASE("the OpenAPI file lists just the answers that the routes give, and its
   inbox.sql("ALTER TABLE outbox_events RENAME TO elsewhere");
   check(events, inbox.send(to_events(numbered(1))));
   check(hooks, inbox.send(from_token("[]")));
-  for (auto& [route, client] : slow) check(route, client.receive());
 
   for (const auto& [route, statuses] : seen) {
     CHECK(statuses == names_in(api.at({"paths", route, "post", "responses"})));

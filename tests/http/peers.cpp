@@ -145,6 +145,17 @@ HttpRequest from_token(std::string body) {
   return request;
 }
 
+HttpResponse answer_to_half(Port port, const std::string& bytes) {
+  HttpResponse answer;
+  CHECK(eventually([&] {
+    HttpClient client{port};
+    client.send(bytes);
+    answer = client.receive();
+    return answer.status != 0;
+  }));
+  return answer;
+}
+
 void check_problem(const HttpResponse& response, int status, const std::string& cause) {
   INFO(response.body);
   CHECK(response.status == status);

@@ -14,7 +14,8 @@ namespace onceward::test {
 inline const std::string token = "the-token";
 inline const std::string plain_secret = "It's a Secret to Everybody";
 inline const std::string secret = "whsec_bmV3IGtleSBvZiB0aGUgdGVzdHMsIDMyIGJ5dGVzISE=";
-inline const std::string old_secret = "whsec_b2xkIGtleSBvZiB0aGUgdGVzdHM";  ///< Without its padding.
+inline const std::string old_secret =
+    "whsec_b2xkIGtleSBvZiB0aGUgdGVzdHM";  ///< Without its padding.
 /// The last two, decoded.
 inline const std::string key = "new key of the tests, 32 bytes!!";
 inline const std::string old_key = "old key of the tests";
@@ -67,6 +68,9 @@ HttpRequest from_stripe(std::string body, std::int64_t time_s = now_s(),
 HttpRequest from_standard(const std::string& id, std::string body, std::int64_t time_s = now_s(),
                           const std::string& signing_key = key);
 HttpRequest from_token(std::string body);
+
+/// Sends the start of a request and waits. It tries again if the server gave up before it began.
+HttpResponse answer_to_half(Port port, const std::string& bytes);
 
 /// Checks for `application/problem+json` with that status, whose detail holds `cause`.
 void check_problem(const HttpResponse& response, int status, const std::string& cause);

@@ -90,13 +90,18 @@ TEST_CASE("requests beyond the limits, and malformed ones, are refused with the 
 TEST_CASE("slow clients, idle ones and handlers that never answer are given up on") {
   SECTION("a request that stops half way") {
     const Running running{{.handle = echo, .limits = {.client_timeout = 50ms}}};
-    HttpClient client{running.port};
-    client.send(GENERATE("POST / HT", "POST / HTTP/1.1\r\nContent-Length: 9\r\n\r\nhalf"));
-    check_problem(client.receive(), 408, "50ms");
+    const char* half = GENERATE("POST / HT", "POST / HTTP/1.1\r\nContent-Length: 9\r\n\r\nhalf");
+    check_problem(answer_to_half(running.port, half), 408, "50ms");
   }
   SECTION("no request") {
-    const Running running{{.handle = echo, .limits = {.idle_timeout = 50ms}}};
+    const Running running{{.handle = echo, .limits = {.client_timeout = 50ms}}};
     CHECK(HttpClient{running.port}.receive().status == 0);
+  }
+  SECTION("no further request") {
+    const Running running{{.handle = echo, .limits = {.idle_timeout = 50ms}}};
+    HttpClient client{running.port};
+    CHECK(client.request({}).status == 200);
+    CHECK(client.receive().status == 0);
   }
   SECTION("no answer") {
     const Running running{{.handle = [](auto&&...) {}, .limits = {.answer_timeout = 50ms}}};
@@ -104,13 +109,16 @@ TEST_CASE("slow clients, idle ones and handlers that never answer are given up o
   }
 }
 
-TEST_CASE("a connection beyond the limit gets 503 until another ends") {
-  const Running running{{.handle = echo, .limits = {.connections = 1}}};
-  std::optional<HttpClient> first{running.port};
-  REQUIRE(first->request({}).status == 200);
+TEST_CASE("a connection beyond the limit gets 503, or the place of one that only waits") {
+  const Running running{{.handle = echo, .limits = {.connections = 1, .idle_timeout = 1h}}};
+  HttpClient first{running.port};
+  first.send(post("body", {{"Expect", "100-continue"}}).head(running.port));
+  REQUIRE(first.receive().status == 100);
   check_problem(fetch(running.port, {}), 503, "limit of 1 connection");
-  first.reset();
+  first.send("body");
+  REQUIRE(first.receive().status == 200);
   CHECK(eventually([&] { return fetch(running.port, {}).status == 200; }));
+  CHECK(first.receive().status == 0);
 }
 
 TEST_CASE("requests that are held count against the memory in flight, and announced ones do not") {

@@ -1,5 +1,6 @@
 #include "server.hpp"
 
+#include <algorithm>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
@@ -31,6 +32,8 @@ using Socket = asio::basic_stream_socket<Tcp, Executor>;
 constexpr Duration sweep_interval = 100ms;
 /// Closing with input unread resets the connection, and the client may then lose the response.
 constexpr Duration linger_time = 5s;
+/// When the server is full, a client that has sent no headers for this long gives up its place.
+constexpr Duration tenure = 1s;
 constexpr std::size_t most_refused_connections = 64;
 constexpr std::size_t read_bytes = std::size_t{16} * 1024;
 constexpr std::size_t request_overhead_bytes = 1024;
@@ -53,10 +56,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Connection(Site& site, Socket socket) : site_{&site}, socket_{std::move(socket)} {}
 
   void await_request() {
-    enter(Phase::idle, site_->limits.idle_timeout);
+    const Limits& limits = site_->limits;
+    enter(Phase::idle, turn_ == 0 ? limits.client_timeout : limits.idle_timeout);
+    awaited_since_ = Clock::now();
     parser_.emplace();
-    parser_->header_limit(static_cast<std::uint32_t>(site_->limits.header_bytes));
-    parser_->body_limit(site_->limits.body_bytes);
+    parser_->header_limit(static_cast<std::uint32_t>(limits.header_bytes));
+    parser_->body_limit(limits.body_bytes);
     request_ = {};
     framing_ = {};
     header_bytes_ = 0;
@@ -83,6 +88,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   [[nodiscard]] bool at_rest() const { return phase_ == Phase::idle || phase_ == Phase::lingering; }
+
+  /// Since when it has been waiting for a request's headers, and otherwise the end of time.
+  [[nodiscard]] Clock::time_point awaited_since() const {
+    return parser_ && !parser_->is_header_done() ? awaited_since_ : Clock::time_point::max();
+  }
 
   void close() {
     phase_ = Phase::closed;
@@ -233,6 +243,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Socket socket_;
   Phase phase_ = Phase::idle;
   Clock::time_point deadline_;
+  Clock::time_point awaited_since_;
   beast::flat_buffer input_;
   std::optional<beast::http::request_parser<beast::http::string_body>> parser_;
   std::size_t header_bytes_ = 0;
@@ -273,13 +284,21 @@ struct Server::State {
 
   void admit(Socket socket) {
     const std::size_t open = site.connections.size();
-    if (open >= site.limits.connections + most_refused_connections) return;
+    const bool room = open < site.limits.connections || make_room();
+    if (!room && open >= site.limits.connections + most_refused_connections) return;
     ErrorCode ignored;
     std::ignore = socket.set_option(Tcp::no_delay{true}, ignored);
     const auto connection = std::make_shared<Connection>(site, std::move(socket));
     site.connections.insert(connection);
-    if (open < site.limits.connections) return connection->await_request();
+    if (room) return connection->await_request();
     connection->refuse(refusal::many_connections(site.limits));
+  }
+
+  bool make_room() {
+    const auto oldest = std::ranges::min(site.connections, {}, &Connection::awaited_since);
+    if (oldest->awaited_since() > Clock::now() - tenure) return false;
+    oldest->close();
+    return true;
   }
 
   void sweep_later() {

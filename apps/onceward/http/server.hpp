@@ -16,13 +16,13 @@ struct Limits {
   std::size_t body_bytes = std::size_t{64} * 1024;
   /// The request line and the headers. More gets 431.
   std::size_t header_bytes = std::size_t{32} * 1024;
-  /// One more connection gets 503.
+  /// One more takes the place of a connection that has sent no headers for a second, or gets 503.
   std::size_t connections = 64;
   /// All requests that are being read or that a handler holds. One that does not fit gets 503.
   std::size_t in_flight_bytes = std::size_t{8} * 1024 * 1024;
   /// For a client to send a request from its first byte (408), and to take a response.
   Duration client_timeout = std::chrono::seconds{30};
-  /// A connection with no request for this long is closed.
+  /// Between one request and the next. The first is awaited only for `client_timeout`.
   Duration idle_timeout = std::chrono::seconds{75};
   /// A request that its handler has not answered by then gets 503.
   Duration answer_timeout = std::chrono::seconds{30};

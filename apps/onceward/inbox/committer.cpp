@@ -3,6 +3,7 @@
 #include <spdlog/logger.h>
 
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <iterator>
 #include <mutex>
@@ -12,11 +13,15 @@
 namespace onceward::cli::inbox {
 namespace {
 
+using Clock = std::chrono::steady_clock;
 using Group = std::span<Submission>;
 using Responses = std::vector<http::Response>;
 
 constexpr std::string_view key_scope = "inbox";
 constexpr std::chrono::seconds warning_interval{10};
+/// A commit may wait for a lock that a frozen process holds, or on a connection that went silent.
+constexpr std::chrono::seconds stuck_after{1};
+constexpr int most_commits_at_once = 4;
 
 std::string ids_of(const Submission& submission, std::span<const Appended> appended) {
   if (!submission.batch) return R"({"id":")" + appended.front().id.str() + R"("})";
@@ -131,39 +136,51 @@ class Committer::State {
       return;
     }
     waiting_.push_back(std::move(submission));
+    const bool first = waiting_.size() == 1;
     lock.unlock();
-    changed_.notify_one();
+    if (first) changed_.notify_one();
   }
 
   void run() {
-    for (;;) {
-      std::vector<Submission> group;
-      {
-        std::unique_lock lock{mutex_};
-        storing_ = false;
-        changed_.wait(lock, [this] { return closed_ || !waiting_.empty(); });
-        if (closed_) return;
-        storing_ = true;
-        group.swap(waiting_);
+    std::unique_lock lock{mutex_};
+    while (!closed_) {
+      if (waiting_.empty()) {
+        changed_.wait(lock);
+      } else if (const Clock::time_point now = Clock::now(); now < next_commit_at_) {
+        changed_.wait_until(lock, Clock::time_point{next_commit_at_});
+      } else {
+        const Clock::time_point stuck_at = next_commit_at_ = now + stuck_after;
+        store_waiting(lock);
+        if (next_commit_at_ == stuck_at) next_commit_at_ = {};
       }
-      std::ranges::stable_sort(group, {}, rank_of);
-      store(group);
     }
+    changed_.notify_all();
   }
 
-  /// Gives whether `run` is sure to return at once.
+  /// Gives whether every `run` is sure to return at once.
   bool close() {
-    const std::scoped_lock lock{mutex_};
+    std::unique_lock lock{mutex_};
     closed_ = true;
-    changed_.notify_one();
-    return !storing_;
+    changed_.notify_all();
+    return changed_.wait_for(lock, stuck_after, [this] { return storing_ == 0; });
   }
 
  private:
+  void store_waiting(std::unique_lock<std::mutex>& lock) {
+    std::vector<Submission> group = std::exchange(waiting_, {});
+    ++storing_;
+    lock.unlock();
+    std::ranges::stable_sort(group, {}, rank_of);
+    store(group);
+    group.clear();
+    lock.lock();
+    --storing_;
+  }
+
   void store(Group group) {
     Responses responses;
     try {
-      responses = commit(*database_.get(), group);
+      responses = commit(*database_.await(), group);
     } catch (const std::exception& error) {
       if (group.size() > 1 && !is_outage(error)) {
         store(group.first(group.size() / 2));
@@ -184,8 +201,8 @@ class Committer::State {
   // What the database said names hosts and tables, so it goes to the log and not to the sender.
   http::Response failure(const std::exception& error) {
     if (dynamic_cast<const Conflict*>(&error) != nullptr) return http::problem(422, error.what());
-    if (const auto now = std::chrono::steady_clock::now(); now >= next_warning_) {
-      next_warning_ = now + warning_interval;
+    if (const Clock::time_point now = Clock::now(); now >= next_warning_at_.load()) {
+      next_warning_at_ = now + warning_interval;
       log_->warn("the inbox answers 503: error={}", json::quote(error.what()));
     }
     return http::unavailable("the database did not confirm the event; send it again");
@@ -193,20 +210,27 @@ class Committer::State {
 
   LateDatabase database_;
   std::shared_ptr<spdlog::logger> log_;
-  std::chrono::steady_clock::time_point next_warning_;
+  std::atomic<Clock::time_point> next_warning_at_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::vector<Submission> waiting_;
   std::set<std::string> keys_in_flight_;
-  bool storing_ = false;
+  Clock::time_point next_commit_at_;
+  int storing_ = 0;
   bool closed_ = false;
 };
 
 Committer::Committer(LateDatabase database, std::shared_ptr<spdlog::logger> log)
-    : state_{std::make_shared<State>(std::move(database), std::move(log))},
-      thread_{[state = state_] { state->run(); }} {}
+    : state_{std::make_shared<State>(std::move(database), std::move(log))} {
+  for (int n = 0; n < most_commits_at_once; ++n) {
+    threads_.emplace_back([state = state_] { state->run(); });
+  }
+}
 
-Committer::~Committer() { state_->close() ? thread_.join() : thread_.detach(); }
+Committer::~Committer() {
+  const bool ending = state_->close();
+  for (std::thread& thread : threads_) ending ? thread.join() : thread.detach();
+}
 
 void Committer::submit(Submission submission) { state_->submit(std::move(submission)); }
 

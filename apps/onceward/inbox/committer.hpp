@@ -26,14 +26,14 @@ struct Submission {
   http::Reply reply{};
 };
 
-/// Stores submissions on a thread of its own, and answers each after its commit. Those that arrive
-/// during one commit share the next. Thread-safe.
+/// Stores submissions and answers each after its commit. Those that arrive during one commit share
+/// the next, which starts without it only if it seems stuck. Thread-safe.
 class Committer {
  public:
   Committer(LateDatabase database, std::shared_ptr<spdlog::logger> log);
   Committer(const Committer&) = delete;
   Committer& operator=(const Committer&) = delete;
-  /// Does not wait for a database that is stuck.
+  /// Waits only a moment for a database that is stuck.
   ~Committer();
 
   /// Never blocks on the database. The server's limit on requests in flight bounds the queue.
@@ -42,7 +42,7 @@ class Committer {
  private:
   class State;
   std::shared_ptr<State> state_;
-  std::thread thread_;
+  std::vector<std::thread> threads_;
 };
 
 }  // namespace onceward::cli::inbox

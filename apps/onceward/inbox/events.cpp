@@ -20,8 +20,8 @@ Posted read_one(NewEvent event, const http::Request& request) {
   return posted;
 }
 
-Posted read_batch(Reader read, const http::Request& request) {
-  const std::vector<std::string_view> elements = json::elements(request.body);
+Posted read_batch(Reader read, std::string_view array, const http::Request& request) {
+  const std::vector<std::string_view> elements = json::elements(array);
   if (elements.size() > most_batch_events) {
     throw Refused{413, "the batch has " + counted(elements.size(), "event") + "; the limit is " +
                            std::to_string(most_batch_events)};
@@ -37,12 +37,15 @@ Posted read_batch(Reader read, const http::Request& request) {
 }  // namespace
 
 Posted read_events(const http::Request& request) {
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  std::string_view body = request.body;
+  if (body.starts_with(byte_order_mark)) body.remove_prefix(byte_order_mark.size());
   const std::string type = request.media_type();
   if (type == "application/cloudevents+json") {
-    return read_one(from_structured_cloudevent(request.body), request);
+    return read_one(from_structured_cloudevent(body), request);
   }
   if (type == "application/cloudevents-batch+json") {
-    return read_batch(from_structured_cloudevent, request);
+    return read_batch(from_structured_cloudevent, body, request);
   }
   if (type.starts_with("application/cloudevents")) {
     throw Refused{415, "of the formats of CloudEvents, only JSON is understood"};
@@ -50,8 +53,8 @@ Posted read_events(const http::Request& request) {
   if (std::ranges::any_of(request.headers, is_cloudevent_header)) {
     return read_one(from_binary_cloudevent(request), request);
   }
-  if (opens_with(request.body, '[')) return read_batch(event_from_json, request);
-  return read_one(event_from_json(request.body), request);
+  if (opens_with(body, '[')) return read_batch(event_from_json, body, request);
+  return read_one(event_from_json(body), request);
 }
 
 std::string identity_of(const http::Request& request) {

@@ -1,9 +1,8 @@
 #include "sender.hpp"
 
-#include <spdlog/fmt/chrono.h>
-
 #include <algorithm>
 #include <onceward/json.hpp>
+#include <onceward/operations.hpp>
 
 #include "../http/exchange.hpp"
 #include "../input.hpp"
@@ -30,12 +29,6 @@ std::optional<std::string> read_token(const std::optional<Placed<std::string>>& 
   if (http::fits_header(token)) return token;
   throw InvalidInput{variable->place + "the environment variable " + variable->value +
                      " has a control character; a token is one line"};
-}
-
-std::string format_time(Timestamp time) {
-  const auto second = std::chrono::floor<std::chrono::seconds>(time);
-  return fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(second.time_since_epoch().count()),
-                     (time - second).count());
 }
 
 std::string seconds_now() {
