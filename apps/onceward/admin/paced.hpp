@@ -5,6 +5,7 @@
 #include <chrono>
 #include <mutex>
 #include <optional>
+#include <utility>
 
 namespace onceward::cli::admin {
 
@@ -14,11 +15,12 @@ namespace onceward::cli::admin {
 template <class T, class Clock = std::chrono::steady_clock>
 class Paced {
  public:
+  using Span = typename Clock::duration;
   static constexpr std::chrono::minutes longest{2};
 
   struct Answer {
     T value;
-    typename Clock::duration age;  ///< Since it was asked for.
+    Span age;  ///< Since it was asked for.
   };
 
   explicit Paced(int multiple) : multiple_{multiple} {}
@@ -32,8 +34,9 @@ class Paced {
       asked_at_ = Clock::now();
       value_ = ask();
       const auto now = Clock::now();
-      kept_until_ =
-          now + std::min<typename Clock::duration>(multiple_ * (now - asked_at_), longest);
+      // One slow answer may be a hiccup, so it takes two in a row to slow the pace.
+      const Span cost = std::min(now - asked_at_, std::exchange(last_cost_, now - asked_at_));
+      kept_until_ = now + std::min<Span>(multiple_ * cost, longest);
     }
     return {*value_, Clock::now() - asked_at_};
   }
@@ -46,6 +49,7 @@ class Paced {
   std::atomic<bool> outdated_{false};
   std::mutex mutex_;
   std::optional<T> value_;
+  Span last_cost_ = std::chrono::milliseconds{100};
   typename Clock::time_point asked_at_;
   typename Clock::time_point kept_until_;
 };

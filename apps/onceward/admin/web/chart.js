@@ -2,11 +2,11 @@ import { h } from './dom.js';
 import { age, clock, compact, counted } from './format.js';
 
 /**
- * The least of 2, 4, 6, 8, 10, 20, 40… that is no less than `value`, so its half is round too.
+ * A round number that is no less than `value`, and whose half is whole.
  * @param {number} value
  */
 function ceiling(value) {
-  const unit = 2 * 10 ** Math.max(0, Math.ceil(Math.log10(value)) - 1);
+  const unit = Math.max(2, 10 ** (Math.ceil(Math.log10(value)) - 1));
   return Math.max(1, Math.ceil(value / unit)) * unit;
 }
 
@@ -17,7 +17,7 @@ function ceiling(value) {
  */
 function rate(count, ms) {
   const perSecond = (1000 * count) / ms;
-  if (count === 0 || perSecond >= 1) return `${compact(perSecond)}/s`;
+  if (perSecond >= 1) return `${compact(perSecond)}/s`;
   return perSecond >= 1 / 60 ? `${compact(60 * perSecond)}/min` : `${compact(3600 * perSecond)}/h`;
 }
 
@@ -53,14 +53,14 @@ export function barChart({ title, noun, tone }, { at, start, step_ms }, counts) 
       'figcaption',
       {},
       h('h3', {}, title),
-      h('strong', {}, rate(total, at - start)),
+      total > 0 && h('strong', {}, `${rate(total, at - start)} on average`),
       h('span', {}, `${counted(total, noun)} · ${age(step_ms)} a bar`),
     ),
     h(
       'div.plot',
       { role: 'img', 'aria-label': summary },
       h('div.scale', {}, labels([top, top / 2, 0].map(compact))),
-      h('div.bars', {}, bars),
+      h('div.bars', {}, total > 0 ? bars : h('p', {}, `No ${noun}s in this period`)),
       h('div.times', {}, labels([timeOf(0), timeOf(Math.floor(counts.length / 2)), 'now'])),
     ),
   );
@@ -68,20 +68,18 @@ export function barChart({ title, noun, tone }, { at, start, step_ms }, counts) 
 
 /** @param {Series | undefined} series */
 export function sparkline(series) {
-  const { processed = [0, 0, 0], failures = [] } = series ?? {};
-  const top = Math.max(1, ...processed, ...failures);
   // Without the step that is not over, which would always look like a fall.
+  const processed = series?.processed.slice(0, -1) ?? [0, 0];
+  const failures = series?.failures.slice(0, -1) ?? [];
+  const top = Math.max(1, ...processed, ...failures);
   const line = (/** @type {Tone} */ tone, /** @type {number[]} */ counts) =>
     h(`polyline.${tone}`, {
-      points: counts
-        .slice(0, -1)
-        .map((count, step) => `${step},${(1 - count / top).toFixed(2)}`)
-        .join(' '),
+      points: counts.map((count, step) => `${step},${(1 - count / top).toFixed(2)}`).join(' '),
     });
   return h(
     'svg.sparkline',
     {
-      viewBox: `0 0 ${processed.length - 2} 1`,
+      viewBox: `0 0 ${processed.length - 1} 1`,
       preserveAspectRatio: 'none',
       role: 'img',
       'aria-label': `${sum(processed)} processed, ${sum(failures)} failed`,

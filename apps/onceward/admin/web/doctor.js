@@ -50,7 +50,12 @@ function findingCard(finding) {
     h(
       'header',
       {},
-      h('h2', {}, titles[finding.kind] ?? finding.kind),
+      h(
+        'h2',
+        {},
+        titles[finding.kind] ?? finding.kind,
+        finding.subscriber && h('span.faint', {}, ` · ${finding.subscriber}`),
+      ),
       finding.at_risk ? pill('bad', 'At risk') : pill('warn', 'Warning'),
       h('div.tools', {}, rows && h('a.button', { href: rows }, 'Inspect')),
     ),

@@ -4,7 +4,6 @@ import { formFields, h } from './dom.js';
 import { number } from './format.js';
 import { icon } from './icons.js';
 import {
-  button,
   deliveryState,
   empty,
   heading,
@@ -14,7 +13,7 @@ import {
   table,
   tabs,
 } from './parts.js';
-import { go, href, redraw } from './route.js';
+import { go, href } from './route.js';
 
 const states = [
   [undefined, 'All'],
@@ -86,8 +85,8 @@ function searchForm(backlog, query) {
     'form.card.search',
     { role: 'search', onsubmit },
     field('id', 'Event id', 'A UUID'),
-    field('tag', 'Tag', 'order.placed, or order.*'),
-    field('key', 'Ordering key', 'An exact key'),
+    field('tag', 'Tag', 'Exact, or prefix*'),
+    field('key', 'Ordering key', 'Exact'),
     h('label', {}, 'Subscriber', subscriberChoice(backlog, query.subscriber)),
     h('button.button.solid.primary', {}, icon('search'), 'Search'),
   );
@@ -128,7 +127,7 @@ export async function events(backlog, query) {
   return {
     title: 'Events',
     content: [
-      heading('Events', summary, tabs('State', choices), button('refresh', 'Refresh', redraw)),
+      heading('Events', summary, tabs('State', choices)),
       searchForm(backlog, query),
       h('div.stack', {}, await results(query).catch(refusal)),
     ],

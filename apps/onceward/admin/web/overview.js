@@ -9,6 +9,7 @@ import { go, href } from './route.js';
 
 const ranges = ['5m', '1h', '24h'];
 const mostFindings = 4;
+const longLagMs = 60_000;
 
 /** @type {Record<Subscriber['state'], [Tone, string]>} */
 const states = {
@@ -22,6 +23,11 @@ const states = {
 /** @param {Subscriber} subscriber */
 function needsAttention({ state, failed }) {
   return failed > 0 || (state !== 'working' && state !== 'idle');
+}
+
+/** @param {Subscriber} subscriber */
+function stateOf({ state, failed }) {
+  return state === 'idle' && failed > 0 ? pill('bad', 'Dead letters') : pill(...states[state]);
 }
 
 /** @param {Backlog} backlog */
@@ -49,7 +55,7 @@ function tiles({ pending, running, retrying, failed, lag_ms }) {
       retrying > 0 && 'warn',
     ),
     tile('Dead letters', number(failed), 'waiting for you', href('dead'), failed > 0 && 'bad'),
-    tile('Lag', age(lag_ms), 'of the oldest pending', waiting, lag_ms > 60_000 && 'warn'),
+    tile('Lag', age(lag_ms), 'of the oldest pending', waiting, lag_ms > longLagMs && 'warn'),
   );
 }
 
@@ -128,7 +134,7 @@ function subscribers(backlog, activity) {
       kind: 'lead',
       cell: ({ name, tags }) => [h('a.name', { href: rows(name) }, name), chips(tags)],
     },
-    { name: 'State', kind: 'state', cell: ({ state }) => pill(...states[state]) },
+    { name: 'State', kind: 'state', cell: stateOf },
     {
       name: 'Activity',
       kind: 'trend',
@@ -168,14 +174,16 @@ export async function overview(backlog, query) {
   const range = ranges.find((known) => known === query.range) ?? ranges[0];
   const troubled = backlog.subscribers.filter(needsAttention).length;
   // The doctor reads every row, so it is asked only to explain trouble that the backlog shows.
-  const trouble = troubled > 0 || backlog.failed > 0 || backlog.retrying > 0;
+  const unserved = backlog.lag_ms > longLagMs && backlog.running === 0;
+  const trouble = troubled > 0 || backlog.failed > 0 || backlog.retrying > 0 || unserved;
   const [activity, diagnosis] = await Promise.all([
     getKept(5000, 'activity', { range }),
     trouble ? getKept(10_000, 'doctor') : undefined,
   ]);
   const all = counted(backlog.subscribers.length, 'subscriber');
   let summary = `${troubled} of ${all} ${troubled === 1 ? 'needs' : 'need'} attention.`;
-  if (troubled === 0) summary = trouble ? 'Some events have no subscriber.' : 'Nothing is stuck.';
+  if (troubled === 0)
+    summary = trouble ? 'Some events are not being delivered.' : 'Nothing is stuck.';
   return {
     title: 'Overview',
     every_ms: 2000,
@@ -183,8 +191,8 @@ export async function overview(backlog, query) {
       heading('Overview', summary),
       tiles(backlog),
       h('div.optional', {}, attention(diagnosis?.findings ?? [])),
-      charts(backlog, activity, range, query.subscriber),
       h('section', {}, h('h2', {}, 'Subscribers'), subscribers(backlog, activity)),
+      charts(backlog, activity, range, query.subscriber),
     ],
   };
 }
