@@ -1,0 +1,76 @@
+# Prometheus alert rules, for workers that are scraped as the job "onceward".
+# docs/operations.md says what to do about each.
+#
+# Every replica reports the same backlog, so those gauges are joined with max. Each counts only its
+# own deliveries, so those are joined with sum.
+groups:
+  - name: onceward
+    rules:
+      - alert: OncewardDown
+        expr: up{job="onceward"} == 0 or absent(up{job="onceward"})
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: A worker cannot be scraped.
+
+      - alert: OncewardDatabaseUnusable
+        expr: onceward_healthy == 0 unless on (job, instance) onceward_handlers_stuck == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot use its database."
+
+      - alert: OncewardHandlersStuck
+        expr: onceward_handlers_stuck == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} claims nothing for {{ $labels.subscriber }}, whose handlers hang."
+
+      - alert: OncewardLagging
+        expr: >
+          max by (job, subscriber) (onceward_oldest_pending_seconds) > 300
+          unless on (job, subscriber) onceward_paused == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "An event has waited {{ $value | humanizeDuration }} for {{ $labels.subscriber }}."
+
+      - alert: OncewardDeadLetters
+        expr: max by (job, subscriber) (onceward_dead_letters) > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Dead letters of {{ or $labels.subscriber "no subscriber" }}: {{ $value }}.'
+
+      - alert: OncewardFailing
+        expr: >
+          sum by (job, subscriber) (rate(onceward_deliveries_total{subscriber!="", outcome=~"retried|dead"}[5m]))
+          / sum by (job, subscriber) (rate(onceward_deliveries_total{outcome=~"processed|retried|dead"}[5m]))
+          > 0.25
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the attempts of {{ $labels.subscriber }} fail."
+
+      - alert: OncewardNoSubscription
+        expr: max by (job) (onceward_retrying{subscriber=""}) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Events that no subscription matches: {{ $value }}."
+
+      - alert: OncewardLeasesExpiring
+        expr: sum by (job, subscriber) (increase(onceward_deliveries_total{outcome="expired"}[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "A worker crashed or froze with events of {{ $labels.subscriber }}."
+
+      - alert: OncewardLeftPaused
+        expr: >
+          max by (job, subscriber) (onceward_pending) > 0
+          and on (job, subscriber) onceward_paused == 1
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.subscriber }} is paused, and its events have waited for an hour."
