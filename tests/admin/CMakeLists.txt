@@ -1,0 +1,17 @@
+onceward_add_tests(admin_tests
+  admin_worker.cpp guard_test.cpp log_test.cpp metrics_test.cpp observer_test.cpp paced_test.cpp)
+target_link_libraries(admin_tests PRIVATE cli_outbox)
+set_source_files_properties(metrics_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS "ONCEWARD_SOURCE=\"${PROJECT_SOURCE_DIR}\"")
+
+add_test(NAME "promtool passes the tests of the alert rules"
+  COMMAND promtool test rules "${CMAKE_CURRENT_SOURCE_DIR}/alerts_test.yml")
+
+set(in_browser node "${CMAKE_CURRENT_SOURCE_DIR}")
+add_test(NAME "an incident is repaired in the dashboard, on SQLite"
+  COMMAND ${in_browser}/incident_test.js $<TARGET_FILE:onceward>)
+add_test(NAME "an incident is repaired in the dashboard, on PostgreSQL"
+  COMMAND "${PROJECT_SOURCE_DIR}/scripts/with-database"
+          ${in_browser}/incident_test.js $<TARGET_FILE:onceward>)
+add_test(NAME "the dashboard works by keyboard, on a phone, and behind its token"
+  COMMAND ${in_browser}/dashboard_test.js $<TARGET_FILE:onceward>)

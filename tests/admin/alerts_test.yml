@@ -1,0 +1,128 @@
+rule_files: [../../deploy/alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: a busy worker with a few failures raises nothing
+    interval: 1m
+    input_series:
+      - { series: 'up{job="onceward", instance="a"}', values: 1x90 }
+      - { series: 'onceward_healthy{job="onceward", instance="a"}', values: 1x10 0 1x78 }
+      - { series: 'onceward_handlers_stuck{job="onceward", instance="a", subscriber="crm"}', values: 0x90 }
+      - { series: 'onceward_pending{job="onceward", instance="a", subscriber="crm"}', values: 500x90 }
+      - { series: 'onceward_retrying{job="onceward", instance="a", subscriber="crm"}', values: 5x90 }
+      - { series: 'onceward_paused{job="onceward", instance="a", subscriber="crm"}', values: 0x90 }
+      - { series: 'onceward_dead_letters{job="onceward", instance="a", subscriber="crm"}', values: 0x90 }
+      - { series: 'onceward_oldest_pending_seconds{job="onceward", instance="a", subscriber="crm"}', values: 200x90 }
+      - { series: 'onceward_deliveries_total{job="onceward", instance="a", subscriber="crm", outcome="processed"}', values: 0+90x90 }
+      - { series: 'onceward_deliveries_total{job="onceward", instance="a", subscriber="crm", outcome="retried"}', values: 0+10x90 }
+      - { series: 'onceward_deliveries_total{job="onceward", instance="a", subscriber="crm", outcome="expired"}', values: 3x90 }
+    promql_expr_test:
+      - { expr: 'count_over_time(ALERTS{alertstate="firing"}[90m])', eval_time: 90m, exp_samples: [] }
+
+  - name: a worker that stops answering is down
+    interval: 1m
+    input_series:
+      - { series: 'up{job="onceward", instance="a"}', values: 1 1 0x5 }
+    alert_rule_test:
+      - { alertname: OncewardDown, eval_time: 3m, exp_alerts: [] }
+      - alertname: OncewardDown
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: onceward, instance: a }
+            exp_annotations: { summary: A worker cannot be scraped. }
+
+  - name: no worker at all is down too
+    interval: 1m
+    alert_rule_test:
+      - alertname: OncewardDown
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: onceward }
+            exp_annotations: { summary: A worker cannot be scraped. }
+
+  - name: stuck handlers are not blamed on the database
+    interval: 1m
+    input_series:
+      - { series: 'onceward_healthy{job="onceward", instance="a"}', values: 0x5 }
+      - { series: 'onceward_healthy{job="onceward", instance="b"}', values: 0x5 }
+      - { series: 'onceward_handlers_stuck{job="onceward", instance="b", subscriber="crm"}', values: 1x5 }
+    alert_rule_test:
+      - alertname: OncewardDatabaseUnusable
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: onceward, instance: a }
+            exp_annotations: { summary: a cannot use its database. }
+      - alertname: OncewardHandlersStuck
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: onceward, instance: b, subscriber: crm }
+            exp_annotations: { summary: "b claims nothing for crm, whose handlers hang." }
+
+  - name: lag is one alert for all replicas, and a pause has its own
+    interval: 1m
+    input_series:
+      - { series: 'onceward_oldest_pending_seconds{job="onceward", instance="a", subscriber="crm"}', values: 0+60x70 }
+      - { series: 'onceward_oldest_pending_seconds{job="onceward", instance="b", subscriber="crm"}', values: 0+60x70 }
+      - { series: 'onceward_oldest_pending_seconds{job="onceward", instance="a", subscriber="mail"}', values: 0+60x70 }
+      - { series: 'onceward_pending{job="onceward", instance="a", subscriber="mail"}', values: 4x70 }
+      - { series: 'onceward_paused{job="onceward", instance="a", subscriber="mail"}', values: 1x70 }
+    alert_rule_test:
+      - { alertname: OncewardLagging, eval_time: 10m, exp_alerts: [] }
+      - alertname: OncewardLagging
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: onceward, subscriber: crm }
+            exp_annotations: { summary: An event has waited 11m 0s for crm. }
+      - { alertname: OncewardLeftPaused, eval_time: 59m, exp_alerts: [] }
+      - alertname: OncewardLeftPaused
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: onceward, subscriber: mail }
+            exp_annotations: { summary: "mail is paused, and its events have waited for an hour." }
+
+  - name: dead letters count once, with or without a subscriber, until they are repaired
+    interval: 1m
+    input_series:
+      - { series: 'onceward_dead_letters{job="onceward", instance="a", subscriber="crm"}', values: 3x4 0 }
+      - { series: 'onceward_dead_letters{job="onceward", instance="b", subscriber="crm"}', values: 3x4 0 }
+      - { series: 'onceward_dead_letters{job="onceward", instance="a"}', values: 1x4 0 }
+    alert_rule_test:
+      - alertname: OncewardDeadLetters
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: onceward, subscriber: crm }
+            exp_annotations: { summary: "Dead letters of crm: 3." }
+          - exp_labels: { severity: warning, job: onceward }
+            exp_annotations: { summary: "Dead letters of no subscriber: 1." }
+      - { alertname: OncewardDeadLetters, eval_time: 5m, exp_alerts: [] }
+
+  - name: failures are summed over replicas, and unmatched events have their own alert
+    interval: 1m
+    input_series:
+      - { series: 'onceward_deliveries_total{job="onceward", instance="a", subscriber="crm", outcome="processed"}', values: 0+60x20 }
+      - { series: 'onceward_deliveries_total{job="onceward", instance="b", subscriber="crm", outcome="retried"}', values: 0+60x20 }
+      - { series: 'onceward_deliveries_total{job="onceward", instance="a", outcome="retried"}', values: 0+60x20 }
+      - { series: 'onceward_retrying{job="onceward", instance="a"}', values: 7x20 }
+    alert_rule_test:
+      - alertname: OncewardFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: onceward, subscriber: crm }
+            exp_annotations: { summary: 50% of the attempts of crm fail. }
+      - alertname: OncewardNoSubscription
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: onceward }
+            exp_annotations: { summary: "Events that no subscription matches: 7." }
+
+  - name: an expired lease is reported for a quarter of an hour
+    interval: 1m
+    input_series:
+      - { series: 'onceward_deliveries_total{job="onceward", instance="a", subscriber="crm", outcome="expired"}', values: 0x4 2x30 }
+    alert_rule_test:
+      - alertname: OncewardLeasesExpiring
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: onceward, subscriber: crm }
+            exp_annotations: { summary: A worker crashed or froze with events of crm. }
+      - { alertname: OncewardLeasesExpiring, eval_time: 25m, exp_alerts: [] }

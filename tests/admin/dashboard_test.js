@@ -1,0 +1,175 @@
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { eventually, inScene, launchChromium, shows } from './harness.js';
+
+/** @typedef {import('./harness.js').Scene} Scene */
+
+/**
+ * @param {Scene['outbox']} outbox
+ * @param {string} text For its tag, key and error.
+ */
+function addDeadLetter(outbox, text = 'refused') {
+  return outbox.sql(`
+    INSERT INTO outbox_events
+      (event_tag, ordering_key, last_error, payload, subscriber, attempts, failed_at)
+    VALUES ('${text}', '${text}', '${text}', '"${text}"', 'crm', 1, 1) RETURNING id`);
+}
+
+/** @param {Scene} scene */
+async function asksForTheToken({ outbox, page }) {
+  const { url } = await outbox.admin({ token: 'open sesame' });
+  outbox.run('subscribe', 'crm', '*');
+  await page.goto(url);
+  for (const wrong of ['guess', 'gü€ss']) {
+    await page.getByLabel('Admin token').fill(wrong);
+    await page.keyboard.press('Enter');
+    await shows(page.getByRole('status'), 'That is not the token');
+  }
+  await page.getByLabel('Admin token').fill('open sesame');
+  await page.keyboard.press('Enter');
+  await shows(page.getByRole('row'), 'crm');
+  await page.reload();
+  await shows(page.getByRole('row'), 'crm');
+  await page.getByRole('button', { name: 'Sign out' }).click();
+  await page.getByLabel('Admin token').waitFor();
+  assert.doesNotMatch(await page.innerText('body'), /crm/);
+}
+
+/** @param {Scene} scene */
+async function worksByKeyboard({ outbox, page }) {
+  const focus = page.locator(':focus');
+  const tabTo = (/** @type {RegExp} */ name) =>
+    eventually(async () => {
+      await page.keyboard.press('Tab');
+      assert.match(await page.evaluate(() => document.activeElement?.textContent ?? ''), name);
+    });
+  const { url } = await outbox.admin();
+  addDeadLetter(outbox);
+  await page.goto(`${url}#/dead`);
+  await tabTo(/^Discard all$/);
+
+  // The page updates under the focus, and leaves it where it is.
+  addDeadLetter(outbox);
+  await page.evaluate(() => dispatchEvent(new Event('redraw')));
+  await shows(page.getByRole('main'), '2 dead letters');
+  await page.keyboard.press('Enter');
+  await shows(page.getByRole('dialog'), 'Discard 2 dead letters?');
+  assert.equal(await focus.textContent(), 'Cancel');
+
+  // More than was agreed to is never discarded.
+  addDeadLetter(outbox);
+  await tabTo(/^Discard 2 dead letters$/);
+  await page.keyboard.press('Enter');
+  await shows(page.getByRole('dialog'), /Discard 3 dead letters\?More have failed/);
+  await page.keyboard.press('Escape');
+  await page.locator('dialog').waitFor({ state: 'detached' });
+  assert.equal(outbox.rows('true'), 3);
+
+  await page.keyboard.press('/');
+  await page.locator('input[name=id]:focus').waitFor();
+  await page.keyboard.type('twelve\n');
+  await shows(page.getByRole('main'), /That search cannot be made.*twelve/);
+}
+
+/** @param {Scene} scene */
+async function fitsAPhoneInTheDark({ outbox, page }) {
+  const { url } = await outbox.admin();
+  const long = 'w'.repeat(200);
+  const id = addDeadLetter(outbox, long);
+  outbox.run('subscribe', long, long);
+  for (const route of ['', 'dead', 'events', `event?id=${id}`, 'doctor']) {
+    await page.goto('about:blank');
+    await page.goto(`${url}#/${route}`);
+    await shows(page.getByRole('main'), 'wwww');
+    const overflows = () =>
+      [document.documentElement, ...document.querySelectorAll('.card')]
+        .filter((box) => box.scrollWidth > box.clientWidth)
+        .map((box) => box.className);
+    assert.deepEqual(await page.evaluate(overflows), [], route);
+  }
+  const red = () => Number(/\d+/.exec(getComputedStyle(document.body).backgroundColor));
+  assert.ok((await page.evaluate(red)) < 50);
+  await page.getByRole('button', { name: 'Switch between light and dark' }).click();
+  assert.ok((await page.evaluate(red)) > 200);
+}
+
+/** @param {Scene} scene */
+async function restsWhileHiddenAndAdmitsAnOutage({ outbox, page, complaints }) {
+  const admin = await outbox.admin();
+  await page.clock.install({ time: 0 });
+  await page.clock.pauseAt(Date.now());
+  await page.goto(admin.url);
+  await shows(page.getByRole('main'), 'Nothing is stuck');
+  const setHidden = (/** @type {boolean} */ value) => {
+    Object.defineProperty(document, 'hidden', { value, configurable: true });
+    document.dispatchEvent(new Event('visibilitychange'));
+  };
+  await page.evaluate(setHidden, true);
+  await page.evaluate(() => {
+    const { fetch } = window;
+    window.fetch = (...request) => {
+      document.body.dataset.asked = 'yes';
+      return fetch(...request);
+    };
+  });
+  await page.clock.runFor(60_000);
+  assert.equal(await page.getAttribute('body', 'data-asked'), null);
+  assert.deepEqual(complaints, []);
+
+  await admin.stop();
+  await page.evaluate(setHidden, false);
+  await shows(page.getByRole('alert'), /does not answer.*out of date/);
+}
+
+/** @param {Scene} scene */
+async function obeysNoOtherPage({ outbox, page }) {
+  const { url } = await outbox.admin();
+  addDeadLetter(outbox);
+  const other = createServer((_, response) => {
+    response.setHeader('Content-Type', 'text/html').end(`
+      <a href="${url}#/dead">Dashboard</a>
+      <form method="post" action="${url}api/discard">
+        <input name="confirmed" value="1"><button name="all" value="true">Send</button>
+      </form>`);
+  });
+  await once(other.listen(0, '127.0.0.1').unref(), 'listening');
+  const { port } = /** @type {import('node:net').AddressInfo} */ (other.address());
+  await page.goto(`http://127.0.0.1:${port}/`);
+  const answer = page.waitForResponse(`${url}api/discard`);
+  await page.getByRole('button').click();
+  assert.equal((await answer).status(), 403);
+  assert.equal(outbox.rows('true'), 1);
+
+  await page.goto(`http://127.0.0.1:${port}/`);
+  await page.getByRole('link').click();
+  await shows(page.getByRole('main'), '1 dead letter');
+}
+
+/**
+ * For a test that provokes refusals, each of which the browser reports on its console.
+ * @param {(scene: Scene) => Promise<void>} play
+ */
+function withRefusals(play) {
+  return async (/** @type {Scene} */ scene) => {
+    await play(scene);
+    for (const complaint of scene.complaints.splice(0)) {
+      assert.match(complaint, /^Failed to load resource/);
+    }
+  };
+}
+
+const browser = await launchChromium();
+try {
+  await inScene(browser, {}, asksForTheToken);
+  await inScene(browser, {}, withRefusals(worksByKeyboard));
+  await inScene(
+    browser,
+    { viewport: { width: 360, height: 740 }, colorScheme: 'dark' },
+    fitsAPhoneInTheDark,
+  );
+  await inScene(browser, {}, withRefusals(restsWhileHiddenAndAdmitsAnOutage));
+  await inScene(browser, {}, withRefusals(obeysNoOtherPage));
+} finally {
+  await browser.close();
+}

@@ -1,0 +1,126 @@
+#include <nlohmann/json.hpp>
+
+#include "runtime/log_fields.hpp"
+#include "tests/admin/admin_worker.hpp"
+#include "tests/support/servers.hpp"
+
+namespace onceward::test {
+namespace {
+
+const std::string trace = "4bf92f3577b34da6a3ce929d0e0e4736";
+const std::string warnings_only = "[log]\nlevel = 'warning'\n";
+const std::string hostile_event =
+    R"({"tag":"<b>\u001b[31m\n\u202e\" attempt=7","payload":{"card":"4242-4242"},)"
+    R"("headers":{"Traceparent":"00-)" +
+    trace + R"(-00f067aa0ba902b7-01"}})";
+
+/// PostgreSQL's error quotes the row that breaks a constraint.
+std::string refusing_subscriber(const CliOutbox& box) {
+  box.sql("CREATE TABLE cards (payload text CHECK (payload = ''))");
+  return sql_for_all("'INSERT INTO cards VALUES (:payload)'") + "max_attempts = 2\n";
+}
+
+std::string log_of_one_pass(const CliOutbox& box, const std::string& config) {
+  box.sql("UPDATE outbox_events SET available_at = created_at");
+  const Finished finished = box.run({"work", "--once", "--config", box.config(config)});
+  INFO(finished.err);
+  REQUIRE(finished.status == 0);
+  return finished.err;
+}
+
+TEST_CASE("a failure and a dead letter are each one line of the log, with no payload or escape") {
+  ON_EACH_STORE(kind);
+  const CliOutbox box{kind};
+  box.append_file(hostile_event);
+  const std::string config = warnings_only + refusing_subscriber(box);
+  const std::string fields = "event=" + box.value("SELECT id FROM outbox_events") +
+                             R"( tag="<b>\u001b[31m\n\xe2\x80\xae\" attempt=7")"
+                             R"( subscriber="stats.log" attempt=)";
+  for (const std::string& line :
+       {"Z warning: attempt failed: " + fields + "1 trace_id=" + trace + " retry_in=",
+        "Z warning: dead letter: " + fields + "2 trace_id=" + trace + " error="}) {
+    const std::string log = log_of_one_pass(box, config);
+    CHECK(lines_of(log).size() == 1);
+    CHECK_THAT(log, contains(line) && contains("constraint") && !contains("4242-"));
+  }
+}
+
+TEST_CASE("a JSON log has a member for each field, and a tag cannot forge one") {
+  ON_EACH_STORE(kind);
+  const CliOutbox box{kind};
+  box.append_file(hostile_event);
+  const Words lines =
+      lines_of(log_of_one_pass(box, "[log]\nformat = 'json'\n" + refusing_subscriber(box)));
+  REQUIRE(lines.size() == 2);
+  auto failure = nlohmann::json::parse(lines[0]);
+  CHECK_THAT(failure["error"], contains("constraint") && !contains("4242-"));
+  for (const char* varying : {"error", "time", "retry_in"}) CHECK(failure.erase(varying) == 1);
+  CHECK(failure == nlohmann::json{{"level", "warning"},
+                                  {"message", "attempt failed"},
+                                  {"event", box.value("SELECT id FROM outbox_events")},
+                                  {"tag", R"(<b>\x1b[31m \xe2\x80\xae" attempt=7)"},
+                                  {"subscriber", "stats.log"},
+                                  {"attempt", 1},
+                                  {"trace_id", trace}});
+  CHECK(nlohmann::json::parse(lines[1])["message"] ==
+        "0 processed, 1 to be retried, 0 failed, 0 put off");
+}
+
+TEST_CASE("the log is silent while all is well, and has two lines for an outage") {
+  Cluster cluster;
+  const CliOutbox box{cluster.url()};
+  box.append_file(numbered_events(20));
+  AdminWorker worker{
+      box.worker("[relay]\npoll_interval = '10ms'\n" + admin_on_loopback + print_all)};
+  worker.metrics_with(
+      {R"(onceward_pending{subscriber="print"} 0)", R"(onceward_running{subscriber="print"} 0)"});
+  const auto since_start = [&] {
+    const std::string log = worker.process.err();
+    const std::size_t start = log.find("working until");
+    return start == std::string::npos ? Words{} : lines_of(log.substr(start));
+  };
+  REQUIRE(eventually([&] { return since_start().size() == 1; }));
+
+  cluster.stop();
+  REQUIRE(eventually([&] { return since_start().size() > 1; }));
+  for (int probe = 0; probe < 20; ++probe) {
+    CHECK(worker.get("/healthz").status == 503);
+    CHECK(worker.get("/api/events").status == 503);
+  }
+  worker.metrics_with({"onceward_database_up 0", "onceward_healthy 0",
+                       R"(onceward_deliveries_total{outcome="processed",subscriber="print"} 20)"});
+
+  cluster.start();
+  REQUIRE(worker.health_becomes(200));
+  REQUIRE(eventually([&] { return since_start().back().ends_with("the database works again"); }));
+  INFO(worker.process.err());
+  CHECK(since_start().size() == 3);
+}
+
+TEST_CASE("only a well-formed traceparent gives a trace id") {
+  const std::string rest = "-00f067aa0ba902b7-01";
+  CHECK(detail::trace_id("00-" + trace + rest).has_value());
+  CHECK(detail::trace_id("01-" + trace + rest + "-more").has_value());
+  for (const std::string& bad :
+       {std::string{}, "00-" + trace, "00-" + trace + rest + "-more", "ff-" + trace + rest,
+        "00-" + std::string(32, '0') + rest, "00-" + std::string(32, 'A') + rest,
+        "00-" + trace + "-0000000000000000-01", "00 " + trace + rest}) {
+    INFO(bad);
+    CHECK_FALSE(detail::trace_id(bad).has_value());
+  }
+}
+
+TEST_CASE("an error that repeats the payload is logged without it") {
+  const Event event{.payload = "{\n\"card\": 4242}"};
+  CHECK(detail::loggable_error("refused " + event.payload + " twice\nDETAIL: 4242", event) ==
+        R"("refused <payload> twice")");
+  CHECK(detail::loggable_error("status 500", {.payload = "5"}) == R"("status 500")");
+}
+
+TEST_CASE("a mistake in the log's settings names its line") {
+  check_refused({"work", "--config", "w.toml"}, {"w.toml:2", R"(did you mean "json")"}, "w.toml",
+                "[log]\nformat = 'jsn'\n" + print_all);
+}
+
+}  // namespace
+}  // namespace onceward::test

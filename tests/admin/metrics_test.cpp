@@ -1,0 +1,112 @@
+#include <csignal>
+
+#include "tests/admin/admin_worker.hpp"
+#include "tests/support/servers.hpp"
+
+namespace onceward::test {
+namespace {
+
+const std::filesystem::path source = ONCEWARD_SOURCE;
+
+void check_with_promtool(const std::string& scrape) {
+  const Finished finished = run({"promtool", "check", "metrics"}, {.input = scrape});
+  INFO(finished.out << finished.err << scrape);
+  CHECK(finished.status == 0);
+}
+
+/// Each word of `text` that starts with `prefix`.
+Words words_with(const std::string& prefix, const std::string& text) {
+  constexpr std::string_view letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_";
+  Words words;
+  for (auto at = text.find(prefix); at != std::string::npos; at = text.find(prefix, at + 1)) {
+    words.push_back(text.substr(at, text.find_first_not_of(letters, at) - at));
+  }
+  return words;
+}
+
+TEST_CASE("the metrics count deliveries and the backlog, and promtool accepts them") {
+  ON_EACH_STORE(kind);
+  const CliOutbox box{kind};
+  box.append_file(numbered_events(3));
+  box.append({"later", "--delay", "1h"});
+  AdminWorker worker{box.worker(admin_on_loopback + print_all + failing_at_once)};
+  check_with_promtool(worker.metrics_with({
+      R"(onceward_deliveries_total{outcome="processed",subscriber="print"} 3)",
+      R"(onceward_deliveries_total{outcome="dead",subscriber="print"} 0)",
+      R"(onceward_deliveries_total{outcome="dead",subscriber="stats.log"} 3)",
+      R"(onceward_handler_duration_seconds_count{subscriber="stats.log"} 3)",
+      R"(onceward_delivery_lag_seconds_bucket{subscriber="print",le="3600"} 3)",
+      R"(onceward_delivery_lag_seconds_count{subscriber="stats.log"} 0)",
+      R"(onceward_dead_letters{subscriber="stats.log"} 3)",
+      R"(onceward_pending{subscriber="print"} 1)",
+      R"(onceward_oldest_pending_seconds{subscriber="print"} 0)",
+      "onceward_healthy 1",
+  }));
+  CHECK(worker.get("/healthz").body == R"({"status":"ok"})");
+
+  worker.process.signal(SIGTERM);
+  const Finished finished = worker.process.wait();
+  INFO(finished.err);
+  CHECK(finished.status == 0);
+}
+
+TEST_CASE("events that no subscription matches have metrics of their own") {
+  ON_EACH_STORE(kind);
+  const CliOutbox box{kind};
+  box.append({"stray"});
+  box.work_once("[relay]\nmax_attempts = 1\n[[subscriber]]\nname='p'\ntype='stdout'\ntags='x'");
+  box.append({"stray"});
+  const AdminWorker worker{box.worker(admin_on_loopback + "[relay]\nretry_delay = '1h'\n" +
+                                      "[[subscriber]]\nname='p'\ntype='stdout'\ntags='x'")};
+  CHECK_NOTHROW(worker.metrics_with({
+      R"(onceward_dead_letters{subscriber=""} 1)",
+      R"(onceward_retrying{subscriber=""} 1)",
+      R"(onceward_deliveries_total{outcome="retried",subscriber=""} 1)",
+  }));
+}
+
+TEST_CASE("with no subscribers, admin reports the backlog of others and keeps their names text") {
+  ON_EACH_STORE(kind);
+  const CliOutbox box{kind};
+  box.succeed({"migrate"});
+  box.sql(
+      "INSERT INTO outbox_events (event_tag, payload, subscriber, failed_at) VALUES ('t', '1', " +
+      literal("a\"} 9\n<b>\x1b[2J\\") + ", 1)");
+  box.append({"untouched"});
+  const AdminWorker worker{box.worker(admin_on_loopback)};
+  check_with_promtool(worker.metrics_with(
+      {R"(onceward_dead_letters{subscriber="a\"} 9 <b>\\x1b[2J\\"} 1)", "onceward_healthy 1"}));
+  CHECK(box.rows("attempts > 0") == 0);
+}
+
+TEST_CASE("a worker that starts before its database answers probes, and turns healthy") {
+  Cluster cluster;
+  const CliOutbox box{cluster.url()};
+  cluster.stop();
+  const AdminWorker worker{box.worker(admin_on_loopback + print_all)};
+  CHECK(worker.get("/healthz").status == 503);
+  check_with_promtool(worker.metrics_with({"onceward_database_up 0"}));
+  cluster.start();
+  CHECK(worker.health_becomes(200));
+}
+
+TEST_CASE("the alerts use only real metrics, and the manual explains every alert and metric") {
+  const std::string rules = read_file(source / "deploy/alerts.yml");
+  const std::string manual = read_file(source / "docs/operations.md");
+  const CliOutbox box{StoreKind::sqlite};
+  const AdminWorker worker{box.worker(admin_on_loopback + print_all)};
+  const std::string scrape = worker.metrics_with({R"(onceward_paused{subscriber="print"} 0)"});
+  for (const std::string& metric : words_with("onceward_", rules)) {
+    CHECK_THAT(scrape, contains("# TYPE " + metric + " "));
+  }
+  for (const std::string& alert : words_with("Onceward", rules)) {
+    CHECK_THAT(manual, contains("`" + alert + "`"));
+  }
+  for (const std::string& line : lines_of(scrape)) {
+    if (!line.starts_with("# TYPE ")) continue;
+    CHECK_THAT(manual, contains("`" + words_with("onceward_", line).at(0) + "`"));
+  }
+}
+
+}  // namespace
+}  // namespace onceward::test
