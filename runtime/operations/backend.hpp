@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <onceward/operations.hpp>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -74,14 +76,16 @@ struct RowBody {
   std::string failures{};
 };
 
-/// What one subscriber did with one tag in one step of time, or a part of that.
+/// What one subscriber did in one step of time, or a part of that.
 struct Throughput {
   std::string subscriber;
-  std::string tag;
   std::int64_t step = 0;  ///< Counted from the first.
   std::int64_t processed = 0;
   std::int64_t failures = 0;
 };
+
+/// Subscribers, each with the tags that it has worked on.
+using Served = std::map<std::string, std::set<std::string>>;
 
 /// A retained event that matches a subscriber's subscriptions, and what it has had of it.
 struct Replayable {
@@ -126,7 +130,9 @@ class OperationsBackend {
   virtual Timestamp now() = 0;
   virtual Census census(Census::Scope scope) = 0;
   virtual std::vector<Census::Subscription> subscriptions() = 0;
-  virtual std::vector<Throughput> done(Timestamp since, Duration step) = 0;
+  virtual std::vector<Throughput> throughput(Timestamp since, Duration step) = 0;
+  /// From the rows that were processed, or failed an attempt, since then.
+  virtual Served served(Timestamp since) = 0;
   virtual std::vector<StoredRow> rows(const Selection& selection, const Window& window) = 0;
   /// Gives at least the first `payload_bytes` of the payload. None if the row has gone.
   virtual std::optional<RowBody> body(const EventId& row, std::size_t payload_bytes) = 0;

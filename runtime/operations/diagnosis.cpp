@@ -129,9 +129,8 @@ class Examination {
 
   [[nodiscard]] bool is_served(const std::string& name, const std::string& tag,
                                const Tally& rows) const {
-    return rows.running > 0 || std::ranges::any_of(symptoms_.lately, [&](const Throughput& done) {
-             return done.subscriber == name && done.tag == tag;
-           });
+    const auto tags = symptoms_.served.find(name);
+    return rows.running > 0 || (tags != symptoms_.served.end() && tags->second.contains(tag));
   }
 
   // Workers take the oldest rows first. So a tag is only waiting its turn while they are busy with
@@ -139,7 +138,7 @@ class Examination {
   void check_workers(const std::string& name, const Share& share) {
     if (share.paused) return;
     Timestamp reached = now_;
-    bool has_worker = std::ranges::count(symptoms_.lately, name, &Throughput::subscriber) > 0;
+    bool has_worker = symptoms_.served.contains(name);
     for (const auto& [tag, rows] : share.by_tag) {
       if (!is_served(name, tag, rows)) continue;
       has_worker = true;

@@ -14,8 +14,8 @@ namespace onceward::detail {
 struct Symptoms {
   Census census{};
   StoreFacts store{};
-  /// What was done in the last `too_long`. It matters only if some row has been due for longer.
-  std::vector<Throughput> lately{};
+  /// In the last `too_long`. It matters only if some row has been due for longer.
+  Served served{};
   /// The commonest among each subscriber's latest dead letters.
   std::map<std::optional<std::string>, Cause> causes{};
 };

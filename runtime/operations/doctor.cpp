@@ -41,7 +41,7 @@ Diagnosis doctor(const AnyStore& store) {
     const std::vector<Cause> causes = counter.causes();
     if (!causes.empty()) symptoms.causes[group.subscriber] = causes.front();
   }
-  if (any_overdue) symptoms.lately = backend.done(now - too_long, too_long);
+  if (any_overdue) symptoms.served = backend.served(now - too_long);
   return diagnose(symptoms);
 }
 

@@ -29,7 +29,7 @@ struct StoreFacts {
     std::string user;
     Timestamp started_at;
   };
-  /// A table that cleanup covers. For receipts, `oldest` comes from a sample of the first rows.
+  /// A table that cleanup covers. `oldest` is among the first rows that it could delete.
   struct Retained {
     std::string table;
     Duration retention;

@@ -105,7 +105,7 @@ Activity Operations::activity(Duration window, Duration step) const {
     return by_name[name];
   };
   for (const auto& subscription : backend.subscriptions()) series(subscription.subscriber);
-  for (const Throughput& done : backend.done(activity.start, step)) {
+  for (const Throughput& done : backend.throughput(activity.start, step)) {
     if (done.step < 0 || done.step >= steps) continue;
     series(done.subscriber).processed[done.step] += done.processed;
     series(done.subscriber).failures[done.step] += done.failures;

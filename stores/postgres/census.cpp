@@ -38,15 +38,21 @@ constexpr std::string_view select_subscriptions = R"(
   SELECT subscriber, tag, paused FROM {0}.outbox_subscriptions JOIN {0}.outbox_subscribers ON name = subscriber
   ORDER BY subscriber, tag)";
 
-// {1} since, {2} step.
-constexpr std::string_view count_done = R"(
-  SELECT subscriber, event_tag, (processed_at - {1}) / {2} AS step, count(*), 0 FROM {0}.outbox_events
-  WHERE processed_at >= {1} AND subscriber IS NOT NULL GROUP BY subscriber, event_tag, step
+// {1} since, {2} step. The planner expects a group for each processed_at, and would sort the rows.
+constexpr std::string_view count_throughput = R"(
+  SET LOCAL enable_sort = off;
+  SELECT subscriber, (processed_at - ({1})) / {2} AS step, count(*), 0 FROM {0}.outbox_events
+  WHERE processed_at >= {1} AND subscriber IS NOT NULL GROUP BY subscriber, step
   UNION ALL
-  SELECT subscriber, event_tag, (at::bigint - {1}) / {2} AS step, 0, count(*)
+  SELECT subscriber, (at::bigint - ({1})) / {2} AS step, 0, count(*)
   FROM {0}.outbox_events, jsonb_path_query(failures, '$[*].at ? (@ >= {1})') AS at
   WHERE failures IS NOT NULL AND coalesce(processed_at, failed_at, {1}) >= {1} AND subscriber IS NOT NULL
-  GROUP BY subscriber, event_tag, step)";
+  GROUP BY subscriber, step)";
+
+constexpr std::string_view select_served = R"(
+  SELECT subscriber, event_tag FROM {}.outbox_events
+  WHERE coalesce(processed_at, failed_at, (failures -> -1 ->> 'at')::bigint) >= {} AND subscriber IS NOT NULL
+  GROUP BY subscriber, event_tag)";
 
 constexpr std::string_view count_blocked = R"(
   SELECT DISTINCT ON (subscriber) subscriber, count(*) OVER own, sum(waiting) OVER own, ordering_key,
@@ -59,10 +65,15 @@ constexpr std::string_view count_blocked = R"(
     AND position = head AND waiting > 0
   WINDOW own AS (PARTITION BY subscriber) ORDER BY subscriber, waiting DESC)";
 
+// A scan would otherwise start where the last one of a large table was.
 constexpr std::string_view oldest_processed = R"(
-  SELECT min(processed_at) FROM {}.outbox_events WHERE failed_at IS NULL)";
+  SET LOCAL synchronize_seqscans = off;
+  SELECT min(processed_at) FROM (
+    SELECT processed_at FROM {}.outbox_events WHERE processed_at IS NOT NULL AND failed_at IS NULL
+    LIMIT 1000) AS sample)";
 
 constexpr std::string_view oldest_receipt = R"(
+  SET LOCAL synchronize_seqscans = off;
   SELECT min(created_at) FROM (SELECT created_at FROM {}.{} LIMIT 1000) AS sample)";
 
 // Without pg_read_all_stats, other roles' sessions have no start time.
@@ -121,15 +132,23 @@ std::vector<Census::Subscription> PostgresOperations::subscriptions() {
   return all;
 }
 
-std::vector<Throughput> PostgresOperations::done(Timestamp since, Duration step) {
+std::vector<Throughput> PostgresOperations::throughput(Timestamp since, Duration step) {
   std::vector<Throughput> all;
   for (const auto& row :
-       execute(fmt::format(count_done, outbox_->schema,
-                           std::max<std::int64_t>(milliseconds(since), 0), step.count()))) {
-    all.push_back({row[0].as<std::string>(), row[1].as<std::string>(), integer_of(row[2]),
-                   integer_of(row[3]), integer_of(row[4])});
+       execute(fmt::format(count_throughput, outbox_->schema, milliseconds(since), step.count()))) {
+    all.push_back(
+        {row[0].as<std::string>(), integer_of(row[1]), integer_of(row[2]), integer_of(row[3])});
   }
   return all;
+}
+
+Served PostgresOperations::served(Timestamp since) {
+  Served served;
+  for (const auto& row :
+       execute(fmt::format(select_served, outbox_->schema, milliseconds(since)))) {
+    served[row[0].as<std::string>()].emplace(text_of(row[1]));
+  }
+  return served;
 }
 
 StoreFacts PostgresOperations::facts() {

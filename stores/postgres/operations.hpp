@@ -14,7 +14,8 @@ class PostgresOperations final : public detail::OperationsBackend {
   Timestamp now() override;
   detail::Census census(detail::Census::Scope scope) override;
   std::vector<detail::Census::Subscription> subscriptions() override;
-  std::vector<detail::Throughput> done(Timestamp since, Duration step) override;
+  std::vector<detail::Throughput> throughput(Timestamp since, Duration step) override;
+  detail::Served served(Timestamp since) override;
   detail::StoreFacts facts() override;
 
   // search.cpp

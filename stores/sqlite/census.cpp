@@ -50,15 +50,20 @@ constexpr std::string_view count_rows = R"(
   FROM outbox_events WHERE ?2 AND processed_at IS NOT NULL GROUP BY subscriber)";
 
 // ?1 since, ?2 step.
-constexpr std::string_view count_done = R"(
-  SELECT subscriber, event_tag, (processed_at - ?1) / ?2 AS step, count(*), 0 FROM outbox_events
-  WHERE processed_at >= ?1 AND subscriber IS NOT NULL GROUP BY step, subscriber, event_tag
+constexpr std::string_view count_throughput = R"(
+  SELECT subscriber, (processed_at - ?1) / ?2 AS step, count(*), 0 FROM outbox_events
+  WHERE processed_at >= ?1 AND subscriber IS NOT NULL GROUP BY step, subscriber
   UNION ALL
-  SELECT subscriber, event_tag, (at - ?1) / ?2 AS step, 0, count(*)
-  FROM (SELECT subscriber, event_tag, iif(f.type = 'object', f.value ->> 'at', NULL) AS at
+  SELECT subscriber, (at - ?1) / ?2 AS step, 0, count(*)
+  FROM (SELECT subscriber, iif(f.type = 'object', f.value ->> 'at', NULL) AS at
         FROM outbox_events CROSS JOIN json_each(iif(json_valid(failures), failures, NULL)) f
         WHERE coalesce(processed_at, failed_at, ?1) >= ?1 AND failures IS NOT NULL AND subscriber IS NOT NULL)
-  WHERE at >= ?1 GROUP BY step, subscriber, event_tag)";
+  WHERE at >= ?1 GROUP BY step, subscriber)";
+
+constexpr std::string_view select_served = R"(
+  SELECT DISTINCT subscriber, event_tag FROM outbox_events
+  WHERE coalesce(processed_at, failed_at, iif(json_valid(failures), failures ->> '$[#-1].at', NULL)) >= ?
+    AND subscriber IS NOT NULL)";
 
 // With max(), SQLite takes the bare columns from the row that has the greatest value.
 constexpr std::string_view count_blocked = R"(
@@ -76,7 +81,9 @@ constexpr std::string_view count_blocked = R"(
   FROM blocked WHERE waiting > 0 GROUP BY subscriber)";
 
 constexpr std::string_view oldest_processed = R"(
-  SELECT min(processed_at) FROM outbox_events WHERE processed_at IS NOT NULL AND failed_at IS NULL)";
+  SELECT min(processed_at) FROM (
+    SELECT processed_at FROM outbox_events WHERE processed_at IS NOT NULL AND failed_at IS NULL
+    ORDER BY rowid LIMIT 1000))";
 
 constexpr std::string_view oldest_receipt = R"(
   SELECT min(created_at) FROM (SELECT created_at FROM {} ORDER BY rowid LIMIT 1000))";
@@ -134,14 +141,23 @@ std::vector<Census::Subscription> SqliteOperations::subscriptions() {
   return read_subscriptions(reader_->sql());
 }
 
-std::vector<Throughput> SqliteOperations::done(Timestamp since, Duration step) {
+std::vector<Throughput> SqliteOperations::throughput(Timestamp since, Duration step) {
   const std::scoped_lock lock{*reading_};
   std::vector<Throughput> all;
-  for (Query query = reader_->sql().query(count_done, since, step); query.next();) {
-    all.push_back({std::string{query.text(0)}, std::string{query.text(1)}, query.integer(2),
-                   query.integer(3), query.integer(4)});
+  for (Query query = reader_->sql().query(count_throughput, since, step); query.next();) {
+    all.push_back(
+        {std::string{query.text(0)}, query.integer(1), query.integer(2), query.integer(3)});
   }
   return all;
+}
+
+Served SqliteOperations::served(Timestamp since) {
+  const std::scoped_lock lock{*reading_};
+  Served served;
+  for (Query query = reader_->sql().query(select_served, since); query.next();) {
+    served[std::string{query.text(0)}].emplace(query.text(1));
+  }
+  return served;
 }
 
 StoreFacts SqliteOperations::facts() {
