@@ -11,6 +11,13 @@ namespace {
 
 /// Spares a test the wait for the leases of a worker that it has killed.
 void end_leases(const Connection& db) {
+  // The server may still be running the dead worker's last claim.
+  REQUIRE(eventually([&] {
+    return db.kind() == StoreKind::sqlite ||
+           db.count(
+               "pg_stat_activity WHERE datname = current_database() AND "
+               "backend_type = 'client backend' AND pid <> pg_backend_pid()") == 0;
+  }));
   db.sql("UPDATE outbox_events SET claimed_until = 1 WHERE claimed_until > 1");
 }
 

@@ -1,3 +1,4 @@
+#include <poll.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -150,6 +151,10 @@ TEST_CASE("webhooks reuse a connection") {
   outbox.append_file(numbered_events(5));
   Process worker{outbox.worker(webhook_to(url_at(listener.port())) + "concurrency = 1"),
                  with_secrets()};
+  pollfd caller{listener.fd(), POLLIN, 0};
+  const bool called = eventually([&] { return ::poll(&caller, 1, 0) == 1; });
+  INFO(worker.err());
+  REQUIRE(called);
   const Socket only = listener.accept();
   for (int n = 0; n < 5; ++n) {
     std::string request;
@@ -190,7 +195,7 @@ TEST_CASE("the deadline cancels a request") {
   const CliOutbox outbox{StoreKind::sqlite};
   const Misbehaving hanging{"", ""};
   outbox.append({"a"});
-  Process worker{outbox.worker(webhook_to(hanging.url()) + "timeout = '1s'\nmax_attempts = 1"),
+  Process worker{outbox.worker(webhook_to(hanging.url()) + "timeout = '3s'\nmax_attempts = 1"),
                  with_secrets()};
   CHECK(hanging.hang_ups.reaches(1));
   CHECK(eventually([&] { return outbox.rows("failed_at IS NOT NULL") == 1; }));
@@ -202,7 +207,7 @@ TEST_CASE("a reply that never ends is cut off long before the deadline, and its 
   const auto [start, filler, error] = GENERATE(table<std::string, std::string, std::string>(
       {{"HTTP/1.1 200 OK\r\n\r\n", "more", "NULL"},
        {"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n", "", "NULL"},
-       {"HTTP/1.1 500 Oops\r\n\r\n", "more", "answered 500: moremore"},
+       {"HTTP/1.1 500 Oops\r\n\r\nmoremore", "more", "answered 500: moremore"},
        {"HTTP/1.1 200 OK\r\n", "More: 1\r\n", "over the limit of 64 KiB"},
        {"", "HTTP/1.1 100 Continue\r\n\r\n", "over the limit of 64 KiB"}}));
   const CliOutbox outbox{StoreKind::sqlite};
