@@ -183,8 +183,8 @@ TEST_CASE("requests that arrive together share a commit, and a bad one fails alo
     for (HttpClient& client : clients) answers.push_back(client.receive());
     return answers;
   };
-  std::vector<HttpRequest> requests;
-  for (int n = 0; n < 12; ++n) requests.push_back(to_events(numbered(n)));
+  std::vector<HttpRequest> requests(12);
+  for (int n = 0; n < 12; ++n) requests[n] = to_events(numbered(n));
   for (const HttpResponse& answer : answers_to(requests)) CHECK(answer.status == 201);
   if (kind == StoreKind::postgres) {
     CHECK(inbox.number("SELECT count(DISTINCT xmin::text) FROM outbox_events") < 12);

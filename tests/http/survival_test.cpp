@@ -105,7 +105,8 @@ TEST_CASE("no request that got 2xx is lost by a kill") {
   const std::set<std::string> stored{ids.begin(), ids.end()};
   Words lost = confirmed.entries();
   std::erase_if(lost, [&](const std::string& id) { return stored.contains(id); });
-  CHECK(lost == Words{});
+  CAPTURE(lost);
+  CHECK(lost.empty());
 }
 
 TEST_CASE("with the database down the inbox answers 503, from its start too, and recovers") {

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <iterator>
+#include <list>
 #include <mutex>
 #include <onceward/json.hpp>
 #include <set>
@@ -167,10 +168,12 @@ class Committer::State {
 
  private:
   void store_waiting(std::unique_lock<std::mutex>& lock) {
-    std::vector<Submission> group = std::exchange(waiting_, {});
+    std::list<Submission> taken = std::exchange(waiting_, {});
     ++storing_;
     lock.unlock();
-    std::ranges::stable_sort(group, {}, rank_of);
+    taken.sort([](const Submission& a, const Submission& b) { return rank_of(a) < rank_of(b); });
+    std::vector<Submission> group{std::move_iterator{taken.begin()},
+                                  std::move_iterator{taken.end()}};
     store(group);
     group.clear();
     lock.lock();
@@ -213,7 +216,7 @@ class Committer::State {
   std::atomic<Clock::time_point> next_warning_at_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::vector<Submission> waiting_;
+  std::list<Submission> waiting_;
   std::set<std::string> keys_in_flight_;
   Clock::time_point next_commit_at_;
   int storing_ = 0;

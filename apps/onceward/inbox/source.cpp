@@ -48,9 +48,9 @@ void check_timestamp(std::string_view text, Timestamp now) {
   const std::int64_t now_s =
       std::chrono::floor<std::chrono::seconds>(now).time_since_epoch().count();
   std::int64_t signed_s = 0;
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, signed_s).ptr == end &&
-      signed_s >= now_s - tolerance.count() && signed_s <= now_s + tolerance.count()) {
+  const char* rest = std::from_chars(text.data(), text.data() + text.size(), signed_s).ptr;
+  if (rest == text.data() + text.size() && signed_s >= now_s - tolerance.count() &&
+      signed_s <= now_s + tolerance.count()) {
     return;
   }
   throw Refused{401, "the signature's timestamp is not within " + format_duration(tolerance) +

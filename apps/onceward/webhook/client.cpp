@@ -88,7 +88,7 @@ class Client::Line {
   Line& operator=(const Line&) = delete;
   ~Line() = default;
 
-  Answer post(const std::vector<std::string>& headers, std::string_view body,
+  Answer post(const std::vector<std::string>& headers, const std::string& body,
               const std::stop_token& stop) {
     const HeaderList list = list_of(headers);
     set(CURLOPT_HTTPHEADER, list.get());
@@ -184,7 +184,7 @@ Client::Client(std::string url, std::optional<std::string> ca_file)
 
 Client::~Client() = default;
 
-Answer Client::post(const std::vector<std::string>& headers, std::string_view body,
+Answer Client::post(const std::vector<std::string>& headers, const std::string& body,
                     const std::stop_token& stop) {
   std::unique_ptr<Line> line = take_line();
   Answer answer = line->post(headers, body, stop);

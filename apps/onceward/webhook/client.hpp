@@ -6,7 +6,6 @@
 #include <optional>
 #include <stop_token>
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace onceward::cli::webhook {
@@ -30,7 +29,7 @@ class Client {
   ~Client();
 
   /// `headers` are lines of `Name: value`. Throws `Error` if no status arrives before `stop` fires.
-  Answer post(const std::vector<std::string>& headers, std::string_view body,
+  Answer post(const std::vector<std::string>& headers, const std::string& body,
               const std::stop_token& stop);
 
  private:
