@@ -123,6 +123,20 @@ async function restsWhileHiddenAndAdmitsAnOutage({ outbox, page, complaints }) {
 }
 
 /** @param {Scene} scene */
+async function showsTheBacklogBeforeTheSlowCounts({ outbox, page }) {
+  const { url } = await outbox.admin();
+  addDeadLetter(outbox);
+  /** @type {import('playwright-core').Route[]} */
+  const held = [];
+  await page.route(/api\/(activity|doctor)/, (route) => held.push(route));
+  await page.goto(url);
+  await shows(page.getByRole('main'), /Dead letters1.*crm.*Counting…/s);
+  await eventually(() => assert.equal(held.length, 2));
+  for (const route of held) await route.continue();
+  await shows(page.getByRole('main'), /has 1 dead letter.*Throughput/s);
+}
+
+/** @param {Scene} scene */
 async function obeysNoOtherPage({ outbox, page }) {
   const { url } = await outbox.admin();
   addDeadLetter(outbox);
@@ -169,6 +183,7 @@ try {
     fitsAPhoneInTheDark,
   );
   await inScene(browser, {}, withRefusals(restsWhileHiddenAndAdmitsAnOutage));
+  await inScene(browser, {}, showsTheBacklogBeforeTheSlowCounts);
   await inScene(browser, {}, withRefusals(obeysNoOtherPage));
 } finally {
   await browser.close();

@@ -153,7 +153,7 @@ class Admin::State {
   Guard guard_;
   Metrics metrics_;
   Api api_;
-  Paced<bool> ping_{1};
+  Paced<bool> ping_{10};
   Engine engine_;
   bool has_relay_;
   mutable std::mutex mutex_;

@@ -1,6 +1,7 @@
 import { encode, withQuery } from './route.js';
 
 const tokenKey = 'onceward.token';
+const briefMs = 250;
 let clockOffsetMs = 0;
 
 export class ApiError extends Error {
@@ -28,6 +29,7 @@ export function messageOf(error) {
 export function setToken(token) {
   if (token) sessionStorage.setItem(tokenKey, token);
   else sessionStorage.removeItem(tokenKey);
+  expire();
   dispatchEvent(new Event('token'));
 }
 
@@ -83,24 +85,41 @@ export async function getBacklog() {
   return backlog;
 }
 
-/** @type {Map<string, {until: number, answer: any}>} */
+/** @type {Map<string, {dueAt: number, answer?: any, failure?: unknown}>} */
 const kept = new Map();
 
 /**
- * As `get`, but repeats an answer for a while.
+ * For a count that may be slow, and that a page can do without at first. Asks at most every
+ * `everyMs`, and waits only briefly: after that it gives the last answer, if there is one, and
+ * sends the event `answered` when the new one comes.
  * @template {keyof Answers} Name
- * @param {number} keepMs
+ * @param {number} everyMs
  * @param {Name} name
  * @param {Fields} query
- * @returns {Promise<Answers[Name]>}
+ * @returns {Promise<Answers[Name] | undefined>}
  */
-export async function getKept(keepMs, name, query = {}) {
+export async function getLatest(everyMs, name, query = {}) {
   const key = withQuery(name, query);
-  const known = kept.get(key);
-  if (known && performance.now() < known.until) return known.answer;
-  const answer = await get(name, query);
-  kept.set(key, { until: performance.now() + keepMs, answer });
-  return answer;
+  const entry = kept.get(key) ?? { dueAt: 0 };
+  kept.set(key, entry);
+  if (performance.now() >= entry.dueAt) {
+    entry.dueAt = Infinity;
+    const asked = get(name, query)
+      .then(
+        (answer) => ({ answer, failure: undefined }),
+        (failure) => ({ failure }),
+      )
+      .then((result) => Object.assign(entry, result, { dueAt: performance.now() + everyMs }));
+    const inTime = await Promise.race([asked, new Promise((late) => setTimeout(late, briefMs))]);
+    if (!inTime) asked.then(() => dispatchEvent(new Event('answered')));
+  }
+  if (entry.failure) throw entry.failure;
+  return entry.answer;
+}
+
+/** Makes `getLatest` ask again, for all that it is not asking for already. */
+function expire() {
+  for (const entry of kept.values()) if (entry.dueAt !== Infinity) entry.dueAt = 0;
 }
 
 /**
@@ -112,6 +131,6 @@ export async function post(name, fields) {
   try {
     return await (await send(name, { method: 'POST', body: encode(fields) })).json();
   } finally {
-    kept.clear();
+    expire();
   }
 }

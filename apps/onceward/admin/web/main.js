@@ -123,6 +123,7 @@ async function searchOnSlash(event) {
 
 addEventListener('hashchange', drawNow);
 addEventListener('redraw', drawNow);
+addEventListener('answered', () => currentRoute().page === '' && !document.hidden && draw());
 addEventListener('token', () => {
   session = undefined;
 });

@@ -1,5 +1,5 @@
 import { pauseButton, retryButton } from './actions.js';
-import { getKept } from './api.js';
+import { getLatest } from './api.js';
 import { barChart, sparkline } from './chart.js';
 import { findingLine } from './doctor.js';
 import { formFields, h } from './dom.js';
@@ -74,18 +74,29 @@ function attention(findings) {
 }
 
 /**
- * @param {Backlog} backlog
  * @param {Activity} activity
- * @param {string} range
  * @param {Fields[string]} subscriber
  */
-function charts(backlog, activity, range, subscriber) {
+function bothCharts(activity, subscriber) {
   const shown = activity.subscribers.filter(({ name }) => !subscriber || name === subscriber);
   const steps = Math.floor((activity.at - activity.start) / activity.step_ms) + 1;
   const total = (/** @type {'processed' | 'failures'} */ kind) =>
     Array.from({ length: steps }, (_, step) =>
       shown.reduce((sum, series) => sum + (series[kind][step] ?? 0), 0),
     );
+  return [
+    barChart({ title: 'Throughput', noun: 'event', tone: 'busy' }, activity, total('processed')),
+    barChart({ title: 'Failures', noun: 'failure', tone: 'bad' }, activity, total('failures')),
+  ];
+}
+
+/**
+ * @param {Backlog} backlog
+ * @param {Activity | undefined} activity
+ * @param {string} range
+ * @param {Fields[string]} subscriber
+ */
+function charts(backlog, activity, range, subscriber) {
   const choices = ranges.map((text) => ({
     text,
     to: href('', { range: text, subscriber }),
@@ -105,15 +116,14 @@ function charts(backlog, activity, range, subscriber) {
     h(
       'div.charts',
       {},
-      barChart({ title: 'Throughput', noun: 'event', tone: 'busy' }, activity, total('processed')),
-      barChart({ title: 'Failures', noun: 'failure', tone: 'bad' }, activity, total('failures')),
+      activity ? bothCharts(activity, subscriber) : h('p.card.counting', {}, 'Counting…'),
     ),
   );
 }
 
 /**
  * @param {Backlog} backlog
- * @param {Activity} activity
+ * @param {Activity | undefined} activity
  */
 function subscribers(backlog, activity) {
   if (backlog.subscribers.length === 0) {
@@ -138,7 +148,7 @@ function subscribers(backlog, activity) {
     {
       name: 'Activity',
       kind: 'trend',
-      cell: ({ name }) => sparkline(activity.subscribers.find((series) => series.name === name)),
+      cell: ({ name }) => sparkline(activity?.subscribers.find((series) => series.name === name)),
     },
     { name: 'Pending', kind: 'figure', cell: (s) => figure(s.pending, rows(s.name, 'pending')) },
     { name: 'Running', kind: 'figure', cell: (s) => figure(s.running, rows(s.name, 'running')) },
@@ -176,9 +186,9 @@ export async function overview(backlog, query) {
   // The doctor reads every row, so it is asked only to explain trouble that the backlog shows.
   const unserved = backlog.lag_ms > longLagMs && backlog.running === 0;
   const trouble = troubled > 0 || backlog.failed > 0 || backlog.retrying > 0 || unserved;
-  const [activity, diagnosis] = await Promise.all([
-    getKept(5000, 'activity', { range }),
-    trouble ? getKept(10_000, 'doctor') : undefined,
+  const [diagnosis, activity] = await Promise.all([
+    trouble ? getLatest(10_000, 'doctor') : undefined,
+    getLatest(5000, 'activity', { range }),
   ]);
   const all = counted(backlog.subscribers.length, 'subscriber');
   let summary = `${troubled} of ${all} ${troubled === 1 ? 'needs' : 'need'} attention.`;
