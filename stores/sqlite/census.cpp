@@ -10,17 +10,22 @@ namespace {
 
 using namespace detail;
 
+// With `*`, a compound query would read every payload.
+constexpr std::string_view counted_columns =
+    "subscriber, event_tag, position, available_at, claimed_until, lease_ms, attempts, last_error, "
+    "failures";
+
 // ?1 now, ?2 whether to count processed rows, ?3 the characters of an error.
 // Each row that is pending or running is in exactly one of the first three indexes.
 constexpr std::string_view count_rows = R"(
   WITH open AS (
-    SELECT * FROM outbox_events INDEXED BY outbox_events_due
+    SELECT {1} FROM outbox_events INDEXED BY outbox_events_due
     WHERE processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
     UNION ALL
-    SELECT * FROM outbox_events INDEXED BY outbox_events_new_keyed
+    SELECT {1} FROM outbox_events INDEXED BY outbox_events_new_keyed
     WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
     UNION ALL
-    SELECT * FROM outbox_events INDEXED BY outbox_events_keyed
+    SELECT {1} FROM outbox_events INDEXED BY outbox_events_keyed
     WHERE position IS NOT NULL AND processed_at IS NULL AND failed_at IS NULL),
   judged AS (
     SELECT subscriber, event_tag, {0} AS leased,
@@ -122,8 +127,8 @@ Timestamp SqliteOperations::now() { return sqlite::now(*instruments_); }
 Census SqliteOperations::census(Census::Scope scope) {
   const std::scoped_lock lock{*reading_};
   Census census{now()};
-  for (Query query = reader_->sql().query(fmt::format(count_rows, is_leased), census.at,
-                                          scope == Census::Scope::all, cause_characters);
+  for (Query query = reader_->sql().query(fmt::format(count_rows, is_leased, counted_columns),
+                                          census.at, scope == Census::Scope::all, cause_characters);
        query.next();) {
     census.groups.push_back(
         {query.optional_text(0),

@@ -20,11 +20,13 @@ std::string in_short(const Diagnosis& diagnosis) {
   return text;
 }
 
-/// The server that the tests share runs without fsync.
+/// The server that the tests share runs without fsync. And by a scene's clock, which is ahead of
+/// the server's, even the store's NOTIFY is a long transaction.
 Diagnosis examine(const Scene& scene) {
   Diagnosis diagnosis = doctor(scene.store);
   std::erase_if(diagnosis.findings, [](const Finding& finding) {
-    return finding.problem.find("fsync is off") != std::string::npos;
+    return finding.problem.find("fsync is off") != std::string::npos ||
+           finding.kind == Finding::Kind::long_transaction;
   });
   return diagnosis;
 }
@@ -152,15 +154,21 @@ TEST_CASE("doctor warns when cleanup is not running") {
 }
 
 TEST_CASE("doctor warns of a long transaction that pins PostgreSQL's snapshot") {
-  Scene scene{StoreKind::postgres};
-  const Connection report = scene.db.connect();
+  const TestDatabase db{StoreKind::postgres};
+  const Store store = db.open();
+  const Connection report = db.connect();
   report.sql("BEGIN ISOLATION LEVEL REPEATABLE READ");
   const std::string pid = report.value("SELECT pg_backend_pid()");
-  // The scene's clock is a day ahead of the server's.
-  REQUIRE(findings(scene) == "long_transaction (warning)");
-  CHECK_THAT(words(scene), contains("pg_terminate_backend(" + pid + ")"));
+  const Duration began{report.number("SELECT floor(date_part('epoch', now()) * 1000)::bigint")};
+  const auto named_after = [&](Duration open_for) {
+    const testing::ManualClock clock{store, Timestamp{began + open_for}};
+    return to_json(doctor(store));
+  };
+  CHECK_THAT(named_after(59s), !contains("long_transaction"));
+  CHECK_THAT(named_after(61s), contains(R"("long_transaction","at_risk":false)") &&
+                                   contains("pg_terminate_backend(" + pid + ")"));
   report.sql("COMMIT");
-  CHECK(findings(scene).empty());
+  CHECK_THAT(named_after(61s), !contains("long_transaction"));
 }
 
 TEST_CASE("doctor names each setting that switches PostgreSQL's durability off") {
