@@ -1,3 +1,5 @@
+#include "apps/onceward/admin/guard.hpp"
+
 #include "tests/admin/admin_worker.hpp"
 
 namespace onceward::test {
@@ -76,6 +78,18 @@ TEST_CASE("a request with a foreign Host reads and changes nothing") {
     INFO(host);
     CHECK(admin.worker.get("/metrics", {{"Host", host}}).status == 200);
   }
+}
+
+TEST_CASE("off loopback, admin answers to any address but still to no foreign name") {
+  const cli::admin::Guard guard{{.listener = {.listen = {{"0.0.0.0", 9090}}}}};
+  const auto refuses = [&](std::vector<cli::http::Header> headers) {
+    return guard.refuse_stranger({.method = "GET", .headers = std::move(headers)}).has_value();
+  };
+  CHECK_FALSE(refuses({{"host", "192.0.2.1:9090"}}));
+  CHECK_FALSE(refuses({{"host", "[2001:db8::1]"}}));
+  CHECK(refuses({{"host", "other.example:9090"}}));
+  CHECK(refuses({{"host", "192.0.2.1"}, {"host", "other.example"}}));
+  CHECK(refuses({}));
 }
 
 TEST_CASE("a request from another origin reads and changes nothing, even with the token") {
