@@ -1,6 +1,7 @@
 #include "runtime/operations/causes.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 #include "runtime/bytes.hpp"
 #include "runtime/text.hpp"
@@ -101,7 +102,10 @@ std::vector<Cause> CauseCounter::causes() const {
     std::tie(cause.subscriber, cause.pattern) = key;
     cause.id = id_of(cause.subscriber, cause.pattern);
   }
-  std::ranges::stable_sort(causes, std::greater{}, &Cause::count);
+  std::ranges::sort(causes, [](const Cause& left, const Cause& right) {
+    return std::tie(right.count, left.subscriber, left.pattern) <
+           std::tie(left.count, right.subscriber, right.pattern);
+  });
   std::map<Subscriber, Cause> others = others_;
   for (; causes.size() > most_given; causes.pop_back()) {
     merge(others[causes.back().subscriber], causes.back());

@@ -3,6 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "runtime/names.hpp"
 #include "runtime/text.hpp"
@@ -67,8 +68,8 @@ class Examination {
     check_cleanup();
     check_size();
     note_sqlite_version();
-    std::ranges::stable_sort(diagnosis_.findings, {}, [](const Finding& finding) {
-      return std::pair{!finding.at_risk, finding.kind};
+    std::ranges::sort(diagnosis_.findings, {}, [](const Finding& finding) {
+      return std::tuple{!finding.at_risk, finding.kind, finding.subscriber, finding.problem};
     });
     return std::move(diagnosis_);
   }

@@ -114,32 +114,32 @@ Activity Operations::activity(Duration window, Duration step) const {
   return activity;
 }
 
-Page Operations::list(const Filter& filter, const PageRequest& request) const {
-  if (request.limit == 0 || request.limit > PageRequest::most_rows) {
-    throw InvalidInput{fmt::format("the limit is {}; it must be from 1 to {}", request.limit,
+Page Operations::list(const Filter& filter, const PageRequest& page) const {
+  if (page.limit == 0 || page.limit > PageRequest::most_rows) {
+    throw InvalidInput{fmt::format("the limit is {}; it must be from 1 to {}", page.limit,
                                    PageRequest::most_rows)};
   }
-  if (filter.cause && request.state.value_or(RowState::failed) != RowState::failed) {
+  if (filter.cause && page.state.value_or(RowState::failed) != RowState::failed) {
     throw InvalidInput{"only dead letters have a cause; leave out the state, or the cause"};
   }
   OperationsBackend& backend = operations_of(store_);
-  const Window window{Window::Order::newest_first, place_at(request.cursor),
-                      std::max(request.limit + 1, filter.cause ? rows_per_batch : 0),
+  const Window window{Window::Order::newest_first, place_at(page.cursor),
+                      std::max(page.limit + 1, filter.cause ? rows_per_batch : 0),
                       limits::error_bytes};
-  Page page;
+  Page found;
   Place last;
-  walk(backend, select(backend, filter, filter.cause ? Rows::failed : rows_in(request.state)),
-       window, [&](StoredRow& stored) {
+  walk(backend, select(backend, filter, filter.cause ? Rows::failed : rows_in(page.state)), window,
+       [&](StoredRow& stored) {
          if (filter.cause && cause_id(stored.row) != *filter.cause) return true;
-         if (page.rows.size() == request.limit) {
-           page.next = cursor_at(last);
+         if (found.rows.size() == page.limit) {
+           found.next = cursor_at(last);
            return false;
          }
          last = stored.place;
-         page.rows.push_back(std::move(stored.row));
+         found.rows.push_back(std::move(stored.row));
          return true;
        });
-  return page;
+  return found;
 }
 
 History Operations::show(const EventId& id, std::size_t payload_bytes) const {
@@ -160,7 +160,7 @@ History Operations::show(const EventId& id, std::size_t payload_bytes) const {
     history.deliveries.push_back({std::move(stored.row), parse_failures(body->failures)});
   }
   if (history.deliveries.empty()) refuse_unknown_event(id);
-  std::ranges::stable_sort(history.deliveries, {}, [](const History::Delivery& delivery) {
+  std::ranges::sort(history.deliveries, {}, [](const History::Delivery& delivery) {
     return std::pair{delivery.row.subscriber, delivery.row.finished_at.value_or(Timestamp::max())};
   });
   return history;
