@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <caf/actor_clock.hpp>
 #include <caf/actor_system_config.hpp>
+#include <caf/thread_hook.hpp>
 #include <future>
 #include <thread>
 
 #include "actors/host.hpp"
+#include "actors/thread_watch.hpp"
 
 namespace onceward::detail {
 namespace {
@@ -16,10 +18,24 @@ using namespace std::chrono_literals;
 /// After the grace period, for storing the last settlements.
 constexpr auto settle_time = 3s;
 
+class WatchThreads final : public caf::thread_hook {
+ public:
+  explicit WatchThreads(ThreadWatch* watch) : watch_{watch} {}
+
+  void init(caf::actor_system& /*system*/) override {}
+  void thread_started() override { watch_->add_this_thread(); }
+  void thread_terminates() override {}
+
+ private:
+  ThreadWatch* watch_;
+};
+
 // The system's destructor waits for every actor, and a stuck one may never end. It also waits for
 // the thread that made the system, unless it runs there. So one thread does both, and can be left.
 void own_system(const SharedContext& context, std::future<SteadyTime> stop) {
+  ThreadWatch threads;
   caf::actor_system_config config;
+  config.add_thread_hook<WatchThreads>(&threads);
   // The default scheduler spins when idle. One thread is enough for actors that never block.
   config.set("scheduler.policy", caf::atom("sharing"));
   config.set("scheduler.max-threads", 1);

@@ -30,7 +30,9 @@ class Runs {
 
   int run(std::vector<std::string> given) {
     jump();
-    return Worker{ledger_.db.address(), arguments(std::move(given))}.wait().status;
+    const Finished finished = Worker{ledger_.db.address(), arguments(std::move(given))}.wait();
+    UNSCOPED_INFO(finished.err);
+    return finished.status;
   }
 
  private:

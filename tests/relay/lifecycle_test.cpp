@@ -57,6 +57,36 @@ TEST_CASE("a relay wakes without a poll when a delay or a backoff ends") {
   CHECK(eventually([&] { return box.state(id) == "processed/2"; }));
 }
 
+TEST_CASE("when a relay has stopped, its threads have run their last destructor") {
+  struct Local {
+    Gate ending;
+    Counter ended;
+
+    ~Local() {
+      ending.pass();
+      ended.add();
+    }
+  };
+  Outbox box{StoreKind::sqlite};
+  const Gate ending;
+  const Counter ended;
+  Relay relay{box.store, box.logged()};
+  relay.on<Ping>("caller").calls(
+      [=](const Ping&) { thread_local const Local local{ending, ended}; });
+  box.append(1);
+
+  auto ended_by_then = std::async(std::launch::async, [&] {
+    relay.drain_once();
+    return ended.count();
+  });
+  REQUIRE(ending.reached());
+  // A relay that did not wait for the thread has this long to return.
+  ended_by_then.wait_for(100ms);
+  ending.open();
+
+  CHECK(ended_by_then.get() == 1);
+}
+
 TEST_CASE("start records the subscriptions before it returns") {
   ON_EACH_STORE(kind);
   const Outbox box{kind};
