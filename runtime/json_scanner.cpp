@@ -1,5 +1,6 @@
 #include "runtime/json_scanner.hpp"
 
+#include <algorithm>
 #include <onceward/event.hpp>
 #include <onceward/json.hpp>
 
@@ -130,15 +131,18 @@ bool JsonScanner::take(char wanted) {
 std::string_view JsonScanner::string() {
   expect('"', "expected a string in double quotes");
   const std::size_t start = at_ - 1;
-  while (at_ < text_.size()) {
+  const auto is_plain = [](unsigned char c) {
+    return c >= 0x20 && c < 0x80 && c != '"' && c != '\\';
+  };
+  while (true) {
+    at_ = std::find_if_not(text_.begin() + at_, text_.end(), is_plain) - text_.begin();
+    if (at_ == text_.size()) break;
     const auto byte = static_cast<unsigned char>(text_[at_]);
     if (byte == '"') return text_.substr(start, ++at_ - start);
     if (byte == '\\') {
       escape();
     } else if (byte < 0x20) {
       fail("a string holds a control character or line break that is not escaped");
-    } else if (byte < 0x80) {
-      ++at_;
     } else {
       const std::size_t length = utf8_length(text_.substr(at_));
       if (length == 0) fail("a string is not UTF-8");

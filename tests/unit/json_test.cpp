@@ -1,6 +1,7 @@
 #include <onceward/event.hpp>
 #include <onceward/idempotency.hpp>
 #include <onceward/json.hpp>
+#include <onceward/typed.hpp>
 
 #include "tests/support/catch.hpp"
 #include "tests/support/files.hpp"
@@ -37,7 +38,21 @@ TEST_CASE("every file that JSONTestSuite calls valid is accepted, minified or no
     CAPTURE(file);
     CHECK_NOTHROW(json::check(read_file(file)));
     CHECK_NOTHROW(json::check(json::minify(read_file(file))));
+    CHECK(detail::json_value(read_file(file)).dump() ==
+          nlohmann::json::parse(read_file(file)).dump());
   }
+}
+
+TEST_CASE("a payload is decoded to the values and types that nlohmann's parser gives") {
+  for (const char* text : {"0", "-0", "-7", "1.10", "1e2", "18446744073709551615",
+                           "18446744073709551616", "true", "null", "[]", "{}", R"([["a",1]])",
+                           R"( {"a":1, "a":[{}], "\u00e9\n":"\ud83d\ude00\u0000"} )"}) {
+    CAPTURE(text);
+    CHECK(detail::json_value(text).dump() == nlohmann::json::parse(text).dump());
+    CHECK(detail::json_value(text).type() == nlohmann::json::parse(text).type());
+  }
+  for (const char* text : {"", "1 2", "1e999", R"("\ud800")"})
+    CHECK_THROWS(detail::json_value(text));
 }
 
 TEST_CASE("text that is not JSON is refused") {

@@ -10,6 +10,11 @@
 
 namespace onceward {
 
+namespace detail {
+/// As `nlohmann::json::parse`.
+nlohmann::json json_value(std::string_view text);
+}  // namespace detail
+
 /// A struct with `static constexpr std::string_view tag`, and conversions for nlohmann::json.
 template <class E>
 concept TypedEvent = requires {
@@ -36,7 +41,7 @@ NewEvent encode(const E& event, AppendOptions options = {}) {
 template <TypedEvent E>
 E decode(const Event& event) {
   try {
-    return nlohmann::json::parse(event.payload).template get<E>();
+    return detail::json_value(event.payload).template get<E>();
   } catch (const std::bad_alloc&) {
     throw;
   } catch (const std::exception& error) {

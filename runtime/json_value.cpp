@@ -1,0 +1,50 @@
+#include <charconv>
+#include <onceward/json.hpp>
+#include <onceward/typed.hpp>
+
+#include "runtime/json_scanner.hpp"
+
+namespace onceward::detail {
+namespace {
+
+using Json = nlohmann::json;
+
+Json scalar(std::string_view written) {
+  const char* const end = written.data() + written.size();
+  std::uint64_t number = 0;
+  const auto [stop, error] = std::from_chars(written.data(), end, number);
+  return error == std::errc{} && stop == end ? Json(number) : Json::parse(written);
+}
+
+Json build(JsonScanner& scanner, std::size_t depth) {
+  switch (scanner.peek()) {
+    case '"':
+      return scanner.text();
+    case '{': {
+      Json::object_t members;
+      scanner.object(depth, [&](std::string_view name) {
+        members.insert_or_assign(JsonScanner{name}.text(), build(scanner, depth + 1));
+      });
+      return Json(std::move(members));
+    }
+    case '[': {
+      Json::array_t elements;
+      scanner.array(depth, [&] { elements.push_back(build(scanner, depth + 1)); });
+      return Json(std::move(elements));
+    }
+    default:
+      return scalar(scanner.value(depth));
+  }
+}
+
+}  // namespace
+
+// nlohmann's own parser copies each character twice, and took a third of a worker's time.
+Json json_value(std::string_view text) {
+  JsonScanner scanner{text};
+  Json value = build(scanner, 0);
+  scanner.end();
+  return value;
+}
+
+}  // namespace onceward::detail
