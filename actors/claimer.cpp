@@ -26,6 +26,7 @@ class Claimer {
         [this](const Demand& demand) { note(demand); },
         [this](Wake) {
           context_->waking = false;
+          request_.only_new = dry_;
           look();
         },
         [this](Step) { step(); },
@@ -115,12 +116,20 @@ class Claimer {
     context_->reach(Failpoint::before_claim);
     Claim claim = context_->backend().claim(request_);
     context_->reach(Failpoint::after_claim);
+    dry_ = false;
+    // A wake mostly means a new event, which need not wait for a look at all else. That comes next.
+    if (std::exchange(request_.only_new, false)) {
+      cursor_ = std::move(claim.cursor);
+      hand_out(context_->reporter.triage(std::move(claim.rows), began), claim.moved);
+      return;
+    }
     if (rewound) {
       rewound_at_ = began;
       rewind_cost_ = SteadyClock::now() - began;
     }
 
     flowing_ = claim.moved || !claim.rows.empty();
+    dry_ = !flowing_ && context_->mode == Mode::continuous;
     if (flowing_) {
       cursor_ = std::move(claim.cursor);
       hand_out(context_->reporter.triage(std::move(claim.rows), began), claim.moved);
@@ -187,7 +196,8 @@ class Claimer {
   SteadyTime rewound_at_ = SteadyTime::min();
   SteadyClock::duration rewind_cost_{};
   int failures_ = 0;
-  bool flowing_ = false;  ///< The last claim found something.
+  bool flowing_ = false;  ///< The last full claim found something.
+  bool dry_ = false;      ///< The last claim was a full one, and found nothing.
   bool worth_a_claim_ = true;
   bool step_sent_ = false;
   bool stopping_ = false;

@@ -63,6 +63,7 @@ class SubscriberState {
     RunnerActor runner{};
     std::shared_ptr<Assignment> assignment{};
     SteadyTime since{};
+    Fence fence{};
     std::size_t open = 0;  ///< Jobs with no outcome yet.
     std::size_t concluded = 0;
     bool overdue = false;
@@ -127,6 +128,7 @@ class SubscriberState {
       if (slot.assignment) inspect(slot, now);
     }
     if (release_queued(now - patience)) pace_.quick = false;
+    send_settlements();
     proceed();
   }
 
@@ -209,7 +211,7 @@ class SubscriberState {
   void proceed() {
     if (grace_ends_ || context_->stalled(index_)) release_queued(SteadyTime::max());
     dispatch();
-    send_settlements();
+    if (!gathering()) send_settlements();
     send_demand();
     if (free_slots() < capacity_.slots) {
       const Duration tick = std::clamp<Duration>(spec_.settings.timeout / 4, 1ms, 50ms);
@@ -234,6 +236,7 @@ class SubscriberState {
       }
       std::vector<Job> jobs = take_portion(free);
       slot->open = jobs.size();
+      slot->fence = jobs.front().row.ref.fence;
       slot->since = SteadyClock::now();
       slot->assignment = std::make_shared<Assignment>(std::move(jobs), context_->stuck[index_]);
       self_->send(slot->runner, Assign{slot->assignment});
@@ -253,6 +256,15 @@ class SubscriberState {
     } while (!queue_.empty() && !jobs.back().row.suspect && !queue_.front().row.suspect &&
              (jobs.size() < size || same_key(jobs.back(), queue_.front())));
     return jobs;
+  }
+
+  // The next inspection ends it.
+  [[nodiscard]] bool gathering() const {
+    return !settlements_.empty() && gathers_settlements(pace_) &&
+           std::ranges::any_of(slots_, [&](const Slot& slot) {
+             return slot.assignment && !slot.overdue &&
+                    slot.fence == settlements_.front().ref.fence;
+           });
   }
 
   void send_settlements() {
@@ -276,7 +288,7 @@ class SubscriberState {
   }
 
   void send_demand() {
-    Load load{free_slots(), queue_.size(), 0, bytes_, unsettled_rows_};
+    Load load{free_slots(), queue_.size(), 0, bytes_, unsettled_rows_ + settlements_.size()};
     for (const Slot& slot : slots_) load.running += slot.overdue ? 0 : slot.open;
     const bool claiming = !grace_ends_ && !context_->stalled(index_);
     Demand demand{
@@ -288,7 +300,7 @@ class SubscriberState {
         .run = pace_.portion,
         .busy = !queue_.empty() || load.free_slots < capacity_.slots || !unsettled_.empty(),
         .holds_suspect =
-            holds_suspect_ ||
+            holds_suspect_ || next_batch_.has_suspect ||
             std::ranges::any_of(
                 unsettled_, [](const auto& entry) { return entry.second.has_suspect; })};
     if (demand == sent_ && !unblocked_) return;

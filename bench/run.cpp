@@ -77,7 +77,7 @@ void append_samples(const Run& run, std::int64_t first, std::int64_t end) {
       event.options.key = std::to_string(n % organisations);
     }
   }
-  run.target.transact([&](AnyTransaction& tx, Sql&) { tx.append_all(events); });
+  run.target.append(events);
 }
 
 void preload(const Run& run) {

@@ -82,10 +82,10 @@ constexpr const char* due_sql = R"(
 constexpr const char* lease_sql = R"(
   UPDATE outbox_events
   SET subscriber = :subscriber, claimed_until = :now + 120000, fence = :fence, attempts = attempts + 1
-  WHERE rowid = :row)";
+  WHERE rowid BETWEEN :first AND :last)";
 
 constexpr const char* settle_sql = R"(
-  UPDATE outbox_events SET processed_at = :now WHERE rowid = :row AND fence = :fence)";
+  UPDATE outbox_events SET processed_at = :now WHERE rowid BETWEEN :first AND :last AND fence = :fence)";
 
 constexpr const char* expire_sql = R"(
   UPDATE outbox_events SET claimed_until = :now - 1
@@ -202,9 +202,11 @@ class SqliteTarget final : public TargetOn<sqlite::Driver, SqliteSql> {
     const auto update_batch = [&](SQLite::Statement& update, std::int64_t fence) {
       update.bind(":now", now_ms());
       update.bind(":fence", fence);
-      const int row_parameter = update.getIndex(":row");
-      for (const auto& [row, payload] : batch) {
-        update.bind(row_parameter, row);
+      // One statement for each run of consecutive rows.
+      for (auto row = batch.begin(); row != batch.end(); ++row) {
+        update.bind(":first", row->first);
+        while (row + 1 != batch.end() && (row + 1)->first == row->first + 1) ++row;
+        update.bind(":last", row->first);
         update.exec();
         update.reset();
       }

@@ -25,6 +25,8 @@ class Target {
   /// Opens the store on first use. Call `reset` before that, here or in the parent process.
   virtual AnyStore& store() = 0;
   virtual void transact(const std::function<void(AnyTransaction&, Sql&)>& work) = 0;
+  /// In a transaction that does nothing else.
+  virtual void append(std::span<const NewEvent> events) = 0;
   virtual std::unique_ptr<Subscribers> subscribers(RelayOptions options) = 0;
 
   /// A connection that Onceward knows nothing of.
@@ -79,6 +81,10 @@ class TargetOn : public Target {
       DriverSql sql{tx.db()};
       work(tx, sql);
     });
+  }
+
+  void append(std::span<const NewEvent> events) final {
+    store().transact([&](Transaction<Driver>& tx) { tx.append_all(events); });
   }
 
   std::unique_ptr<Subscribers> subscribers(RelayOptions options) final {

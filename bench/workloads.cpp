@@ -79,7 +79,7 @@ Report latency(const Settings& settings, Target& target) {
     const NewEvent event = make_sample(settings, n);
     const std::int64_t handled = signals.handled;
     const Clock::time_point began = Clock::now();
-    target.transact([&](AnyTransaction& tx, Sql&) { tx.append(event); });
+    target.append({&event, 1});
     std::this_thread::sleep_for(20ms);
     await_handled(run, handled + 1, check);
     delays.push_back(Clock::duration{signals.handler_started_at} - began.time_since_epoch());

@@ -2,7 +2,19 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <algorithm>
+
 namespace onceward::detail {
+
+TakenOver::TakenOver(std::vector<EventId> ids)
+    : Error{"the lease ran out, and another claim has taken the event over"},
+      ids_{std::move(ids)} {}
+
+bool TakenOver::includes(const EventId& id) const { return std::ranges::count(ids_, id) > 0; }
+
+void Session::must_finish(std::span<const RowRef> rows, Finish how) {
+  if (auto lost = finish(rows, how); !lost.empty()) throw TakenOver{std::move(lost)};
+}
 
 void refuse_aborted() {
   throw StoreError{

@@ -43,6 +43,17 @@ struct Intent {
   std::string result;  ///< Any bytes.
 };
 
+/// Another claim has these rows, so the transaction must not commit.
+class TakenOver : public Error {
+ public:
+  explicit TakenOver(std::vector<EventId> ids);
+
+  [[nodiscard]] bool includes(const EventId& id) const;
+
+ private:
+  std::vector<EventId> ids_;
+};
+
 /// One atomic unit of writes, rolled back unless committed. One thread uses it.
 ///
 /// No caller depends on a write having happened before `commit`. A store with no open transaction
@@ -86,6 +97,8 @@ class Session {
   /// Marks the rows processed, or only holds them, and returns the ids of those whose fence is
   /// stale.
   virtual std::vector<EventId> finish(std::span<const RowRef> rows, Finish how) = 0;
+  /// The same, where a stale fence forbids the commit. This or `commit` then throws `TakenOver`.
+  virtual void must_finish(std::span<const RowRef> rows, Finish how);
 
   /// Savepoints nest. Releasing or undoing ends the innermost.
   virtual void savepoint() = 0;

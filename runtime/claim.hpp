@@ -49,6 +49,9 @@ struct ClaimRequest {
   std::size_t payload_bytes = 0;
   /// Route at least this many new rows, even if nobody here has room for them.
   std::size_t route_ahead = 0;
+  /// Look only at new rows without an ordering key. That is the quickest claim, and says nothing
+  /// of the others.
+  bool only_new = false;
   /// Also take one row that must run alone, if there is one.
   bool take_suspect = false;
   /// Leave the rows whose last attempt was made under one of these.

@@ -23,21 +23,6 @@ struct Ended {
   Outcome outcome;
 };
 
-/// Another claim has these rows, so the transaction must not commit.
-class TakenOver : public Error {
- public:
-  explicit TakenOver(std::vector<EventId> ids)
-      : Error{"the lease ran out, and another claim has taken the event over"},
-        ids_{std::move(ids)} {}
-
-  [[nodiscard]] bool includes(const Job& job) const {
-    return std::ranges::count(ids_, job.row.ref.id) > 0;
-  }
-
- private:
-  std::vector<EventId> ids_;
-};
-
 // Inside a catch block.
 Outcome outcome_of_exception() {
   try {
@@ -181,7 +166,7 @@ class Execution final : Recorder {
     Jobs applied;
     Job* current = first;
     const Outcome outcome = guarded([&] {
-      in_transaction(applied, Finish::processed, [&](Unit& unit) {
+      in_shared_transaction(applied, [&](Unit& unit) {
         const SteadyTime until = SteadyClock::now() + shared_commit_time;
         while (current != nullptr) {
           const Outcome own = guarded([&] { return apply_nested(unit, current); });
@@ -195,7 +180,7 @@ class Execution final : Recorder {
           if (unit.broken()) throw Ended{own};
           if (SteadyClock::now() < until) current = next(first->handler);
         }
-        settle_in_shared(unit, applied);
+        settle_in(unit, applied, Finish::processed);
       });
       return Outcome{committed};
     });
@@ -224,20 +209,20 @@ class Execution final : Recorder {
     std::vector<RowRef> rows;
     rows.reserve(jobs.size());
     for (const Job* job : jobs) rows.push_back(job->row.ref);
-    if (auto lost = unit.session().finish(rows, how); !lost.empty())
-      throw TakenOver{std::move(lost)};
+    unit.session().must_finish(rows, how);
     if (returned_keyed_.empty() || how != Finish::processed) return;
     unit.session().finish(returned_keyed_, how);
     unit.after_commit([this] { returned_keyed_.clear(); });
   }
 
-  void settle_in_shared(Unit& unit, Jobs& applied) {
+  // Rows that were taken over are concluded, and leave `applied`.
+  void in_shared_transaction(Jobs& applied, const Work& work) {
     try {
-      settle_in(unit, applied, Finish::processed);
+      in_transaction(applied, Finish::processed, work);
     } catch (const TakenOver& lost) {
       std::erase_if(applied, [&](const Job* job) {
-        if (lost.includes(*job)) conclude(*job, {taken_over});
-        return lost.includes(*job);
+        if (lost.includes(job->row.ref.id)) conclude(*job, {taken_over});
+        return lost.includes(job->row.ref.id);
       });
       throw;
     }

@@ -121,6 +121,11 @@ Pace next_pace(Pace pace, std::size_t events, std::chrono::nanoseconds elapsed,
   return {std::clamp<std::size_t>(wanted, 1, capacity.max_portion), elapsed <= 100ms};
 }
 
+bool gathers_settlements(const Pace& pace) {
+  constexpr std::size_t least_portion = 100;
+  return pace.quick.value_or(false) && pace.portion >= least_portion;
+}
+
 std::size_t claim_size(const Pace& pace, const Load& load, const Capacity& capacity) {
   if (load.bytes >= bounds::held_bytes || load.unsettled >= bounds::unsettled_rows) return 0;
   const auto room = [](std::size_t limit, std::size_t used) {

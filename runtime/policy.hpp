@@ -105,6 +105,10 @@ struct Load {
   std::size_t unsettled = 0;
 };
 
+/// Whether a portion's settlements should wait for those of the other portions of its claim.
+/// They end soon, and one commit for all is much cheaper than one for each.
+bool gathers_settlements(const Pace& pace);
+
 /// How many rows to ask for.
 std::size_t claim_size(const Pace& pace, const Load& load, const Capacity& capacity);
 

@@ -21,6 +21,8 @@ struct Outbox {
 
   /// An expression for the time in epoch milliseconds.
   [[nodiscard]] std::string now() const;
+  /// The time that a test has set, if any.
+  [[nodiscard]] std::optional<std::string> manual_ms() const;
   /// A statement that waits until no other transaction is changing the outbox's tables.
   [[nodiscard]] std::string lock_for_ddl() const;
   /// An expression for whether the schema has a relation, itself named by an expression.

@@ -9,6 +9,7 @@
 #include <charconv>
 #include <condition_variable>
 #include <future>
+#include <set>
 
 #include "runtime/backend.hpp"
 #include "stores/postgres/address.hpp"
@@ -20,6 +21,7 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr std::string_view read_only_state = "25006";
+constexpr std::string_view deallocated_state = "26000";
 
 // libpq's messages run over several lines, and the first says it all.
 std::string first_line(const std::exception& error) {
@@ -44,7 +46,11 @@ class Connection {
   }
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
-  ~Connection() { close(socket_); }
+  ~Connection() {
+    // Otherwise the end of `statements` would wait for the server.
+    disconnect(pq);
+    close(socket_);
+  }
 
   /// From any thread. The server rolls back, and a call that is waiting for it fails.
   void cut() {
@@ -59,7 +65,10 @@ class Connection {
   }
 
   pqxx::connection pq;
-  bool prepared = false;
+  std::optional<WorkTransaction> statements;
+  bool set_up = false;
+  bool pooled = true;  ///< A pooler stands between it and the server.
+  std::set<std::string> prepared;
   std::atomic<bool> retired{false};
   std::atomic<Clock::time_point> reply_due{Clock::time_point::max()};
 
@@ -81,15 +90,19 @@ void cancel_statement(const std::shared_ptr<Connection>& connection) {
 
 }  // namespace
 
+void refuse_unknown_commit() {
+  throw CommitUnknown{
+      "the connection to PostgreSQL was lost during COMMIT, so the outcome is unknown; look for "
+      "the change before you repeat it"};
+}
+
 void translate(Author author, bool connected) {
   const bool own = author == Author::onceward;
   try {
     throw;
   } catch (const pqxx::in_doubt_error&) {
     if (!own) throw;
-    throw CommitUnknown{
-        "the connection to PostgreSQL was lost during COMMIT, so the outcome is unknown; look for "
-        "the change before you repeat it"};
+    refuse_unknown_commit();
   } catch (const pqxx::transaction_rollback& error) {
     throw Contention{first_line(error)};
   } catch (const pqxx::failure& error) {
@@ -102,6 +115,8 @@ void translate(Author author, bool connected) {
     }
     if (state == "55P03" || (own && state == "57014")) throw Contention{first_line(error)};
     if (!own) throw;
+    if (state == "OW001") throw StaleFence{first_line(error)};
+    if (state == "25P01") detail::refuse_ended_early();
     if (state == "25P02") {
       throw StoreError{
           "an SQL error was caught inside the transaction, so PostgreSQL has rolled it back; let "
@@ -209,7 +224,7 @@ Lease::Lease(Pool& pool, Pool::Use use, const std::stop_token& abort) : pool_{&p
                      "; shorten your transactions, or raise max_connections"};
   }
   connection_ = pool.take();
-  if (!std::exchange(connection_->prepared, true)) prepare();
+  if (!std::exchange(connection_->set_up, true)) set_up();
   if (!abort.stop_possible() || use == Pool::Use::listening) return;
   on_abort_.emplace(abort, [this] {
     cancel_statement(connection_);
@@ -224,10 +239,13 @@ Lease::~Lease() {
   pool_->put_back(std::move(connection_));
 }
 
-void Lease::prepare() {
+void Lease::set_up() {
   run([&] {
-    const std::string encoding{
-        text_of(pqxx::nontransaction{connection()}.exec("SHOW server_encoding")[0][0])};
+    const pqxx::result server = pqxx::nontransaction{connection()}.exec(
+        "SELECT current_setting('server_encoding'), pg_backend_pid()");
+    // A pooler makes up the process id that it gives to its clients.
+    connection_->pooled = integer_of(server[0][1]) != connection().backendpid();
+    const std::string encoding{text_of(server[0][0])};
     // Such a database holds any bytes, and would refuse to send as UTF-8 those that are not.
     if (encoding == "SQL_ASCII") {
       connection().set_client_encoding(encoding);
@@ -249,13 +267,36 @@ void Lease::prepare() {
   });
 }
 
-pqxx::connection& Lease::connection() const { return connection_->pq; }
+pqxx::connection& Lease::connection() const {
+  if (auto& statements = connection_->statements) {
+    // Its end sends ROLLBACK, which the server would log if there were nothing to roll back.
+    statements->exec("BEGIN");
+    statements.reset();
+  }
+  return connection_->pq;
+}
+
+pqxx::work& Lease::statements() const {
+  auto& statements = connection_->statements;
+  if (!statements) statements.emplace(connection_->pq).exec("ROLLBACK");
+  return *statements;
+}
+
+bool Lease::prepare(const std::string& name, const std::function<std::string()>& sql) const {
+  if (connection_->pooled) return false;
+  if (!connection_->prepared.contains(name)) connection_->pq.prepare(name, sql());
+  connection_->prepared.insert(name);
+  return true;
+}
+
+bool Lease::is_connected() const { return connection_->pq.is_open(); }
 
 pqxx::result Lease::execute(const std::string& sql) {
+  // Claims rely on each statement seeing what was committed before it, whatever the default is.
+  const std::string statements = "SET transaction_isolation = 'read committed'; " + sql;
   return run([&] {
-    // Claims rely on each statement seeing what was committed before it, whatever the default is.
-    return pqxx::nontransaction{connection()}.exec(
-        "SET transaction_isolation = 'read committed'; " + sql);
+    return connection_->statements ? connection_->statements->exec(statements)
+                                   : pqxx::nontransaction{connection()}.exec(statements);
   });
 }
 
@@ -265,6 +306,7 @@ void Lease::rethrow(Author author) {
   } catch (const pqxx::sql_error& error) {
     // After a failover, new connections will find the new primary.
     if (error.sqlstate() == read_only_state) pool_->retire_all();
+    if (error.sqlstate() == deallocated_state) retire();
   } catch (...) {
     // Ignored: it is translated below.
   }

@@ -30,12 +30,20 @@ class Refused : public Unavailable {
   using Unavailable::Unavailable;
 };
 
+/// From `outbox_finish_one`.
+class StaleFence : public StoreError {
+ public:
+  using StoreError::StoreError;
+};
+
 /// Whose statement failed. Some errors are the database's fault only if the statement is ours.
 enum class Author : std::uint8_t { onceward, user };
 
 /// Inside a catch block: throws the current exception as one of Onceward's errors, or as it is.
 /// `connected` says whether the connection has survived it.
 [[noreturn]] void translate(Author author, bool connected);
+
+[[noreturn]] void refuse_unknown_commit();
 
 class Connection;
 
@@ -81,7 +89,18 @@ class Lease {
   Lease& operator=(const Lease&) = delete;
   ~Lease();
 
+  /// For a transaction object of your own. Call it inside `run`.
   [[nodiscard]] pqxx::connection& connection() const;
+
+  /// An object that stays with the connection, outside any transaction, so that BEGIN and COMMIT
+  /// can travel with other statements. libpqxx gives each a round trip. Call it inside `run`.
+  [[nodiscard]] pqxx::work& statements() const;
+
+  /// Prepares `sql` unless the connection has it. False behind a pooler, which would lose it.
+  [[nodiscard]] bool prepare(const std::string& name,
+                             const std::function<std::string()>& sql) const;
+
+  [[nodiscard]] bool is_connected() const;
 
   /// Runs Onceward's own calls: their wait is bounded, and their errors are `StoreError`s.
   template <class Calls>
@@ -115,7 +134,7 @@ class Lease {
     Connection* connection_;
   };
 
-  void prepare();
+  void set_up();
 
   Pool* pool_;
   detail::Gate::Pass pass_;

@@ -20,6 +20,14 @@ inline void forbid_reconnecting([[maybe_unused]] pqxx::connection& connection) {
 #endif
 }
 
+inline void disconnect(pqxx::connection& connection) {
+#if PQXX_VERSION_MAJOR < 7
+  connection.disconnect();
+#else
+  connection.close();
+#endif
+}
+
 #if PQXX_VERSION_MAJOR < 7
 /// 6.4 rolls back the whole transaction at any error, which would leave savepoints with no use.
 class WorkTransaction final : public pqxx::work {
@@ -38,6 +46,12 @@ template <class... Values>
 pqxx::result exec_params(pqxx::transaction_base& transaction, const std::string& sql,
                          const Values&... values) {
   return transaction.exec_params(sql, values...);
+}
+
+template <class... Values>
+pqxx::result exec_prepared(pqxx::transaction_base& transaction, const std::string& name,
+                           const Values&... values) {
+  return transaction.exec_prepared(name, values...);
 }
 
 /// Listens on a channel for as long as it lives.

@@ -1,8 +1,8 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <limits>
 #include <map>
-#include <nlohmann/json.hpp>
 
 #include "runtime/event_format.hpp"
 #include "stores/postgres/outbox.hpp"
@@ -12,7 +12,6 @@ namespace onceward::postgres {
 namespace {
 
 using namespace detail;
-using Json = nlohmann::json;
 
 /// Of `outbox_claimed`.
 struct Column {
@@ -24,83 +23,82 @@ struct Column {
     ordering_key,
     created_at,
     attempts,
-    lapsed,
-    suspect,
-    expiries,
-    put_offs,
     payload,
     headers,
-    payload_bytes,
-    headers_bytes,
+    notes,
     place,
     want,
-    summary,
   };
 };
 
 constexpr std::string_view select_appended = R"(
-  SELECT ctid, id, origin_id, event_tag, ordering_key, created_at, attempts, lapsed, suspect, expiries,
-         put_offs, payload, headers, octet_length(payload), octet_length(headers)
+  SELECT ctid, id, origin_id, event_tag, ordering_key, created_at, attempts, payload, headers, NULL
   FROM {}.outbox_events WHERE origin_id IS NULL ORDER BY seq)";
 
-Json to_json(const Want& want, const Json& cursor) {
-  Json exact = Json::array();
-  Json prefixes = Json::array();
-  for (const std::string& tag : want.tags) {
+// A lost claim is only made again, so it need not wait for the disk.
+constexpr std::string_view claim_rows = R"(
+  SET LOCAL synchronous_commit = off; SELECT * FROM {}.outbox_claim({}, {}, {}))";
+
+/// As `outbox_want`.
+Composite composite_of(const Want& want) {
+  Array exact;
+  Array prefixes;
+  for (const std::string_view tag : want.tags) {
     if (tag.ends_with('*')) {
-      prefixes.push_back(tag.substr(0, tag.size() - 1));
+      prefixes.add(tag.substr(0, tag.size() - 1));
     } else {
-      exact.push_back(tag);
+      exact.add(tag);
     }
   }
-  return {{"subscriber", want.subscriber},
-          {"exact", exact},
-          {"prefixes", prefixes},
-          {"lease_ms", want.lease.count()},
-          {"room", want.rows},
-          {"keys", want.keys},
-          {"run", want.run},
-          {"after", cursor}};
+  Composite fields;
+  fields.add(want.subscriber).add(exact).add(prefixes).add(want.lease);
+  fields.add(want.rows).add(want.keys).add(want.run).add(Array{});
+  return fields;
 }
 
-Json to_json(const ClaimRequest& request) {
-  // One for each want's lane, and the last for new rows.
-  Json cursors = request.cursor.empty() ? Json::array() : Json::parse(request.cursor);
-  Json wants = Json::array();
-  for (const Want& want : request.wants) wants.push_back(to_json(want, cursors[wants.size()]));
-  wants.push_back(
-      to_json({"*", {"*"}, request.unmatched_lease, unmatched_rows_per_claim}, nullptr));
-  return {{"wants", wants},
-          {"after", cursors[request.wants.size()]},
-          {"fence", request.fence},
-          {"skip_first", request.skip.first},
-          {"skip_last", request.skip.last},
-          {"route_ahead", request.route_ahead},
-          {"take_suspect", request.take_suspect},
-          {"payload_bytes", request.payload_bytes},
-          {"payload_limit_bytes", limits::payload_bytes},
-          {"headers_limit_bytes", limits::headers_bytes}};
+std::string claim_statement(const Outbox& outbox, const ClaimRequest& request) {
+  Array wants;
+  Array names;
+  Array oldest;
+  const auto ask = [&](const Want& want) {
+    wants.add(composite_of(want));
+    names.add(want.subscriber);
+    oldest.add(std::numeric_limits<std::int64_t>::min()).add(0);
+  };
+  std::size_t new_rows = request.route_ahead;
+  for (const Want& want : request.wants) {
+    ask(want);
+    if (request.only_new) new_rows = std::max(new_rows, want.rows);
+  }
+  ask({"*", {"*"}, request.unmatched_lease, unmatched_rows_per_claim});
+
+  Composite terms;
+  terms.add(outbox.manual_ms()).add(request.fence).add(request.skip.first).add(request.skip.last);
+  terms.add(request.payload_bytes).add(limits::payload_bytes).add(limits::headers_bytes);
+  terms.add(new_rows).add(request.take_suspect).add(request.only_new).add(names);
+  return fmt::format(claim_rows, outbox.schema, terms.literal(), wants.literal(),
+                     request.cursor.empty() ? oldest.literal() : literal(request.cursor));
 }
 
 ClaimedRow read_row(const pqxx::row& found) {
   const auto text = [&](int column) { return text_of(found[column]); };
-  const auto integer = [&](int column) { return integer_of(found[column]); };
   ClaimedRow row;
   row.ref.id = EventId::parse(text(Column::id)).value();
   row.ref.hint = hint_of(text(Column::tid));
   row.event.id = EventId::parse(text(Column::origin_id)).value_or(row.ref.id);
   row.event.tag = text(Column::event_tag);
   row.event.payload = text(Column::payload);
-  if (const pqxx::field key = found[int{Column::ordering_key}]; !key.is_null())
-    row.event.key = text_of(key);
-  row.event.created_at = Timestamp{Duration{integer(Column::created_at)}};
-  row.event.attempt = static_cast<int>(integer(Column::attempts));
+  if (const std::string_view key = text(Column::ordering_key); !key.empty()) row.event.key = key;
+  row.event.created_at = Timestamp{Duration{integer_of(found[int{Column::created_at}])}};
+  row.event.attempt = static_cast<int>(integer_of(found[int{Column::attempts}]));
   row.headers_json = text(Column::headers);
-  row.defect = size_defect(integer(Column::payload_bytes), integer(Column::headers_bytes));
-  row.expired = text(Column::lapsed) == "t";
-  row.suspect = text(Column::suspect) == "t";
-  row.expiries = static_cast<int>(integer(Column::expiries));
-  row.put_offs = static_cast<int>(integer(Column::put_offs));
+  if (const std::vector<std::int64_t> notes = integers_in(text(Column::notes)); !notes.empty()) {
+    row.expired = notes.at(0) != 0;
+    row.suspect = notes.at(1) != 0;
+    row.expiries = static_cast<int>(notes.at(2));
+    row.put_offs = static_cast<int>(notes.at(3));
+    row.defect = size_defect(notes.at(4), notes.at(5));
+  }
   return row;
 }
 
@@ -151,14 +149,13 @@ void subscribe(Lease& lease, const Outbox& outbox, std::span<const Subscriber> s
 }
 
 Claim claim(Lease& lease, const Outbox& outbox, const ClaimRequest& request) {
-  const pqxx::result result =
-      lease.execute(fmt::format("SELECT * FROM {}.outbox_claim({}, {})", outbox.schema,
-                                outbox.now(), literal(to_json(request).dump())));
+  const pqxx::result result = lease.execute(claim_statement(outbox, request));
   const int rows = static_cast<int>(result.size()) - 1;
-  const Json summary = Json::parse(text_of(result[rows][int{Column::summary}]));
-  Claim claim{.moved = summary["moved"], .cursor = summary["cursors"].dump()};
-  if (summary["next_due_ms"].is_number())
-    claim.next_due = Duration{summary["next_due_ms"].get<Duration::rep>()};
+  const std::vector<std::int64_t> notes = integers_in(text_of(result[rows][int{Column::notes}]));
+  Array cursors;
+  for (const std::int64_t number : std::span{notes}.subspan(2)) cursors.add(number);
+  Claim claim{.moved = notes[0] != 0, .cursor = cursors.text()};
+  if (notes[1] > 0) claim.next_due = Duration{notes[1]};
 
   claim.rows.reserve(rows);
   for (const int at : delivery_order(result, rows)) {
@@ -189,8 +186,8 @@ void settle(Lease& lease, const Outbox& outbox, std::span<const Settlement> sett
   }
   std::string sql;
   if (!processed.empty()) {
-    sql += fmt::format("SELECT {}.outbox_finish({}, {});", outbox.schema, outbox.now(),
-                       processed.arguments());
+    sql += fmt::format("SELECT {}.outbox_finish({}, true, {});", outbox.schema,
+                       outbox.manual_ms().value_or("NULL"), processed.arguments());
   }
   if (!ids.empty()) {
     sql += fmt::format("SELECT {}.outbox_end_leases({}, {}, {}, {}, {}, {}, {}, {}, {});",

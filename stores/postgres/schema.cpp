@@ -38,10 +38,13 @@ void apply_migrations(pqxx::connection& connection, const Outbox& outbox) {
 
 }  // namespace
 
+std::optional<std::string> Outbox::manual_ms() const {
+  const auto time = instruments->manual_time();
+  return time ? std::optional{std::to_string(time->time_since_epoch().count())} : std::nullopt;
+}
+
 std::string Outbox::now() const {
-  if (const auto time = instruments->manual_time()) {
-    return fmt::format("({})::bigint", time->time_since_epoch().count());
-  }
+  if (const auto time = manual_ms()) return fmt::format("({})::bigint", *time);
   return "floor(date_part('epoch', statement_timestamp()) * 1000)::bigint";
 }
 

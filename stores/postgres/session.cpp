@@ -5,6 +5,7 @@
 #include "runtime/bytes.hpp"
 #include "runtime/event_format.hpp"
 #include "stores/postgres/outbox.hpp"
+#include "stores/postgres/transaction.hpp"
 #include "stores/postgres/values.hpp"
 
 namespace onceward::postgres {
@@ -32,6 +33,10 @@ constexpr std::string_view find_conflicts = R"(
   FROM unnest($1::uuid[], $2::text[], $3::text[]) WITH ORDINALITY AS given (id, tag, payload, n)
   ORDER BY n)";
 
+constexpr std::string_view insert_receipt = R"(
+  INSERT INTO {0}.{2}_receipts (consumer, event_id, created_at) VALUES ({3}, {4}, {1})
+  ON CONFLICT DO NOTHING)";
+
 constexpr std::string_view insert_receipts = R"(
   INSERT INTO {0}.{2}_receipts (consumer, event_id, created_at)
   SELECT {3}, unnest({4}::text[]), {1} ON CONFLICT DO NOTHING RETURNING event_id)";
@@ -50,7 +55,9 @@ constexpr std::string_view step_version = R"(
 
 // The setting is gone if the user's code has ended the transaction, and then nothing is settled.
 constexpr std::string_view finish_rows = R"(
-  SELECT {0}.outbox_finish({1}, {2}) WHERE current_setting('onceward.effect', true) = 'on')";
+  SELECT {0}.outbox_finish({1}, {2}, {3}) WHERE current_setting('onceward.effect', true) = 'on')";
+
+constexpr std::string_view finish_row = "CALL {}.outbox_finish_one({}, '{}', {})";
 
 std::string columns_of(RecordKey key) {
   return fmt::format("{}, {}, {}", literal(key.kind), literal(key.scope), literal(key.key));
@@ -98,11 +105,7 @@ class SqlSession : public Session {
       in_statements(rows, [&](std::span<const NewRow> some) { insert_many(some, ""); });
       return;
     }
-    const NewEvent& event = *rows.front().event;
-    const std::optional<std::string> headers = headers_column(event.options.headers);
-    execute_with(fmt::format(insert_event, outbox_.schema, outbox_.now()), rows.front().id.str(),
-                 event.tag, event.payload, nullable(event.options.key), nullable(headers),
-                 event.options.delay.count());
+    run([&](pqxx::transaction_base& transaction) { return insert_one(transaction, rows.front()); });
   }
 
   std::vector<Insertion> insert_if_absent(std::span<const NewRow> rows) override {
@@ -137,6 +140,12 @@ class SqlSession : public Session {
   }
 
   std::vector<bool> add_receipts(Consumer consumer, std::span<const std::string> keys) override {
+    // That is much quicker to plan.
+    if (keys.size() == 1) {
+      return {execute(fmt::format(insert_receipt, outbox_.schema, outbox_.now(), consumer.slice,
+                                  literal(consumer.name), literal(keys.front())))
+                  .affected_rows() > 0};
+    }
     Array wanted;
     for (const std::string& key : keys) wanted.add(key);
     const pqxx::result result =
@@ -186,8 +195,8 @@ class SqlSession : public Session {
     RowList list;
     for (const RowRef& row : rows) list.add(row);
     const pqxx::result result =
-        execute(fmt::format(finish_rows, outbox_.schema,
-                            how == Finish::processed ? outbox_.now() : "NULL", list.arguments()));
+        execute(fmt::format(finish_rows, outbox_.schema, outbox_.manual_ms().value_or("NULL"),
+                            how == Finish::processed, list.arguments()));
     if (result.empty()) refuse_ended_early();
     const std::string_view stale = text_of(result[0][0]);
     std::vector<EventId> lost;
@@ -203,7 +212,26 @@ class SqlSession : public Session {
   void undo_savepoint() override { execute("ROLLBACK TO onceward; RELEASE onceward"); }
 
  protected:
-  using Calls = std::function<pqxx::result(pqxx::transaction_base&)>;
+  [[nodiscard]] const Outbox& outbox() const { return outbox_; }
+
+  pqxx::result insert_one(pqxx::transaction_base& transaction, const NewRow& row) {
+    const auto sql = [&] { return fmt::format(insert_event, outbox_.schema, outbox_.now()); };
+    const auto& [tag, payload, options] = *row.event;
+    const std::optional<std::string> headers = headers_column(options.headers);
+    const auto with_values = [&](const auto&... values) {
+      const std::string name = "onceward_append";
+      return !outbox_.manual_ms() && prepare(name, sql)
+                 ? exec_prepared(transaction, name, values...)
+                 : exec_params(transaction, sql(), values...);
+    };
+    return with_values(row.id.str(), tag, payload, nullable(options.key), nullable(headers),
+                       options.delay.count());
+  }
+
+  /// As `Lease::prepare`.
+  virtual bool prepare(const std::string& /*name*/, const std::function<std::string()>& /*sql*/) {
+    return false;
+  }
 
   /// Makes Onceward's own calls, and throws their errors as `StoreError`.
   virtual pqxx::result run(const Calls& calls) = 0;
@@ -248,67 +276,92 @@ class SqlSession : public Session {
 class OwnedSession final : public SqlSession {
  public:
   OwnedSession(Pool& pool, const Outbox& outbox, const SessionOptions& options)
-      : SqlSession{outbox},
-        abort_{options.abort},
-        lease_{pool, Pool::Use::application, options.abort} {
-    lease_.run([&] { work_.emplace(lease_.connection()); });
-    // Only a handler's sessions can be aborted, and only they settle.
-    if (abort_.stop_possible()) setup_ = "SET LOCAL onceward.effect = on; ";
-    if (options.timeout) {
-      setup_ += fmt::format(
-          "SET LOCAL statement_timeout = {0}; SET LOCAL idle_in_transaction_session_timeout = "
-          "{0}; ",
-          options.timeout->count());
+      : SqlSession{outbox}, transaction_{pool, options} {}
+
+  void* native() override {
+    insert_held();
+    return &transaction_.work();
+  }
+
+  // If nothing follows it, the INSERT is the whole transaction, in one round trip.
+  void insert(std::span<const NewRow> rows) override {
+    if (rows.size() == 1 && transaction_.untouched() && !held_) {
+      held_.emplace(rows.front().id, *rows.front().event);
+    } else {
+      SqlSession::insert(rows);
     }
   }
 
-  OwnedSession(const OwnedSession&) = delete;
-  OwnedSession& operator=(const OwnedSession&) = delete;
-
-  ~OwnedSession() override {
-    // The rollback waits for the server too.
-    lease_.run([&] { work_.reset(); });
+  void must_finish(std::span<const RowRef> rows, Finish how) override {
+    if (rows.size() == 1 && how == Finish::processed && savepoints_ == 0 && !settles_) {
+      settles_ = rows.front();
+    } else {
+      SqlSession::must_finish(rows, how);
+    }
   }
 
-  void* native() override {
-    if (!setup_.empty()) execute("");
-    return static_cast<pqxx::work*>(&*work_);
+  void savepoint() override {
+    SqlSession::savepoint();
+    ++savepoints_;
   }
 
-  std::vector<EventId> finish(std::span<const RowRef> rows, Finish how) override {
-    std::vector<EventId> lost = SqlSession::finish(rows, how);
-    just_finished_ = true;
-    return lost;
+  void release_savepoint() override {
+    SqlSession::release_savepoint();
+    --savepoints_;
+  }
+
+  void undo_savepoint() override {
+    SqlSession::undo_savepoint();
+    --savepoints_;
   }
 
   void commit() override {
-    // PostgreSQL turns COMMIT into ROLLBACK after a swallowed error. A statement makes that throw.
-    if (!just_finished_) execute("SELECT");
-    run([](pqxx::transaction_base& transaction) {
-      transaction.commit();
-      return pqxx::result{};
-    });
+    if (held_ && transaction_.untouched() && !settles_) {
+      transaction_.commit_alone([&](pqxx::transaction_base& on) { return insert_one(on, held()); });
+      return;
+    }
+    insert_held();
+    try {
+      // PostgreSQL turns COMMIT into ROLLBACK after a swallowed error. A statement makes that
+      // throw.
+      transaction_.commit_after(
+          settles_ ? fmt::format(finish_row, outbox().schema, outbox().manual_ms().value_or("NULL"),
+                                 settles_->id.str(), static_cast<std::int64_t>(settles_->fence))
+                   : "SAVEPOINT onceward");
+    } catch (const StaleFence&) {
+      throw TakenOver{{settles_.value().id}};
+    }
   }
 
-  [[noreturn]] void rethrow() override { lease_.rethrow(Author::user); }
+  [[noreturn]] void rethrow() override { transaction_.lease().rethrow(Author::user); }
 
  private:
   pqxx::result run(const Calls& calls) override {
-    if (abort_.stop_requested()) refuse_aborted();
-    just_finished_ = false;
-    return lease_.run([&] { return calls(*work_); });
+    insert_held();
+    return transaction_.run(calls);
   }
 
-  // The settings travel with the first statement, to save a round trip.
   pqxx::result execute(const std::string& sql) override {
-    return SqlSession::execute(std::exchange(setup_, "") + sql);
+    insert_held();
+    return transaction_.execute(sql);
   }
 
-  std::stop_token abort_;
-  Lease lease_;
-  std::optional<WorkTransaction> work_;
-  std::string setup_;
-  bool just_finished_ = false;
+  bool prepare(const std::string& name, const std::function<std::string()>& sql) override {
+    return transaction_.lease().prepare(name, sql);
+  }
+
+  [[nodiscard]] NewRow held() const { return {held_->first, &held_->second}; }
+
+  void insert_held() {
+    if (!held_) return;
+    transaction_.run([&](pqxx::transaction_base& on) { return insert_one(on, held()); });
+    held_.reset();
+  }
+
+  LazyTransaction transaction_;
+  std::optional<std::pair<EventId, NewEvent>> held_;
+  std::optional<RowRef> settles_;  ///< With the commit.
+  int savepoints_ = 0;
 };
 
 class BorrowedSession final : public SqlSession {

@@ -2,6 +2,7 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <algorithm>
 #include <charconv>
 
 namespace onceward::postgres {
@@ -9,15 +10,23 @@ namespace {
 
 constexpr std::int64_t offsets_per_block = 1 << 16;
 
+void append_escaped(std::string& to, std::string_view text, char quote) {
+  while (true) {
+    const auto special =
+        std::ranges::find_if(text, [&](char c) { return c == quote || c == '\\'; });
+    to.append(text.begin(), special);
+    if (special == text.end()) return;
+    // A string constant doubles its quote, as backslash_quote may be off.
+    (to += quote == '\'' ? *special : '\\') += *special;
+    text = {special + 1, text.end()};
+  }
+}
+
 }  // namespace
 
 std::string literal(std::string_view text) {
   std::string quoted = "E'";
-  quoted.reserve(text.size() + 3);
-  for (const char c : text) {
-    if (c == '\'' || c == '\\') quoted += c;
-    quoted += c;
-  }
+  append_escaped(quoted, text, '\'');
   return quoted += '\'';
 }
 
@@ -27,19 +36,31 @@ std::string identifier(std::string_view name) {
   return quoted += '"';
 }
 
-void Array::add(std::optional<std::string_view> text) {
-  add_plain(text ? "\"" : "NULL");
-  if (!text) return;
-  for (const char c : *text) {
-    if (c == '"' || c == '\\') elements_ += '\\';
-    elements_ += c;
-  }
-  elements_ += '"';
+Elements& Elements::add(std::optional<std::string_view> text) {
+  if (!text) return add_plain(composite_ ? "" : "NULL");
+  append_escaped(elements_ += '"', *text, '"');
+  return add_plain("\"");
 }
 
-void Array::add_plain(std::string_view text) {
-  if (!elements_.empty()) elements_ += ',';
-  elements_ += text;
+Elements& Elements::add_plain(std::string_view text) {
+  (elements_ += text) += ',';
+  return *this;
+}
+
+std::string Elements::text() const {
+  std::string whole = (composite_ ? '(' : '{') + elements_;
+  if (!empty()) whole.pop_back();
+  return whole += composite_ ? ')' : '}';
+}
+
+std::vector<std::int64_t> integers_in(std::string_view array) {
+  std::vector<std::int64_t> numbers;
+  const char* const end = array.data() + array.size();
+  // Each follows a brace or a comma.
+  for (const char* at = array.data(); end - at > 2;) {
+    at = std::from_chars(at + 1, end, numbers.emplace_back()).ptr;
+  }
+  return numbers;
 }
 
 std::int64_t hint_of(std::string_view ctid) {

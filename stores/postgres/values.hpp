@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
 #include "runtime/claim.hpp"
 
@@ -17,28 +18,44 @@ std::string literal(std::string_view text);
 
 std::string identifier(std::string_view name);
 
-/// The text of an array.
-class Array {
+/// The text of an array or of a composite value.
+class Elements {
  public:
-  void add(std::optional<std::string_view> text);
-  void add(const EventId& id) { add_plain(id.str()); }
-  void add(Duration duration) { add(duration.count()); }
+  Elements& add(std::optional<std::string_view> text);
+  Elements& add(const EventId& id) { return add_plain(id.str()); }
+  Elements& add(Duration duration) { return add(duration.count()); }
+  Elements& add(const Elements& inner) { return add(inner.text()); }
 
   template <class Number>
     requires std::is_integral_v<Number> || std::is_enum_v<Number>
-  void add(Number number) {
-    add_plain(std::to_string(static_cast<std::int64_t>(number)));
+  Elements& add(Number number) {
+    return add_plain(std::to_string(static_cast<std::int64_t>(number)));
   }
 
   [[nodiscard]] bool empty() const { return elements_.empty(); }
-  [[nodiscard]] std::string text() const { return '{' + elements_ + '}'; }
+  [[nodiscard]] std::string text() const;
   [[nodiscard]] std::string literal() const { return postgres::literal(text()); }
 
- private:
-  void add_plain(std::string_view text);
+ protected:
+  explicit Elements(bool composite) : composite_{composite} {}
 
-  std::string elements_;
+ private:
+  Elements& add_plain(std::string_view text);
+
+  bool composite_;
+  std::string elements_;  ///< Each is followed by a comma.
 };
+
+struct Array : Elements {
+  Array() : Elements{false} {}
+};
+
+struct Composite : Elements {
+  Composite() : Elements{true} {}
+};
+
+/// The numbers in the text of a `bigint[]`.
+std::vector<std::int64_t> integers_in(std::string_view array);
 
 /// A ctid, `(block,offset)`, as a row's hint.
 std::int64_t hint_of(std::string_view ctid);

@@ -3,6 +3,6 @@ find_package(SQLiteCpp REQUIRED GLOBAL)
 
 onceward_library(sqlite
   backend.cpp candidate.cpp census.cpp claim.cpp claim_keyed.cpp connection.cpp leasing.cpp repair.cpp
-  retention.cpp script.cpp search.cpp session.cpp settle.cpp statements.cpp)
+  retention.cpp script.cpp search.cpp row_writes.cpp session.cpp settle.cpp statements.cpp)
 onceward_embed_migrations(sqlite)
 target_link_libraries(onceward_sqlite PUBLIC Onceward::actors SQLiteCpp SQLite::SQLite3)

@@ -47,8 +47,9 @@ std::vector<Found> scan(Leasing& leasing, const Source& source, Cursor& cursor, 
   std::vector<Found> found;
   if (most == 0) return found;
   std::size_t bytes = 0;
-  Query query = leasing.sql.query(fmt::format(select_due, Candidate::columns), source.lane,
-                                  source.suspects, source.until, cursor.available_at, cursor.rowid);
+  static const std::string select = fmt::format(select_due, Candidate::columns);
+  Query query = leasing.sql.query(select, source.lane, source.suspects, source.until,
+                                  cursor.available_at, cursor.rowid);
   while (found.size() < most && bytes < leasing.request.payload_bytes && query.next()) {
     const Candidate row{query};
     if (!leasing.is_free(row) || (source.only_for && !leasing.handles(*source.only_for, row.tag())))
@@ -114,13 +115,13 @@ void take_new(Leasing& leasing, Cursor& cursor) {
 void take_unmatched(Leasing& leasing) {
   Cursor start;
   for (Found& found :
-       scan(leasing, {Leasing::unmatched_lane, leasing.now}, start, unmatched_rows_per_claim)) {
+       scan(leasing, {unmatched_lane, leasing.now}, start, unmatched_rows_per_claim)) {
     leasing.lease(std::move(found.row), std::nullopt);
   }
 }
 
 std::optional<Duration> next_due(Leasing& leasing) {
-  std::vector<std::string_view> lanes{new_lane, Leasing::unmatched_lane};
+  std::vector<std::string_view> lanes{new_lane, unmatched_lane};
   for (const Want& want : leasing.request.wants) lanes.emplace_back(want.subscriber);
   std::optional<Duration> soonest;
   for (const std::string_view lane : lanes) {
@@ -133,6 +134,25 @@ std::optional<Duration> next_due(Leasing& leasing) {
   return soonest;
 }
 
+void take_all(Leasing& leasing, std::vector<Cursor>& cursors) {
+  const ClaimRequest& request = leasing.request;
+  route_keyed(leasing);
+  // Routed rows go first only if they are older than every new one, so neither kind starves.
+  Cursor oldest_new = cursors.back();
+  const bool has_new = !scan(leasing, {new_lane, leasing.now}, oldest_new, 1).empty();
+  const Timestamp horizon = has_new ? Timestamp{Duration{oldest_new.available_at}} : leasing.now;
+  // The wants take turns going first, and so at the one place for a suspect.
+  for (std::size_t turn = 0; turn < request.wants.size(); ++turn) {
+    const WantIndex want =
+        (static_cast<std::size_t>(request.fence) / 2 + turn) % request.wants.size();
+    take_routed(leasing, want, horizon, cursors[want]);
+  }
+  if (has_new) take_new(leasing, cursors.back());
+  take_unmatched(leasing);
+  if (leasing.claim.rows.empty() && !leasing.claim.moved)
+    leasing.claim.next_due = next_due(leasing);
+}
+
 }  // namespace
 
 Claim claim(Statements& sql, const ClaimRequest& request, Timestamp now) {
@@ -143,22 +163,14 @@ Claim claim(Statements& sql, const ClaimRequest& request, Timestamp now) {
   }
 
   Leasing leasing{sql, request, now};
-  route_keyed(leasing);
-  // Routed rows go first only if they are older than every new one, so neither kind starves.
-  Cursor oldest_new = cursors.back();
-  const bool has_new = !scan(leasing, {new_lane, now}, oldest_new, 1).empty();
-  const Timestamp horizon = has_new ? Timestamp{Duration{oldest_new.available_at}} : now;
-  // The wants take turns going first, and so at the one place for a suspect.
-  for (std::size_t turn = 0; turn < request.wants.size(); ++turn) {
-    const WantIndex want =
-        (static_cast<std::size_t>(request.fence) / 2 + turn) % request.wants.size();
-    take_routed(leasing, want, horizon, cursors[want]);
+  if (request.only_new) {
+    take_new(leasing, cursors.back());
+  } else {
+    take_all(leasing, cursors);
   }
-  if (has_new) take_new(leasing, cursors.back());
-  take_unmatched(leasing);
 
+  leasing.store();
   Claim& claim = leasing.claim;
-  if (claim.rows.empty() && !claim.moved) claim.next_due = next_due(leasing);
   for (const Cursor& cursor : cursors)
     claim.cursor += fmt::format("{} {} ", cursor.available_at, cursor.rowid);
   return std::move(claim);

@@ -165,6 +165,7 @@ void route_keyed(Leasing& leasing) {
       leasing.park_copy(row.rowid, names[at], position);
     for (const std::string& name : names) keys.try_emplace({name, row.key}, row.available_at);
   }
+  leasing.store();
   sql.execute("UPDATE outbox_router SET position = ?", position);
   for (const auto& [key, ready_at] : keys) sql.execute(insert_key, key.first, key.second, ready_at);
 }

@@ -15,25 +15,6 @@ constexpr std::string_view select_subscriptions = R"(
   SELECT subscriber, tag, paused
   FROM outbox_subscriptions JOIN outbox_subscribers ON name = subscriber ORDER BY subscriber)";
 
-constexpr std::string_view lease_row = R"(
-  UPDATE outbox_events SET subscriber = ?, claimed_until = ?, lease_ms = ?, fence = ?, attempts = ?
-  WHERE rowid = ?)";
-
-constexpr std::string_view move_row = R"(
-  UPDATE outbox_events SET subscriber = ?1, lane = ?2, position = ?3,
-    attempts = iif(subscriber IS NULL AND ?1 IS NOT NULL AND last_error IS NOT NULL, 0, attempts)
-  WHERE rowid = ?4)";
-
-// ?1 the original, ?2 id, ?3 subscriber, ?4 position, ?5 claimed_until, ?6 lease, ?7 fence.
-constexpr std::string_view copy_row = R"(
-  INSERT INTO outbox_events (id, origin_id, event_tag, payload, headers, created_at, available_at,
-    ordering_key, subscriber, lane, position, claimed_until, lease_ms, fence, attempts)
-  SELECT ?2, id, event_tag, payload, headers, created_at, available_at,
-    ordering_key, ?3, ?3, ?4, ?5, ?6, ?7, ?7 IS NOT NULL
-  FROM outbox_events WHERE rowid = ?1)";
-
-constexpr std::optional<std::int64_t> null;
-
 }  // namespace
 
 std::vector<Census::Subscription> read_subscriptions(Statements& sql) {
@@ -48,6 +29,7 @@ Leasing::Leasing(Statements& statements, const ClaimRequest& asked, Timestamp ti
     : sql{statements},
       request{asked},
       now{time},
+      writes_{asked, time},
       may_take_suspect_{asked.take_suspect},
       subscriptions_{read_subscriptions(statements)} {
   for (const Want& want : request.wants) room_.push_back(want.rows);
@@ -83,34 +65,26 @@ const std::vector<std::string>& Leasing::targets(const std::string& tag) {
 }
 
 void Leasing::lease(ClaimedRow row, std::optional<WantIndex> want) {
-  const Duration length = want ? request.wants[*want].lease : request.unmatched_lease;
   if (!row.expired) row.event.attempt = std::min(row.event.attempt, unlimited - 1) + 1;
-  const auto subscriber =
-      want ? std::optional<std::string_view>{request.wants[*want].subscriber} : std::nullopt;
-  sql.execute(lease_row, subscriber, now + length, length, request.fence, row.event.attempt,
-              row.ref.hint);
+  writes_.lease(row.ref.hint, want ? &request.wants[*want] : nullptr, row.event.attempt);
   add(std::move(row), want);
 }
 
 void Leasing::lease_copy(ClaimedRow row, WantIndex want) {
-  const Want& wanted = request.wants[want];
-  row.ref.id = EventId::generate();
-  sql.execute(copy_row, row.ref.hint, row.ref.id, wanted.subscriber, null, now + wanted.lease,
-              wanted.lease, request.fence);
-  row.ref.hint = sql.db().getLastInsertRowid();
+  writes_.lease_copy(row.ref.hint, request.wants[want], claim.rows.size());
   row.event.attempt = 1;
   add(std::move(row), want);
 }
 
 void Leasing::park(std::int64_t rowid, std::optional<std::string_view> subscriber,
                    std::optional<std::int64_t> position) {
-  sql.execute(move_row, subscriber, subscriber.value_or(unmatched_lane), position, rowid);
+  writes_.move(rowid, subscriber, position);
   claim.moved = true;
 }
 
 void Leasing::park_copy(std::int64_t rowid, const std::string& subscriber,
                         std::optional<std::int64_t> position) {
-  sql.execute(copy_row, rowid, EventId::generate(), subscriber, position, null, null, null);
+  writes_.copy(rowid, subscriber, position);
   claim.moved = true;
 }
 

@@ -7,17 +7,16 @@
 
 #include "runtime/census.hpp"
 #include "stores/sqlite/candidate.hpp"
+#include "stores/sqlite/row_writes.hpp"
 
 namespace onceward::sqlite {
 
-/// A claim in the making: what it has room for, and the writes that route and lease one row.
-/// Its users read rows first and change them afterwards, as a change could disturb their scan.
+/// A claim in the making: what it has room for, and the rows that it routes and leases.
+/// No query sees those changes before `store`.
 class Leasing {
  public:
   /// The index of a `Want`.
   using WantIndex = std::size_t;
-
-  static constexpr std::string_view unmatched_lane = "*";
 
   Leasing(Statements& statements, const detail::ClaimRequest& asked, Timestamp time);
 
@@ -47,10 +46,13 @@ class Leasing {
   void park_copy(std::int64_t rowid, const std::string& subscriber,
                  std::optional<std::int64_t> position = {});
 
+  void store() { writes_.store(sql, claim.rows); }
+
  private:
   [[nodiscard]] std::optional<WantIndex> want_of(std::string_view subscriber) const;
   void add(detail::ClaimedRow row, std::optional<WantIndex> want);
 
+  RowWrites writes_;
   std::vector<std::size_t> room_;
   bool may_take_suspect_;
   std::vector<detail::Census::Subscription> subscriptions_;

@@ -1,4 +1,7 @@
+#include <algorithm>
+
 #include "stores/sqlite/outbox.hpp"
+#include "stores/sqlite/row_run.hpp"
 
 namespace onceward::sqlite {
 namespace {
@@ -9,6 +12,13 @@ using Action = Settlement::Action;
 constexpr std::string_view process_by_rowid = R"(
   UPDATE outbox_events SET processed_at = ?, claimed_until = NULL
   WHERE rowid = ? AND id = ? AND fence = ? AND claimed_until IS NOT NULL)";
+
+// A VACUUM may renumber rows, but keeps their order. So a run whose ends are in place is whole.
+constexpr std::string_view process_run = R"(
+  UPDATE outbox_events SET processed_at = ?1, claimed_until = NULL
+  WHERE rowid BETWEEN ?2 AND ?3 AND fence = ?4 AND claimed_until IS NOT NULL
+    AND (SELECT id FROM outbox_events WHERE rowid = ?2) = ?5
+    AND (SELECT id FROM outbox_events WHERE rowid = ?3) = ?6)";
 
 constexpr std::string_view find_leased = R"(
   SELECT rowid FROM outbox_events WHERE id = ? AND fence = ? AND claimed_until IS NOT NULL)";
@@ -34,6 +44,23 @@ constexpr std::string_view end_lease = R"(
       '$[#]', json_object('at', ?3, 'attempt', attempts, 'error', ?6)))
   WHERE id = ?1 AND fence = ?2 AND claimed_until IS NOT NULL)";
 
+void process(Statements& sql, std::vector<detail::RowRef> rows, Timestamp now) {
+  std::ranges::sort(rows, {}, &detail::RowRef::hint);
+  for (auto first = rows.begin(), end = first; first != rows.end(); first = end) {
+    RowRun run{first->hint};
+    end = std::find_if(first + 1, rows.end(), [&](const detail::RowRef& row) {
+      return row.fence != first->fence || !run.extend(row.hint);
+    });
+    if (run.size() > 1 && sql.execute(process_run, now, run.first, run.last, first->fence,
+                                      first->id, std::prev(end)->id) == run.size()) {
+      continue;
+    }
+    for (const detail::RowRef& row : std::span{first, end}) {
+      finish(sql, row, detail::Session::Finish::processed, now);
+    }
+  }
+}
+
 }  // namespace
 
 bool finish(Statements& sql, const detail::RowRef& row, detail::Session::Finish how,
@@ -50,14 +77,16 @@ bool finish(Statements& sql, const detail::RowRef& row, detail::Session::Finish 
 }
 
 void settle(Statements& sql, std::span<const Settlement> settlements, Timestamp now) {
+  std::vector<detail::RowRef> processed;
   for (const Settlement& each : settlements) {
     if (each.action == Action::processed) {
-      finish(sql, each.ref, detail::Session::Finish::processed, now);
+      processed.push_back(each.ref);
       continue;
     }
     sql.execute(end_lease, each.ref.id, each.ref.fence, now, to_string(each.action), each.delay,
                 each.recorded_error(), each.suspect, each.refund, each.put_offs);
   }
+  process(sql, std::move(processed), now);
 }
 
 }  // namespace onceward::sqlite

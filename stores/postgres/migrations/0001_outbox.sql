@@ -82,12 +82,14 @@ BEGIN
   RETURN NULL;
 END $$;
 
-CREATE TRIGGER outbox_events_revived
-AFTER UPDATE OF failed_at, processed_at, available_at ON outbox_events FOR EACH ROW
+CREATE TRIGGER outbox_events_revived AFTER UPDATE OF failed_at, available_at ON outbox_events FOR EACH ROW
 WHEN (NEW.position IS NOT NULL AND (
-  (OLD.failed_at IS NOT NULL AND (NEW.failed_at IS NULL OR NEW.processed_at IS NOT NULL))
-  OR (OLD.processed_at IS NOT NULL AND NEW.processed_at IS NULL)
-  OR NEW.available_at < OLD.available_at))
+  (OLD.failed_at IS NOT NULL AND NEW.failed_at IS NULL) OR NEW.available_at < OLD.available_at))
+EXECUTE FUNCTION outbox_wake_key();
+
+-- Every settle reads this condition anew, so it is kept short. A settled row had a lease.
+CREATE TRIGGER outbox_events_overruled AFTER UPDATE OF processed_at ON outbox_events FOR EACH ROW
+WHEN (OLD.position IS NOT NULL AND OLD.claimed_until IS NULL)
 EXECUTE FUNCTION outbox_wake_key();
 
 CREATE TRIGGER outbox_events_discarded AFTER DELETE ON outbox_events FOR EACH ROW

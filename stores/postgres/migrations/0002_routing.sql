@@ -4,6 +4,11 @@ INSERT INTO outbox_migrations (version, name) VALUES (2, 'routing');
 -- worker holds no lock. Their plans are kept without named statements, which PgBouncer would lose.
 -- And their planner settings end with the call, so they never reach a user's statement.
 
+-- The server's time in epoch milliseconds, unless a test has set one.
+CREATE FUNCTION outbox_time(manual_ms bigint) RETURNS bigint LANGUAGE sql STABLE AS $$
+  SELECT coalesce(manual_ms, floor(date_part('epoch', statement_timestamp()) * 1000)::bigint)
+$$;
+
 CREATE FUNCTION outbox_matches(pattern text, tag text) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
   SELECT pattern = tag OR (right(pattern, 1) = '*' AND starts_with(tag, left(pattern, -1)))
 $$;

@@ -2,21 +2,24 @@ INSERT INTO outbox_migrations (version, name) VALUES (3, 'claim');
 
 -- What a claim asks for one subscriber: `room` rows whose tags are among `exact` or start with one
 -- of `prefixes`, spread over `keys` ordering keys with at most `run` rows of each.
--- The claim notes in `picked` the rows that it has locked for it, and in `after` its lane's cursor.
+-- The claim notes in `picked` the rows that it has locked for it.
 CREATE TYPE outbox_want AS (
   subscriber text, exact text[], prefixes text[], lease_ms bigint,
-  room integer, keys integer, run integer, picked tid[], after bigint[]);
+  room integer, keys integer, run integer, picked tid[]);
 
 -- What holds for a whole claim. It leaves the rows whose fence is from `skip_first` to `skip_last`.
+-- With no `now_ms` it takes the server's time. `names` are the subscribers of its wants.
 CREATE TYPE outbox_terms AS (
   now_ms bigint, fence bigint, skip_first bigint, skip_last bigint,
-  payload_bytes bigint, payload_limit_bytes bigint, headers_limit_bytes bigint);
+  payload_bytes bigint, payload_limit_bytes bigint, headers_limit_bytes bigint,
+  route_ahead integer, take_suspect boolean, only_new boolean, names text[]);
 
--- The last row of a claim has only a summary.
+-- An ordinary row has no `notes`. Any other has {lapsed, suspect, expiries, put_offs, the bytes of
+-- its payload, the bytes of its headers}. The last row of a claim has only notes: {whether rows
+-- were moved, the milliseconds until one is due or 0}, and then the cursors.
 CREATE TYPE outbox_claimed AS (
   tid tid, id uuid, origin_id uuid, event_tag text, ordering_key text, created_at bigint,
-  attempts integer, lapsed boolean, suspect boolean, expiries integer, put_offs smallint, payload text, headers text,
-  payload_bytes integer, headers_bytes integer, place bigint, want integer, summary jsonb);
+  attempts integer, payload text, headers text, notes bigint[], place bigint, want integer);
 
 CREATE FUNCTION outbox_is_free(claimed_until bigint, lease_ms bigint, fence bigint, terms outbox_terms)
 RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
@@ -138,8 +141,8 @@ END $$;
 
 -- Fills a want from its subscriber's lane and keys, with rows that were due by `horizon`.
 CREATE FUNCTION outbox_pick_routed(
-  terms outbox_terms, horizon bigint, INOUT want outbox_want, INOUT may_take_suspect boolean,
-  OUT corrected boolean)
+  terms outbox_terms, horizon bigint, INOUT want outbox_want, INOUT after bigint[],
+  INOUT may_take_suspect boolean, OUT corrected boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
   source text;
@@ -162,6 +165,7 @@ BEGIN
       ELSE (
         SELECT true FROM outbox_events e
         WHERE e.lane = want.subscriber AND e.suspect = suspects AND e.available_at <= terms.now_ms
+          AND (e.available_at, e.seq) > (CASE WHEN suspects THEN -9223372036854775808 ELSE after[1] END, after[2])
           AND e.processed_at IS NULL AND e.failed_at IS NULL AND (e.ordering_key IS NULL OR e.lane = '*')
         ORDER BY e.available_at DESC LIMIT 1) END
     ORDER BY turn
@@ -170,8 +174,8 @@ BEGIN
     IF source = 'suspect row' THEN
       tids := (outbox_pick_rows(terms, want, true, terms.now_ms, 1, NULL)).tids;
     ELSIF source = 'rows' THEN
-      rows := outbox_pick_rows(terms, want, false, horizon, want.room, want.after);
-      want.after := rows.after;
+      rows := outbox_pick_rows(terms, want, false, horizon, want.room, after);
+      after := rows.after;
       tids := rows.tids;
     ELSE
       runs := CASE source WHEN 'keys' THEN outbox_pick_keyed(terms, want, false, horizon, want.room)
@@ -185,43 +189,56 @@ BEGIN
   END LOOP;
 END $$;
 
--- Routes the new rows `fresh`. A want with room gets its rows or copies, and the last want gets
--- those that no subscription matches. All others move to their subscribers' lanes, to wait there.
-CREATE FUNCTION outbox_route(fresh tid[], INOUT wants outbox_want[], OUT moved boolean)
+-- Locks up to `most` new rows behind the cursor `after`, and routes them. A want with room gets its
+-- rows or copies, and the last want gets those that no subscription matches. All others move to
+-- their subscribers' lanes, to wait there.
+CREATE FUNCTION outbox_route(
+  terms outbox_terms, most integer, INOUT wants outbox_want[], INOUT after bigint[], OUT moved boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
-  names CONSTANT text[] := ARRAY(SELECT subscriber FROM unnest(wants));
   alike record;
-  targets text[];
   tids tid[];
   taken integer;
   w integer;
 BEGIN
   moved := false;
   FOR alike IN
-    SELECT event_tag, subscriber, array_agg(ctid ORDER BY seq) AS tids
-    FROM outbox_events WHERE ctid = ANY (fresh) GROUP BY event_tag, subscriber ORDER BY min(seq)
+    SELECT event_tag, subscriber, array_agg(tid) AS tids, max(ARRAY[available_at, seq]) AS last,
+           -- A row with a subscriber was routed by an earlier claim, whose lease has run out.
+           CASE WHEN subscriber IS NULL THEN outbox_targets(event_tag) ELSE ARRAY[subscriber] END AS targets,
+           ARRAY(SELECT name FROM outbox_subscribers WHERE paused) AS paused
+    FROM (
+      SELECT *, sum(bytes) OVER (ORDER BY available_at, seq ROWS UNBOUNDED PRECEDING) - bytes AS bytes_before
+      FROM (
+        SELECT ctid AS tid, available_at, seq, event_tag, subscriber, octet_length(payload) AS bytes
+        FROM outbox_events
+        WHERE lane = '' AND NOT suspect AND (available_at, seq) > (after[1], after[2])
+          AND available_at <= terms.now_ms
+          AND processed_at IS NULL AND failed_at IS NULL AND ordering_key IS NULL
+          AND outbox_is_free(claimed_until, lease_ms, fence, terms)
+        ORDER BY available_at, seq LIMIT most FOR UPDATE SKIP LOCKED) AS due) AS sized
+    WHERE bytes_before < terms.payload_bytes
+    GROUP BY event_tag, subscriber ORDER BY min(seq)
   LOOP
-    -- A row with a subscriber was routed by an earlier claim, whose lease has run out.
-    targets := CASE WHEN alike.subscriber IS NULL THEN outbox_targets(alike.event_tag)
-                    ELSE ARRAY[alike.subscriber] END;
-    IF cardinality(targets) = 0 THEN
+    after := greatest(after, alike.last);
+    IF cardinality(alike.targets) = 0 THEN
       w := cardinality(wants);
       wants[w].picked := wants[w].picked || alike.tids;
     END IF;
-    FOR t IN REVERSE cardinality(targets) .. 1 LOOP
+    FOR t IN REVERSE cardinality(alike.targets) .. 1 LOOP
       tids := alike.tids;
       IF t > 1 THEN
         WITH copied AS (
           INSERT INTO outbox_events (origin_id, seq, event_tag, payload, headers, created_at,
                                      available_at, subscriber, lane)
-          SELECT id, seq, event_tag, payload, headers, created_at, available_at, targets[t], targets[t]
+          SELECT id, seq, event_tag, payload, headers, created_at, available_at,
+                 alike.targets[t], alike.targets[t]
           FROM outbox_events WHERE ctid = ANY (alike.tids) RETURNING ctid, seq)
         SELECT array_agg(ctid ORDER BY seq) INTO tids FROM copied;
       END IF;
-      w := array_position(names, targets[t]);
+      w := array_position(terms.names, alike.targets[t]);
       taken := 0;
-      IF alike.subscriber IS NULL
+      IF alike.subscriber IS NULL AND alike.targets[t] <> ALL (alike.paused)
          AND (alike.event_tag = ANY (wants[w].exact) OR alike.event_tag ^@ ANY (wants[w].prefixes)) THEN
         taken := least(wants[w].room, cardinality(tids));
         wants[w].picked := wants[w].picked || tids[:taken];
@@ -229,7 +246,7 @@ BEGIN
       END IF;
       IF taken < cardinality(tids) THEN
         moved := true;
-        UPDATE outbox_events SET subscriber = targets[1], lane = targets[1],
+        UPDATE outbox_events SET subscriber = alike.targets[1], lane = alike.targets[1],
           attempts = outbox_own_attempts(attempts, subscriber, last_error)
         WHERE t = 1 AND ctid = ANY (tids[taken + 1:]);
       END IF;
@@ -251,110 +268,132 @@ BEGIN
     FROM unnest(lanes) AS name);
 END $$;
 
--- Routes new rows and leases due ones. The planner settings hold its plans to the indexes, whatever
--- the statistics said when they were made.
-CREATE FUNCTION outbox_claim(now_ms bigint, request jsonb) RETURNS SETOF outbox_claimed LANGUAGE plpgsql
-SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = off
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off
-SET enable_mergejoin = off SET max_parallel_workers_per_gather = 0 AS $$
+-- Routes keyed rows, and fills the wants from all that is not new. `most` is how many new rows are
+-- worth reading after that. `moved` is NULL if nothing moved, but another claim is routing.
+CREATE FUNCTION outbox_pick_waiting(
+  terms outbox_terms, INOUT wants outbox_want[], INOUT cursors bigint[], OUT most integer, OUT moved boolean)
+LANGUAGE plpgsql AS $$
 DECLARE
-  terms outbox_terms := jsonb_populate_record(NULL::outbox_terms, request);
-  -- The last want is for rows that no subscription matches.
-  wants outbox_want[];
-  want outbox_want;
-  new_rows outbox_want := ROW('', '{}', '{""}', 0, request -> 'route_ahead', 0, 0, '{}', request ->> 'after');
-  may_take_suspect boolean := request -> 'take_suspect';
+  unmatched CONSTANT integer := cardinality(wants);
+  may_take_suspect boolean := terms.take_suspect;
   paused_names text[];
   has_new_keyed boolean;
   has_unmatched boolean;
   horizon bigint;
-  routed_keyed boolean := false;
-  moved boolean := false;
-  leased boolean := false;
   mine integer;
   own record;
-  fresh record;
-  routed record;
-  last_row outbox_claimed;
 BEGIN
-  terms.now_ms := now_ms;
-  SELECT ARRAY(SELECT w FROM jsonb_populate_recordset(NULL::outbox_want, request -> 'wants') AS w),
-         ARRAY(SELECT name FROM outbox_subscribers WHERE paused),
+  SELECT ARRAY(SELECT name FROM outbox_subscribers WHERE paused),
          (SELECT true FROM outbox_events
           WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
           ORDER BY seq DESC LIMIT 1),
          (SELECT true FROM outbox_events
-          WHERE lane = '*' AND NOT suspect AND available_at <= now_ms
+          WHERE lane = '*' AND NOT suspect AND available_at <= terms.now_ms
             AND processed_at IS NULL AND failed_at IS NULL
           ORDER BY available_at DESC LIMIT 1),
          -- Routed rows go first only if they are older than every new one, so neither kind starves.
          (SELECT available_at FROM outbox_events
-          WHERE lane = '' AND NOT suspect AND available_at <= now_ms
-            AND (available_at, seq) > (coalesce(new_rows.after[1], -9223372036854775808), coalesce(new_rows.after[2], 0))
-            AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
+          WHERE lane = '' AND NOT suspect AND available_at <= terms.now_ms
+            AND (available_at, seq) > (cursors[2 * unmatched - 1], cursors[2 * unmatched])
+            AND processed_at IS NULL AND failed_at IS NULL AND ordering_key IS NULL
             AND outbox_is_free(claimed_until, lease_ms, fence, terms)
-          ORDER BY available_at, seq LIMIT 1 FOR UPDATE SKIP LOCKED),
-         -- A lost claim is only made again, so it need not wait for the disk.
-         set_config('synchronous_commit', 'off', true)
-  INTO wants, paused_names, has_new_keyed, has_unmatched, horizon;
-  IF has_new_keyed THEN
-    routed_keyed := outbox_route_keyed(terms.payload_bytes);
-    moved := routed_keyed IS TRUE;
-  END IF;
+          ORDER BY available_at, seq LIMIT 1 FOR UPDATE SKIP LOCKED)
+  INTO paused_names, has_new_keyed, has_unmatched, horizon;
+  moved := CASE WHEN has_new_keyed THEN outbox_route_keyed(terms.payload_bytes) ELSE false END;
+  most := terms.route_ahead;
 
   -- The wants take turns going first, and so at the one place for a suspect.
-  FOR turn IN 1 .. cardinality(wants) - 1 LOOP
-    mine := 1 + (terms.fence / 2 + turn) % (cardinality(wants) - 1);
-    IF wants[mine].subscriber = ANY (paused_names) THEN
-      wants[mine].room := 0;
-    ELSIF wants[mine].room > 0 THEN
-      own := outbox_pick_routed(terms, coalesce(horizon, now_ms), wants[mine], may_take_suspect);
-      wants[mine] := own.want;
-      may_take_suspect := own.may_take_suspect;
-      moved := moved OR own.corrected;
-      new_rows.room := greatest(new_rows.room, wants[mine].room);
-    END IF;
+  FOR turn IN 1 .. unmatched - 1 LOOP
+    mine := 1 + (terms.fence / 2 + turn) % (unmatched - 1);
+    CONTINUE WHEN wants[mine].room = 0 OR wants[mine].subscriber = ANY (paused_names);
+    own := outbox_pick_routed(terms, coalesce(horizon, terms.now_ms), wants[mine],
+                              cursors[2 * mine - 1 : 2 * mine], may_take_suspect);
+    wants[mine] := own.want;
+    -- Copies that were leased as they were made lie in the lane too. If it has nothing else, its
+    -- cursor follows that of the new rows past them.
+    cursors[2 * mine - 1 : 2 * mine] := greatest(own.after,
+      CASE WHEN cardinality(wants[mine].picked) = 0 THEN cursors[2 * unmatched - 1:] END);
+    may_take_suspect := own.may_take_suspect;
+    moved := moved OR own.corrected;
+    most := greatest(most, wants[mine].room);
   END LOOP;
   IF has_unmatched THEN
-    want := wants[cardinality(wants)];
-    wants[cardinality(wants)].picked := (outbox_pick_rows(terms, want, false, now_ms, want.room, NULL)).tids;
+    wants[unmatched].picked :=
+      (outbox_pick_rows(terms, wants[unmatched], false, terms.now_ms, wants[unmatched].room, NULL)).tids;
   END IF;
-  IF horizon IS NOT NULL AND new_rows.room > 0 THEN
-    fresh := outbox_pick_rows(terms, new_rows, false, now_ms, new_rows.room, new_rows.after);
-    new_rows.after := fresh.after;
-    routed := outbox_route(fresh.tids, wants);
+  IF horizon IS NULL THEN
+    most := 0;
+  END IF;
+END $$;
+
+-- Routes new rows and leases due ones. The last want is for rows that no subscription matches.
+-- `cursors` has an {available_at, seq} for each other want's lane, and then one for new rows.
+-- The planner settings hold the plans to the indexes, whatever the statistics said when they were
+-- made. With no sort before a grouping, a group's rows stay in their order.
+CREATE FUNCTION outbox_claim(terms outbox_terms, wants outbox_want[], cursors bigint[])
+RETURNS SETOF outbox_claimed LANGUAGE plpgsql
+SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off
+SET enable_mergejoin = off SET enable_sort = off SET max_parallel_workers_per_gather = 0 AS $$
+DECLARE
+  last CONSTANT integer := cardinality(wants);
+  most integer := terms.route_ahead;
+  moved boolean := false;
+  leased boolean := false;
+  next_due_ms bigint;
+  want outbox_want;
+  waiting record;
+  routed record;
+  last_row outbox_claimed;
+BEGIN
+  terms.now_ms := outbox_time(terms.now_ms);
+  IF NOT terms.only_new THEN
+    waiting := outbox_pick_waiting(terms, wants, cursors);
+    wants := waiting.wants;
+    cursors := waiting.cursors;
+    most := waiting.most;
+    moved := waiting.moved;
+  END IF;
+  IF most > 0 THEN
+    routed := outbox_route(terms, most, wants, cursors[2 * last - 1:]);
     wants := routed.wants;
+    cursors[2 * last - 1:] := routed.after;
     moved := moved OR routed.moved;
   END IF;
 
-  FOR w IN 1 .. cardinality(wants) LOOP
+  FOR w IN 1 .. last LOOP
     want := wants[w];
-    CONTINUE WHEN coalesce(cardinality(want.picked), 0) = 0;
+    CONTINUE WHEN cardinality(want.picked) = 0;
     leased := true;
     RETURN QUERY
     UPDATE outbox_events
     SET subscriber = nullif(want.subscriber, '*'), fence = terms.fence,
-        claimed_until = now_ms + want.lease_ms, lease_ms = want.lease_ms,
+        claimed_until = terms.now_ms + want.lease_ms, lease_ms = want.lease_ms,
         lapsed = claimed_until IS NOT NULL AND subscriber IS NOT NULL,
         attempts = CASE WHEN claimed_until IS NOT NULL AND subscriber IS NOT NULL THEN attempts
                         WHEN want.subscriber = '*' THEN least(attempts, 2147483646) + 1
                         ELSE least(outbox_own_attempts(attempts, subscriber, last_error), 2147483646) + 1 END
     WHERE ctid = ANY (want.picked)
-    RETURNING ctid, id, origin_id, event_tag, ordering_key, created_at, attempts, lapsed, suspect, expiries, put_offs,
-              CASE WHEN octet_length(payload) <= terms.payload_limit_bytes THEN payload END,
-              CASE WHEN octet_length(headers) <= terms.headers_limit_bytes THEN headers END,
-              octet_length(payload), octet_length(headers), coalesce(position, seq), w, NULL::jsonb;
+    RETURNING ctid, id, origin_id, event_tag, ordering_key, created_at, attempts,
+      CASE WHEN octet_length(payload) <= terms.payload_limit_bytes THEN payload END,
+      CASE WHEN octet_length(headers) <= terms.headers_limit_bytes THEN headers END,
+      CASE WHEN lapsed OR suspect OR expiries <> 0 OR put_offs <> 0
+                OR octet_length(payload) > terms.payload_limit_bytes
+                OR octet_length(headers) > terms.headers_limit_bytes
+           THEN ARRAY[lapsed::integer, suspect::integer, expiries, put_offs, octet_length(payload),
+                      coalesce(octet_length(headers), 0)]::bigint[] END,
+      coalesce(position, seq), w;
   END LOOP;
 
-  IF routed_keyed IS NULL AND NOT leased THEN
-    -- Another claim is routing keyed rows, and some may be ours.
-    PERFORM pg_sleep(0.005);
-    moved := true;
+  IF NOT leased THEN
+    IF moved IS NULL THEN
+      -- Another claim is routing keyed rows, and some may be ours.
+      PERFORM pg_sleep(0.005);
+      moved := true;
+    ELSIF NOT (moved OR terms.only_new) THEN
+      next_due_ms := outbox_next_due(terms.now_ms, terms.names || ''::text) - terms.now_ms;
+    END IF;
   END IF;
-  last_row.summary := jsonb_build_object(
-    'moved', moved,
-    'cursors', ARRAY(SELECT after::text FROM unnest(wants[:cardinality(wants) - 1])) || new_rows.after::text,
-    'next_due_ms', CASE WHEN NOT (leased OR moved) THEN
-      outbox_next_due(now_ms, ARRAY(SELECT subscriber FROM unnest(wants)) || ''::text) - now_ms END);
+  last_row.notes := ARRAY[(moved IS TRUE)::integer, coalesce(next_due_ms, 0)] || cursors;
   RETURN NEXT last_row;
 END $$;

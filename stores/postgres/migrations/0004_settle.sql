@@ -1,22 +1,23 @@
 INSERT INTO outbox_migrations (version, name) VALUES (4, 'settle');
 
--- Marks rows processed, or with no `now_ms` only locks them. Returns the ids whose fence is stale.
+-- Marks rows processed, or unless `process` only locks them. Returns the ids whose fence is stale.
 -- A ctid is the quickest way to a row, but any outside UPDATE moves the row; then the id finds it.
-CREATE FUNCTION outbox_finish(now_ms bigint, tids tid[], ids uuid[], fences bigint[]) RETURNS uuid[]
-LANGUAGE plpgsql
+CREATE FUNCTION outbox_finish(manual_ms bigint, process boolean, tids tid[], ids uuid[], fences bigint[])
+RETURNS uuid[] LANGUAGE plpgsql
 SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off
 SET enable_mergejoin = off AS $$
 DECLARE
+  processed_ms CONSTANT bigint := CASE WHEN process THEN outbox_time(manual_ms) END;
   done uuid[];
 BEGIN
   WITH by_ctid AS (
-    UPDATE outbox_events e
-    SET processed_at = now_ms, claimed_until = CASE WHEN now_ms IS NULL THEN e.claimed_until END
-    FROM unnest(tids, ids, fences) AS r (tid, id, fence)
-    -- IS TRUE keeps the planner from going by the id.
-    WHERE e.ctid = r.tid AND (e.id = r.id AND e.fence = r.fence AND e.claimed_until IS NOT NULL) IS TRUE
-    RETURNING e.id)
+    UPDATE outbox_events
+    SET processed_at = processed_ms, claimed_until = CASE WHEN NOT process THEN claimed_until END
+    -- The CASE keeps the planner from joining, or going by the id.
+    WHERE ctid = ANY (tids) AND CASE WHEN (id, fence) IN (SELECT unnest(ids), unnest(fences))
+                                     THEN claimed_until IS NOT NULL END
+    RETURNING id)
   SELECT array_agg(id) INTO done FROM by_ctid;
   IF cardinality(done) = cardinality(ids) THEN
     RETURN '{}';
@@ -24,12 +25,27 @@ BEGIN
 
   WITH by_id AS (
     UPDATE outbox_events e
-    SET processed_at = now_ms, claimed_until = CASE WHEN now_ms IS NULL THEN e.claimed_until END
+    SET processed_at = processed_ms, claimed_until = CASE WHEN NOT process THEN e.claimed_until END
     FROM unnest(ids, fences) AS r (id, fence)
     WHERE e.id = r.id AND e.fence = r.fence AND e.claimed_until IS NOT NULL
     RETURNING e.id)
   SELECT done || array_agg(id) INTO done FROM by_id;
   RETURN ARRAY(SELECT unnest(ids) EXCEPT SELECT unnest(done));
+END $$;
+
+-- The last statement of a handler's transaction, which is sent together with COMMIT. It fails with
+-- OW001 if the fence is stale. The setting is gone if the handler has ended the transaction.
+CREATE PROCEDURE outbox_finish_one(manual_ms bigint, row_id uuid, row_fence bigint) LANGUAGE plpgsql
+SET search_path FROM CURRENT SET enable_seqscan = off AS $$
+BEGIN
+  IF current_setting('onceward.effect', true) IS DISTINCT FROM 'on' THEN
+    RAISE no_active_sql_transaction;
+  END IF;
+  UPDATE outbox_events SET processed_at = outbox_time(manual_ms), claimed_until = NULL
+  WHERE id = row_id AND fence = row_fence AND claimed_until IS NOT NULL;
+  IF NOT FOUND THEN
+    RAISE 'another claim has taken the row % over', row_id USING ERRCODE = 'OW001';
+  END IF;
 END $$;
 
 -- Ends the leases of rows that were not processed. A row that had its attempt keeps its fence, by
