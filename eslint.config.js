@@ -1,8 +1,10 @@
 import js from '@eslint/js';
+import typescript from 'typescript-eslint';
 
 export default [
   { ignores: ['build*/'] },
   js.configs.recommended,
+  ...typescript.configs.strict.map((config) => ({ ...config, files: ['**/*.ts'] })),
   {
     rules: {
       // The globals differ between the browser and Node.js, and tsc knows both.

@@ -17,7 +17,9 @@ class Claimer {
       : self_{self},
         context_{std::move(context)},
         request_{context_->roster->blank_request()},
-        peers_(request_.wants.size()) {}
+        peers_(request_.wants.size()) {
+    request_.stop = context_->halt.get_token();
+  }
 
   Handle::behavior_type behavior() {
     self_->set_down_handler([this](const caf::down_msg& down) { forget(down.source); });
@@ -26,7 +28,7 @@ class Claimer {
         [this](const Demand& demand) { note(demand); },
         [this](Wake) {
           context_->waking = false;
-          request_.only_new = dry_;
+          request_.only_new = dry_ && !full_claims_;
           look();
         },
         [this](Step) { step(); },
@@ -104,6 +106,10 @@ class Claimer {
       failures_ = 0;
       context_->store_worked(Context::Task::claim);
     } catch (const StoreError& error) {
+      if (request_.stop.stop_requested()) {
+        stopping_ = true;
+        return;
+      }
       context_->store_failed(Context::Task::claim, error, ++failures_);
       wait(recovery_delay(failures_));
     }
@@ -111,7 +117,7 @@ class Claimer {
 
   void claim() {
     const SteadyTime began = SteadyClock::now();
-    const bool rewound = began >= rewind_time();
+    const bool rewound = full_claims_ || began >= rewind_time();
     prepare(rewound);
     context_->reach(Failpoint::before_claim);
     Claim claim = context_->backend().claim(request_);
@@ -134,7 +140,7 @@ class Claimer {
       cursor_ = std::move(claim.cursor);
       hand_out(context_->reporter.triage(std::move(claim.rows), began), claim.moved);
     } else if (rewound) {
-      const Duration poll = context_->roster->options().poll_interval;
+      const Duration poll = context_->roster->poll_interval();
       wait(std::min(poll, claim.next_due.value_or(poll)));
     } else if (context_->mode == Mode::continuous) {
       wait(rewind_time() - SteadyClock::now());
@@ -195,6 +201,8 @@ class Claimer {
   std::string cursor_;
   SteadyTime rewound_at_ = SteadyTime::min();
   SteadyClock::duration rewind_cost_{};
+  /// A partial claim needs a second one to be sure, which costs a remote store more than it saves.
+  bool full_claims_ = context_->backend().traits().remote_batches;
   int failures_ = 0;
   bool flowing_ = false;  ///< The last full claim found something.
   bool dry_ = false;      ///< The last claim was a full one, and found nothing.

@@ -260,7 +260,7 @@ class SubscriberState {
 
   // The next inspection ends it.
   [[nodiscard]] bool gathering() const {
-    return !settlements_.empty() && gathers_settlements(pace_) &&
+    return !settlements_.empty() && gathers_settlements(pace_, capacity_) &&
            std::ranges::any_of(slots_, [&](const Slot& slot) {
              return slot.assignment && !slot.overdue &&
                     slot.fence == settlements_.front().ref.fence;

@@ -19,7 +19,9 @@ class Supervisor {
     for (std::size_t at = 0; at < subscribers; ++at) children_.push_back({Role::subscriber, at});
     if (context_->mode == Mode::once) return;
     children_.push_back({Role::cleaner});
-    if (subscribers > 0) children_.push_back({Role::watcher});
+    if (subscribers > 0 && context_->backend().traits().watches) {
+      children_.push_back({Role::watcher});
+    }
   }
 
   Supervisor(const Supervisor&) = delete;

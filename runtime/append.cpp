@@ -30,13 +30,20 @@ std::vector<Appended> Unit::append(std::span<const NewEvent> events) {
 }
 
 std::vector<Appended> Unit::append_deduplicated(std::span<const NewEvent> events) {
+  constexpr std::string_view kind = "operation";
+  std::vector<std::string> operations;
+  for (const NewEvent& event : events) {
+    if (event.options.operation_id) operations.push_back(*event.options.operation_id);
+  }
+  session_->foresee_intents(kind, "", operations);
+
   std::vector<Appended> results;
   std::vector<NewRow> rows;
   for (const NewEvent& event : events) {
     const EventId id = event.options.id ? *event.options.id : EventId::generate();
     std::optional<Intent> first;
     if (event.options.operation_id) {
-      first = session_->add_intent({"operation", "", *event.options.operation_id}, {"", id.str()});
+      first = session_->add_intent({kind, "", *event.options.operation_id}, {"", id.str()});
     }
     results.push_back({first ? EventId::parse(first->result).value() : id, first.has_value()});
     if (!first) rows.push_back({id, &event});

@@ -81,6 +81,12 @@ class Session {
   /// Creates and registers the slice's receipts table, if need be.
   virtual void ensure_slice(std::string_view slice) = 0;
 
+  /// Hints that save requests where each read is one. The first says that the claim saw no such
+  /// receipt; if there is one after all, `commit` throws `Contention`.
+  virtual void presume_no_receipt(std::string_view /*consumer*/, const EventId& /*event*/) {}
+  virtual void foresee_intents(std::string_view /*kind*/, std::string_view /*scope*/,
+                               std::span<const std::string> /*keys*/) {}
+
   /// Writes a receipt for each of the distinct `keys` that has none, and says which those were.
   virtual std::vector<bool> add_receipts(Consumer consumer, std::span<const std::string> keys) = 0;
 
@@ -145,6 +151,12 @@ struct Traits {
   std::size_t transactions_per_subscriber = 1;
   std::size_t settlers = 1;
   bool shared_commit = false;
+  Duration poll_interval = std::chrono::seconds{1};
+  /// Whether `watch` can tell of other processes' appends.
+  bool watches = true;
+  /// Each call is a slow request, and there are few to be had. A session holds no lock, and its
+  /// statements fail only at the commit. So claims and commits are few and large.
+  bool remote_batches = false;
 };
 
 /// A database that holds an outbox. Thread-safe. Calls block, and throw `StoreError` or its kinds.

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <onceward/event.hpp>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -36,6 +37,7 @@ struct Want {
   std::size_t rows = 0;
   std::size_t keys = 1;  ///< Spread the rows over this many ordering keys, if as many are ready.
   std::size_t run = 1;   ///< The most rows of one key.
+  bool keeps_receipts = false;  ///< It has an `adds` handler, and so a receipts table.
 };
 
 /// Of the keyed rows that no subscription matches.
@@ -58,6 +60,8 @@ struct ClaimRequest {
   FenceRange skip{};
   /// From the last claim, to go on behind its rows; empty to start from the oldest.
   std::string cursor{};
+  /// Ends a wait for the claim's turn.
+  std::stop_token stop{};
 };
 
 struct ClaimedRow {
@@ -73,6 +77,8 @@ struct ClaimedRow {
   bool expired = false;
   /// It may be what kills the process, so it runs with no other such row.
   bool suspect = false;
+  /// The store looked, and its subscriber had no receipt for it.
+  bool lacks_receipt = false;
   int expiries = 0;  ///< Leases in a row that ran out, not counting this one.
   int put_offs = 0;  ///< Attempts in a row that the database obstructed.
 };

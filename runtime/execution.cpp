@@ -23,6 +23,11 @@ struct Ended {
   Outcome outcome;
 };
 
+template <class Kind>
+bool is(const StoreError& error) {
+  return dynamic_cast<const Kind*>(&error) != nullptr;
+}
+
 // Inside a catch block.
 Outcome outcome_of_exception() {
   try {
@@ -155,7 +160,10 @@ class Execution final : Recorder {
     retry_contention([&](bool& began) {
       in_transaction(jobs, how, [&](Unit& unit) {
         began = true;
-        apply(unit, jobs);
+        const std::size_t step = jobs.front()->handler->batch ? jobs.size() : 1;
+        for (std::size_t at = 0; at < jobs.size(); at += step) {
+          apply(unit, std::span{jobs}.subspan(at, step));
+        }
         settle_in(unit, jobs, how);
       });
     });
@@ -167,7 +175,7 @@ class Execution final : Recorder {
     Job* current = first;
     const Outcome outcome = guarded([&] {
       in_shared_transaction(applied, [&](Unit& unit) {
-        const SteadyTime until = SteadyClock::now() + shared_commit_time;
+        const SteadyTime until = SteadyClock::now() + shared_commit_time_;
         while (current != nullptr) {
           const Outcome own = guarded([&] { return apply_nested(unit, current); });
           if (own.kind == obstructed) throw Ended{own};
@@ -185,6 +193,11 @@ class Execution final : Recorder {
       return Outcome{committed};
     });
     if (current != nullptr) applied.push_back(current);
+    // Any of the batch's statements may have failed it, and halving finds which in few requests.
+    if (remote_ && !outcome.succeeded()) {
+      deliver(std::move(applied));
+      return;
+    }
     for (Job* job : applied) {
       if (outcome.succeeded()) {
         conclude(*job, outcome);
@@ -245,11 +258,19 @@ class Execution final : Recorder {
       });
       assignment_.leave(SteadyClock::now());
     } catch (const StoreError& error) {
-      if (began) throw;
+      for (Job* job : jobs) job->row.lacks_receipt &= !is<Contention>(error);
+      if (began && !is_remote_outage(jobs, error)) throw;
       // With no transaction to be had, each later job would only wait as long again.
       outage_ = Outcome{obstructed, error.what()};
       throw Ended{*outage_};
     }
+  }
+
+  // A remote store's outage shows only at the commit. But a batch that meets one time after time
+  // may be the cause, and is split like any that fails.
+  [[nodiscard]] bool is_remote_outage(const Jobs& jobs, const StoreError& error) const {
+    return remote_ && (is<Unavailable>(error) || is<CommitUnknown>(error)) &&
+           std::ranges::none_of(jobs, [](const Job* job) { return job->row.put_offs >= 3; });
   }
 
   void apply(Unit& unit, std::span<Job* const> jobs) {
@@ -259,7 +280,12 @@ class Execution final : Recorder {
     }
     std::vector<std::string> keys;
     keys.reserve(jobs.size());
-    for (const Job* job : jobs) keys.push_back(job->row.event.id.str());
+    for (const Job* job : jobs) {
+      keys.push_back(job->row.event.id.str());
+      if (job->row.lacks_receipt && !roster_.options().deliver_twice) {
+        unit.session().presume_no_receipt(subscriber_.name, job->row.event.id);
+      }
+    }
     const std::vector<bool> fresh = unit.add_receipts(subscriber_.name, keys);
     Jobs unseen;
     for (std::size_t at = 0; at < jobs.size(); ++at) {
@@ -339,6 +365,8 @@ class Execution final : Recorder {
   Assignment& assignment_;
   Deadlines deadlines_;
   SessionOptions session_;
+  bool remote_ = roster_.core().backend().traits().remote_batches;
+  Duration shared_commit_time_ = remote_ ? std::chrono::seconds{1} : shared_commit_time;
   /// For each ordering key, the first job that did not succeed. The later ones must wait for it.
   std::map<std::string_view, const Job*> stopped_keys_;
   std::vector<RowRef> returned_keyed_;

@@ -108,6 +108,9 @@ std::size_t stuck_limit(std::size_t concurrency) {
 }
 
 Pace first_pace(const Capacity& capacity) {
+  if (capacity.remote_batches && capacity.shares_commits) {
+    return {std::min(bounds::first_remote_claim_rows, capacity.max_portion), false};
+  }
   return {capacity.batches ? std::min(bounds::first_claim_rows, capacity.max_portion) : 1};
 }
 
@@ -118,12 +121,14 @@ Pace next_pace(Pace pace, std::size_t events, std::chrono::nanoseconds elapsed,
   const bool in_time = elapsed <= capacity.portion_time;
   const std::size_t wanted =
       in_time ? std::max(pace.portion, std::min(fitting, 4 * events)) : fitting;
-  return {std::clamp<std::size_t>(wanted, 1, capacity.max_portion), elapsed <= 100ms};
+  // Behind a remote commit, rows that were claimed ahead would wait until they are released.
+  const bool quick = elapsed <= 100ms && !capacity.remote_batches;
+  return {std::clamp<std::size_t>(wanted, 1, capacity.max_portion), quick};
 }
 
-bool gathers_settlements(const Pace& pace) {
+bool gathers_settlements(const Pace& pace, const Capacity& capacity) {
   constexpr std::size_t least_portion = 100;
-  return pace.quick.value_or(false) && pace.portion >= least_portion;
+  return capacity.remote_batches || (pace.quick.value_or(false) && pace.portion >= least_portion);
 }
 
 std::size_t claim_size(const Pace& pace, const Load& load, const Capacity& capacity) {

@@ -65,6 +65,8 @@ std::size_t stuck_limit(std::size_t concurrency);
 
 namespace bounds {
 inline constexpr std::size_t first_claim_rows = 10;
+/// Where a claim is a request, and its events will share a commit.
+inline constexpr std::size_t first_remote_claim_rows = 100;
 inline constexpr std::size_t claim_rows = 1000;
 inline constexpr std::size_t claim_bytes = std::size_t{8} << 20U;
 /// A subscriber asks for no more while it holds this much, or has this many rows to settle.
@@ -80,6 +82,7 @@ struct Capacity {
   Duration portion_time{};
   bool batches = false;
   bool shares_commits = false;
+  bool remote_batches = false;  ///< As in `Traits`.
 };
 
 /// How fast a subscriber's handlers have been.
@@ -107,7 +110,7 @@ struct Load {
 
 /// Whether a portion's settlements should wait for those of the other portions of its claim.
 /// They end soon, and one commit for all is much cheaper than one for each.
-bool gathers_settlements(const Pace& pace);
+bool gathers_settlements(const Pace& pace, const Capacity& capacity);
 
 /// How many rows to ask for.
 std::size_t claim_size(const Pace& pace, const Load& load, const Capacity& capacity);

@@ -72,7 +72,7 @@ void check_tags(const detail::SubscriberSpec& subscriber, const std::vector<std:
 void validate(const RelayOptions& relay) { validate(relay, {}); }
 
 void validate(const RelayOptions& relay, const SubscriberOptions& subscriber) {
-  check_range("poll_interval", relay.poll_interval, 1ms, longest_wait);
+  if (relay.poll_interval) check_range("poll_interval", *relay.poll_interval, 1ms, longest_wait);
   check_range("shutdown_grace", relay.shutdown_grace, 0ms, longest_wait);
   check_range("cleanup_interval", relay.cleanup_interval, 1ms, longest_wait);
   resolve(relay, subscriber);
@@ -86,6 +86,10 @@ std::vector<std::string> SubscriberSpec::tags() const {
     all.insert(all.end(), handler.tags.begin(), handler.tags.end());
   }
   return all;
+}
+
+bool SubscriberSpec::adds() const {
+  return std::ranges::count(handlers, Kind::adds, &Handler::kind) > 0;
 }
 
 const Handler* SubscriberSpec::handler_for(std::string_view tag) const {
@@ -135,8 +139,7 @@ void Roster::record() const {
   std::vector<Subscriber> records;
   for (const SubscriberSpec& subscriber : subscribers_) {
     const std::string_view slice = slice_of(subscriber.name);
-    const bool adds = std::ranges::count(subscriber.handlers, Kind::adds, &Handler::kind) > 0;
-    if (adds && !core_->knows_slice(slice)) {
+    if (subscriber.adds() && !core_->knows_slice(slice)) {
       transact(*core_, [&](Unit& unit) { unit.ensure_slice(slice); });
     }
     records.push_back({subscriber.name, subscriber.tags()});
@@ -149,15 +152,18 @@ void Roster::record() const {
 Capacity Roster::capacity(const SubscriberSpec& subscriber) const {
   const Settings& settings = subscriber.settings;
   Capacity capacity{settings.concurrency, bounds::claim_rows, 20ms};
+  capacity.remote_batches = core_->backend().traits().remote_batches;
   if (std::ranges::count(subscriber.handlers, Kind::calls, &Handler::kind) == 0) {
     capacity.slots =
         std::min(capacity.slots, core_->backend().traits().transactions_per_subscriber);
     capacity.shares_commits = shares_commits(subscriber);
   }
-  // A batch is worth waiting for: much of its time is the same whatever its size.
   if (std::ranges::all_of(subscriber.handlers, &Handler::batch)) {
     capacity.batches = true;
     capacity.max_portion = settings.max_batch;
+  }
+  // A batch is worth waiting for: much of its time is the same whatever its size.
+  if (capacity.batches || capacity.remote_batches) {
     capacity.portion_time = std::clamp<Duration>(settings.timeout / 10, 1ms, 1s);
   }
   return capacity;
@@ -168,10 +174,15 @@ bool Roster::shares_commits(const SubscriberSpec& subscriber) const {
          subscriber.options.shared_commit.value_or(core_->backend().traits().shared_commit);
 }
 
+Duration Roster::poll_interval() const {
+  return options_.poll_interval.value_or(core_->backend().traits().poll_interval);
+}
+
 ClaimRequest Roster::blank_request() const {
   ClaimRequest request{.unmatched_lease = defaults_.lease, .payload_bytes = bounds::claim_bytes};
   for (const SubscriberSpec& subscriber : subscribers_) {
     request.wants.push_back({subscriber.name, subscriber.tags(), subscriber.settings.lease});
+    request.wants.back().keeps_receipts = subscriber.adds();
   }
   return request;
 }

@@ -28,6 +28,7 @@ struct SubscriberSpec {
 
   [[nodiscard]] std::vector<std::string> tags() const;
   /// Null if none of its handlers takes the tag.
+  [[nodiscard]] bool adds() const;
   [[nodiscard]] const Handler* handler_for(std::string_view tag) const;
 };
 
@@ -52,6 +53,7 @@ class Roster {
 
   [[nodiscard]] Capacity capacity(const SubscriberSpec& subscriber) const;
   [[nodiscard]] bool shares_commits(const SubscriberSpec& subscriber) const;
+  [[nodiscard]] Duration poll_interval() const;
 
   /// A claim's request with a `Want` for each subscriber, in their order, that asks for no rows
   /// yet.

@@ -1,5 +1,4 @@
 find_package(CLI11 REQUIRED)
-find_package(CURL 7.80 REQUIRED)
 find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
 find_package(spdlog REQUIRED)
 find_package(tomlplusplus REQUIRED)
@@ -15,8 +14,8 @@ add_executable(onceward
   inbox/cloudevents.cpp inbox/committer.cpp inbox/events.cpp inbox/inbox.cpp inbox/reading.cpp
   inbox/source.cpp webhook/client.cpp webhook/sender.cpp)
 target_link_libraries(onceward PRIVATE
-  onceward_http CURL::libcurl OpenSSL::Crypto
-  Onceward::sqlite Onceward::postgres CLI11::CLI11 spdlog::spdlog tomlplusplus::tomlplusplus)
+  onceward_http Onceward::curl OpenSSL::Crypto
+  Onceward::sqlite Onceward::postgres Onceward::d1 CLI11::CLI11 spdlog::spdlog tomlplusplus::tomlplusplus)
 set_source_files_properties(command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS "ONCEWARD_VERSION=\"${PROJECT_VERSION}\"")
 

@@ -1,6 +1,8 @@
 #include "address.hpp"
 
 #include <algorithm>
+#include <array>
+#include <onceward/d1.hpp>
 #include <onceward/error.hpp>
 #include <string_view>
 
@@ -24,8 +26,14 @@ void check_password_is_escaped(std::string_view after_scheme) {
 
 }  // namespace
 
+std::string name_of(Engine engine) {
+  constexpr std::array names{"SQLite", "PostgreSQL", "D1"};
+  return names.at(static_cast<std::size_t>(engine));
+}
+
 Engine engine_of(const std::string& location) {
-  const std::string advice = "; give the path of a SQLite file, or postgres://USER@HOST/DATABASE";
+  const std::string advice =
+      "; give the path of a SQLite file, postgres://USER@HOST/DATABASE or d1://ACCOUNT/DATABASE";
   const auto contains = [&](std::string_view part) { return location.find(part) != npos; };
   for (const std::string_view scheme : {"postgres://", "postgresql://"}) {
     if (location.starts_with(scheme)) {
@@ -38,7 +46,11 @@ Engine engine_of(const std::string& location) {
 
   // Anything else would become the name of a new file, with the password in it.
   const std::string scheme = location.substr(0, location.find(':'));
-  if (scheme == "d1") throw InvalidInput{"this version does not support Cloudflare D1" + advice};
+  if (location.starts_with("d1:")) {
+    // `migrate --print` needs only the engine. Opening refuses the bare scheme.
+    if (location != "d1://") d1::validate_address(location);
+    return Engine::d1;
+  }
   if (contains("host=") || contains("dbname=") || contains("password=")) {
     throw InvalidInput{"a connection string is not supported" + advice};
   }

@@ -4,7 +4,10 @@
 
 namespace onceward::cli {
 
-enum class Engine { sqlite, postgres };
+enum class Engine { sqlite, postgres, d1 };
+
+/// As in `PostgreSQL`.
+std::string name_of(Engine engine);
 
 /// Where an outbox is.
 struct Address {

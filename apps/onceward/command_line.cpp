@@ -94,8 +94,8 @@ Exit status: 0 done, 1 failed, 2 bad usage or input.)");
  private:
   void add_common_flags(CLI::App& app) {
     add_argument(app, {"--db", &common_.db, "DB",
-                       "A SQLite path or a postgres:// URL. Else ONCEWARD_DB,\n"
-                       "else the file's db, else onceward.db"});
+                       "A SQLite path, a postgres:// URL or d1://ACCOUNT/DATABASE.\n"
+                       "Else ONCEWARD_DB, else the file's db, else onceward.db"});
     add_argument(app, {"--schema", &common_.schema, "NAME", "The PostgreSQL schema of the tables"});
     add_argument(app, {"--config", &common_.config, "FILE", "The worker's TOML file"});
   }

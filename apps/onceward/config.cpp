@@ -44,7 +44,7 @@ RelayOptions read_relay(const Section& section) {
   relay.retry_delay = policy.retry_delay.value_or(relay.retry_delay);
   relay.max_retry_delay = policy.max_retry_delay.value_or(relay.max_retry_delay);
   relay.concurrency = policy.concurrency.value_or(relay.concurrency);
-  relay.poll_interval = section.duration("poll_interval").value_or(relay.poll_interval);
+  relay.poll_interval = section.duration("poll_interval");
   relay.shutdown_grace = section.duration("shutdown_grace").value_or(relay.shutdown_grace);
   relay.deliver_twice = section.flag("deliver_twice").value_or(relay.deliver_twice);
   section.check([&] { validate(relay); });

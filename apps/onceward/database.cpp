@@ -1,5 +1,6 @@
 #include "database.hpp"
 
+#include <onceward/d1.hpp>
 #include <onceward/postgres.hpp>
 #include <onceward/sqlite.hpp>
 #include <utility>
@@ -25,6 +26,11 @@ void execute(pqxx::work& db, const Statement& statement, const Event& event) {
   texts.reserve(arguments.size());
   for (const auto& argument : arguments) texts.push_back(argument ? argument->c_str() : nullptr);
   db.exec_params(statement.sql(), pqxx::prepare::make_dynamic_params(std::as_const(texts)));
+}
+
+void execute(d1::Batch& batch, const Statement& statement, const Event& event) {
+  const auto arguments = statement.arguments(event);
+  batch.add(statement.sql(), {arguments.begin(), arguments.end()});
 }
 
 template <class Driver>
@@ -78,6 +84,10 @@ std::unique_ptr<Database> open_database(const Address& address, Migrate migrate)
     return std::make_unique<OpenStore<postgres::Driver>>(
         postgres::open(address.location, {.migrate = migrate, .schema = address.schema}));
   }
+  if (address.engine == Engine::d1) {
+    return std::make_unique<OpenStore<d1::Driver>>(
+        d1::open(address.location, {.migrate = migrate}));
+  }
   return std::make_unique<OpenStore<sqlite::Driver>>(
       sqlite::open(address.location, {.migrate = migrate}));
 }
@@ -86,6 +96,7 @@ std::string migration_sql(const Address& address, int from,
                           const std::vector<std::string>& slices) {
   if (address.engine == Engine::postgres)
     return postgres::migration_sql(from, slices, address.schema);
+  if (address.engine == Engine::d1) return d1::migration_sql(from, slices);
   return sqlite::migration_sql(from, slices);
 }
 

@@ -48,10 +48,10 @@ class Database {
   virtual AnyRelay relay(const RelayOptions& options, std::span<const Subscriber> subscribers) = 0;
 };
 
-/// Throws as `sqlite::open` and `postgres::open` do.
+/// Throws as the store's `open` does.
 std::unique_ptr<Database> open_database(const Address& address, Migrate migrate);
 
-/// As `sqlite::migration_sql` and `postgres::migration_sql`. It connects to nothing.
+/// As the store's `migration_sql`. It connects to nothing.
 std::string migration_sql(const Address& address, int from, const std::vector<std::string>& slices);
 
 /// What `append` and `work` may do about the tables.

@@ -29,8 +29,9 @@ Settings resolve(const CommonFlags& flags) {
   const Placed<std::string> schema = choose_schema(flags, settings.config);
   const Engine engine = located(database.place, [&] { return engine_of(database.value); });
   if (engine != Engine::postgres && !schema.value.empty()) {
-    throw InvalidInput{schema.place + "only PostgreSQL has schemas, and " +
-                       in_quotes(database.value) + " is a SQLite file; leave the schema out"};
+    throw InvalidInput{
+        schema.place + "only PostgreSQL has schemas, and " + in_quotes(database.value) +
+        (engine == Engine::d1 ? " is on D1" : " is a SQLite file") + "; leave the schema out"};
   }
   settings.address = {engine, database.value, schema.value};
   return settings;

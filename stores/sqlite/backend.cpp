@@ -5,47 +5,38 @@
 #include "runtime/store_core.hpp"
 #include "runtime/text.hpp"
 #include "stores/sqlite/candidate.hpp"
-#include "stores/sqlite/operations.hpp"
+#include "stores/sqlite/engine.hpp"
 #include "stores/sqlite/outbox.hpp"
+#include "stores/sqlite_dialect/operations.hpp"
+#include "stores/sqlite_dialect/retention.hpp"
+#include "stores/sqlite_dialect/schema.hpp"
+#include "stores/sqlite_dialect/statements.hpp"
 
 namespace onceward::sqlite {
 namespace {
 
 using namespace detail;
+using namespace sqlite_dialect;
 
 /// How often `watch` looks for another connection's commits.
 constexpr std::chrono::milliseconds watch_interval{20};
 
-// Keyed rows that waited for a subscription go back to be routed, ahead of their keys' later rows.
-constexpr std::string_view reroute_unmatched = R"(
-  UPDATE outbox_events INDEXED BY outbox_events_due
-  SET lane = '', claimed_until = NULL, fence = NULL, available_at = iif(attempts > 0, ?2, available_at)
-  WHERE lane = '*' AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
-    AND (event_tag = ?1
-         OR (?1 LIKE '%*' AND substr(event_tag, 1, length(?1) - 1) = substr(?1, 1, length(?1) - 1))))";
-
-SchemaState schema_state(Statements& sql) {
-  if (!sql.has_table("outbox_migrations")) return {};
-  Query query =
-      sql.query("SELECT max(version), max(version) FILTER (WHERE breaking) FROM outbox_migrations");
-  query.next();
-  return {static_cast<int>(query.integer(0)), static_cast<int>(query.integer(1))};
-}
+constexpr int rows_per_cleaning = 1000;
 
 class SqliteBackend final : public Backend {
  public:
   SqliteBackend(const ConnectionSettings& settings, Migrate migrate)
       : settings_{settings}, migrate_{migrate}, writer_{settings}, reader_{settings} {
-    const bool behind =
-        !missing_migrations(migrations(), schema_state(reader_.sql()), migrate).empty();
+    const bool behind = !missing_migrations(migrations(), schema_state(engine_), migrate).empty();
     reader_.use_wal();
     // Counting sorts every row, which must not take memory in proportion.
     reader_.sql().script("PRAGMA temp_store = FILE");
     if (!behind) return;
     WriteTransaction transaction{writer_};
+    StatementReader within{transaction.sql()};
     // Another process may have been first.
     for (const Migration& migration :
-         missing_migrations(migrations(), schema_state(transaction.sql()), migrate)) {
+         missing_migrations(migrations(), schema_state(within), migrate)) {
       transaction.sql().script(std::string{migration.sql});
     }
     transaction.commit();
@@ -65,10 +56,9 @@ class SqliteBackend final : public Backend {
     WriteTransaction transaction{writer_};
     Statements& sql = transaction.sql();
     for (const auto& [name, tags] : subscribers) {
-      sql.execute("INSERT OR IGNORE INTO outbox_subscribers (name) VALUES (?)", name);
+      sql.execute(insert_subscriber, name);
       for (const std::string& tag : tags) {
-        if (sql.execute("INSERT OR IGNORE INTO outbox_subscriptions VALUES (?, ?)", name, tag) >
-            0) {
+        if (sql.execute(insert_subscription, name, tag) > 0) {
           sql.execute(reroute_unmatched, tag, now(instruments()));
         }
       }
@@ -90,21 +80,19 @@ class SqliteBackend final : public Backend {
   }
 
   Cleaned clean(const std::stop_token& stop) override {
-    return sqlite::clean(writer_, instruments(), stop);
+    return sqlite_dialect::clean(engine_, rows_per_cleaning, instruments(), stop);
   }
 
   void change_retention(const std::function<void(RetentionSettings&)>& change) override {
     WriteTransaction transaction{writer_};
-    RetentionSettings settings = read_retention(transaction.sql());
+    StatementReader within{transaction.sql()};
+    RetentionSettings settings = read_retention(within);
     change(settings);
-    write_retention(transaction.sql(), settings);
+    execute(transaction.sql(), write_retention(settings));
     transaction.commit();
   }
 
-  Retention retention() override {
-    const std::scoped_lock lock{reading_};
-    return read_retention(reader_.sql()).retention;
-  }
+  Retention retention() override { return read_retention(engine_).retention; }
 
   OperationsBackend& operations() override { return operations_; }
 
@@ -143,7 +131,8 @@ class SqliteBackend final : public Backend {
   Writer writer_;
   std::mutex reading_;
   Connection reader_;
-  SqliteOperations operations_{reader_, reading_, writer_, instruments()};
+  SqliteEngine engine_{reader_, reading_, writer_, instruments()};
+  SqlOperations operations_{engine_};
 };
 
 }  // namespace
@@ -164,6 +153,10 @@ Store open(const std::filesystem::path& file, Options options) {
                                     options.busy_timeout, std::move(options.on_connect)};
   return Store{
       std::make_shared<StoreCore>(std::make_unique<SqliteBackend>(settings, options.migrate))};
+}
+
+std::string migration_sql(int from, const std::vector<std::string>& slices) {
+  return migration_script(migrations(), from, slices, slice_sql);
 }
 
 }  // namespace onceward::sqlite

@@ -4,26 +4,22 @@
 #include <onceward/options.hpp>
 
 #include "runtime/names.hpp"
-#include "stores/sqlite/outbox.hpp"
+#include "stores/sqlite_dialect/statements.hpp"
 
 namespace onceward::sqlite {
 namespace {
 
 using namespace detail;
 
-constexpr std::string_view select_subscriptions = R"(
-  SELECT subscriber, tag, paused
-  FROM outbox_subscriptions JOIN outbox_subscribers ON name = subscriber ORDER BY subscriber)";
-
-}  // namespace
-
 std::vector<Census::Subscription> read_subscriptions(Statements& sql) {
   std::vector<Census::Subscription> all;
-  for (Query query = sql.query(select_subscriptions); query.next();) {
+  for (Query query = sql.query(sqlite_dialect::select_subscriptions); query.next();) {
     all.push_back({std::string{query.text(0)}, std::string{query.text(1)}, query.integer(2) != 0});
   }
   return all;
 }
+
+}  // namespace
 
 Leasing::Leasing(Statements& statements, const ClaimRequest& asked, Timestamp time)
     : sql{statements},

@@ -2,27 +2,19 @@
 #include <sqlite3.h>
 
 #include "runtime/event_format.hpp"
+#include "stores/sqlite/engine.hpp"
 #include "stores/sqlite/outbox.hpp"
+#include "stores/sqlite_dialect/schema.hpp"
+#include "stores/sqlite_dialect/statements.hpp"
 
 namespace onceward::sqlite {
 namespace {
 
 using namespace detail;
-
-constexpr std::string_view insert_event = R"(
-  INSERT INTO outbox_events (id, event_tag, payload, created_at, available_at, ordering_key, headers)
-  VALUES (?, ?, ?, ?, ?, ?, ?))";
+using namespace sqlite_dialect;
 
 constexpr std::string_view insert_receipt = R"(
   INSERT INTO {}_receipts (consumer, event_id, created_at) VALUES (?, ?, ?) ON CONFLICT DO NOTHING)";
-
-constexpr std::string_view insert_intent = R"(
-  INSERT INTO outbox_intents (kind, scope, key, fingerprint, result, created_at)
-  VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING)";
-
-constexpr std::string_view upsert_version = R"(
-  INSERT INTO outbox_versions (kind, scope, key, version) VALUES (?, ?, ?, ?)
-  ON CONFLICT (kind, scope, key) DO UPDATE SET version = excluded.version)";
 
 /// The statements of a session, on a transaction that someone else begins and ends.
 class SqlSession : public Session {
@@ -57,13 +49,8 @@ class SqlSession : public Session {
   }
 
   void ensure_slice(std::string_view slice) override {
-    const bool registered = sql().query("SELECT 1 FROM outbox_slices WHERE name = ?", slice).next();
-    if (sql().has_table(fmt::format("{}_receipts", slice))) {
-      if (!registered) refuse_foreign_receipts(slice);
-      return;
-    }
-    if (migrate_ == Migrate::never) refuse_missing_receipts(slice);
-    sql().script(slice_sql(slice));
+    StatementReader reader{sql()};
+    if (must_create_slice(reader, slice, migrate_)) sql().script(slice_sql(slice));
   }
 
   std::vector<bool> add_receipts(Consumer consumer, std::span<const std::string> keys) override {
@@ -89,8 +76,7 @@ class SqlSession : public Session {
   }
 
   void set_intent_result(RecordKey key, std::string_view result) override {
-    sql().execute("UPDATE outbox_intents SET result = ? WHERE kind = ? AND scope = ? AND key = ?",
-                  Blob{result}, key.kind, key.scope, key.key);
+    sql().execute(update_intent, Blob{result}, key.kind, key.scope, key.key);
   }
 
   std::optional<Version> advance_version(RecordKey key, Version next, Advance rule) override {
@@ -101,11 +87,7 @@ class SqlSession : public Session {
         found.next()) {
       current = Version{found.integer(0)};
     }
-    const bool allowed =
-        rule == Advance::from_any_lower
-            ? current < next
-            : current.value_or(Version{0}) == Version{static_cast<std::int64_t>(next) - 1};
-    if (!allowed) return current.value_or(Version{0});
+    if (!may_advance(current, next, rule)) return current.value_or(Version{0});
     sql().execute(upsert_version, key.kind, key.scope, key.key, next);
     return std::nullopt;
   }

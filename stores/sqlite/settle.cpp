@@ -2,6 +2,7 @@
 
 #include "stores/sqlite/outbox.hpp"
 #include "stores/sqlite/row_run.hpp"
+#include "stores/sqlite_dialect/statements.hpp"
 
 namespace onceward::sqlite {
 namespace {
@@ -22,27 +23,6 @@ constexpr std::string_view process_run = R"(
 
 constexpr std::string_view find_leased = R"(
   SELECT rowid FROM outbox_events WHERE id = ? AND fence = ? AND claimed_until IS NOT NULL)";
-
-// ?1 id, ?2 fence, ?3 now, ?4 action, ?5 delay, ?6 error, ?7 suspect, ?8 refund, ?9 put-offs.
-// A row that had its attempt keeps its fence, by which a drain knows not to give it another.
-constexpr std::string_view end_lease = R"(
-  UPDATE outbox_events SET
-    claimed_until = NULL,
-    fence = iif(?4 IN ('release', 'recover'), NULL, fence),
-    attempts = max(attempts - ?8, 0),
-    available_at = iif(?4 IN ('retry', 'snooze'), ?3 + ?5, available_at),
-    failed_at = iif(?4 = 'dead', ?3, NULL),
-    lane = coalesce(subscriber, iif(?4 = 'dead', '', lane)),
-    suspect = ?7,
-    expiries = CASE ?4 WHEN 'recover' THEN expiries + 1 WHEN 'release' THEN expiries ELSE 0 END,
-    put_offs = ?9,
-    last_error = coalesce(?6, last_error),
-    failures = iif(?4 IN ('snooze', 'release'), failures, json_insert(
-      CASE WHEN json_valid(failures) IS NOT 1 THEN '[]'
-           WHEN json_array_length(failures) >= 20 THEN json_remove(failures, '$[0]')
-           ELSE failures END,
-      '$[#]', json_object('at', ?3, 'attempt', attempts, 'error', ?6)))
-  WHERE id = ?1 AND fence = ?2 AND claimed_until IS NOT NULL)";
 
 void process(Statements& sql, std::vector<detail::RowRef> rows, Timestamp now) {
   std::ranges::sort(rows, {}, &detail::RowRef::hint);
@@ -83,8 +63,8 @@ void settle(Statements& sql, std::span<const Settlement> settlements, Timestamp 
       processed.push_back(each.ref);
       continue;
     }
-    sql.execute(end_lease, each.ref.id, each.ref.fence, now, to_string(each.action), each.delay,
-                each.recorded_error(), each.suspect, each.refund, each.put_offs);
+    sql.execute(sqlite_dialect::end_lease, each.ref.id, each.ref.fence, now, to_string(each.action),
+                each.delay, each.recorded_error(), each.suspect, each.refund, each.put_offs);
   }
   process(sql, std::move(processed), now);
 }

@@ -52,18 +52,22 @@ void Query::bind(int index, Blob blob) {
   statement_->bind(index, bytes, static_cast<int>(blob.bytes.size()));
 }
 
+void Query::bind(int index, const sqlite_dialect::Cells& cells) {
+  for (const sqlite_dialect::Cell& cell : cells) {
+    if (cell.is_integer()) {
+      bind(index++, cell.integer());
+    } else {
+      bind(index++, cell.optional_text());
+    }
+  }
+}
+
 void Statements::script(const std::string& sql) {
   try {
     db_->exec(sql);
   } catch (const SQLite::Exception& error) {
     fail(error, db_->getFilename());
   }
-}
-
-bool Statements::has_table(std::string_view name) {
-  return query("SELECT 1 FROM sqlite_master WHERE type <> 'trigger' AND name = ? COLLATE NOCASE",
-               name)
-      .next();
 }
 
 SQLite::Statement& Statements::prepared(std::string_view sql) {

@@ -11,6 +11,8 @@
 #include <type_traits>
 #include <unordered_map>
 
+#include "stores/sqlite_dialect/engine.hpp"
+
 namespace onceward::sqlite {
 
 /// Throws one of Onceward's own statements' errors as `StoreError` or one of its kinds.
@@ -50,6 +52,8 @@ class Query {
   void bind(int index, Duration duration) { bind(index, duration.count()); }
   void bind(int index, Timestamp time) { bind(index, time.time_since_epoch()); }
   void bind(int index, Blob blob);
+  /// All parameters from `index` on.
+  void bind(int index, const sqlite_dialect::Cells& cells);
 
   template <class Number>
     requires std::is_integral_v<Number> || std::is_enum_v<Number>
@@ -91,9 +95,6 @@ class Statements {
 
   /// Runs statements that are not worth keeping prepared.
   void script(const std::string& sql);
-
-  /// Whether a table or view has this name.
-  bool has_table(std::string_view name);
 
  private:
   SQLite::Statement& prepared(std::string_view sql);

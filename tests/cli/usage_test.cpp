@@ -67,7 +67,7 @@ TEST_CASE("bad usage gets one line that says what to do") {
 }
 
 TEST_CASE("what this version of onceward lacks is refused by name") {
-  check_refused({"migrate", "--db", "d1://account/database"}, {"this version", "D1"});
+  check_refused({"migrate", "--db", "d1://account"}, {"d1://ACCOUNT/DATABASE"});
 }
 
 TEST_CASE("the database is --db or else ONCEWARD_DB or else the file's db or else onceward.db") {

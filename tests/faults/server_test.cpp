@@ -240,7 +240,7 @@ TEST_CASE("a relay that starts while PostgreSQL is down backs off and then deliv
   relay.start();
   REQUIRE(tries.reaches(6));
   CHECK(relay.health().store_error.has_value());
-  CHECK(tries.entries()[5] - tries.entries()[4] > 2 * options.poll_interval);
+  CHECK(tries.entries()[5] - tries.entries()[4] > 2 * options.poll_interval.value());
   cluster.start();
 
   REQUIRE(ledger.processes(1));

@@ -2,3 +2,4 @@ onceward_add_tests(operations_tests
   command_line_test.cpp doctor_test.cpp inspect_test.cpp repair_test.cpp replay_test.cpp scene.cpp
   words_test.cpp ../store/worker.cpp)
 target_link_libraries(operations_tests PRIVATE cli_outbox)
+target_compile_definitions(operations_tests PRIVATE ONCEWARD_TEST_ON_D1)

@@ -168,14 +168,13 @@ TEST_CASE("a repair shows its progress on a terminal and nowhere else") {
 TEST_CASE("the printed migrations make a database that works and doctor names one that is behind") {
   ON_EACH_STORE(kind);
   const CliOutbox outbox{kind};
-  const bool sqlite = kind == StoreKind::sqlite;
-  const std::string schema = sqlite ? "" : GENERATE("", "it's \\\"odd");
+  const Words nowhere{"no/such/folder/app.db", "postgres://127.0.0.1:1/app", "d1://"};
+  const std::string schema = kind != StoreKind::postgres ? "" : GENERATE("", "it's \\\"odd");
   const std::string config =
       outbox.config("migrate = false\nschema = \"" + schema + "\"\n" + ledger);
   const auto printed_sql = [&](Words arguments) {
-    arguments.insert(arguments.begin(),
-                     {"migrate", "--print", "--config", config, "--db",
-                      sqlite ? "no/such/folder/app.db" : "postgres://127.0.0.1:1/app"});
+    arguments.insert(arguments.begin(), {"migrate", "--print", "--config", config, "--db",
+                                         nowhere.at(static_cast<std::size_t>(kind))});
     const Finished finished = run_onceward(arguments);
     INFO(finished.err);
     REQUIRE(finished.status == 0);

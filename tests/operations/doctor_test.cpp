@@ -191,7 +191,7 @@ TEST_CASE("doctor names a hook that switches SQLite's durability off") {
 }
 
 TEST_CASE("doctor warns of tables that take over the database") {
-  ON_EACH_STORE(kind);
+  ON_EACH_STORE_BUT_D1(kind, "it does not tell the size of a table");
   Scene scene{kind};
   scene.operations.subscribe("crm", {"*"});
   const bool sqlite = kind == StoreKind::sqlite;

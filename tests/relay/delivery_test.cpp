@@ -40,8 +40,11 @@ TEST_CASE("a rolled-back event never runs, and one inserted by plain SQL does") 
     tx.append(Ping{1});
     throw std::domain_error{"no"};
   }));
+  if (kind != StoreKind::d1) {
+    box.db.sql(R"(
+      BEGIN; INSERT INTO outbox_events (event_tag, payload) VALUES ('Ping', '{"n":2}'); ROLLBACK)");
+  }
   box.db.sql(R"(
-      BEGIN; INSERT INTO outbox_events (event_tag, payload) VALUES ('Ping', '{"n":2}'); ROLLBACK;
       INSERT INTO outbox_events (event_tag, payload) VALUES ('Ping', '{"n":3,"later":true}'))");
   box.append(4);
 

@@ -150,7 +150,7 @@ TEST_CASE("subscribers take turns at running their suspect events") {
 }
 
 TEST_CASE("a claim routes only as many keyed rows as its bytes allow") {
-  ON_EACH_STORE(kind);
+  ON_EACH_STORE_BUT_D1(kind, "its events are over the size of a row");
   Outbox box{kind};
   const std::string payload = '"' + std::string(std::size_t{3} << 20U, 'x') + '"';
   for (const int n : up_to(5)) box.append({"Large", payload, {.key = std::to_string(n)}});
@@ -170,11 +170,11 @@ TEST_CASE("the table refuses an empty ordering key, behind which all such rows w
   CHECK_THROWS_WITH(
       box.db.sql(
           "INSERT INTO outbox_events (event_tag, payload, ordering_key) VALUES ('Ping', '{}', '')"),
-      contains(kind == StoreKind::sqlite ? "ordering_key_is_not_empty" : "1_to_255_bytes"));
+      contains(kind != StoreKind::postgres ? "ordering_key_is_not_empty" : "1_to_255_bytes"));
 }
 
 TEST_CASE("a connection hook that throws makes the store unavailable, and is named") {
-  ON_EACH_STORE(kind);
+  ON_EACH_STORE_BUT_D1(kind, "there are no connections to set up");
   const TestDatabase db{kind};
   CHECK_THROWS_AS(db.open({.on_connect = "SELECT * FROM nowhere"}), Unavailable);
   CHECK_THROWS_WITH(db.open({.on_connect = "SELECT * FROM nowhere"}), contains("on_connect"));

@@ -56,7 +56,7 @@ TEST_CASE("a handler past its deadline is abandoned, commits nothing, and holds 
 }
 
 TEST_CASE("the deadline cancels a statement that is running") {
-  ON_EACH_STORE(kind);
+  ON_EACH_STORE_BUT_D1(kind, "no statement runs during a handler");
   Outbox box{kind};
   const EventId id = box.append(1);
   const Counter cancelled;

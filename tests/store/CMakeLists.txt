@@ -4,3 +4,4 @@ onceward_add_tests(store_tests
   append_test.cpp claim_test.cpp idempotency_test.cpp model_test.cpp open_test.cpp
   postgres_url_test.cpp retention_test.cpp worker.cpp)
 target_link_libraries(store_tests PRIVATE rapidcheck)
+target_compile_definitions(store_tests PRIVATE ONCEWARD_TEST_ON_D1)

@@ -136,7 +136,7 @@ TEST_CASE("a settle finds a row that another client has updated") {
   const EventId id = box.append(1);
   const ClaimedRows rows = box.worker.claim();
   box.db.sql("UPDATE outbox_events SET headers = '{}'");
-  box.db.sql("VACUUM");
+  if (kind != StoreKind::d1) box.db.sql("VACUUM");
   box.worker.settle(rows, Action::processed);
   CHECK(box.state(id) == "processed/1");
 }

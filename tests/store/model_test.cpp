@@ -165,7 +165,8 @@ TEST_CASE("any sequence of append, claim, settle, expire, requeue and clean matc
   rc::detail::TestParams params = rc::detail::configuration().testParams;
   if (std::getenv("RC_PARAMS") == nullptr) {
     params.seed = 1;
-    params.maxSuccess = 25;
+    // On D1 each step takes several requests.
+    params.maxSuccess = kind == StoreKind::d1 ? 5 : 25;
     params.maxSize = 150;
   }
   const auto result = rc::detail::checkTestable(property, rc::detail::TestMetadata{}, params);

@@ -14,9 +14,10 @@ void append_one(Store store) {
 }
 
 std::vector<std::string> tables(const Connection& db) {
-  return db.column(db.kind() == StoreKind::sqlite
+  return db.column(db.kind() != StoreKind::postgres
                        ? "SELECT name FROM sqlite_master"
-                         " WHERE type = 'table' AND name NOT LIKE 'sqlite%' ORDER BY 1"
+                         " WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
+" AND name NOT GLOB '_cf_*' ORDER BY 1"
                        : "SELECT tablename FROM pg_tables WHERE schemaname = 'public' ORDER BY 1");
 }
 
@@ -108,7 +109,7 @@ TEST_CASE("a newer database is used unless one of its migrations is breaking") {
 }
 
 TEST_CASE("the application's hook runs on the connections that its transactions get") {
-  ON_EACH_STORE(kind);
+  ON_EACH_STORE_BUT_D1(kind, "there are no connections to set up");
   const TestDatabase db{kind};
   Store store = db.open({.on_connect = "CREATE TEMP VIEW hooked AS SELECT 7 AS n"});
   CHECK(store.transact([&](Transaction& tx) { return sql(kind, tx, "SELECT n FROM hooked"); }) ==

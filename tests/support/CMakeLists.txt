@@ -11,11 +11,12 @@ cmake_path(GET ONCEWARD_INITDB PARENT_PATH postgres_bin)
 find_program(ONCEWARD_PGBOUNCER pgbouncer PATHS /usr/sbin)
 
 add_library(onceward_test_support STATIC
-  connection.cpp database.cpp drivers.cpp files.cpp http.cpp log.cpp loopback.cpp outbox.cpp
+  connection.cpp d1_server.cpp database.cpp drivers.cpp files.cpp http.cpp log.cpp loopback.cpp outbox.cpp
   process.cpp proxy.cpp servers.cpp waiting.cpp)
 target_include_directories(onceward_test_support PUBLIC "${PROJECT_SOURCE_DIR}")
 target_link_libraries(onceward_test_support
-  PUBLIC Onceward::testing Onceward::sqlite Onceward::postgres Catch2::Catch2WithMain spdlog::spdlog
+  PUBLIC Onceward::testing Onceward::sqlite Onceward::postgres Onceward::d1
+         Catch2::Catch2WithMain spdlog::spdlog
   PRIVATE PkgConfig::libpq SQLite::SQLite3)
 set_source_files_properties(files.cpp PROPERTIES
   COMPILE_DEFINITIONS "ONCEWARD_SHARED_DATA=\"${PROJECT_SOURCE_DIR}/../shared/data\"")

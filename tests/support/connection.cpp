@@ -4,9 +4,11 @@
 #include <libpq-fe.h>
 #include <sqlite3.h>
 
+#include <array>
 #include <memory>
 #include <stdexcept>
 
+#include "tests/support/d1_server.hpp"
 #include "tests/support/waiting.hpp"
 
 namespace onceward::test {
@@ -66,7 +68,8 @@ Row current_row(sqlite3_stmt* statement) {
 }  // namespace
 
 std::string to_string(StoreKind kind) {
-  return kind == StoreKind::sqlite ? "SQLite" : "PostgreSQL";
+  constexpr std::array names{"SQLite", "PostgreSQL", "D1"};
+  return names.at(static_cast<std::size_t>(kind));
 }
 
 std::string literal(std::string_view text) {
@@ -96,6 +99,7 @@ Connection::Connection(StoreKind kind, std::string address)
 Rows Connection::sql(const std::string& statements) const {
   const std::scoped_lock lock{mutex_};
   try {
+    if (kind_ == StoreKind::d1) return D1Server{address_}.sql(statements);
     if (!run_) {
       run_ = kind_ == StoreKind::sqlite ? connect_sqlite(address_) : connect_postgres(address_);
     }

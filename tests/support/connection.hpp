@@ -11,7 +11,7 @@ struct sqlite3;
 
 namespace onceward::test {
 
-enum class StoreKind : std::uint8_t { sqlite, postgres };
+enum class StoreKind : std::uint8_t { sqlite, postgres, d1 };
 
 std::string to_string(StoreKind kind);
 
@@ -23,10 +23,11 @@ using Rows = std::vector<Row>;
 std::string literal(std::string_view text);
 
 /// A client of the database that knows nothing of Onceward. It connects on first use, and again
-/// after PostgreSQL has dropped it. `BEGIN` holds until `COMMIT` or `ROLLBACK`. Thread-safe.
+/// after PostgreSQL has dropped it. `BEGIN` holds until `COMMIT` or `ROLLBACK`; D1 has none.
+/// Thread-safe.
 class Connection {
  public:
-  /// `address` is a SQLite file or a PostgreSQL URL.
+  /// `address` is what `--db` takes.
   Connection(StoreKind kind, std::string address);
 
   [[nodiscard]] StoreKind kind() const { return kind_; }

@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <stdexcept>
 
+#include "tests/support/d1_server.hpp"
+
 namespace onceward::test {
 namespace {
 
@@ -12,6 +14,12 @@ std::string database_named_after(const TempDir& directory) {
   std::string name = directory.path().filename();
   std::ranges::replace(name, '-', '_');
   return name;
+}
+
+std::string new_address(StoreKind kind, const TempDir& directory) {
+  if (kind == StoreKind::sqlite) return directory.file("test.db");
+  if (kind == StoreKind::d1) return D1Server::create_database();
+  return with_database(postgres_server(), database_named_after(directory));
 }
 
 void on_server(const std::string& statement) {
@@ -36,11 +44,8 @@ std::string with_database(const std::string& url, const std::string& database) {
   return url.substr(0, path) + '/' + database + url.substr(query);
 }
 
-TestDatabase::TestDatabase(StoreKind kind)
-    : Connection{kind, kind == StoreKind::sqlite
-                           ? file("test.db")
-                           : with_database(postgres_server(), database_named_after(*this))} {
-  if (kind == StoreKind::sqlite) return;
+TestDatabase::TestDatabase(StoreKind kind) : Connection{kind, new_address(kind, *this)} {
+  if (kind != StoreKind::postgres) return;
   created_ = '"' + database_named_after(*this) + '"';
   on_server("CREATE DATABASE " + created_ + " TEMPLATE template0 ENCODING 'UTF8'");
 }
@@ -50,6 +55,7 @@ TestDatabase::TestDatabase(std::string url) : Connection{StoreKind::postgres, st
 TestDatabase::~TestDatabase() {
   disconnect();
   try {
+    if (kind() == StoreKind::d1) D1Server{address()}.remove_database();
     if (!created_.empty()) on_server("DROP DATABASE " + created_ + " WITH (FORCE)");
   } catch (const std::exception&) {
     // Ignored: a database that stays behind harms no other test.

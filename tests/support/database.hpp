@@ -13,7 +13,7 @@
 
 namespace onceward::test {
 
-/// Stands for either store's driver, so that a test is compiled once and includes neither.
+/// Stands for any store's driver, so that a test is compiled once and includes none.
 struct Driver {
   struct Database;
   struct OwnTransaction;
@@ -24,10 +24,10 @@ using Transaction = onceward::Transaction<Driver>;
 using Call = onceward::Call<Driver>;
 using Relay = onceward::Relay<Driver>;
 
-/// The options of both stores. Each ignores the other's.
+/// The options of all stores. Each ignores the others'.
 struct OpenOptions {
   Migrate migrate = Migrate::automatically;
-  /// `busy_timeout` on SQLite, `wait_timeout` on PostgreSQL.
+  /// `busy_timeout` on SQLite, `wait_timeout` elsewhere.
   std::optional<Duration> wait{};
   std::string schema{};
   std::optional<int> max_connections{};
@@ -38,6 +38,7 @@ struct OpenOptions {
 Store open_store(StoreKind kind, const std::string& address, const OpenOptions& options = {});
 
 /// Runs SQL in a transaction of a store of that kind. Throws what the driver throws.
+/// On D1 it only adds one statement to the batch.
 Rows sql(StoreKind kind, const Transaction& tx, const std::string& statements);
 
 /// The superuser's URL in ONCEWARD_TEST_POSTGRES. Throws if that is not set.
@@ -49,7 +50,7 @@ std::string with_database(const std::string& url, const std::string& database);
 /// An empty database, and a plain connection to it. It is removed on destruction.
 class TestDatabase : private TempDir, public Connection {
  public:
-  /// A SQLite file that does not exist yet, or a new database on `postgres_server()`.
+  /// A SQLite file that does not exist yet, or a new database on the test server.
   explicit TestDatabase(StoreKind kind);
 
   /// The PostgreSQL database at `url`, as it is. It is not removed.

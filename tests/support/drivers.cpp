@@ -1,8 +1,10 @@
 // The one file of the support library that sees the stores' drivers.
 
+#include <onceward/d1.hpp>
 #include <onceward/postgres.hpp>
 #include <onceward/sqlite.hpp>
 
+#include "tests/support/d1_server.hpp"
 #include "tests/support/database.hpp"
 #include "tests/support/waiting.hpp"
 
@@ -31,6 +33,13 @@ Store open_postgres(const std::string& url, const OpenOptions& given) {
     };
   }
   return Store{postgres::open(url, options).core()};
+}
+
+Store open_d1(const std::string& address, const OpenOptions& given) {
+  d1::Options options{
+      .migrate = given.migrate, .base_url = D1Server::base_url(), .requests_per_window = 1'000'000};
+  options.wait_timeout = given.wait.value_or(options.wait_timeout);
+  return Store{d1::open(address, options).core()};
 }
 
 Rows run_on_postgres(pqxx::work& tx, const std::string& statements) {
@@ -62,9 +71,17 @@ void own_postgres_transaction(const std::string& url, Ending ending, const OwnWo
   }
 }
 
+void own_d1_batch(const std::string& address, Ending ending, const OwnWork& work) {
+  d1::Batch batch;
+  work(reinterpret_cast<Driver::OwnTransaction&>(batch));
+  if (ending == Ending::commit && !batch.statements().empty())
+    D1Server{address}.query(batch.json());
+}
+
 }  // namespace
 
 Store open_store(StoreKind kind, const std::string& address, const OpenOptions& options) {
+  if (kind == StoreKind::d1) return open_d1(address, options);
   return (kind == StoreKind::sqlite ? open_sqlite : open_postgres)(address, options);
 }
 
@@ -72,12 +89,16 @@ Rows sql(StoreKind kind, const Transaction& tx, const std::string& statements) {
   if (kind == StoreKind::sqlite) {
     return run_on_sqlite(sqlite::Transaction{tx.unit()}.db().getHandle(), statements);
   }
+  if (kind == StoreKind::d1) {
+    d1::Transaction{tx.unit()}.db().add(statements);
+    return {};
+  }
   return run_on_postgres(postgres::Transaction{tx.unit()}.db(), statements);
 }
 
 void TestDatabase::own_transaction(Ending ending, const OwnWork& work) const {
-  (kind() == StoreKind::sqlite ? own_sqlite_transaction : own_postgres_transaction)(address(),
-                                                                                    ending, work);
+  constexpr std::array by_kind{own_sqlite_transaction, own_postgres_transaction, own_d1_batch};
+  by_kind.at(static_cast<std::size_t>(kind()))(address(), ending, work);
 }
 
 }  // namespace onceward::test

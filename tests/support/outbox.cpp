@@ -37,8 +37,8 @@ void AddEffect::operator()(const Ping& ping, const Transaction& tx) const {
 }
 
 Outbox::Outbox(StoreKind kind) : db{kind}, store{db.open()}, add_effect{kind} {
-  db.sql(kind == StoreKind::sqlite ? "CREATE TABLE effects (id INTEGER PRIMARY KEY, n INTEGER)"
-                                   : "CREATE TABLE effects (id serial, n integer)");
+  db.sql(kind != StoreKind::postgres ? "CREATE TABLE effects (id INTEGER PRIMARY KEY, n INTEGER)"
+                                     : "CREATE TABLE effects (id serial, n integer)");
 }
 
 EventId Outbox::append(int n, AppendOptions options) {

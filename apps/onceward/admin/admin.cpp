@@ -143,7 +143,7 @@ class Admin::State {
   }
 
   [[nodiscard]] http::Response session(const http::Request& request) const {
-    const std::string store = engine_ == Engine::sqlite ? "SQLite" : "PostgreSQL";
+    const std::string store = name_of(engine_);
     return json_response(
         std::string{R"({"locked":)"} + (guard_.has_token() ? "true" : "false") +
         R"(,"signed_in":)" +

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <memory>
-#include <mutex>
+#include <onceward/detail/curl.hpp>
 #include <onceward/time.hpp>
 #include <optional>
 #include <stop_token>
@@ -35,13 +34,9 @@ class Client {
  private:
   class Line;
 
-  std::unique_ptr<Line> take_line();
-
   std::string url_;
   std::optional<std::string> ca_file_;
-  std::mutex mutex_;
-  /// At most as many as there have been calls at once.
-  std::vector<std::unique_ptr<Line>> idle_;
+  curl::Lines<Line> lines_;
 };
 
 }  // namespace onceward::cli::webhook

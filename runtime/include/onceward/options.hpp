@@ -29,8 +29,8 @@ struct RelayOptions {
   Duration max_retry_delay = std::chrono::hours{2};
   /// Handlers at once, for each subscriber. They run on different threads.
   int concurrency = 10;
-  /// How often to look for events when nothing wakes the relay.
-  Duration poll_interval = std::chrono::seconds{1};
+  /// How often to look for events when nothing wakes the relay: 1 s, and 10 s on D1.
+  std::optional<Duration> poll_interval{};
   /// How long `stop` lets running handlers finish.
   Duration shutdown_grace = std::chrono::seconds{10};
   Duration cleanup_interval = std::chrono::hours{1};
@@ -54,7 +54,7 @@ struct SubscriberOptions {
   /// The most events that a batch handler gets at once: 1,000 unless set.
   std::optional<std::size_t> max_batch{};
   /// Lets quick `sets` and `adds` handlers share a commit, each under its own savepoint. On by
-  /// default on SQLite. Off on PostgreSQL, where row locks held across events can deadlock.
+  /// default, but not on PostgreSQL, where row locks held across events can deadlock.
   std::optional<bool> shared_commit{};
 
   bool operator==(const SubscriberOptions&) const = default;

@@ -1,11 +1,10 @@
 #include <spdlog/fmt/fmt.h>
-#include <sqlite3.h>
 
-#include "runtime/names.hpp"
-#include "stores/sqlite/operations.hpp"
-#include "stores/sqlite/outbox.hpp"
+#include "stores/sqlite_dialect/operations.hpp"
+#include "stores/sqlite_dialect/retention.hpp"
+#include "stores/sqlite_dialect/statements.hpp"
 
-namespace onceward::sqlite {
+namespace onceward::sqlite_dialect {
 namespace {
 
 using namespace detail;
@@ -93,97 +92,67 @@ constexpr std::string_view oldest_processed = R"(
 constexpr std::string_view oldest_receipt = R"(
   SELECT min(created_at) FROM (SELECT created_at FROM {} ORDER BY rowid LIMIT 1000))";
 
-constexpr std::string_view outbox_bytes = R"(
-  SELECT sum((SELECT pgsize FROM dbstat('main', 1) WHERE name = m.name)) FROM sqlite_master m
-  WHERE tbl_name GLOB 'outbox_*' OR tbl_name IN (SELECT name || '_receipts' FROM outbox_slices))";
-
-std::int64_t number(Statements& sql, std::string_view statement) {
-  Query query = sql.query(statement);
-  return query.next() ? query.integer(0) : 0;
-}
-
-std::vector<StoreFacts::Retained> retained(Statements& sql) {
-  const auto oldest = [&](std::string_view statement) {
-    Query query = sql.query(statement);
-    query.next();
-    return time_in(query, 0);
-  };
-  const RetentionSettings settings = read_retention(sql);
+std::vector<StoreFacts::Retained> retained(Reader& reader) {
+  const RetentionSettings settings = read_retained(reader);
   std::vector<StoreFacts::Retained> tables{
-      {"outbox_events", settings.retention.processed, oldest(oldest_processed)}};
+      {"outbox_events", settings.retention.processed, reader.value(Sql{oldest_processed}).time()}};
   for (const auto& [slice, own] : settings.slices) {
     const std::string table = slice + "_receipts";
-    if (!is_slice(slice) || !sql.has_table(table)) continue;
     tables.push_back({table, own.value_or(settings.retention.receipts),
-                      oldest(fmt::format(oldest_receipt, table))});
+                      reader.value(Sql{fmt::format(oldest_receipt, table)}).time()});
   }
   return tables;
 }
 
 }  // namespace
 
-Timestamp SqliteOperations::now() { return sqlite::now(*instruments_); }
-
-Census SqliteOperations::census(Census::Scope scope) {
-  const std::scoped_lock lock{*reading_};
+Census SqlOperations::census(Census::Scope scope) {
   Census census{now()};
-  for (Query query = reader_->sql().query(fmt::format(count_rows, is_leased, counted_columns),
-                                          census.at, scope == Census::Scope::all, cause_characters);
-       query.next();) {
+  const Sql count{fmt::format(count_rows, is_leased, counted_columns), census.at,
+                  scope == Census::Scope::all, cause_characters};
+  for (const Cells& row : engine_->select(12, count)) {
     census.groups.push_back(
-        {query.optional_text(0),
-         std::string{query.text(1)},
-         {query.integer(2), query.integer(3), query.integer(4), query.integer(5), query.integer(6),
-          time_in(query, 7), time_in(query, 8), time_in(query, 9), time_in(query, 10),
-          std::string{query.text(11)}}});
+        {row[0].optional_text(),
+         row[1].text(),
+         {row[2].integer(), row[3].integer(), row[4].integer(), row[5].integer(), row[6].integer(),
+          row[7].time(), row[8].time(), row[9].time(), row[10].time(), row[11].text()}});
   }
-  census.subscriptions = read_subscriptions(reader_->sql());
+  census.subscriptions = subscriptions();
   return census;
 }
 
-std::vector<Census::Subscription> SqliteOperations::subscriptions() {
-  const std::scoped_lock lock{*reading_};
-  return read_subscriptions(reader_->sql());
-}
-
-std::vector<Throughput> SqliteOperations::throughput(Timestamp since, Duration step) {
-  const std::scoped_lock lock{*reading_};
-  std::vector<Throughput> all;
-  for (Query query = reader_->sql().query(count_throughput, since, step); query.next();) {
-    all.push_back(
-        {std::string{query.text(0)}, query.integer(1), query.integer(2), query.integer(3)});
+std::vector<Census::Subscription> SqlOperations::subscriptions() {
+  std::vector<Census::Subscription> all;
+  for (const Cells& row : engine_->select(3, Sql{select_subscriptions})) {
+    all.push_back({row[0].text(), row[1].text(), row[2].integer() != 0});
   }
   return all;
 }
 
-Served SqliteOperations::served(Timestamp since) {
-  const std::scoped_lock lock{*reading_};
+std::vector<Throughput> SqlOperations::throughput(Timestamp since, Duration step) {
+  std::vector<Throughput> all;
+  for (const Cells& row : engine_->select(4, Sql{count_throughput, since, step})) {
+    all.push_back({row[0].text(), row[1].integer(), row[2].integer(), row[3].integer()});
+  }
+  return all;
+}
+
+Served SqlOperations::served(Timestamp since) {
   Served served;
-  for (Query query = reader_->sql().query(select_served, since); query.next();) {
-    served[std::string{query.text(0)}].emplace(query.text(1));
+  for (const Cells& row : engine_->select(2, Sql{select_served, since})) {
+    served[row[0].text()].emplace(row[1].text());
   }
   return served;
 }
 
-StoreFacts SqliteOperations::facts() {
-  const std::scoped_lock lock{*reading_};
-  Statements& sql = reader_->sql();
-  StoreFacts facts{.retained = retained(sql), .sqlite_version = sqlite3_libversion_number()};
-  for (Query query = sql.query(count_blocked); query.next();) {
-    facts.blocked.push_back({std::string{query.text(0)}, query.integer(1), query.integer(2),
-                             std::string{query.text(3)}, id_in(query, 4)});
+StoreFacts SqlOperations::facts() {
+  StoreFacts facts{.retained = retained(*engine_)};
+  for (const Cells& row : engine_->select(6, Sql{count_blocked})) {
+    facts.blocked.push_back(
+        {row[0].text(), row[1].integer(), row[2].integer(), row[3].text(), row[4].id()});
   }
-  constexpr std::int64_t full = 2;
-  if (const std::int64_t synchronous = number(sql, "PRAGMA synchronous"); synchronous < full) {
-    facts.unsafe_settings.push_back(
-        {synchronous == 0 ? "synchronous is OFF" : "synchronous is NORMAL",
-         "Do not lower `PRAGMA synchronous` in `on_connect`."});
-  }
-  facts.database_bytes = number(sql, "PRAGMA page_count") * number(sql, "PRAGMA page_size");
-  if (sqlite3_compileoption_used("ENABLE_DBSTAT_VTAB") != 0) {
-    facts.outbox_bytes = number(sql, outbox_bytes);
-  }
+  engine_->describe(facts);
   return facts;
 }
 
-}  // namespace onceward::sqlite
+}  // namespace onceward::sqlite_dialect

@@ -1,14 +1,14 @@
+#include "stores/sqlite_dialect/retention.hpp"
+
 #include <spdlog/fmt/fmt.h>
 
 #include "runtime/names.hpp"
-#include "stores/sqlite/outbox.hpp"
+#include "stores/sqlite_dialect/schema.hpp"
 
-namespace onceward::sqlite {
+namespace onceward::sqlite_dialect {
 namespace {
 
 using detail::Instruments;
-
-constexpr int rows_per_batch = 1000;
 
 // {0} the table, {1} its column that names a subscriber, {2} the condition.
 constexpr std::string_view note_deletions = R"(
@@ -19,8 +19,11 @@ constexpr std::string_view note_deletions = R"(
 // Walks the whole table: an index on the time would cost every delivery more than this does.
 class Sweeper {
  public:
-  Sweeper(Writer& writer, const Instruments& instruments, std::stop_token stop)
-      : writer_{&writer}, instruments_{&instruments}, stop_{std::move(stop)} {}
+  Sweeper(Engine& engine, int batch_rows, const Instruments& instruments, std::stop_token stop)
+      : engine_{&engine},
+        batch_rows_{batch_rows},
+        instruments_{&instruments},
+        stop_{std::move(stop)} {}
 
   /// Deletes the rows where `expired` holds, whose one parameter is the time `age` ago.
   /// With an `owner`, the column that names a subscriber, it notes how far it went for replays.
@@ -33,70 +36,71 @@ class Sweeper {
         table);
     const std::string delete_batch =
         fmt::format("DELETE FROM {} WHERE rowid > ? AND rowid <= ? AND {}", table, expired);
-    const Timestamp before = now(*instruments_) - age;
+    const Timestamp before = now_ - age;
     std::int64_t deleted = 0;
     std::int64_t after = std::numeric_limits<std::int64_t>::min();
     for (bool more = true; more && !stop_.stop_requested();) {
       instruments_->reach(Failpoint::before_cleanup);
-      {
-        WriteTransaction transaction{*writer_, Durability::unsynced};
-        std::int64_t last = 0;
-        if (Query batch = transaction.sql().query(next_batch, after, rows_per_batch);
-            batch.next()) {
-          last = batch.integer(0);
-          more = batch.integer(1) == rows_per_batch;
-        }
-        if (!owner.empty()) transaction.sql().execute(note_batch, after, last, before);
-        deleted += transaction.sql().execute(delete_batch, after, last, before);
-        transaction.commit();
-        after = last;
-      }
+      const Cells batch = engine_->select(2, Sql{next_batch, after, batch_rows_}).at(0);
+      const std::int64_t last = batch[0].integer();
+      more = batch[1].integer() == batch_rows_;
+      std::vector<Sql> statements;
+      if (!owner.empty()) statements.emplace_back(note_batch, after, last, before);
+      statements.emplace_back(delete_batch, after, last, before);
+      if (batch[1].integer() > 0) deleted += engine_->write(statements, Engine::Loss::harmless);
+      after = last;
       instruments_->reach(Failpoint::after_cleanup);
     }
     return deleted;
   }
 
  private:
-  Writer* writer_;
+  Engine* engine_;
+  int batch_rows_;
   const Instruments* instruments_;
   std::stop_token stop_;
+  Timestamp now_ = engine_->now();
 };
 
 }  // namespace
 
-detail::RetentionSettings read_retention(Statements& sql) {
+detail::RetentionSettings read_retention(Reader& reader) {
   detail::RetentionSettings settings;
-  if (Query query = sql.query("SELECT processed_ms, receipts_ms FROM outbox_settings");
-      query.next()) {
-    settings.retention = {Duration{query.integer(0)}, Duration{query.integer(1)}};
+  for (const Cells& row :
+       reader.select(2, Sql{"SELECT processed_ms, receipts_ms FROM outbox_settings LIMIT 1"})) {
+    settings.retention = {Duration{row[0].integer()}, Duration{row[1].integer()}};
   }
-  for (Query query = sql.query("SELECT name, receipts_ms FROM outbox_slices"); query.next();) {
-    auto& own = settings.slices[std::string{query.text(0)}];
-    if (!query.is_null(1)) own = Duration{query.integer(1)};
+  for (const Cells& row : reader.select(2, Sql{"SELECT name, receipts_ms FROM outbox_slices"})) {
+    auto& own = settings.slices[row[0].text()];
+    if (!row[1].is_null()) own = Duration{row[1].integer()};
   }
   return settings;
 }
 
-void write_retention(Statements& sql, const detail::RetentionSettings& settings) {
-  sql.execute("UPDATE outbox_settings SET processed_ms = ?, receipts_ms = ?",
-              settings.retention.processed, settings.retention.receipts);
-  for (const auto& [slice, receipts] : settings.slices) {
-    sql.execute("UPDATE outbox_slices SET receipts_ms = ? WHERE name = ?", receipts, slice);
-  }
+detail::RetentionSettings read_retained(Reader& reader) {
+  detail::RetentionSettings settings = read_retention(reader);
+  std::erase_if(settings.slices, [&](const auto& slice) {
+    return !detail::is_slice(slice.first) || !has_table(reader, slice.first + "_receipts");
+  });
+  return settings;
 }
 
-Cleaned clean(Writer& writer, const Instruments& instruments, const std::stop_token& stop) {
-  detail::RetentionSettings settings;
-  {
-    const WriteTransaction transaction{writer};
-    settings = read_retention(transaction.sql());
-    std::erase_if(settings.slices, [&](const auto& slice) {
-      return !detail::is_slice(slice.first) ||
-             !transaction.sql().has_table(slice.first + "_receipts");
-    });
+std::vector<Sql> write_retention(const detail::RetentionSettings& settings) {
+  std::vector<Sql> statements;
+  statements.emplace_back("UPDATE outbox_settings SET processed_ms = ?, receipts_ms = ?",
+                          settings.retention.processed, settings.retention.receipts);
+  for (const auto& [slice, receipts] : settings.slices) {
+    statements.emplace_back("UPDATE outbox_slices SET receipts_ms = ? WHERE name = ?", receipts,
+                            slice);
   }
+  return statements;
+}
+
+Cleaned clean(Engine& engine, int batch_rows, const Instruments& instruments,
+              const std::stop_token& stop) {
+  const detail::RetentionSettings settings = read_retained(engine);
   const Retention& retention = settings.retention;
-  Sweeper sweeper{writer, instruments, stop};
+  Sweeper sweeper{engine, batch_rows, instruments, stop};
   Cleaned cleaned;
   cleaned.events = sweeper.sweep("outbox_events", "subscriber",
                                  "processed_at < ? AND failed_at IS NULL", retention.processed);
@@ -109,4 +113,4 @@ Cleaned clean(Writer& writer, const Instruments& instruments, const std::stop_to
   return cleaned;
 }
 
-}  // namespace onceward::sqlite
+}  // namespace onceward::sqlite_dialect

@@ -1,8 +1,8 @@
 #include <array>
 
-#include "stores/sqlite/operations.hpp"
+#include "stores/sqlite_dialect/operations.hpp"
 
-namespace onceward::sqlite {
+namespace onceward::sqlite_dialect {
 namespace {
 
 using namespace detail;
@@ -47,41 +47,39 @@ constexpr std::array<std::string_view, 3> forget_subscriber{
       AND e.position IS NOT NULL AND e.processed_at IS NULL))"};
 
 template <class... Values>
-std::int64_t write(Writer& writer, std::string_view statement, const Values&... values) {
-  WriteTransaction transaction{writer};
-  const std::int64_t changed = transaction.sql().execute(statement, values...);
-  transaction.commit();
-  return changed;
+std::int64_t write(Engine& engine, std::string_view statement, const Values&... values) {
+  return engine.write(std::array{Sql{statement, values...}}, Engine::Loss::harmful);
 }
 
 }  // namespace
 
-std::int64_t SqliteOperations::change(Change change, std::span<const EventId> rows, Timestamp due) {
-  if (change == Change::discard) return write(*writer_, discard_rows, id_list(rows));
-  return write(*writer_, change == Change::requeue ? requeue_rows : retry_rows, id_list(rows), due);
+std::int64_t SqlOperations::change(Change change, std::span<const EventId> rows, Timestamp due) {
+  if (change == Change::discard) return write(*engine_, discard_rows, id_list(rows));
+  return write(*engine_, change == Change::requeue ? requeue_rows : retry_rows, id_list(rows), due);
 }
 
-std::int64_t SqliteOperations::copy(std::string_view subscriber, std::span<const Copy> copies) {
+std::int64_t SqlOperations::copy(std::string_view subscriber, std::span<const Copy> copies) {
   std::string pairs;
   for (const Copy& each : copies) {
     pairs += (pairs.empty() ? "" : ",") + id_list(std::array{each.id, each.source});
   }
-  return write(*writer_, copy_rows, '[' + pairs + ']', subscriber, now());
+  return write(*engine_, copy_rows, '[' + pairs + ']', subscriber, now());
 }
 
-bool SqliteOperations::set_paused(std::string_view subscriber, bool paused) {
-  return write(*writer_, "UPDATE outbox_subscribers SET paused = ? WHERE name = ?", paused,
+bool SqlOperations::set_paused(std::string_view subscriber, bool paused) {
+  return write(*engine_, "UPDATE outbox_subscribers SET paused = ? WHERE name = ?", paused,
                subscriber) > 0;
 }
 
-std::int64_t SqliteOperations::drop(std::string_view subscriber, std::span<const EventId> rows) {
-  return write(*writer_, drop_rows, id_list(rows), subscriber);
+std::int64_t SqlOperations::drop(std::string_view subscriber, std::span<const EventId> rows) {
+  return write(*engine_, drop_rows, id_list(rows), subscriber);
 }
 
-void SqliteOperations::forget(std::string_view subscriber) {
-  WriteTransaction transaction{*writer_};
-  for (const std::string_view step : forget_subscriber) transaction.sql().execute(step, subscriber);
-  transaction.commit();
+void SqlOperations::forget(std::string_view subscriber) {
+  std::vector<Sql> steps;
+  steps.reserve(forget_subscriber.size());
+  for (const std::string_view step : forget_subscriber) steps.emplace_back(step, subscriber);
+  engine_->write(steps, Engine::Loss::harmful);
 }
 
-}  // namespace onceward::sqlite
+}  // namespace onceward::sqlite_dialect

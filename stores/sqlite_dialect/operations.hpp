@@ -1,22 +1,17 @@
 #pragma once
 
-#include <mutex>
-
-#include "runtime/instruments.hpp"
 #include "runtime/operations/backend.hpp"
-#include "stores/sqlite/connection.hpp"
+#include "stores/sqlite_dialect/engine.hpp"
 
-namespace onceward::sqlite {
+namespace onceward::sqlite_dialect {
 
-/// Reads on the store's reading connection, which `reading` guards, and writes on its writer.
-class SqliteOperations final : public detail::OperationsBackend {
+class SqlOperations final : public detail::OperationsBackend {
  public:
-  SqliteOperations(Connection& reader, std::mutex& reading, Writer& writer,
-                   const detail::Instruments& instruments)
-      : reader_{&reader}, reading_{&reading}, writer_{&writer}, instruments_{&instruments} {}
+  explicit SqlOperations(Engine& engine) : engine_{&engine} {}
+
+  Timestamp now() override { return engine_->now(); }
 
   // census.cpp
-  Timestamp now() override;
   detail::Census census(detail::Census::Scope scope) override;
   std::vector<detail::Census::Subscription> subscriptions() override;
   std::vector<detail::Throughput> throughput(Timestamp since, Duration step) override;
@@ -39,10 +34,7 @@ class SqliteOperations final : public detail::OperationsBackend {
   void forget(std::string_view subscriber) override;
 
  private:
-  Connection* reader_;
-  std::mutex* reading_;
-  Writer* writer_;
-  const detail::Instruments* instruments_;
+  Engine* engine_;
 };
 
 /// Whether a row is under a live lease, in a statement whose first parameter is the time.
@@ -52,14 +44,4 @@ inline constexpr std::string_view is_leased =
 /// As a JSON array, for `json_each`.
 std::string id_list(std::span<const EventId> ids);
 
-inline std::optional<Timestamp> time_in(const Query& query, int column) {
-  if (query.is_null(column)) return std::nullopt;
-  return Timestamp{Duration{query.integer(column)}};
-}
-
-/// The table's constraint has checked its form.
-inline EventId id_in(const Query& query, int column) {
-  return EventId::parse(query.text(column)).value_or(EventId{});
-}
-
-}  // namespace onceward::sqlite
+}  // namespace onceward::sqlite_dialect

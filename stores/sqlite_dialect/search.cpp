@@ -4,10 +4,10 @@
 #include <limits>
 
 #include "runtime/names.hpp"
-#include "stores/sqlite/operations.hpp"
-#include "stores/sqlite/outbox.hpp"
+#include "stores/sqlite_dialect/operations.hpp"
+#include "stores/sqlite_dialect/schema.hpp"
 
-namespace onceward::sqlite {
+namespace onceward::sqlite_dialect {
 namespace {
 
 using namespace detail;
@@ -76,21 +76,21 @@ constexpr std::string_view select_memory = R"(
   FROM outbox_settings)";
 
 template <class... Values>
-Query query_selected(Statements& sql, const std::string& statement, Timestamp now,
-                     const Selection& selection, const Values&... values) {
+Sql selecting(const std::string& statement, Timestamp now, const Selection& selection,
+              const Values&... values) {
   const auto ids = selection.ids.empty() ? std::nullopt : std::optional{id_list(selection.ids)};
-  return sql.query(statement, now, ids, selection.tag, selection.key, selection.since,
-                   selection.until, selection.subscriber, values...);
+  return Sql(statement, now, ids, selection.tag, selection.key, selection.since, selection.until,
+             selection.subscriber, values...);
 }
 
-StoredRow read_row(const Query& query) {
-  const auto processed_at = time_in(query, 10);
-  const auto failed_at = time_in(query, 11);
-  return {{query.integer(0), id_in(query, 1)},
-          {id_in(query, 2), std::string{query.text(3)}, query.optional_text(4),
-           query.optional_text(5), state_of(processed_at, failed_at, query.integer(6) != 0),
-           query.integer(7), time_in(query, 8).value(), time_in(query, 9).value(),
-           processed_at ? processed_at : failed_at, query.optional_text(12)}};
+StoredRow read_row(const Cells& row) {
+  const auto processed_at = row[10].time();
+  const auto failed_at = row[11].time();
+  return {{row[0].integer(), row[1].id()},
+          {row[2].id(), row[3].text(), row[4].optional_text(), row[5].optional_text(),
+           state_of(processed_at, failed_at, row[6].integer() != 0), row[7].integer(),
+           row[8].time().value(), row[9].time().value(), processed_at ? processed_at : failed_at,
+           row[12].optional_text()}};
 }
 
 }  // namespace
@@ -101,7 +101,7 @@ std::string id_list(std::span<const EventId> ids) {
   return '[' + list + ']';
 }
 
-std::vector<StoredRow> SqliteOperations::rows(const Selection& selection, const Window& window) {
+std::vector<StoredRow> SqlOperations::rows(const Selection& selection, const Window& window) {
   const bool ascending = window.order == Window::Order::oldest_first;
   std::int64_t above = std::numeric_limits<std::int64_t>::min();
   std::int64_t below = std::numeric_limits<std::int64_t>::max();
@@ -114,53 +114,47 @@ std::vector<StoredRow> SqliteOperations::rows(const Selection& selection, const 
       fmt::arg("selected", is_selected), fmt::arg("subscribed", is_subscribed),
       fmt::arg("direction", ascending ? "ASC" : "DESC"));
 
-  const std::scoped_lock lock{*reading_};
+  const Sql sql =
+      selecting(statement, now(), selection, above, below, window.rows, window.error_characters);
   std::vector<StoredRow> found;
-  for (Query query = query_selected(reader_->sql(), statement, now(), selection, above, below,
-                                    window.rows, window.error_characters);
-       query.next();) {
-    found.push_back(read_row(query));
-  }
+  for (const Cells& row : engine_->select(13, sql)) found.push_back(read_row(row));
   return found;
 }
 
-std::optional<RowBody> SqliteOperations::body(const EventId& row, std::size_t payload_bytes) {
-  const std::scoped_lock lock{*reading_};
-  Query query = reader_->sql().query(select_body, row, payload_bytes, limits::headers_bytes);
-  if (!query.next()) return std::nullopt;
-  return RowBody{std::string{query.text(0)}, query.integer(1), std::string{query.text(2)},
-                 std::string{query.text(3)}};
+std::optional<RowBody> SqlOperations::body(const EventId& row, std::size_t payload_bytes) {
+  const auto found =
+      engine_->select(4, Sql{select_body, row, payload_bytes, limits::headers_bytes});
+  if (found.empty()) return std::nullopt;
+  const Cells& body = found.front();
+  return RowBody{body[0].text(), body[1].integer(), body[2].text(), body[3].text()};
 }
 
-Replayables SqliteOperations::replayables(const Selection& selection, std::optional<Place> after,
-                                          std::size_t rows) {
-  const std::scoped_lock lock{*reading_};
-  Statements& sql = reader_->sql();
+Replayables SqlOperations::replayables(const Selection& selection, std::optional<Place> after,
+                                       std::size_t rows) {
   const std::string_view slice = slice_of(*selection.subscriber);
-  const bool has_receipts = sql.query("SELECT 1 FROM outbox_slices WHERE name = ?", slice).next() &&
-                            sql.has_table(fmt::format("{}_receipts", slice));
+  const SliceState receipts = slice_state(*engine_, slice);
+  const bool has_receipts = receipts.registered && receipts.has_table;
   const std::string statement = fmt::format(
       select_replayable, fmt::arg("selected", is_selected), fmt::arg("subscribed", is_subscribed),
       fmt::arg("receipt", has_receipts ? fmt::format(has_receipt, slice) : "false"));
   Place place = after.value_or(Place{std::numeric_limits<std::int64_t>::min()});
+  const Sql sql = selecting(statement, now(), selection, place.sequence, place.id, rows);
   Replayables plan;
-  for (Query query =
-           query_selected(sql, statement, now(), selection, place.sequence, place.id, rows);
-       query.next();) {
-    place = {query.integer(0), id_in(query, 1)};
-    plan.events.push_back({place.id, id_in(query, 2), time_in(query, 3).value(), query.integer(8),
-                           query.integer(4), time_in(query, 5).value_or(Timestamp{}),
-                           query.integer(6) != 0, query.integer(7) != 0});
+  for (const Cells& row : engine_->select(9, sql)) {
+    place = {row[0].integer(), row[1].id()};
+    plan.events.push_back({place.id, row[2].id(), row[3].time().value(), row[8].integer(),
+                           row[4].integer(), row[5].time().value_or(Timestamp{}),
+                           row[6].integer() != 0, row[7].integer() != 0});
   }
   if (plan.events.size() == rows) plan.next = place;
   return plan;
 }
 
-Memory SqliteOperations::memory(std::string_view subscriber) {
-  const std::scoped_lock lock{*reading_};
-  Query query = reader_->sql().query(select_memory, subscriber, slice_of(subscriber));
-  if (!query.next()) return {Retention{}.receipts};
-  return {Duration{query.integer(0)}, time_in(query, 1), time_in(query, 2)};
+Memory SqlOperations::memory(std::string_view subscriber) {
+  const auto found = engine_->select(3, Sql{select_memory, subscriber, slice_of(subscriber)});
+  if (found.empty()) return {Retention{}.receipts};
+  const Cells& row = found.front();
+  return {Duration{row[0].integer()}, row[1].time(), row[2].time()};
 }
 
-}  // namespace onceward::sqlite
+}  // namespace onceward::sqlite_dialect

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <curl/curl.h>
+
+#include <array>
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <onceward/time.hpp>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+/// For Onceward's own HTTP clients.
+namespace onceward::curl {
+
+/// Why `url` is no `http://` or `https://` URL, as the rest of a sentence about it.
+/// It leaves the URL out, as that may hold a secret.
+std::optional<std::string> url_defect(const std::string& url);
+
+/// Posts to one URL, one request at a time, and keeps the connection. It verifies TLS and follows
+/// no redirect. Calls throw `Error` if libcurl itself fails.
+class Handle {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  explicit Handle(const std::string& url);
+  Handle(const Handle&) = delete;
+  Handle& operator=(const Handle&) = delete;
+  ~Handle() = default;
+
+  template <class Value>
+  void set(CURLoption option, Value value) {
+    check(curl_easy_setopt(easy_.get(), option, value));
+  }
+
+  /// `headers` are lines of `Name: value`. A callback may move `due`. Gives nothing if that time
+  /// came or `stop` fired, which closes the connection.
+  std::optional<CURLcode> post(const std::vector<std::string>& headers, const std::string& body,
+                               const std::stop_token& stop, const Clock::time_point& due);
+
+  /// Of the latest request.
+  [[nodiscard]] long status() const;
+  [[nodiscard]] std::optional<Duration> retry_after() const;
+  [[nodiscard]] std::string describe(CURLcode failure) const;
+
+ private:
+  static void check(CURLcode code);
+
+  std::array<char, CURL_ERROR_SIZE> error_{};
+  std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi_{nullptr, curl_multi_cleanup};
+  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> easy_{nullptr, curl_easy_cleanup};
+};
+
+/// Keeps lines, each of which owns a `Handle`, between requests: at most as many as there have been
+/// requests at once. Thread-safe.
+template <class Line>
+class Lines {
+ public:
+  /// Gives what `request` gives for an idle line, or for a new one made from `arguments`.
+  template <class Request, class... Arguments>
+  auto use(const Request& request, const Arguments&... arguments) {
+    std::unique_ptr<Line> line;
+    if (const std::scoped_lock lock{mutex_}; !idle_.empty()) {
+      line = std::move(idle_.back());
+      idle_.pop_back();
+    }
+    if (!line) line = std::make_unique<Line>(arguments...);
+    auto result = request(*line);
+    const std::scoped_lock lock{mutex_};
+    idle_.push_back(std::move(line));
+    return result;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Line>> idle_;
+};
+
+}  // namespace onceward::curl

@@ -1,0 +1,115 @@
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+
+#include "runtime/store_core.hpp"
+#include "runtime/unit.hpp"
+#include "stores/d1/outbox.hpp"
+#include "stores/sqlite_dialect/operations.hpp"
+#include "stores/sqlite_dialect/retention.hpp"
+#include "stores/sqlite_dialect/statements.hpp"
+
+namespace onceward::d1 {
+namespace {
+
+using namespace detail;
+
+constexpr int rows_per_cleaning = 10'000;
+
+constexpr std::string_view retention_as_text = R"(
+  SELECT json_array(processed_ms, receipts_ms,
+    (SELECT json_group_object(name, receipts_ms) FROM outbox_slices WHERE receipts_ms IS NOT NULL)) || ''
+  FROM outbox_settings)";
+
+class D1Backend final : public Backend {
+ public:
+  D1Backend(Endpoint endpoint, const Options& options)
+      : database_{std::move(endpoint), options, instruments()}, migrate_{options.migrate} {
+    try {
+      migrate(database_, migrate_);
+    } catch (const Denied& error) {
+      throw StoreError{error.what()};
+    }
+  }
+
+  [[nodiscard]] Traits traits() const override {
+    return {.shared_commit = true,
+            .poll_interval = std::chrono::seconds{10},
+            .watches = false,
+            .remote_batches = true};
+  }
+
+  std::unique_ptr<Session> begin(const SessionOptions& options) override {
+    return begin_session(database_, migrate_, options);
+  }
+
+  std::unique_ptr<Session> borrow(void* transaction) override {
+    return borrow_session(database_, *static_cast<Batch*>(transaction));
+  }
+
+  void subscribe(std::span<const Subscriber> subscribers) override {
+    const std::vector<Census::Subscription> recorded = operations_.subscriptions();
+    Batch batch;
+    for (const Subscriber& subscriber : subscribers) {
+      for (const std::string& tag : subscriber.tags) {
+        const auto is_this = [&](const Census::Subscription& each) {
+          return each.subscriber == subscriber.name && each.tag == tag;
+        };
+        if (std::ranges::any_of(recorded, is_this)) continue;
+        batch.add(sqlite_dialect::insert_subscriber, {subscriber.name});
+        batch.add(sqlite_dialect::insert_subscription, {subscriber.name, tag});
+        batch.add(sqlite_dialect::reroute_unmatched, {tag, database_.time()});
+      }
+    }
+    database_.send(batch, {.repeatable = true});
+  }
+
+  Claim claim(const ClaimRequest& request) override { return claims_.claim(request); }
+
+  void settle(std::span<const Settlement> settlements) override {
+    d1::settle(database_, settlements);
+  }
+
+  Cleaned clean(const std::stop_token& stop) override {
+    return sqlite_dialect::clean(database_, rows_per_cleaning, instruments(), stop);
+  }
+
+  void change_retention(const std::function<void(RetentionSettings&)>& change) override {
+    retry_contention([&](bool& began) {
+      began = true;
+      const auto before = database_.value(sqlite_dialect::Sql{retention_as_text}).optional_text();
+      RetentionSettings settings = sqlite_dialect::read_retention(database_);
+      change(settings);
+      Batch batch;
+      batch.add(guard(fmt::format("({}) IS ?1", retention_as_text), {before}, outdated));
+      for (const auto& sql : sqlite_dialect::write_retention(settings))
+        batch.add(statement_of(sql));
+      send_guarded(database_, batch, {.repeatable = true});
+    });
+  }
+
+  Retention retention() override { return sqlite_dialect::read_retention(database_).retention; }
+
+  OperationsBackend& operations() override { return operations_; }
+
+  std::vector<ClaimedRow> appended() override { return claims_.appended(); }
+
+  // D1 tells nobody of a change.
+  void announce() override {}
+  void watch(const std::function<void()>& /*changed*/, const std::stop_token& /*stop*/) override {}
+
+ private:
+  Database database_;
+  Migrate migrate_;
+  Claims claims_{database_};
+  sqlite_dialect::SqlOperations operations_{database_};
+};
+
+}  // namespace
+
+Store open(std::string_view address, const Options& options) {
+  return Store{std::make_shared<StoreCore>(
+      std::make_unique<D1Backend>(endpoint_of(address, options), options))};
+}
+
+}  // namespace onceward::d1

@@ -1,0 +1,76 @@
+#include "stores/sqlite_dialect/schema.hpp"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <sstream>
+
+#include "stores/d1/outbox.hpp"
+
+namespace onceward::d1 {
+namespace {
+
+// A row that D1 only just accepts would have no room for its lease, and fail every claim.
+constexpr std::string_view limit_events = R"(
+-- Onceward: room in each row for its failures
+CREATE TRIGGER IF NOT EXISTS outbox_events_fit BEFORE INSERT ON outbox_events
+WHEN length(CAST(NEW.payload AS BLOB)) + length(CAST(NEW.event_tag AS BLOB))
+  + length(CAST(coalesce(NEW.headers, '') AS BLOB))
+  + length(CAST(coalesce(NEW.ordering_key, '') AS BLOB)) > {0}
+BEGIN
+  SELECT RAISE(ABORT, 'the event is over the limit of {0} bytes');
+END;
+)";
+
+// The API splits a script into statements with a parser that is not SQLite's. It is given no
+// comment that holds a quote or a semicolon.
+std::string without_prose(const std::string& script) {
+  std::istringstream lines{script};
+  std::string kept;
+  for (std::string line; std::getline(lines, line);) {
+    const std::size_t start = std::min(line.find_first_not_of(' '), line.size());
+    if (line.compare(start, 2, "--") != 0 || line.starts_with("-- Onceward: ")) kept += line + '\n';
+  }
+  return kept;
+}
+
+// Runs the script that `plan` gives, until that is empty. It fails whole if another process was
+// first, or if it is repeated after a lost reply, and then there is a new plan.
+template <class Plan>
+void create(Database& database, const Plan& plan) {
+  for (std::string script = plan(); !script.empty();) {
+    try {
+      database.run_script(script);
+      return;
+    } catch (const Refused&) {
+      if (std::exchange(script, plan()) == script) throw;
+    }
+  }
+}
+
+}  // namespace
+
+std::string migration_sql(int from, const std::vector<std::string>& slices) {
+  std::string script = detail::migration_script(sqlite_dialect::migrations(), from, slices,
+                                                sqlite_dialect::slice_sql);
+  if (from < sqlite_dialect::migrations().back().version) {
+    script += fmt::format(limit_events, limits::event_bytes);
+  }
+  return without_prose(script);
+}
+
+void migrate(Database& database, Migrate migrate) {
+  create(database, [&] {
+    const detail::SchemaState state = sqlite_dialect::schema_state(database);
+    const bool current = missing_migrations(sqlite_dialect::migrations(), state, migrate).empty();
+    return current ? "" : migration_sql(state.version);
+  });
+}
+
+void ensure_slice(Database& database, std::string_view slice, Migrate migrate) {
+  create(database, [&] {
+    const bool missing = sqlite_dialect::must_create_slice(database, slice, migrate);
+    return missing ? sqlite_dialect::slice_sql(slice) : "";
+  });
+}
+
+}  // namespace onceward::d1

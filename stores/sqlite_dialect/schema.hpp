@@ -1,0 +1,33 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "runtime/migration.hpp"
+#include "stores/sqlite_dialect/engine.hpp"
+
+namespace onceward::sqlite_dialect {
+
+std::span<const detail::Migration> migrations();
+
+detail::SchemaState schema_state(Reader& reader);
+
+/// Whether a table or view has this name.
+bool has_table(Reader& reader, std::string_view name);
+
+/// Statements that create and register a slice's receipts table.
+std::string slice_sql(std::string_view slice);
+
+struct SliceState {
+  bool has_table = false;
+  bool registered = false;
+};
+
+SliceState slice_state(Reader& reader, std::string_view slice);
+
+/// Whether to run `slice_sql`. Throws `StoreError` if the table is not Onceward's, or is missing
+/// and `migrate` forbids creating it.
+bool must_create_slice(Reader& reader, std::string_view slice, Migrate migrate);
+
+}  // namespace onceward::sqlite_dialect

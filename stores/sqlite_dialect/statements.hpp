@@ -1,0 +1,72 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "runtime/backend.hpp"
+
+/// The statements that both stores run in their own ways.
+namespace onceward::sqlite_dialect {
+
+inline constexpr std::string_view select_subscriptions = R"(
+  SELECT subscriber, tag, paused
+  FROM outbox_subscriptions JOIN outbox_subscribers ON name = subscriber ORDER BY subscriber)";
+
+inline constexpr std::string_view insert_subscriber =
+    "INSERT OR IGNORE INTO outbox_subscribers (name) VALUES (?)";
+
+inline constexpr std::string_view insert_subscription =
+    "INSERT OR IGNORE INTO outbox_subscriptions VALUES (?, ?)";
+
+/// Keyed rows that waited for a subscription go back to be routed, ahead of their keys' later rows.
+inline constexpr std::string_view reroute_unmatched = R"(
+  UPDATE outbox_events INDEXED BY outbox_events_due
+  SET lane = '', claimed_until = NULL, fence = NULL, available_at = iif(attempts > 0, ?2, available_at)
+  WHERE lane = '*' AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
+    AND (event_tag = ?1
+         OR (?1 LIKE '%*' AND substr(event_tag, 1, length(?1) - 1) = substr(?1, 1, length(?1) - 1))))";
+
+inline constexpr std::string_view insert_event = R"(
+  INSERT INTO outbox_events (id, event_tag, payload, created_at, available_at, ordering_key, headers)
+  VALUES (?, ?, ?, ?, ?, ?, ?))";
+
+inline constexpr std::string_view insert_intent = R"(
+  INSERT INTO outbox_intents (kind, scope, key, fingerprint, result, created_at)
+  VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING)";
+
+inline constexpr std::string_view update_intent =
+    "UPDATE outbox_intents SET result = ? WHERE kind = ? AND scope = ? AND key = ?";
+
+inline constexpr std::string_view upsert_version = R"(
+  INSERT INTO outbox_versions (kind, scope, key, version) VALUES (?, ?, ?, ?)
+  ON CONFLICT (kind, scope, key) DO UPDATE SET version = excluded.version)";
+
+/// ?1 id, ?2 fence, ?3 now, ?4 action, ?5 delay, ?6 error, ?7 suspect, ?8 refund, ?9 put-offs.
+/// A row that had its attempt keeps its fence, by which a drain knows not to give it another.
+inline constexpr std::string_view end_lease = R"(
+  UPDATE outbox_events SET
+    claimed_until = NULL,
+    fence = iif(?4 IN ('release', 'recover'), NULL, fence),
+    attempts = max(attempts - ?8, 0),
+    available_at = iif(?4 IN ('retry', 'snooze'), ?3 + ?5, available_at),
+    failed_at = iif(?4 = 'dead', ?3, NULL),
+    lane = coalesce(subscriber, iif(?4 = 'dead', '', lane)),
+    suspect = ?7,
+    expiries = CASE ?4 WHEN 'recover' THEN expiries + 1 WHEN 'release' THEN expiries ELSE 0 END,
+    put_offs = ?9,
+    last_error = coalesce(?6, last_error),
+    failures = iif(?4 IN ('snooze', 'release'), failures, json_insert(
+      CASE WHEN json_valid(failures) IS NOT 1 THEN '[]'
+           WHEN json_array_length(failures) >= 20 THEN json_remove(failures, '$[0]')
+           ELSE failures END,
+      '$[#]', json_object('at', ?3, 'attempt', attempts, 'error', ?6)))
+  WHERE id = ?1 AND fence = ?2 AND claimed_until IS NOT NULL)";
+
+/// Whether to run `upsert_version`.
+inline bool may_advance(std::optional<Version> current, Version next,
+                        detail::Session::Advance rule) {
+  if (rule == detail::Session::Advance::from_any_lower) return current < next;
+  return current.value_or(Version{0}) == Version{static_cast<std::int64_t>(next) - 1};
+}
+
+}  // namespace onceward::sqlite_dialect

@@ -1,0 +1,104 @@
+#include "runtime/roster.hpp"
+#include "tests/support/catch.hpp"
+#include "tests/support/d1_server.hpp"
+#include "tests/support/outbox.hpp"
+
+namespace onceward::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Words that only one kind of request holds.
+const std::string a_claim = "next_due";
+const std::string an_effect = "INTO effects";
+
+struct Faulty : Outbox {
+  Faulty() : Outbox{StoreKind::d1} {}
+
+  D1Server server{db.address()};
+};
+
+TEST_CASE("D1: a lost reply is an unknown outcome, and the batch is not sent again") {
+  const std::string fault = GENERATE("lose_reply", "fail_after", "lose_request", "fail_before");
+  CAPTURE(fault);
+  Faulty box;
+  box.server.add_fault({fault, an_effect});
+  CHECK_THROWS_AS(box.store.transact([&](Transaction& tx) { box.add_effect({1}, tx); }),
+                  CommitUnknown);
+  const bool ran = fault == "lose_reply" || fault == "fail_after";
+  CHECK(box.effects() == (ran ? Numbers{1} : Numbers{}));
+
+  box.server.add_fault({fault, "INTO outbox_events"});
+  CHECK_THROWS_AS(box.append(2, {.operation_id = "op"}), CommitUnknown);
+  box.append(2, {.operation_id = "op"});
+  CHECK(box.pings() == Numbers{2});
+}
+
+TEST_CASE("D1: lost replies, 429 and 5xx lose and double nothing, and use no attempt") {
+  const std::string fault =
+      GENERATE("lose_reply", "fail_after", "lose_request", "fail_before", "throttle", "deny");
+  CAPTURE(fault);
+  Faulty box;
+  box.append_all(up_to(20));
+  box.append_all({21, 22, 23}, {.key = "k"});
+  box.server.add_fault({fault, a_claim});
+  box.server.add_fault({fault, an_effect});
+  box.server.add_fault({fault, "SET processed_at"});
+
+  const Journal<int> calls;
+  Relay relay{box.store, box.logged({.retry_delay = 10ms, .poll_interval = 50ms})};
+  relay.on<Ping>("billing.quota").adds(box.add_effect);
+  relay.on<Ping>("mailer").calls([calls](const Ping& ping, Call&) { calls.add(ping.n); });
+  relay.start();
+  REQUIRE(eventually([&] { return box.db.count("outbox_events WHERE processed_at") == 46; }));
+  relay.stop();
+
+  CHECK(box.server.usage("faults") >= 2);
+  CHECK(sorted(box.effects()) == up_to(23));
+  CHECK(sorted(calls.entries()) == up_to(23));
+  CHECK(box.db.count("outbox_events WHERE attempts <> 1 OR last_error IS NOT NULL") == 0);
+}
+
+TEST_CASE("D1: a 429 holds every request back for its retry-after") {
+  Faulty box;
+  box.server.add_fault({"throttle"});
+  box.append(1);
+  CHECK(box.pings() == Numbers{1});
+
+  Store impatient = box.db.open({.wait = 0s});
+  box.server.add_fault({"throttle"});
+  CHECK_THROWS_WITH(impatient.status(), contains("rate limit"));
+  CHECK(box.server.usage("faults") == 2);
+  CHECK(box.server.usage("early") == 0);
+}
+
+TEST_CASE("D1: a migration whose reply is lost is not run twice") {
+  const TestDatabase db{StoreKind::d1};
+  D1Server{db.address()}.add_fault({"lose_reply", "CREATE TABLE"});
+  CHECK(describe(db.open().status().counts) == "nothing");
+  CHECK(db.count("outbox_settings") == 1);
+}
+
+TEST_CASE("D1: an idle relay makes one request for each poll, and polls every 10 s") {
+  const Faulty box;
+  CHECK(detail::Roster{box.store.core(), {}}.poll_interval() == 10s);
+
+  constexpr Duration poll = 100ms;
+  Relay relay{box.store, box.logged({.poll_interval = poll})};
+  relay.on<Ping>("billing.quota").adds(box.add_effect);
+  relay.on<Ping>("mailer").calls([](const Ping&, Call&) {});
+  const Counter claims;
+  testing::Failpoints failpoints{box.store};
+  failpoints.on(Failpoint::after_claim, [claims] { claims.add(); });
+  relay.start();
+  REQUIRE(claims.reaches(3));
+
+  const auto began = std::chrono::steady_clock::now();
+  const std::int64_t before = box.server.usage("requests");
+  REQUIRE(claims.reaches(13));
+  const std::int64_t requests = box.server.usage("requests") - before;
+  CHECK(requests <= 2 + (std::chrono::steady_clock::now() - began) / poll);
+}
+
+}  // namespace
+}  // namespace onceward::test

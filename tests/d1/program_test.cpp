@@ -1,0 +1,100 @@
+#include <csignal>
+
+#include "tests/cli/cli_outbox.hpp"
+#include "tests/support/d1_server.hpp"
+
+namespace onceward::test {
+namespace {
+
+const std::string example = ONCEWARD_D1_EXAMPLE;
+
+/// The example's tables, made as Wrangler would make them.
+struct Labeling : CliOutbox {
+  Labeling() : CliOutbox{StoreKind::d1} {
+    sql(read_file(example + "/migrations/0001_rules.sql"));
+    sql(run_onceward({"migrate", "--db", "d1://", "--print", "--slice", "billing"}).out);
+  }
+
+  void activate(int first, int last) const {
+    for (int rule = first; rule <= last; ++rule) {
+      const std::string path =
+          "/orgs/org-" + std::to_string(rule % 3) + "/rules/r" + std::to_string(rule) + "/activate";
+      REQUIRE(server.post_to_worker(path) == R"({"activated":true})");
+    }
+  }
+
+  D1Server server{address()};
+  std::string billing = read_file(example + "/onceward.toml");
+};
+
+TEST_CASE("D1: the example Worker appends, and a relay that is killed leaves the quotas exact") {
+  const Labeling app;
+  const std::string config = app.billing + "\n[relay]\npoll_interval = '10ms'\n";
+  // Each kill comes while the worker holds leases and does not know whether its commit was made.
+  const Words faults{"lose_reply", "lose_request", "fail_after", "fail_before"};
+  int rules = 0;
+  for (const std::string& fault : faults) {
+    app.activate(rules + 1, rules + 10);
+    rules += 10;
+    const std::int64_t before = app.server.usage("faults");
+    app.server.add_fault({fault, "billing_quota"});
+    app.server.add_fault({"throttle", "put_offs = "});
+    Process worker{app.worker(config)};
+    const bool struck = eventually([&] { return app.server.usage("faults") >= before + 2; });
+    INFO(worker.err());
+    REQUIRE(struck);
+    worker.signal(SIGKILL);
+    CHECK(worker.wait().status == 128 + SIGKILL);
+    app.sql("UPDATE outbox_events SET claimed_until = 1 WHERE claimed_until IS NOT NULL");
+  }
+  CHECK(app.server.post_to_worker("/orgs/org-1/rules/r1/activate") == R"({"activated":false})");
+
+  Process worker{app.worker(config)};
+  REQUIRE(eventually([&] { return app.rows("processed_at IS NULL") == 0; }));
+  CHECK(app.rows() == rules);
+  CHECK(app.sql("SELECT org_id, active_rules FROM billing_quota ORDER BY 1") ==
+        Rows{{"org-0", "13"}, {"org-1", "14"}, {"org-2", "13"}});
+}
+
+TEST_CASE("D1: work --once drains 1,000 events through an sql subscriber in at most 100 requests") {
+  const int keys = GENERATE(0, 1, 1000);
+  CAPTURE(keys);
+  const CliOutbox outbox{StoreKind::d1};
+  const D1Server server{outbox.address()};
+  outbox.sql("CREATE TABLE log (n INTEGER, key TEXT)");
+  outbox.append_file(numbered_events(1000, keys));
+  const std::int64_t before = server.usage("requests");
+  outbox.work_once(sql_for_all("'INSERT INTO log VALUES (:payload, :key)'"));
+
+  CHECK(server.usage("requests") - before <= 100);
+  CHECK(outbox.column("SELECT n FROM log ORDER BY n") == numbers(1000));
+  if (keys == 1) CHECK(outbox.column("SELECT n FROM log ORDER BY rowid") == numbers(1000));
+  CHECK(outbox.count("log WHERE key IS NULL") == (keys == 0 ? 1000 : 0));
+
+  outbox.sql("UPDATE outbox_events SET processed_at = 1");
+  outbox.succeed({"cleanup"});
+  CHECK(outbox.rows() == 0);
+}
+
+TEST_CASE("D1: a wrong token or database gets a clear message that does not show the token") {
+  const CliOutbox outbox{StoreKind::d1};
+  const Words work{"work", "--config", outbox.config(print_all)};
+  const auto with_token = [&](std::optional<std::string> token) {
+    const Finished finished =
+        outbox.run(work, {.env = {{"CLOUDFLARE_API_TOKEN", std::move(token)}}});
+    CHECK_THAT(finished.err, !contains("hunter2"));
+    return finished;
+  };
+  check_failure(with_token("hunter2"), 1, {"refused the token", "CLOUDFLARE_API_TOKEN"});
+  check_failure(with_token("hunter2\n"), 2, {"CLOUDFLARE_API_TOKEN", "line break"});
+  check_failure(with_token(std::nullopt), 2, {"CLOUDFLARE_API_TOKEN is not set"});
+  check_failure(run_onceward({"status", "--db", outbox.address() + "0"}), 1,
+                {"no such database", "wrangler d1 list"});
+
+  // This refusal quotes the token.
+  D1Server{outbox.address()}.add_fault({"deny"});
+  check_failure(outbox.run({"status"}), 1, {"Authentication error for (the token)"});
+}
+
+}  // namespace
+}  // namespace onceward::test
