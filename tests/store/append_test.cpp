@@ -263,7 +263,7 @@ TEST_CASE("a transaction inside another joins it") {
     box.append(1);
     // A batch cannot read.
     if (kind != StoreKind::d1) {
-    CHECK(sql(kind, outer, "SELECT count(*) FROM outbox_events") == Rows{{"1"}});
+      CHECK(sql(kind, outer, "SELECT count(*) FROM outbox_events") == Rows{{"1"}});
     }
     throw std::domain_error{"no"};
   }),

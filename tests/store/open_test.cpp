@@ -17,7 +17,7 @@ std::vector<std::string> tables(const Connection& db) {
   return db.column(db.kind() != StoreKind::postgres
                        ? "SELECT name FROM sqlite_master"
                          " WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
-" AND name NOT GLOB '_cf_*' ORDER BY 1"
+                         " AND name NOT GLOB '_cf_*' ORDER BY 1"
                        : "SELECT tablename FROM pg_tables WHERE schemaname = 'public' ORDER BY 1");
 }
 
