@@ -38,6 +38,14 @@ TEST_CASE("one connection carries many requests, also when they are sent without
   CHECK(client.receive().status == 0);
 }
 
+TEST_CASE("a line break between two requests is ignored") {
+  const Running running{{.handle = echo}};
+  HttpClient client{running.port};
+  client.send(post("1").head(running.port) + "1\r\n");
+  CHECK(client.receive().body == "/||1");
+  CHECK(client.request(post("2")).body == "/||2");
+}
+
 TEST_CASE("a body may come in chunks, a byte at a time, or after 100 Continue") {
   const Running running{{.handle = echo}};
   HttpClient client{running.port};

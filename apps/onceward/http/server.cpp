@@ -129,6 +129,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void parse() {
     while (input_.size() > 0) {
       if (phase_ == Phase::idle) {
+        // Some clients end a body with a line break, and would take a 400 for their next answer.
+        if (const char next = *static_cast<const char*>(input_.data().data());
+            next == '\r' || next == '\n') {
+          input_.consume(1);
+          continue;
+        }
         enter(Phase::reading, site_->limits.client_timeout);
         share_ = std::make_shared<Share>(site_->budget);
       }
