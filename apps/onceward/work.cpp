@@ -28,6 +28,7 @@ constexpr Duration exit_margin = 20s;
 struct HandlerMaker {
   Engine engine;
   std::shared_ptr<Printer> printer;
+  Duration max_retry_delay{};
 
   std::variant<Calls, Adds> operator()(const StdoutConfig& /*config*/) const {
     return Calls{[shared = printer](const Delivery& delivery) {
@@ -44,16 +45,16 @@ struct HandlerMaker {
   }
 
   std::variant<Calls, Adds> operator()(const WebhookConfig& config) const {
-    return Calls{[sender = std::make_shared<webhook::Sender>(config)](const Delivery& delivery) {
-      sender->deliver(delivery);
-    }};
+    const auto sender = std::make_shared<webhook::Sender>(config, max_retry_delay);
+    return Calls{[sender](const Delivery& delivery) { sender->deliver(delivery); }};
   }
 };
 
-std::vector<Subscriber> make_subscribers(const Config& config, const HandlerMaker& maker) {
+std::vector<Subscriber> make_subscribers(const Config& config, HandlerMaker maker) {
   std::vector<Subscriber> subscribers;
   subscribers.reserve(config.subscribers.size());
   for (const SubscriberConfig& each : config.subscribers) {
+    maker.max_retry_delay = each.options.max_retry_delay.value_or(config.relay.max_retry_delay);
     subscribers.push_back({each.name, each.tags, each.options, std::visit(maker, each.type)});
   }
   return subscribers;

@@ -122,10 +122,44 @@ TEST_CASE("only 2xx succeeds, 410 fails at once, and Retry-After is honoured up 
   attempt();
   CHECK(hours_to_wait() == 24);
   CHECK(attempt() == "the endpoint answered 500: " + std::string(1024, 'x'));
-  CHECK(attempt() == "the endpoint answered 401: who is Bearer");
+  CHECK(attempt() == "the endpoint answered 401: who is Bearer [hidden]?");
   CHECK(field(outbox, "failed_at") == "NULL");
   CHECK(attempt() == "the endpoint answered 410: gone");
   CHECK(field(outbox, "failed_at") != "NULL");
+}
+
+TEST_CASE("a short Retry-After does not use the attempts up in seconds") {
+  const auto [attempt, setting, wait_s] =
+      GENERATE(table<int, std::string, int>({{1, "", 1},
+                                             {11, "", 1024},
+                                             {21, "", 7200},
+                                             {21, "max_retry_delay = '5m'", 300},
+                                             {21, "[relay]\nmax_retry_delay = '1ms'", 1}}));
+  const CliOutbox outbox{StoreKind::sqlite};
+  const Endpoint endpoint{{{503, "", "", {{"Retry-After", "1"}}}}};
+  outbox.append({"a"});
+  outbox.sql("UPDATE outbox_events SET attempts = " + std::to_string(attempt - 1));
+  const std::int64_t before_s = now_s();
+  send_once(outbox, webhook_to(endpoint.url()) + setting);
+  const std::int64_t failed_s = std::stoll(field(outbox, "available_at")) / 1000 - wait_s;
+  CHECK(failed_s >= before_s);
+  CHECK(failed_s <= now_s());
+}
+
+TEST_CASE("a secret that the endpoint echoes is not stored") {
+  const std::string padding(1018, 'x');
+  const auto [reply, stored] = GENERATE_COPY(table<std::string, std::string>(
+      {{"Cannot POST /in?a=1&key=0123456789/abcdefgh", "Cannot POST /in?a=1&key=[hidden]/[hidden]"},
+       {"not Basic bWU6aHVudGVyMg==", "not Basic [hidden]"},
+       {padding + token, padding + "[hidden]"},
+       {"timeout", "timeout"}}));
+  const CliOutbox outbox{StoreKind::sqlite};
+  const Endpoint endpoint{{{404, "text/plain", reply}}};
+  std::string url = endpoint.url() + "&key=0123456789/abcdefgh";
+  url.insert(url.find("//") + 2, "me:hunter2@");
+  outbox.append({"a"});
+  send_once(outbox, webhook_to(url) + "token_env = 'TOKEN'");
+  CHECK(field(outbox, "last_error") == "the endpoint answered 404: " + stored);
 }
 
 TEST_CASE("a webhook makes 22 attempts, unless the file sets a number") {

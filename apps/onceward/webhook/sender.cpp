@@ -31,6 +31,43 @@ std::optional<std::string> read_token(const std::optional<Placed<std::string>>& 
                      " has a control character; a token is one line"};
 }
 
+// A URL often is the secret. Its short parts are words, which a reply may well use otherwise.
+std::vector<std::string> secrets_of(std::string_view url, const std::optional<std::string>& token) {
+  constexpr std::size_t least_secret_bytes = 8;
+  std::vector<std::string> secrets;
+  if (token) secrets.push_back(*token);
+  url.remove_prefix(url.find("//") + 2);
+  const std::string_view authority = url.substr(0, url.find_first_of("/?#"));
+  if (const std::size_t at = authority.rfind('@'); at != std::string_view::npos && at > 0) {
+    secrets.push_back(to_base64(http::percent_decoded(authority.substr(0, at))));
+  }
+  for (const std::string_view part : split(url.substr(authority.size()), "/?&=#")) {
+    if (part.size() >= least_secret_bytes) secrets.emplace_back(part);
+  }
+  return secrets;
+}
+
+// The text is only the start of a reply, so it may end in the middle of a secret.
+std::string without(const std::vector<std::string>& secrets, std::string text) {
+  constexpr std::string_view mark = "[hidden]";
+  constexpr std::size_t least_fragment_bytes = 4;
+  for (const std::string_view secret : secrets) {
+    for (std::size_t at = 0; at < text.size();) {
+      const std::string_view here = std::string_view{text}.substr(at, secret.size());
+      const bool found =
+          here.size() >= std::min(least_fragment_bytes, secret.size()) && secret.starts_with(here);
+      if (found) text.replace(at, here.size(), mark);
+      at += found ? mark.size() : 1;
+    }
+  }
+  return text;
+}
+
+// Otherwise an endpoint that always says 1 would use up a day's attempts in 22 seconds.
+Duration least_retry_after(int attempt) {
+  return std::chrono::seconds{1 << std::clamp(attempt - 1, 0, 30)};
+}
+
 std::string seconds_now() {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   return std::to_string(std::chrono::floor<std::chrono::seconds>(now).count());
@@ -38,17 +75,19 @@ std::string seconds_now() {
 
 }  // namespace
 
-Sender::Sender(const WebhookConfig& config)
+Sender::Sender(const WebhookConfig& config, Duration max_retry_delay)
     : format_{config.format},
       source_{json::quote(config.source)},
       keys_{config.secret_env ? read_standard_keys(*config.secret_env) : std::vector<Hmac>{}},
       token_{read_token(config.token_env)},
+      secrets_{secrets_of(config.url, token_)},
+      max_retry_delay_{max_retry_delay},
       client_{config.url, readable(config.ca_file)} {}
 
 void Sender::deliver(const Delivery& delivery) {
   const std::string body = body_of(delivery.event());
-  Answer answer = client_.post(headers_of(delivery, body), body, delivery.stop_token());
-  if (answer.status / 100 != 2) fail(std::move(answer));
+  const Answer answer = client_.post(headers_of(delivery, body), body, delivery.stop_token());
+  if (answer.status / 100 != 2) fail(answer, delivery.event().attempt);
 }
 
 std::string Sender::body_of(const Event& event) const {
@@ -88,17 +127,17 @@ std::vector<std::string> Sender::headers_of(const Delivery& delivery, std::strin
   return headers;
 }
 
-void Sender::fail(Answer answer) const {
-  // An endpoint may echo the request's headers, and this text is stored and logged.
-  if (token_) answer.start.resize(std::min(answer.start.find(*token_), answer.start.size()));
+void Sender::fail(const Answer& answer, int attempt) const {
   std::string reason = "the endpoint answered " + std::to_string(answer.status);
   if (answer.status / 100 == 3) reason += ", and redirects are not followed";
   if (const std::string_view start = http::trimmed(answer.start); !start.empty()) {
-    reason.append(": ").append(start);
+    // An endpoint may echo the request's path and headers, and this text is stored and logged.
+    reason += ": " + without(secrets_, std::string{start});
   }
   if (answer.status == 410) throw PermanentError{reason};
   if (answer.retry_after) {
-    throw RetryAfter{std::min(*answer.retry_after, longest_retry_after), reason};
+    const Duration least = std::min(least_retry_after(attempt), max_retry_delay_);
+    throw RetryAfter{std::min(std::max(*answer.retry_after, least), longest_retry_after), reason};
   }
   throw Error{reason};
 }

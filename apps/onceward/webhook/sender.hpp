@@ -15,7 +15,7 @@ namespace onceward::cli::webhook {
 class Sender {
  public:
   /// Reads the secrets. Throws `InvalidInput` if one, or the file of authorities, is missing.
-  explicit Sender(const WebhookConfig& config);
+  Sender(const WebhookConfig& config, Duration max_retry_delay);
 
   /// Returns if the endpoint answers 2xx, and otherwise throws as a handler does.
   void deliver(const Delivery& delivery);
@@ -24,12 +24,14 @@ class Sender {
   [[nodiscard]] std::string body_of(const Event& event) const;
   [[nodiscard]] std::vector<std::string> headers_of(const Delivery& delivery,
                                                     std::string_view body) const;
-  [[noreturn]] void fail(Answer answer) const;
+  [[noreturn]] void fail(const Answer& answer, int attempt) const;
 
   WebhookConfig::Format format_;
   std::string source_;
   std::vector<Hmac> keys_;
   std::optional<std::string> token_;
+  std::vector<std::string> secrets_;  ///< What a request carries, and no error may.
+  Duration max_retry_delay_;
   Client client_;
 };
 
