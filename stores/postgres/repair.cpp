@@ -27,13 +27,14 @@ constexpr std::array<std::string_view, 3> changes{R"(
     AND claimed_until IS NULL AND available_at > {2})"};
 
 // {1} ids, {2} sources, {3} subscriber, {4} now. A keyed copy is new, so that the router gives it a
-// position. An event whose delay has not passed keeps it.
+// position. An event whose delay has not passed keeps it. A snooze, which leaves a fence, is not
+// one.
 constexpr std::string_view copy_rows = R"(
   INSERT INTO {0}.outbox_events (id, origin_id, seq, event_tag, payload, headers, created_at,
                                  available_at, ordering_key, subscriber, lane)
   SELECT copy.id, coalesce(origin_id, e.id), seq, event_tag, payload, headers, created_at,
-    CASE WHEN attempts = 0 THEN greatest(available_at, {4}) ELSE {4} END, ordering_key, {3},
-    CASE WHEN ordering_key IS NULL THEN {3} ELSE '' END
+    CASE WHEN attempts = 0 AND fence IS NULL THEN greatest(available_at, {4}) ELSE {4} END,
+    ordering_key, {3}, CASE WHEN ordering_key IS NULL THEN {3} ELSE '' END
   FROM unnest({1}, {2}) AS copy (id, source) JOIN {0}.outbox_events e ON e.id = copy.source
   ORDER BY seq ON CONFLICT DO NOTHING)";
 

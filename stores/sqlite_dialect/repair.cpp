@@ -25,12 +25,14 @@ constexpr std::string_view retry_rows = R"(
     AND claimed_until IS NULL AND available_at > ?2)";
 
 // ?1 pairs of an id and a source, ?2 subscriber, ?3 now. A keyed copy is new, so that the router
-// gives it a position. An event whose delay has not passed keeps it.
+// gives it a position. An event whose delay has not passed keeps it. A snooze, which leaves a
+// fence, is not one.
 constexpr std::string_view copy_rows = R"(
   INSERT INTO outbox_events (id, origin_id, event_tag, payload, headers, created_at, available_at,
-                             ordering_key, subscriber, lane)
+                             ordering_key, subscriber, lane, first_position)
   SELECT copy.value ->> 0, coalesce(e.origin_id, e.id), e.event_tag, e.payload, e.headers, e.created_at,
-    iif(e.attempts = 0, max(e.available_at, ?3), ?3), e.ordering_key, ?2, iif(e.ordering_key IS NULL, ?2, '')
+    iif(e.attempts = 0 AND e.fence IS NULL, max(e.available_at, ?3), ?3), e.ordering_key, ?2,
+    iif(e.ordering_key IS NULL, ?2, ''), coalesce(e.first_position, e.position)
   FROM json_each(?1) copy CROSS JOIN outbox_events e ON e.id = copy.value ->> 1
   WHERE true ORDER BY copy.key ON CONFLICT DO NOTHING)";
 

@@ -51,14 +51,14 @@ constexpr std::string_view select_body = R"(
     substr(CAST(headers AS BLOB), 1, ?3), failures
   FROM outbox_events WHERE id = ?1)";
 
-// ?8 and ?9 the place to go on from, ?10 events. An event's copies have its position, and later
-// rowids than the appended row, so a replay's own copies do not move it.
+// ?8 and ?9 the place to go on from, ?10 events. An event's copies keep its first position, and
+// have later rowids than the appended row, so a replay's own copies do not move it.
 constexpr std::string_view select_replayable = R"(
   SELECT place, event, source, created_at, own_rows, last_processed_at, unfinished, {receipt},
     (SELECT length(CAST(payload AS BLOB)) FROM outbox_events WHERE id = source)
   FROM (
-    SELECT coalesce(min(position), min(rowid)) AS place, coalesce(origin_id, id) AS event,
-      min(id) AS source, min(created_at) AS created_at,
+    SELECT coalesce(min(first_position), min(position), min(rowid)) AS place,
+      coalesce(origin_id, id) AS event, min(id) AS source, min(created_at) AS created_at,
       count(*) FILTER (WHERE subscriber = ?7) AS own_rows,
       max(processed_at) FILTER (WHERE subscriber = ?7) AS last_processed_at,
       max(processed_at IS NULL AND coalesce(subscriber, ?7) = ?7) AS unfinished

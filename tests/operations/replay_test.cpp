@@ -87,6 +87,33 @@ TEST_CASE("a replayed event keeps a delay that has not passed") {
   CHECK(scene.deliver("search") == Numbers{1});
 }
 
+TEST_CASE("a replayed event does not wait for another subscriber's snooze") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.append(1);
+  scene.deliver("crm", [](int) { throw Snooze{1h}; });
+  scene.operations.subscribe("search", {"Ping"});
+  CHECK(replay(scene, "search") == "1 replayed");
+  CHECK(scene.deliver("search") == Numbers{1});
+}
+
+TEST_CASE("a replay keeps a key's order when only an earlier replay's rows retain its start") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  for (const Numbers& numbers : {Numbers{1, 2}, Numbers{3, 4}}) {
+    scene.append_all(numbers, {.key = "k"});
+    scene.deliver("crm");
+    scene.clock.advance(days{2});
+  }
+  for (const std::string subscriber : {"search", "audit", "archive"}) {
+    scene.operations.subscribe(subscriber, {"Ping"});
+    CHECK(replay(scene, subscriber) == "4 replayed");
+    CHECK(scene.deliver(subscriber) == up_to(4));
+    scene.clock.advance(days{4});
+    REQUIRE(scene.store.cleanup().events > 0);
+  }
+}
+
 TEST_CASE("replay skips an event for which the subscriber has a receipt") {
   ON_EACH_STORE(kind);
   Scene scene{kind};

@@ -28,6 +28,8 @@ CREATE TABLE outbox_events (
   lane TEXT NOT NULL DEFAULT '',
   -- Its place among the rows of its subscriber and ordering key.
   position INTEGER,
+  -- On a replay's copy, the position that the event first had. The copy may outlive the others.
+  first_position INTEGER,
   fence INTEGER,
   lease_ms INTEGER,
   -- Leases in a row that ran out, and whether it must therefore run alone.
