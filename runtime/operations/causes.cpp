@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "runtime/bytes.hpp"
+#include "runtime/operations/backend.hpp"
 #include "runtime/text.hpp"
 
 namespace onceward::detail {
@@ -14,13 +15,30 @@ constexpr std::size_t uuid_characters = 36;
 constexpr std::size_t most_counted = 10'000;
 constexpr std::size_t most_given = 200;
 constexpr std::size_t most_tags = 5;
-// Fewer than any store gives, so that the cut depends on neither the store nor the ids before it.
+// Cut after ids have become `#`, so that their lengths do not move the cut.
 constexpr std::size_t pattern_bytes = 120;
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 bool is_word_character(char c) {
   return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
+
+// Later lines tend to quote the event's own values, as PostgreSQL's DETAIL does. Callers have read
+// more or less of the error, but all have this much, and so agree on the cause.
+std::string_view telling_part(std::string_view error) {
+  std::size_t end = 0;
+  for (std::size_t read = 0; read < cause_characters && end < error.size(); ++read) {
+    end += std::max(utf8_length(error.substr(end)), std::size_t{1});
+  }
+  error = error.substr(0, end);
+  error.remove_prefix(std::min(error.find_first_not_of(" \t\r\n"), error.size()));
+  return error.substr(0, error.find_first_of("\r\n"));
+}
+
+bool announces_code(std::string_view pattern) {
+  return pattern.ends_with("HTTP ") || pattern.ends_with("status ") ||
+         pattern.ends_with("answered ");
 }
 
 std::string id_of(const std::optional<std::string>& subscriber, const std::string& pattern) {
@@ -47,6 +65,7 @@ void merge(Cause& into, const Cause& more) {
 }  // namespace
 
 std::string error_pattern(std::string_view error) {
+  error = telling_part(error);
   std::string pattern;
   while (!error.empty() && pattern.size() < pattern_bytes) {
     std::size_t length = 0;
@@ -56,8 +75,7 @@ std::string error_pattern(std::string_view error) {
     }
     // A UUID's parts may hold no digit.
     const bool is_uuid = length == 8 && EventId::parse(error.substr(0, uuid_characters));
-    const bool is_code =
-        length == 3 && (pattern.ends_with("HTTP ") || pattern.ends_with("status "));
+    const bool is_code = length == 3 && announces_code(pattern);
     length = is_uuid ? uuid_characters : std::max({length, utf8_length(error), std::size_t{1}});
     if (!is_uuid && (!has_digit || is_code)) {
       pattern += error.substr(0, length);

@@ -10,8 +10,8 @@
 
 namespace onceward::detail {
 
-/// The start of an error, with `#` for each number, UUID, or other word that looks like an id.
-/// The code after `HTTP` or `status` stays, as it tells causes apart.
+/// The start of an error's first line, with `#` for each number, UUID, or other word that looks
+/// like an id. The code after `HTTP`, `status` or `answered` stays, as it tells causes apart.
 std::string error_pattern(std::string_view error);
 
 /// The `Cause::id` of a dead letter.

@@ -165,6 +165,18 @@ TEST_CASE("dead letters are grouped by subscriber and cause and a group can be a
   CHECK(scene.counts() == "5 processed, 2 failed");
 }
 
+TEST_CASE("a cause lists the rows that it would discard when ids fill the start of their errors") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.append(1);
+  scene.deliver("crm", [](int) {
+    throw PermanentError{"jeton refusé: " + std::string(400, '7') + " has expired"};
+  });
+  const Filter group{.cause = scene.operations.causes().at(0).id};
+  CHECK(scene.operations.list(group).rows.size() == 1);
+  CHECK(scene.operations.discard(group) == 1);
+}
+
 TEST_CASE("the backlog gives a subscriber's state and a lag that leaves out deliberate delays") {
   ON_EACH_STORE(kind);
   Scene scene{kind};

@@ -47,6 +47,15 @@ TEST_CASE("errors that differ only in ids and numbers have one pattern") {
         error_pattern("row 1234567 " + std::string(290, '-')));
 }
 
+TEST_CASE("a cause is told by the first line and by the status that a webhook was answered with") {
+  using detail::error_pattern;
+  CHECK(error_pattern("the endpoint answered 410") == "the endpoint answered 410");
+  CHECK(error_pattern("ERROR:  duplicate key\nDETAIL:  Key (name)=(ann) already exists.\n") ==
+        "ERROR:  duplicate key");
+  CHECK(error_pattern("\r\n  refused\r\nby ann") == "refused");
+  CHECK(error_pattern("\n").empty());
+}
+
 TEST_CASE("causes beyond the largest 200 are put together and none is lost") {
   detail::CauseCounter counter;
   for (int n = 0; n < 12'000; ++n) {
