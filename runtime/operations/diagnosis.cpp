@@ -107,12 +107,16 @@ class Examination {
     std::string problem = name ? fmt::format("{} has {}", excerpt(*name), count)
                                : fmt::format("{} reached no subscriber", count);
     problem += fmt::format(", the first from {} ago.", since(rows.failed_since));
-    std::string look = "onceward list --state failed";
+    std::string look = "onceward causes";
+    std::string cause_id = "CAUSE";
     if (const auto cause = symptoms_.causes.find(name); cause != symptoms_.causes.end()) {
       problem += " The commonest error: " + excerpt(cause->second.error, cause_characters);
       look = "onceward show " + cause->second.example.str();
+      cause_id = cause->second.id;
     }
-    const std::string which = name ? "--subscriber " + argument(*name, "NAME") : "--tag TAG";
+    // A tag would select the dead letters of its subscribers too.
+    const std::string which =
+        name ? "--subscriber " + argument(*name, "NAME") : "--cause " + cause_id;
     at_risk(
         Kind::dead_letters, name, problem,
         fmt::format("See `{0}` and mend the cause, then run `onceward requeue --all {1}`. To give "
@@ -186,20 +190,37 @@ class Examination {
              argument(name, "NAME")));
   }
 
+  // A subscription does not end the backoff of the events that came before it.
+  void warn_of_early_events(const Tally& rows, const std::vector<std::string>& tags) {
+    warn(Kind::failing, {},
+         fmt::format("There is now a subscription for {}, but {} from before it may back off for "
+                     "hours.",
+                     tags_named(tags), counted(rows.retrying, "event")),
+         fmt::format("`onceward retry --all --tag {}` ends their backoff.",
+                     argument(tags.front(), "TAG")));
+  }
+
   void check_unrouted() {
     const Census& census = symptoms_.census;
     Tally unrouted;
     Tally unmatched;
+    Tally early;
     std::vector<std::string> tags;
+    std::vector<std::string> early_tags;
     for (const Census::Group& group : census.groups) {
       if (group.subscriber) continue;
       unrouted.add(group.tally);
       const auto matches_it = [&](const auto& each) { return matches(each.tag, group.tag); };
-      if (std::ranges::any_of(census.subscriptions, matches_it)) continue;
-      unmatched.add(group.tally);
-      tags.push_back(group.tag);
+      if (std::ranges::none_of(census.subscriptions, matches_it)) {
+        unmatched.add(group.tally);
+        tags.push_back(group.tag);
+      } else if (age(group.tally.retrying_since, now_) > too_long) {
+        early.add(group.tally);
+        early_tags.push_back(group.tag);
+      }
     }
     check_dead_letters(std::nullopt, unrouted);
+    if (!early_tags.empty()) warn_of_early_events(early, early_tags);
     if (tags.empty()) return;
     std::ranges::sort(tags);
     tags.erase(std::ranges::unique(tags).begin(), tags.end());

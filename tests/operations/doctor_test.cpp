@@ -126,6 +126,35 @@ TEST_CASE("doctor names a tag that has no subscription") {
   CHECK(findings(scene).empty());
 }
 
+TEST_CASE("doctor warns of events that still back off from before their subscription") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.append({"order.placed", "{}"});
+  for (int attempt = 0; attempt < 5; ++attempt) {
+    scene.clock.advance(1h);
+    scene.deliver("crm");
+  }
+  scene.operations.subscribe("orders", {"order.*"});
+  REQUIRE(findings(scene) == "failing (warning)");
+  CHECK_THAT(words(scene), contains("`onceward retry --all --tag order.placed`"));
+  CHECK(scene.operations.retry({.tag = "order.placed"}) == 1);
+}
+
+TEST_CASE("the cure for dead letters that reached no subscriber leaves those that did") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.append(1);
+  scene.db.sql("UPDATE outbox_events SET failed_at = 1, last_error = 'no subscription'");
+  scene.append(2);
+  scene.deliver("crm", reject);
+  const std::string cure = words(scene);
+  const std::string_view command = "`onceward discard --all --cause ";
+  REQUIRE_THAT(cure, contains(std::string{command}));
+  const std::string cause = cure.substr(cure.find(command) + command.size(), 12);
+  CHECK(scene.operations.discard({.cause = cause}) == 1);
+  CHECK(scene.pings() == Numbers{2});
+}
+
 TEST_CASE("doctor warns of a subscriber that keeps failing") {
   ON_EACH_STORE(kind);
   Scene scene{kind};
