@@ -11,6 +11,8 @@ using detail::ClaimedRow;
 
 constexpr std::size_t rows_routed_at_once = 5000;
 constexpr std::size_t keys_changed_at_once = 5000;
+/// A long run of one key lies on many pages, where the first rows of many keys share a few.
+constexpr std::size_t short_run = 10;
 
 constexpr std::string_view select_new = R"(
   SELECT rowid, event_tag, subscriber, ordering_key, available_at, length(CAST(payload AS BLOB))
@@ -43,7 +45,8 @@ class KeyScan {
   void take(Timestamp until) {
     for (Query ready = leasing_.sql.query(select_ready_keys, wanted_.subscriber, suspects_, until);
          room() > 0 && has_bytes_left();) {
-      const std::size_t wanted_keys = std::clamp<std::size_t>(wanted_.keys, 1, room());
+      const std::size_t wanted_keys =
+          std::clamp<std::size_t>(std::max(wanted_.keys, room() / short_run), 1, room());
       const std::vector<std::string> keys = runnable_keys(ready, wanted_keys);
       for (std::size_t left = keys.size(); const std::string& key : keys) {
         take_run(key, std::min(wanted_.run, room() / left--));

@@ -1,5 +1,6 @@
 #include "stores/sqlite/row_writes.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace onceward::sqlite {
@@ -36,10 +37,7 @@ bool RowWrites::PlacedRun::extend(std::int64_t rowid, Position position) {
 }
 
 void RowWrites::lease(std::int64_t rowid, const Want* want, int attempt) {
-  if (leases_.empty() || leases_.back().want != want || leases_.back().attempt != attempt ||
-      !leases_.back().rows.extend(rowid)) {
-    leases_.push_back({RowRun{rowid}, want, attempt});
-  }
+  leases_.push_back({rowid, want, attempt});
 }
 
 void RowWrites::move(std::int64_t rowid, std::optional<std::string_view> subscriber,
@@ -70,17 +68,27 @@ RowWrites::Copy& RowWrites::add_copy(std::int64_t rowid, const std::string& subs
 }
 
 void RowWrites::store(Statements& sql, std::vector<ClaimedRow>& claimed) {
-  for (const auto& [rows, want, attempt] : std::exchange(leases_, {})) {
-    const Duration length = want != nullptr ? want->lease : request_.unmatched_lease;
-    sql.execute(lease_rows, want != nullptr ? std::optional{want->subscriber} : std::nullopt,
-                now_ + length, length, request_.fence, attempt, rows.first, rows.last);
-  }
+  store_leases(sql, std::exchange(leases_, {}));
   for (const auto& [run, subscriber] : std::exchange(moves_, {})) {
     sql.execute(move_rows, subscriber, subscriber.value_or(std::string{unmatched_lane}),
                 run.first_position, run.rows.first, run.rows.last);
   }
   for (const auto& [subscriber, copies] : std::exchange(copies_, {})) {
     for (const Copy& copy : copies) store(sql, subscriber, copy, claimed);
+  }
+}
+
+void RowWrites::store_leases(Statements& sql, std::vector<Lease> leases) const {
+  std::ranges::sort(leases, {}, &Lease::rowid);
+  for (auto first = leases.begin(), end = first; first != leases.end(); first = end) {
+    RowRun run{first->rowid};
+    end = std::find_if(first + 1, leases.end(), [&](const Lease& next) {
+      return next.want != first->want || next.attempt != first->attempt || !run.extend(next.rowid);
+    });
+    const Want* const want = first->want;
+    const Duration length = want != nullptr ? want->lease : request_.unmatched_lease;
+    sql.execute(lease_rows, want != nullptr ? std::optional{want->subscriber} : std::nullopt,
+                now_ + length, length, request_.fence, first->attempt, run.first, run.last);
   }
 }
 

@@ -42,7 +42,7 @@ class RowWrites {
   };
 
   struct Lease {
-    RowRun rows;
+    std::int64_t rowid;
     const detail::Want* want;
     int attempt;
   };
@@ -60,6 +60,7 @@ class RowWrites {
 
   Copy& add_copy(std::int64_t rowid, const std::string& subscriber, Position position,
                  const detail::Want* want);
+  void store_leases(Statements& sql, std::vector<Lease> leases) const;
   void store(Statements& sql, const std::string& subscriber, const Copy& copy,
              std::vector<detail::ClaimedRow>& claimed) const;
 

@@ -13,7 +13,8 @@ CREATE FUNCTION outbox_uuid_v7() RETURNS uuid LANGUAGE sql AS $$
 $$;
 
 -- A claim is a heap-only update: it sets no column that an index mentions, and the fillfactor
--- leaves room on the page for a second version of every row.
+-- leaves room on the page for a second version of every row. At its default pace, autovacuum would
+-- free pages more slowly than a busy relay fills them.
 CREATE TABLE outbox_events (
   id uuid PRIMARY KEY DEFAULT outbox_uuid_v7(),
   -- The order of appends. A further subscriber's copy has that of the appended row.
@@ -50,7 +51,8 @@ CREATE TABLE outbox_events (
   CONSTRAINT key_and_subscriber_are_1_to_255_bytes CHECK (
     octet_length(ordering_key) BETWEEN 1 AND 255
     AND octet_length(subscriber) BETWEEN 1 AND 255 AND subscriber <> '*')
-) WITH (fillfactor = 45, autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 10000);
+) WITH (fillfactor = 45, autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 10000,
+        autovacuum_vacuum_cost_delay = 0);
 
 CREATE INDEX outbox_events_due ON outbox_events (lane, suspect, available_at, seq)
   WHERE processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*');
