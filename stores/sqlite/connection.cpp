@@ -34,8 +34,9 @@ Connection::Connection(const ConnectionSettings& settings)
   sqlite3* const handle = db_.getHandle();
   sqlite3_busy_handler(
       handle, [](void* to, int tries) -> int { return self(to).wait_while_busy(tries); }, this);
+  // A claim and its settle write the same pages, and a later checkpoint copies them only once.
   sql_.script(
-      "PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
+      "PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000;"
       "PRAGMA journal_size_limit = 67108864");
   try {
     if (settings.on_connect) settings.on_connect(db_);
