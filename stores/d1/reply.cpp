@@ -71,17 +71,16 @@ Reply::Kind kind_of_failure(long status, std::int64_t code, std::string_view err
   };
   constexpr std::array token_codes{6003, 7403, 9106, 9109, 10000};
   constexpr std::array database_codes{7003, 7404};
-  if (status == 429) return throttled;
+  // D1 also gives its code for too much load to a batch that it broke off, perhaps too late.
+  const bool broken_off = says({"reset", "connection lost", "disconnected"});
+  if (status == 429) return broken_off ? unknown : throttled;
   if (status == 401 || status == 403 || std::ranges::count(token_codes, code) > 0) return bad_token;
   if (status == 404 || std::ranges::count(database_codes, code) > 0) return no_database;
   if (says({"SQLITE_BUSY", "SQLITE_FULL", "SQLITE_READONLY"})) return unavailable;
   if (says({"SQLITE_IOERR"})) return unknown;
   if (says({"SQLITE_"})) return refused;
   if (says({"maximum DB size", "account has exceeded"})) return unavailable;
-  if (says({"reset", "connection lost", "transient", "nternal error", "disconnected",
-            "overloaded"})) {
-    return unknown;
-  }
+  if (broken_off || says({"transient", "nternal error", "overloaded"})) return unknown;
   return status >= 400 && status < 500 && status != 408 ? refused : unknown;
 }
 

@@ -1,4 +1,5 @@
 #include "runtime/roster.hpp"
+#include "stores/d1/reply.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/d1_server.hpp"
 #include "tests/support/outbox.hpp"
@@ -70,6 +71,21 @@ TEST_CASE("D1: a 429 holds every request back for its retry-after") {
   CHECK_THROWS_WITH(impatient.status(), contains("rate limit"));
   CHECK(box.server.usage("faults") == 2);
   CHECK(box.server.usage("early") == 0);
+}
+
+TEST_CASE("D1: a batch that was broken off is an unknown outcome, even under a 429") {
+  using enum d1::Reply::Kind;
+  const auto kind_of = [](long status, const std::string& message) {
+    const std::string error = R"({"code":7429,"message":")" + message + R"("})";
+    return d1::read_reply(status, R"({"success":false,"errors":[)" + error + "]}").kind;
+  };
+  const std::string broken_off =
+      GENERATE("D1 DB storage operation exceeded timeout which caused object to be reset.",
+               "D1 DB exceeded its CPU time limit and was reset.", "Network connection lost.");
+  CAPTURE(broken_off);
+  for (const long status : {400, 429, 500}) CHECK(kind_of(status, broken_off) == unknown);
+  CHECK(kind_of(429, "D1 DB is overloaded. Too many requests queued.") == throttled);
+  CHECK(kind_of(400, "no such column: reset: SQLITE_ERROR") == refused);
 }
 
 TEST_CASE("D1: a migration whose reply is lost is not run twice") {
