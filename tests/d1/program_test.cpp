@@ -30,6 +30,11 @@ struct Labeling : CliOutbox {
 TEST_CASE("D1: the example Worker appends, and a relay that is killed leaves the quotas exact") {
   const Labeling app;
   const std::string config = app.billing + "\n[relay]\npoll_interval = '10ms'\n";
+  // The length tells the leases of the killed workers from those of the last one.
+  const std::string doomed = config + "lease = '3m'\n";
+  const auto expire_leases = [&] {
+    app.sql("UPDATE outbox_events SET claimed_until = 1 WHERE claimed_until AND lease_ms = 180000");
+  };
   // Each kill comes while the worker holds leases and does not know whether its commit was made.
   const Words faults{"lose_reply", "lose_request", "fail_after", "fail_before"};
   int rules = 0;
@@ -39,18 +44,22 @@ TEST_CASE("D1: the example Worker appends, and a relay that is killed leaves the
     const std::int64_t before = app.server.usage("faults");
     app.server.add_fault({fault, "billing_quota"});
     app.server.add_fault({"throttle", "put_offs = "});
-    Process worker{app.worker(config)};
+    Process worker{app.worker(doomed)};
     const bool struck = eventually([&] { return app.server.usage("faults") >= before + 2; });
     INFO(worker.err());
     REQUIRE(struck);
     worker.signal(SIGKILL);
     CHECK(worker.wait().status == 128 + SIGKILL);
-    app.sql("UPDATE outbox_events SET claimed_until = 1 WHERE claimed_until IS NOT NULL");
+    expire_leases();
   }
   CHECK(app.server.post_to_worker("/orgs/org-1/rules/r1/activate") == R"({"activated":false})");
 
   Process worker{app.worker(config)};
-  REQUIRE(eventually([&] { return app.rows("processed_at IS NULL") == 0; }));
+  REQUIRE(eventually([&] {
+    // A killed worker's last claim may have been still on its way.
+    expire_leases();
+    return app.rows("processed_at IS NULL") == 0;
+  }));
   CHECK(app.rows() == rules);
   CHECK(app.sql("SELECT org_id, active_rules FROM billing_quota ORDER BY 1") ==
         Rows{{"org-0", "13"}, {"org-1", "14"}, {"org-2", "13"}});
