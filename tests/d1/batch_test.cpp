@@ -34,6 +34,26 @@ TEST_CASE("D1: append_statement commits with the user's batch, or not at all") {
   CHECK_THROWS_AS(d1::append_statement(Ping{1}, {.operation_id = "op"}), InvalidInput);
 }
 
+TEST_CASE("D1: an operation id that is taken before the user's batch is sent fails all of it") {
+  const OnD1 box;
+  d1::Store store{box.store.core()};
+  const auto make_batch = [&](int n) {
+    d1::Batch batch;
+    batch.add("INSERT INTO effects (n) VALUES (?)", {n});
+    store.append(batch, Ping{n}, {.operation_id = "op"});
+    return batch.json();
+  };
+  const std::string late = make_batch(2);
+  box.server.query(make_batch(1));
+  CHECK_THROWS_WITH(box.server.query(late), contains("onceward: another batch was first"));
+  CHECK(box.effects() == Numbers{1});
+
+  // Made again, it lacks only the event.
+  box.server.query(make_batch(2));
+  CHECK(box.effects() == Numbers{1, 2});
+  CHECK(box.db.count("outbox_events") == 1);
+}
+
 TEST_CASE("D1: a transaction whose last statement fails leaves neither change nor event") {
   OnD1 box;
   const auto work = [&](Transaction& tx) {
