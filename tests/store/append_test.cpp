@@ -228,6 +228,23 @@ TEST_CASE("another event under a known id is a conflict that appends nothing") {
   CHECK(box.pings() == Numbers{1});
 }
 
+TEST_CASE("a transaction's statements see its append, and its own ROLLBACK fails the commit") {
+  ON_EACH_STORE_BUT_D1(kind, "a batch cannot read");
+  Outbox box{kind};
+  Rows seen;
+
+  CHECK_THROWS_AS(box.store.transact([&](Transaction& tx) {
+    tx.append(Ping{1});
+    seen = sql(kind, tx, "SELECT count(*) FROM outbox_events");
+    sql(kind, tx, "ROLLBACK");
+  }),
+                  StoreError);
+  box.append(2);
+
+  CHECK(seen == Rows{{"1"}});
+  CHECK(box.pings() == Numbers{2});
+}
+
 TEST_CASE("after_commit runs once the commit is visible, and what it throws is dropped") {
   ON_EACH_STORE(kind);
   Outbox box{kind};

@@ -36,6 +36,42 @@ TEST_CASE("a claim leases the oldest due rows, up to its limit, and counts the a
   CHECK(box.worker.claim().empty());
 }
 
+TEST_CASE("a claim of only new rows honours a pause, and leaves all others to a full claim") {
+  ON_EACH_STORE_BUT_D1(kind, "every claim there is a full one");
+  Claims box{kind};
+  box.append(1);
+  box.worker.settle(box.worker.claim(), Action::release);
+  box.append(2, {.key = "k"});
+  box.append(3);
+
+  box.worker.request.only_new = true;
+  CHECK(numbers_of(box.worker.claim()) == Numbers{3});
+  box.db.sql("UPDATE outbox_subscribers SET paused = true");
+  box.append(4);
+  CHECK(box.worker.claim().empty());
+
+  box.db.sql("UPDATE outbox_subscribers SET paused = false");
+  box.worker.request.only_new = false;
+  CHECK(sorted(numbers_of(box.worker.claim())) == Numbers{1, 2, 4});
+}
+
+TEST_CASE("a settle whose hints point at other rows of its claim changes only its own") {
+  ON_EACH_STORE(kind);
+  Claims box{kind};
+  box.append_all(up_to(4));
+  const ClaimedRows rows = box.worker.claim();
+  REQUIRE(rows.size() == 4);
+  std::vector<detail::Settlement> moved{{rows[0].ref}, {rows[1].ref}};
+  moved[0].ref.hint = rows[2].ref.hint;
+  moved[1].ref.hint = rows[3].ref.hint;
+
+  box.worker.backend().settle(moved);
+
+  CHECK(box.counts() == "2 running, 2 processed");
+  CHECK(box.state(rows[0].ref.id) == "processed/1");
+  CHECK(box.state(rows[1].ref.id) == "processed/1");
+}
+
 TEST_CASE("a claim stops once its payloads pass the bound, but always takes one row") {
   ON_EACH_STORE(kind);
   const auto key = GENERATE(std::optional<std::string>{}, std::optional<std::string>{"k"});
