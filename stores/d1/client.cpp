@@ -170,8 +170,9 @@ void Client::fail(const Reply& reply, const Sending& sending) const {
                            "names")};
     case Reply::Kind::unknown:
       if (sending.repeatable) break;
-      throw CommitUnknown{message("it is unknown whether the batch took effect",
-                                  "; repeat it only under an operation id or once")};
+      throw CommitUnknown{
+          message("it is unknown whether the batch took effect",
+                  "; repeat it only under once, or with an operation id if it only appends")};
     default:
       break;
   }

@@ -2,6 +2,7 @@
 
 #include "tests/cli/cli_outbox.hpp"
 #include "tests/support/d1_server.hpp"
+#include "tests/support/http.hpp"
 
 namespace onceward::test {
 namespace {
@@ -83,6 +84,23 @@ TEST_CASE("D1: work --once drains 1,000 events through an sql subscriber in at m
   outbox.sql("UPDATE outbox_events SET processed_at = 1");
   outbox.succeed({"cleanup"});
   CHECK(outbox.rows() == 0);
+}
+
+TEST_CASE("D1: the inbox answers 413 to an event that no row can hold") {
+  const CliOutbox outbox{StoreKind::d1};
+  Process worker{outbox.worker("[inbox]\nlisten = '127.0.0.1:0'\ntoken_env = 'TOKEN'\n"),
+                 {.env = {{"TOKEN", "a-token"}}}};
+  const Port port = listening_port(worker, "inbox");
+  const auto post = [&](std::size_t bytes) {
+    return fetch(port, {"POST",
+                        "/events",
+                        {{"Authorization", "Bearer a-token"}},
+                        R"({"tag":"a","payload":")" + std::string(bytes, 'x') + R"("})"})
+        .status;
+  };
+  REQUIRE(eventually([&] { return post(1) == 201; }));
+
+  CHECK(post(1'950'000) == 413);
 }
 
 TEST_CASE("D1: a wrong token or database gets a clear message that does not show the token") {

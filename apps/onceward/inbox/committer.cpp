@@ -204,6 +204,9 @@ class Committer::State {
   // What the database said names hosts and tables, so it goes to the log and not to the sender.
   http::Response failure(const std::exception& error) {
     if (dynamic_cast<const Conflict*>(&error) != nullptr) return http::problem(422, error.what());
+    // The events were valid, so this is a store whose rows are smaller than the inbox's limit.
+    if (dynamic_cast<const InvalidInput*>(&error) != nullptr)
+      return http::problem(413, error.what());
     if (const Clock::time_point now = Clock::now(); now >= next_warning_at_.load()) {
       next_warning_at_ = now + warning_interval;
       log_->warn("the inbox answers 503: error={}", json::quote(error.what()));

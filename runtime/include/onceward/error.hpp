@@ -50,7 +50,7 @@ class Contention : public StoreError {
 };
 
 /// The reply to COMMIT was lost, so the transaction may or may not have committed.
-/// Repeating it is safe only under an operation id or `once`.
+/// Repeating it is safe under `once`. An operation id guards only its event.
 class CommitUnknown : public StoreError {
  public:
   using StoreError::StoreError;
