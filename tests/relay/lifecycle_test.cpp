@@ -15,7 +15,8 @@ RelayOptions never_polling(const Outbox& box) { return box.logged({.poll_interva
 
 TEST_CASE("a commit wakes a relay without a poll, on the same store or on another") {
   ON_EACH_STORE(kind);
-  const bool same_store = GENERATE(true, false);
+  // On D1 only the poll finds another process's events.
+  const bool same_store = kind == StoreKind::d1 || GENERATE(true, false);
   CAPTURE(same_store);
   Outbox box{kind};
   Relay relay{same_store ? box.store : box.db.open(), never_polling(box)};
