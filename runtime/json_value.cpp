@@ -10,10 +10,11 @@ namespace {
 using Json = nlohmann::json;
 
 Json scalar(std::string_view written) {
-  const char* const end = written.data() + written.size();
   std::uint64_t number = 0;
-  const auto [stop, error] = std::from_chars(written.data(), end, number);
-  return error == std::errc{} && stop == end ? Json(number) : Json::parse(written);
+  const auto [stop, error] =
+      std::from_chars(written.data(), written.data() + written.size(), number);
+  const bool whole = error == std::errc{} && stop == std::to_address(written.end());
+  return whole ? Json(number) : Json::parse(written);
 }
 
 Json build(JsonScanner& scanner, std::size_t depth) {
@@ -39,7 +40,7 @@ Json build(JsonScanner& scanner, std::size_t depth) {
 
 }  // namespace
 
-// nlohmann's own parser copies each character twice, and took a third of a worker's time.
+// nlohmann's own parser copies each character twice, and was the largest cost in a worker.
 Json json_value(std::string_view text) {
   JsonScanner scanner{text};
   Json value = build(scanner, 0);
