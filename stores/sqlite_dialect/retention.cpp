@@ -31,19 +31,22 @@ class Sweeper {
                      Duration age) {
     const std::string note_batch = fmt::format(note_deletions, table, owner, expired);
     const std::string next_batch = fmt::format(
-        "SELECT max(rowid), count(*) FROM (SELECT rowid FROM {} WHERE rowid > ? ORDER BY rowid "
-        "LIMIT ?)",
+        "SELECT max(rowid), count(*), (SELECT max(rowid) FROM {0}) "
+        "FROM (SELECT rowid FROM {0} WHERE rowid > ? ORDER BY rowid LIMIT ?)",
         table);
     const std::string delete_batch =
         fmt::format("DELETE FROM {} WHERE rowid > ? AND rowid <= ? AND {}", table, expired);
     const Timestamp before = now_ - age;
     std::int64_t deleted = 0;
     std::int64_t after = std::numeric_limits<std::int64_t>::min();
+    // The last row as the sweep began. To follow busy producers further would never end.
+    std::optional<std::int64_t> end;
     for (bool more = true; more && !stop_.stop_requested();) {
       instruments_->reach(Failpoint::before_cleanup);
-      const Cells batch = engine_->select(2, Sql{next_batch, after, batch_rows_}).at(0);
+      const Cells batch = engine_->select(3, Sql{next_batch, after, batch_rows_}).at(0);
       const std::int64_t last = batch[0].integer();
-      more = batch[1].integer() == batch_rows_;
+      if (!end) end = batch[2].integer();
+      more = batch[1].integer() == batch_rows_ && last < *end;
       std::vector<Sql> statements;
       if (!owner.empty()) statements.emplace_back(note_batch, after, last, before);
       statements.emplace_back(delete_batch, after, last, before);

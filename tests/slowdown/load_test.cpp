@@ -97,6 +97,22 @@ TEST_CASE(
   }
 }
 
+TEST_CASE("a cleanup ends although producers add rows faster than it reads them") {
+  ON_EACH_STORE(kind);
+  Outbox box{kind};
+  constexpr int most_additions = 10;
+  insert_events(box.db, 2000);
+  const Counter batches;
+  testing::Failpoints failpoints{box.store};
+  failpoints.on(Failpoint::after_cleanup, [&] {
+    if (batches.add() <= most_additions) insert_events(box.db, 2000);
+  });
+
+  box.store.cleanup();
+
+  CHECK(batches.count() < most_additions);
+}
+
 TEST_CASE("producers commit while someone holds the lock that NOTIFY needs") {
   // A commit that notifies keeps the lock while it waits for a standby, and this one never comes.
   const Cluster cluster;
