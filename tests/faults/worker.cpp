@@ -33,11 +33,13 @@ bool Worker::says(std::string_view word) {
   return eventually([&] { return !running() || !said(word).empty(); }) && !said(word).empty();
 }
 
+bool Worker::is_frozen() const {
+  siginfo_t change{};
+  return waitid(P_PID, pid(), &change, WSTOPPED | WNOHANG | WNOWAIT) == 0 && change.si_pid != 0;
+}
+
 bool Worker::freezes() const {
-  return eventually([this] {
-    siginfo_t change{};
-    return waitid(P_PID, pid(), &change, WSTOPPED | WNOHANG | WNOWAIT) == 0 && change.si_pid != 0;
-  });
+  return eventually([this] { return is_frozen(); });
 }
 
 bool Worker::freeze_outside_transactions(const Connection& db) {
@@ -49,8 +51,9 @@ bool Worker::freeze_outside_transactions(const Connection& db) {
 }
 
 void Worker::resume() {
-  signal(SIGCONT);
   signal(SIGUSR1);
+  // LeakSanitizer stops a process as it exits. SIGCONT would cancel that stop, and hang it.
+  if (is_frozen()) signal(SIGCONT);
 }
 
 Finished Worker::stop() {

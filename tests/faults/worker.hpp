@@ -32,6 +32,9 @@ class Worker : public Process {
 
   /// Sends SIGTERM, and waits.
   Finished stop();
+
+ private:
+  [[nodiscard]] bool is_frozen() const;
 };
 
 /// The status of a process that `signal` ended.

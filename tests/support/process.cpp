@@ -7,6 +7,7 @@
 
 #include <array>
 #include <csignal>
+#include <fstream>
 #include <system_error>
 
 namespace onceward::test {
@@ -40,6 +41,22 @@ int broken_pipe() {
   }
   close(ends[0]);
   return ends[1];
+}
+
+/// A line for each thread: its name, and where in the kernel it waits.
+std::string threads_of(pid_t pid) {
+  std::string lines;
+  std::error_code ended;
+  for (const auto& thread :
+       std::filesystem::directory_iterator{"/proc/" + std::to_string(pid) + "/task", ended}) {
+    for (const char* const fact : {"comm", "wchan"}) {
+      std::string text;
+      std::getline(std::ifstream{thread.path() / fact}, text);
+      lines += ' ' + text;
+    }
+    lines += '\n';
+  }
+  return lines;
 }
 
 }  // namespace
@@ -103,7 +120,8 @@ void Process::signal(int number) {
 
 Finished Process::wait(std::chrono::milliseconds bound) {
   if (!eventually([this] { return !running(); }, bound)) {
-    throw std::runtime_error{program_ + " did not end in time. Its standard error:\n" + err()};
+    throw std::runtime_error{program_ + " did not end in time. Its threads:\n" + threads_of(pid_) +
+                             "Its standard error:\n" + err()};
   }
   return {*status_, out(), err()};
 }
