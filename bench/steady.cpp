@@ -10,6 +10,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
+/// A transaction of the producer has the events of one tick, also when it is behind.
+constexpr Duration tick = 10ms;
+
 /// Shortens the retention of processed rows while it lives.
 class ShortRetention {
  public:
@@ -42,6 +45,8 @@ Report hold(const Settings& settings, Target& target, std::int64_t rate_per_s) {
   Signals& signals = run.ledger->signals();
   const ShortRetention retention{target.store(), settings.retention};
   const Duration interval = std::clamp<Duration>(settings.duration / 40, 250ms, 30s);
+  const std::int64_t per_tick =
+      std::clamp<std::int64_t>(events_in(tick, rate_per_s), 1, batch_events(settings));
   Workers workers{run};
   workers.start();
 
@@ -65,9 +70,9 @@ Report hold(const Settings& settings, Target& target, std::int64_t rate_per_s) {
 
   for (Clock::time_point now = began; now - began < settings.duration; now = Clock::now()) {
     const std::int64_t due = events_in(now - began, rate_per_s);
-    const std::int64_t end = std::min(due, appended + batch_events(settings));
+    const std::int64_t end = std::min(due, appended + per_tick);
     if (end > appended) append_samples(run, std::exchange(appended, end), end);
-    if (appended == due) std::this_thread::sleep_until(now + 10ms);
+    if (appended == due) std::this_thread::sleep_until(now + tick);
     if (now - sampled_at >= interval) sample(now);
     workers.check();
   }

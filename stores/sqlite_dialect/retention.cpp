@@ -31,9 +31,9 @@ class Sweeper {
                      Duration age) {
     const std::string note_batch = fmt::format(note_deletions, table, owner, expired);
     const std::string next_batch = fmt::format(
-        "SELECT max(rowid), count(*), (SELECT max(rowid) FROM {0}) "
-        "FROM (SELECT rowid FROM {0} WHERE rowid > ? ORDER BY rowid LIMIT ?)",
-        table);
+        "SELECT max(rowid), count(*), max(expired), (SELECT max(rowid) FROM {0}) "
+        "FROM (SELECT rowid, {1} AS expired FROM {0} WHERE rowid > ? ORDER BY rowid LIMIT ?)",
+        table, expired);
     const std::string delete_batch =
         fmt::format("DELETE FROM {} WHERE rowid > ? AND rowid <= ? AND {}", table, expired);
     const Timestamp before = now_ - age;
@@ -43,14 +43,15 @@ class Sweeper {
     std::optional<std::int64_t> end;
     for (bool more = true; more && !stop_.stop_requested();) {
       instruments_->reach(Failpoint::before_cleanup);
-      const Cells batch = engine_->select(3, Sql{next_batch, after, batch_rows_}).at(0);
+      const Cells batch = engine_->select(4, Sql{next_batch, before, after, batch_rows_}).at(0);
       const std::int64_t last = batch[0].integer();
-      if (!end) end = batch[2].integer();
+      if (!end) end = batch[3].integer();
       more = batch[1].integer() == batch_rows_ && last < *end;
       std::vector<Sql> statements;
       if (!owner.empty()) statements.emplace_back(note_batch, after, last, before);
       statements.emplace_back(delete_batch, after, last, before);
-      if (batch[1].integer() > 0) deleted += engine_->write(statements, Engine::Loss::harmless);
+      // Most batches have nothing to delete, and those leave the write lock to others.
+      if (batch[2].integer() > 0) deleted += engine_->write(statements, Engine::Loss::harmless);
       after = last;
       instruments_->reach(Failpoint::after_cleanup);
     }
