@@ -47,11 +47,13 @@ std::unique_ptr<detail::Session> begin_session(Pool& pool, const Outbox& outbox,
 std::unique_ptr<detail::Session> borrow_session(pqxx::transaction_base& transaction,
                                                 const Outbox& outbox);
 
-// relaying.cpp
+// claim.cpp
 void subscribe(Lease& lease, const Outbox& outbox, std::span<const detail::Subscriber> subscribers);
 detail::Claim claim(Lease& lease, const Outbox& outbox, const detail::ClaimRequest& request);
-void settle(Lease& lease, const Outbox& outbox, std::span<const detail::Settlement> settlements);
 std::vector<detail::ClaimedRow> appended(Lease& lease, const Outbox& outbox);
+
+// settle.cpp
+void settle(Lease& lease, const Outbox& outbox, std::span<const detail::Settlement> settlements);
 
 // retention.cpp
 detail::RetentionSettings read_retention(Lease& lease, const Outbox& outbox);

@@ -284,7 +284,7 @@ pqxx::work& Lease::statements() const {
 
 bool Lease::prepare(const std::string& name, const std::function<std::string()>& sql) const {
   if (connection_->pooled) return false;
-  if (!connection_->prepared.contains(name)) connection_->pq.prepare(name, sql());
+  if (!connection_->prepared.contains(name)) prepare_now(connection_->pq, name, sql());
   connection_->prepared.insert(name);
   return true;
 }

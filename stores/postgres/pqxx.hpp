@@ -42,6 +42,15 @@ class WorkTransaction final : public pqxx::work {
 using WorkTransaction = pqxx::work;
 #endif
 
+/// 6.4 would put it off until `exec_prepared`, and so an EXECUTE would not find the statement.
+inline void prepare_now(pqxx::connection& connection, const std::string& name,
+                        const std::string& sql) {
+  connection.prepare(name, sql);
+#if PQXX_VERSION_MAJOR < 7
+  connection.prepare_now(name);
+#endif
+}
+
 template <class... Values>
 pqxx::result exec_params(pqxx::transaction_base& transaction, const std::string& sql,
                          const Values&... values) {

@@ -182,6 +182,32 @@ TEST_CASE("statistics of an empty table do not make claims and settles read a fu
   CHECK(runs_around(20'000) <= 3 * nearly_empty);
 }
 
+TEST_CASE("the claim after a wake reads little, with stale statistics and a pinned snapshot") {
+  ON_EACH_STORE(kind);
+  Bench bench{kind};
+  bench.vacuum();
+  bench.box.db.sql("ANALYZE");
+  const Connection holder = bench.box.db.connect();
+  if (kind == StoreKind::postgres) holder.sql("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
+  bench.request.only_new = true;
+  const auto wakes_around = [&](int wakes, int rows_not_due) {
+    return bench.cost_of([&] {
+      for (int wake = 0; wake < wakes; ++wake) {
+        Meter::leave_out([&] {
+          insert_events(bench.box.db, 1);
+          if (wake == 1) insert_events(bench.box.db, rows_not_due, {.available_at = far_ahead});
+        });
+        const detail::Claim claimed = bench.claim();
+        REQUIRE(claimed.rows.size() == 1);
+        bench.settle(claimed);
+      }
+    }) / wakes;
+  };
+
+  const std::int64_t nearly_empty = wakes_around(10, 1);
+  CHECK(wakes_around(200, 20'000) <= 2 * nearly_empty);
+}
+
 TEST_CASE("other keys flow at their usual cost beside a blocked key with 100,000 events") {
   ON_EACH_STORE(kind);
   Bench bench{kind};

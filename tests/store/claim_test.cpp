@@ -55,6 +55,47 @@ TEST_CASE("a claim of only new rows honours a pause, and leaves all others to a 
   CHECK(sorted(numbers_of(box.worker.claim())) == Numbers{1, 2, 4});
 }
 
+TEST_CASE("a claim of only new rows leases and routes a row as a full claim does") {
+  ON_EACH_STORE_BUT_D1(kind, "every claim there is a full one");
+  Claims box{kind};
+  box.worker.request.only_new = GENERATE(false, true);
+  CAPTURE(box.worker.request.only_new);
+
+  SECTION("with one subscriber") {
+    box.append(1, {.headers = {{"trace", "t"}}});
+    const ClaimedRows rows = box.worker.claim();
+    REQUIRE(numbers_of(rows) == Numbers{1});
+    CHECK(rows[0].want == 0U);
+    CHECK(rows[0].event.attempt == 1);
+    CHECK(rows[0].headers_json == R"({"trace":"t"})");
+    CHECK(box.of(rows[0].ref.id, "subscriber") == "worker");
+    CHECK(box.of(rows[0].ref.id, "claimed_until") ==
+          std::to_string((box.clock.now() + Worker::lease).time_since_epoch().count()));
+    CHECK(box.worker.claim().empty());
+    box.worker.settle(rows, Action::processed);
+    CHECK(box.state(rows[0].ref.id) == "processed/1");
+  }
+  SECTION("with a subscriber in another process") {
+    box.worker.backend().subscribe(std::vector{detail::Subscriber{"zealous", {"P*"}}});
+    box.append(1);
+    CHECK(numbers_of(box.worker.claim()) == Numbers{1});
+    CHECK(box.counts() == "1 pending, 1 running");
+  }
+  SECTION("that is not due") {
+    box.append(1, {.delay = 1h});
+    CHECK(box.worker.claim().empty());
+  }
+  SECTION("whose headers are past their limit") {
+    box.db.sql(
+        "INSERT INTO outbox_events (event_tag, payload, available_at, headers) VALUES ('Ping', "
+        "'{}', 1, '" +
+        std::string(limits::headers_bytes + 1, ' ') + "')");
+    const ClaimedRows rows = box.worker.claim();
+    REQUIRE(rows.size() == 1);
+    CHECK(rows[0].defect);
+  }
+}
+
 TEST_CASE("a settle whose hints point at other rows of its claim changes only its own") {
   ON_EACH_STORE(kind);
   Claims box{kind};

@@ -86,6 +86,16 @@ TEST_CASE("one retention pass works through more rows than a batch holds") {
   CHECK(batches.count() > 1);
 }
 
+TEST_CASE("a retention pass with nothing to delete does not wait for SQLite's write lock") {
+  Outbox box{StoreKind::sqlite};
+  box.append(1);
+  box.db.sql("UPDATE outbox_events SET processed_at = created_at");
+  const Connection writer = box.db.connect();
+  writer.sql("BEGIN IMMEDIATE");
+
+  CHECK(box.store.cleanup().events == 0);
+}
+
 TEST_CASE("operation ids and responses expire with receipts; versions and client ids never do") {
   ON_EACH_STORE(kind);
   Outbox box{kind};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <set>
 
 #include "runtime/event_format.hpp"
 #include "stores/postgres/outbox.hpp"
@@ -28,6 +29,7 @@ struct Column {
     notes,
     place,
     want,
+    available_at = want,  ///< Of `claim_plain_row`.
   };
 };
 
@@ -38,6 +40,35 @@ constexpr std::string_view select_appended = R"(
 // A lost claim is only made again, so it need not wait for the disk.
 constexpr std::string_view claim_rows = R"(
   SET LOCAL synchronous_commit = off; SELECT * FROM {}.outbox_claim({}, {}, {}))";
+
+// What a wake mostly finds: the oldest new row is untouched, and has one subscriber. This leases it
+// in half the time of `outbox_claim`, to which it leaves every other case.
+// $1 a test's time, $2 the fence, $3 and $4 the cursor; and by tag $5, the subscriber $6 and lease
+// $7.
+constexpr std::string_view claim_plain_row = R"(
+  UPDATE {0}.outbox_events
+  SET subscriber = ($6::text[])[array_position($5::text[], event_tag)], fence = $2, attempts = 1,
+      lease_ms = ($7::bigint[])[array_position($5, event_tag)],
+      claimed_until = {0}.outbox_time($1) + $7[array_position($5, event_tag)]
+  WHERE ctid = (
+      SELECT ctid FROM {0}.outbox_events
+      WHERE lane = '' AND NOT suspect AND (available_at, seq) > ($3::bigint, $4::bigint)
+        AND available_at <= {0}.outbox_time($1) AND claimed_until IS NULL
+        AND processed_at IS NULL AND failed_at IS NULL AND ordering_key IS NULL
+      ORDER BY available_at, seq LIMIT 1 FOR UPDATE SKIP LOCKED)
+    AND subscriber IS NULL AND attempts = 0
+    AND octet_length(payload) <= {1} AND coalesce(octet_length(headers), 0) <= {2}
+    AND ARRAY(SELECT subscriber FROM {0}.outbox_subscriptions WHERE {0}.outbox_matches(tag, event_tag))
+        = ARRAY[($6::text[])[array_position($5::text[], event_tag)]]
+    AND NOT EXISTS (SELECT FROM {0}.outbox_subscribers WHERE paused)
+  RETURNING ctid, id, origin_id, event_tag, ordering_key, created_at, attempts, payload, headers,
+            NULL, seq, available_at)";
+
+// The settings do what those of `outbox_claim` do.
+constexpr std::string_view execute_plain_claim = R"(
+  SET LOCAL synchronous_commit = off; SET LOCAL plan_cache_mode = force_generic_plan;
+  SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off;
+  EXECUTE onceward_claim ({}, {}, {}, {}, {}, {}, {}))";
 
 /// As `outbox_want`.
 Composite composite_of(const Want& want) {
@@ -56,14 +87,28 @@ Composite composite_of(const Want& want) {
   return fields;
 }
 
+std::string array_of(std::span<const std::int64_t> numbers) {
+  Array array;
+  for (const std::int64_t number : numbers) array.add(number);
+  return array.text();
+}
+
+/// As `outbox_claim` takes them: two numbers for each want's lane, and then two for the new rows.
+std::vector<std::int64_t> cursors_of(const ClaimRequest& request) {
+  if (!request.cursor.empty()) return integers_in(request.cursor);
+  std::vector<std::int64_t> oldest;
+  for (std::size_t lane = 0; lane <= request.wants.size(); ++lane) {
+    oldest.insert(oldest.end(), {std::numeric_limits<std::int64_t>::min(), 0});
+  }
+  return oldest;
+}
+
 std::string claim_statement(const Outbox& outbox, const ClaimRequest& request) {
   Array wants;
   Array names;
-  Array oldest;
   const auto ask = [&](const Want& want) {
     wants.add(composite_of(want));
     names.add(want.subscriber);
-    oldest.add(std::numeric_limits<std::int64_t>::min()).add(0);
   };
   std::size_t new_rows = request.route_ahead;
   for (const Want& want : request.wants) {
@@ -77,7 +122,7 @@ std::string claim_statement(const Outbox& outbox, const ClaimRequest& request) {
   terms.add(request.payload_bytes).add(limits::payload_bytes).add(limits::headers_bytes);
   terms.add(new_rows).add(request.take_suspect).add(request.only_new).add(names);
   return fmt::format(claim_rows, outbox.schema, terms.literal(), wants.literal(),
-                     request.cursor.empty() ? oldest.literal() : literal(request.cursor));
+                     literal(array_of(cursors_of(request))));
 }
 
 ClaimedRow read_row(const pqxx::row& found) {
@@ -133,6 +178,54 @@ std::vector<int> delivery_order(const pqxx::result& result, int rows) {
   return order;
 }
 
+/// The tags that just one want names, if that want has room, and its number.
+std::map<std::string_view, std::size_t> sole_wants(const ClaimRequest& request) {
+  std::map<std::string_view, std::size_t> wants;
+  std::set<std::string_view> others;
+  for (std::size_t at = 0; at < request.wants.size(); ++at) {
+    for (const std::string_view tag : request.wants[at].tags) {
+      if (!wants.emplace(tag, at).second || tag.ends_with('*') || request.wants[at].rows == 0) {
+        others.insert(tag);
+      }
+    }
+  }
+  for (const std::string_view tag : others) wants.erase(tag);
+  return wants;
+}
+
+std::optional<Claim> claim_if_plain(Lease& lease, const Outbox& outbox,
+                                    const ClaimRequest& request) {
+  const std::map<std::string_view, std::size_t> wants = sole_wants(request);
+  const auto sql = [&] {
+    return fmt::format(claim_plain_row, outbox.schema, limits::payload_bytes,
+                       limits::headers_bytes);
+  };
+  if (wants.empty() || !lease.run([&] { return lease.prepare("onceward_claim", sql); })) return {};
+
+  Array tags, subscribers, leases;
+  for (const auto& [tag, at] : wants) {
+    tags.add(tag);
+    subscribers.add(request.wants[at].subscriber);
+    leases.add(request.wants[at].lease);
+  }
+  std::vector<std::int64_t> cursors = cursors_of(request);
+  const std::span after = std::span{cursors}.last<2>();
+  const pqxx::result result =
+      lease.execute(fmt::format(execute_plain_claim, outbox.manual_ms().value_or("NULL"),
+                                static_cast<std::int64_t>(request.fence), after[0], after[1],
+                                tags.literal(), subscribers.literal(), leases.literal()));
+  if (result.empty()) return {};
+
+  ClaimedRow row = read_row(result[0]);
+  row.ref.fence = request.fence;
+  row.want = wants.at(row.event.tag);
+  after[0] = integer_of(result[0][int{Column::available_at}]);
+  after[1] = integer_of(result[0][int{Column::place}]);
+  Claim claim{.cursor = array_of(cursors)};
+  claim.rows.push_back(std::move(row));
+  return claim;
+}
+
 }  // namespace
 
 void subscribe(Lease& lease, const Outbox& outbox, std::span<const Subscriber> subscribers) {
@@ -149,12 +242,13 @@ void subscribe(Lease& lease, const Outbox& outbox, std::span<const Subscriber> s
 }
 
 Claim claim(Lease& lease, const Outbox& outbox, const ClaimRequest& request) {
+  if (request.only_new) {
+    if (auto plain = claim_if_plain(lease, outbox, request)) return std::move(*plain);
+  }
   const pqxx::result result = lease.execute(claim_statement(outbox, request));
   const int rows = static_cast<int>(result.size()) - 1;
   const std::vector<std::int64_t> notes = integers_in(text_of(result[rows][int{Column::notes}]));
-  Array cursors;
-  for (const std::int64_t number : std::span{notes}.subspan(2)) cursors.add(number);
-  Claim claim{.moved = notes[0] != 0, .cursor = cursors.text()};
+  Claim claim{.moved = notes[0] != 0, .cursor = array_of(std::span{notes}.subspan(2))};
   if (notes[1] > 0) claim.next_due = Duration{notes[1]};
 
   claim.rows.reserve(rows);
@@ -165,38 +259,6 @@ Claim claim(Lease& lease, const Outbox& outbox, const ClaimRequest& request) {
     if (want < request.wants.size()) row.want = want;
   }
   return claim;
-}
-
-void settle(Lease& lease, const Outbox& outbox, std::span<const Settlement> settlements) {
-  RowList processed;
-  Array ids, fences, actions, delays, errors, suspects, refunds, put_offs;
-  for (const Settlement& each : settlements) {
-    if (each.action == Settlement::Action::processed) {
-      processed.add(each.ref);
-      continue;
-    }
-    ids.add(each.ref.id);
-    fences.add(each.ref.fence);
-    actions.add(to_string(each.action));
-    delays.add(each.delay);
-    errors.add(each.recorded_error());
-    suspects.add(each.suspect);
-    refunds.add(each.refund);
-    put_offs.add(each.put_offs);
-  }
-  std::string sql;
-  if (!processed.empty()) {
-    sql += fmt::format("SELECT {}.outbox_finish({}, true, {});", outbox.schema,
-                       outbox.manual_ms().value_or("NULL"), processed.arguments());
-  }
-  if (!ids.empty()) {
-    sql += fmt::format("SELECT {}.outbox_end_leases({}, {}, {}, {}, {}, {}, {}, {}, {});",
-                       outbox.schema, outbox.now(), ids.literal(), fences.literal(),
-                       actions.literal(), delays.literal(), errors.literal(), suspects.literal(),
-                       refunds.literal(), put_offs.literal());
-  }
-  // Someone's open transaction may hold one of the rows, and other settles are waiting.
-  if (!sql.empty()) lease.execute("SET LOCAL lock_timeout = '250ms'; " + sql);
 }
 
 std::vector<ClaimedRow> appended(Lease& lease, const Outbox& outbox) {
