@@ -1,5 +1,3 @@
-find_package(CAF REQUIRED)
-
 onceward_library(actors
   chores.cpp claimer.cpp context.cpp relay.cpp run.cpp runner.cpp settler.cpp subscriber.cpp
   supervisor.cpp thread_watch.cpp)

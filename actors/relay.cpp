@@ -10,7 +10,8 @@ using detail::Context;
 class AnyRelay::State {
  public:
   State(const AnyStore& store, RelayOptions options)
-      : roster_{std::make_shared<const detail::Roster>(store.core(), std::move(options))} {}
+      : roster_{std::make_shared<const detail::Roster>(detail::Access::core(store),
+                                                       std::move(options))} {}
 
   void add(const std::string& subscriber, const SubscriberOptions& options,
            detail::Handler handler) {

@@ -1,5 +1,4 @@
 find_package(CLI11 REQUIRED)
-find_package(spdlog REQUIRED)
 
 add_executable(onceward-bench
   chaos.cpp chaos_plan.cpp chaos_roles.cpp handlers.cpp ledger.cpp main.cpp postgres_target.cpp

@@ -8,7 +8,7 @@ find_package_handle_standard_args(CAF REQUIRED_VARS CAF_CORE_LIBRARY CAF_INCLUDE
   REASON_FAILURE_MESSAGE "On Debian, install libcaf-dev.")
 
 if(CAF_FOUND AND NOT TARGET CAF::core)
-  add_library(CAF::core UNKNOWN IMPORTED)
+  add_library(CAF::core UNKNOWN IMPORTED GLOBAL)
   set_target_properties(CAF::core PROPERTIES
     IMPORTED_LOCATION "${CAF_CORE_LIBRARY}"
     INTERFACE_INCLUDE_DIRECTORIES "${CAF_INCLUDE_DIR}")

@@ -25,14 +25,6 @@ if(ONCEWARD_SANITIZE)
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
 endif()
-
-# A library with its public headers in include/. Private headers go by their path from the root.
-function(onceward_library name)
-  add_library(onceward_${name} STATIC ${ARGN})
-  add_library(Onceward::${name} ALIAS onceward_${name})
-  set_target_properties(onceward_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
-  target_compile_features(onceward_${name} PUBLIC cxx_std_20)
-  target_include_directories(onceward_${name}
-    PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
-    PRIVATE "${PROJECT_SOURCE_DIR}")
-endfunction()
+if(ONCEWARD_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()

@@ -1,8 +1,3 @@
-find_package(nlohmann_json 3.11 REQUIRED)
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-find_package(spdlog REQUIRED GLOBAL)
-find_package(Threads REQUIRED)
-
 onceward_library(runtime
   append.cpp assignment.cpp backend.cpp bytes.cpp census.cpp event_format.cpp execution.cpp gate.cpp idempotency.cpp instruments.cpp
   json.cpp json_scanner.cpp json_value.cpp log_fields.cpp migration.cpp names.cpp policy.cpp reporter.cpp roster.cpp store.cpp

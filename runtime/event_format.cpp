@@ -2,7 +2,7 @@
 
 #include <spdlog/fmt/fmt.h>
 
-#include <onceward/json.hpp>
+#include <onceward/detail/json.hpp>
 
 #include "runtime/text.hpp"
 

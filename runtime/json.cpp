@@ -4,7 +4,7 @@
 #include <array>
 #include <charconv>
 #include <map>
-#include <onceward/json.hpp>
+#include <onceward/detail/json.hpp>
 #include <utility>
 
 #include "runtime/json_scanner.hpp"
@@ -114,20 +114,27 @@ void check(std::string_view text) {
   scanner.end();
 }
 
-std::vector<Member> members(std::string_view object) {
+void each_member(std::string_view object, const std::function<void(Member)>& visit) {
   JsonScanner scanner{object};
-  std::vector<Member> found;
-  scanner.object(0,
-                 [&](std::string_view name) { found.push_back({unquote(name), scanner.value()}); });
+  scanner.object(0, [&](std::string_view name) { visit({unquote(name), scanner.value()}); });
   scanner.end();
+}
+
+void each_element(std::string_view array, const std::function<void(std::string_view)>& visit) {
+  JsonScanner scanner{array};
+  scanner.array(0, [&] { visit(scanner.envelope()); });
+  scanner.end();
+}
+
+std::vector<Member> members(std::string_view object) {
+  std::vector<Member> found;
+  each_member(object, [&](Member member) { found.push_back(std::move(member)); });
   return found;
 }
 
 std::vector<std::string_view> elements(std::string_view array) {
-  JsonScanner scanner{array};
   std::vector<std::string_view> found;
-  scanner.array(0, [&] { found.push_back(scanner.value()); });
-  scanner.end();
+  each_element(array, [&](std::string_view element) { found.push_back(element); });
   return found;
 }
 

@@ -1,8 +1,8 @@
 #include "runtime/json_scanner.hpp"
 
 #include <algorithm>
+#include <onceward/detail/json.hpp>
 #include <onceward/event.hpp>
-#include <onceward/json.hpp>
 
 #include "runtime/bytes.hpp"
 #include "runtime/text.hpp"
@@ -69,6 +69,13 @@ std::string_view JsonScanner::value(std::size_t depth) {
       if (first != '-' && !is_digit(first)) fail("expected a value");
       number();
   }
+  return text_.substr(start, at_ - start);
+}
+
+std::string_view JsonScanner::envelope() {
+  if (peek() != '{') return value();
+  const std::size_t start = at_;
+  object(0, [this](std::string_view) { value(); });
   return text_.substr(start, at_ - start);
 }
 

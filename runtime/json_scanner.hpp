@@ -17,6 +17,9 @@ class JsonScanner {
   /// Passes one value, which lies inside `depth` containers, and gives its text.
   std::string_view value(std::size_t depth = 0);
 
+  /// As `value`, but an object's own braces do not count towards the nesting.
+  std::string_view envelope();
+
   /// Passes a string, and gives what it stands for.
   std::string text();
 

@@ -3,7 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
-#include <onceward/json.hpp>
+#include <onceward/detail/json.hpp>
 
 #include "runtime/text.hpp"
 

@@ -2,6 +2,7 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <onceward/detail/validate.hpp>
 #include <onceward/doctor.hpp>
 #include <onceward/options.hpp>
 #include <set>

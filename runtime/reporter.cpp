@@ -117,3 +117,8 @@ void Reporter::log_obstruction(const SubscriberSpec& subscriber, const ClaimedRo
 }
 
 }  // namespace onceward::detail
+
+std::string_view onceward::to_string(Observation::Outcome outcome) {
+  constexpr std::array names{"processed", "retried", "dead", "snoozed", "put_off", "expired"};
+  return names.at(static_cast<std::size_t>(outcome));
+}

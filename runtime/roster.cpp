@@ -4,6 +4,7 @@
 #include <spdlog/sinks/stdout_sinks.h>
 
 #include <algorithm>
+#include <onceward/detail/validate.hpp>
 
 #include "runtime/names.hpp"
 #include "runtime/text.hpp"

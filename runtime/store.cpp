@@ -1,5 +1,6 @@
 #include <spdlog/fmt/fmt.h>
 
+#include <onceward/detail/validate.hpp>
 #include <onceward/options.hpp>
 #include <onceward/store.hpp>
 

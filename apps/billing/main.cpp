@@ -3,6 +3,7 @@
 #include <exception>
 #include <iostream>
 #include <limits>
+#include <onceward/detail/validate.hpp>
 #include <string>
 
 #include "commands.hpp"

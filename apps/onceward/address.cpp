@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <onceward/d1.hpp>
+#include <onceward/detail/d1_address.hpp>
 #include <onceward/error.hpp>
 #include <string_view>
 

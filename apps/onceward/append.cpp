@@ -1,4 +1,4 @@
-#include <onceward/json.hpp>
+#include <onceward/detail/json.hpp>
 #include <utility>
 
 #include "commands.hpp"

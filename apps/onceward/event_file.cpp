@@ -177,7 +177,7 @@ Entry EventFile::read_object() {
 void EventFile::refuse_oversized(const Entry& entry) const {
   // In an array, an object that lacks a bracket swallows those after it and only looks large.
   try {
-    json::members(entry.text);
+    json::each_member(entry.text, [](const json::Member&) {});
   } catch (const json::Malformed& fault) {
     if (fault.offset_bytes() < limits::payload_bytes) {
       throw InvalidInput{describe(fault, input_->name(), entry)};

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstddef>
-#include <onceward/json.hpp>
+#include <onceward/detail/json.hpp>
 #include <optional>
 #include <string>
 #include <string_view>

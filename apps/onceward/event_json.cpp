@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <onceward/json.hpp>
+#include <onceward/detail/json.hpp>
 #include <optional>
 #include <vector>
 
@@ -16,7 +16,12 @@ constexpr auto event_keys =
 
 class EventObject {
  public:
-  explicit EventObject(std::string_view text) : members_{json::members(text)} {
+  explicit EventObject(std::string_view text) {
+    // Any more have an unknown or a repeated key among these.
+    constexpr std::size_t most_members = 2 * event_keys.size();
+    json::each_member(text, [this](json::Member member) {
+      if (members_.size() < most_members) members_.push_back(std::move(member));
+    });
     // These two describe a delivery. Together they mark a line that `stdout` wrote.
     const bool printed = find("created_at") && find("attempt");
     for (const auto& [name, value] : members_) {
@@ -75,15 +80,24 @@ EventId read_id(std::string_view value) {
 Headers read_headers(std::string_view value) {
   if (!value.starts_with('{')) throw InvalidInput{R"("headers" must be an object of strings)"};
   Headers headers;
-  for (const auto& [name, text] : json::members(value)) {
+  json::each_member(value, [&](const json::Member& member) {
+    const auto& [name, text] = member;
+    check_room_for_header(headers);
     if (!headers.emplace(name, read_string(text, "headers." + name)).second) {
       throw InvalidInput{"the event has the header " + in_quotes(name) + " twice; remove one"};
     }
-  }
+  });
   return headers;
 }
 
 }  // namespace
+
+void check_room_for_header(const Headers& headers) {
+  constexpr std::size_t least_header_bytes = std::string_view{R"("":"",)"}.size();
+  if (headers.size() <= limits::headers_bytes / least_header_bytes) return;
+  throw InvalidInput{"the headers are over the limit of " +
+                     std::to_string(limits::headers_bytes >> 10U) + " KiB"};
+}
 
 NewEvent event_from_json(std::string_view object) {
   const EventObject given{object};

@@ -11,6 +11,9 @@ namespace onceward::cli {
 /// The limits are left to `validate`.
 NewEvent event_from_json(std::string_view object);
 
+/// Throws `InvalidInput` once there are more headers than could fit `limits::headers_bytes`.
+void check_room_for_header(const Headers& headers);
+
 /// The line that a `stdout` subscriber writes, with its newline. `event_from_json` reads it back.
 std::string event_to_json_line(const Event& event);
 

@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <limits>
+#include <onceward/detail/words.hpp>
 
 #include "database.hpp"
 #include "message.hpp"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <onceward/detail/validate.hpp>
 #include <onceward/event.hpp>
 
 #include "message.hpp"

@@ -5,7 +5,8 @@
 #include <array>
 #include <cstdio>
 #include <mutex>
-#include <onceward/json.hpp>
+#include <onceward/detail/json.hpp>
+#include <onceward/detail/words.hpp>
 #include <onceward/operations.hpp>
 
 #include "message.hpp"

@@ -102,9 +102,11 @@ std::string printable(std::string_view text) {
 
 std::string in_quotes(std::string_view text) {
   constexpr std::size_t most_bytes = 60;
-  std::string shown = without_passwords(text);
-  if (shown.size() > most_bytes) {
-    std::size_t end = most_bytes;
+  // Looking for passwords takes a time that grows with the square of the length.
+  constexpr std::size_t searched_bytes = 4096;
+  std::string shown = without_passwords(text.substr(0, searched_bytes));
+  if (shown.size() > most_bytes || text.size() > searched_bytes) {
+    std::size_t end = std::min(most_bytes, shown.size());
     while (end > 0 && is_continuation(shown[end])) --end;
     shown.replace(end, npos, "...");
   }

@@ -1,3 +1,5 @@
+#include <onceward/detail/validate.hpp>
+
 #include "commands.hpp"
 #include "database.hpp"
 #include "flags.hpp"

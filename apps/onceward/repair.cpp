@@ -1,6 +1,8 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <onceward/detail/to_json.hpp>
+#include <onceward/detail/validate.hpp>
 #include <onceward/options.hpp>
 
 #include "flags.hpp"

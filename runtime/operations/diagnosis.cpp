@@ -3,6 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <onceward/detail/words.hpp>
 #include <tuple>
 
 #include "runtime/names.hpp"

@@ -1,5 +1,6 @@
+#include <onceward/detail/json.hpp>
+#include <onceward/detail/to_json.hpp>
 #include <onceward/doctor.hpp>
-#include <onceward/json.hpp>
 #include <onceward/operations.hpp>
 
 #include "runtime/text.hpp"

@@ -1,6 +1,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <onceward/detail/validate.hpp>
 #include <onceward/operations.hpp>
 #include <onceward/options.hpp>
 
@@ -92,7 +93,8 @@ void Operations::subscribe(std::string_view subscriber, const std::vector<std::s
   validate_subscriber(subscriber);
   if (tags.empty()) throw InvalidInput{"a subscription needs a tag, or a prefix and *"};
   for (const std::string& tag : tags) validate_tag_pattern(tag);
-  store_.core()->backend().subscribe(std::array{Subscriber{std::string{subscriber}, tags}});
+  detail::Access::core(store_)->backend().subscribe(
+      std::array{Subscriber{std::string{subscriber}, tags}});
   store_.nudge();
 }
 

@@ -3,6 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <onceward/detail/words.hpp>
 #include <set>
 
 #include "runtime/operations/causes.hpp"
@@ -21,7 +22,7 @@ bool is_subscribed(OperationsBackend& backend, std::string_view name) {
 }  // namespace
 
 OperationsBackend& operations_of(const AnyStore& store) {
-  return store.core()->backend().operations();
+  return detail::Access::core(store)->backend().operations();
 }
 
 Selection select(OperationsBackend& backend, const Filter& filter, Selection::Rows rows) {

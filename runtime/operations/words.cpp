@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <onceward/detail/words.hpp>
 #include <onceward/operations.hpp>
 
 #include "runtime/text.hpp"

@@ -57,7 +57,8 @@ void deliver_concurrently(const AnyRelay& relay, std::string_view subscriber, co
 ManualClock::ManualClock(const AnyStore& store)
     : ManualClock{store, real_time() + std::chrono::days{1}} {}
 
-ManualClock::ManualClock(const AnyStore& store, Timestamp start) : core_{store.core()} {
+ManualClock::ManualClock(const AnyStore& store, Timestamp start)
+    : core_{detail::Access::core(store)} {
   core_->instruments().set_manual_time(start);
 }
 
@@ -70,7 +71,7 @@ void ManualClock::advance(Duration by) {
   core_->nudge();
 }
 
-Failpoints::Failpoints(const AnyStore& store) : core_{store.core()} {}
+Failpoints::Failpoints(const AnyStore& store) : core_{detail::Access::core(store)} {}
 
 Failpoints::~Failpoints() { core_->instruments().disarm_all(); }
 
@@ -88,7 +89,7 @@ void Failpoints::clear(Failpoint point) { on(point, {}); }
 
 Drained drain(AnyRelay& relay) {
   if (relay.health().running) throw InvalidInput{"the relay is running; stop it before a drain"};
-  const auto roster = relay.roster();
+  const auto roster = detail::Access::roster(relay);
   if (roster->subscribers().empty()) return {};
   roster->record();
   detail::Backend& backend = roster->core().backend();
@@ -125,7 +126,7 @@ Drained drain(AnyRelay& relay) {
 
 std::vector<Event> appended(const AnyStore& store) {
   std::vector<Event> events;
-  for (detail::ClaimedRow& row : store.core()->backend().appended()) {
+  for (detail::ClaimedRow& row : detail::Access::core(store)->backend().appended()) {
     detail::read_event(row);
     events.push_back(std::move(row.event));
   }
@@ -144,7 +145,9 @@ Event make_event(const NewEvent& event) {
 }
 
 AnyTestDelivery::AnyTestDelivery(const AnyStore& store, std::string subscriber, Event event)
-    : core_{store.core()}, subscriber_{std::move(subscriber)}, event_{std::move(event)} {}
+    : core_{detail::Access::core(store)},
+      subscriber_{std::move(subscriber)},
+      event_{std::move(event)} {}
 
 Delivery AnyTestDelivery::delivery() const { return {event_, subscriber_, stop_.get_token()}; }
 
@@ -155,7 +158,7 @@ Verdict AnyTestDelivery::record(const Delivery& delivery, const detail::Work& wo
 }
 
 void deliver(const AnyRelay& relay, std::string_view subscriber, const Event& event) {
-  const auto roster = relay.roster();
+  const auto roster = detail::Access::roster(relay);
   const auto& all = roster->subscribers();
   const auto spec = std::ranges::find(all, subscriber, &detail::SubscriberSpec::name);
   const detail::Handler* handler = spec == all.end() ? nullptr : spec->handler_for(event.tag);

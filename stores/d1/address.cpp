@@ -6,6 +6,7 @@
 #include <cctype>
 #include <cstdlib>
 #include <onceward/detail/curl.hpp>
+#include <onceward/detail/d1_address.hpp>
 
 namespace onceward::d1 {
 namespace {

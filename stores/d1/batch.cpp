@@ -4,7 +4,7 @@
 #include <charconv>
 #include <cmath>
 #include <onceward/d1.hpp>
-#include <onceward/json.hpp>
+#include <onceward/detail/json.hpp>
 
 #include "runtime/bytes.hpp"
 #include "runtime/text.hpp"

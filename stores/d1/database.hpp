@@ -1,7 +1,7 @@
 #pragma once
 
 #include <onceward/d1.hpp>
-#include <onceward/json.hpp>
+#include <onceward/detail/json.hpp>
 #include <string>
 #include <string_view>
 #include <vector>

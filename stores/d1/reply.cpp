@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <initializer_list>
-#include <onceward/json.hpp>
+#include <onceward/detail/json.hpp>
 
 namespace onceward::d1 {
 namespace {

@@ -1,6 +1,3 @@
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(ONCEWARD_PQXX REQUIRED IMPORTED_TARGET GLOBAL libpqxx libpq)
-
 onceward_library(postgres
   address.cpp backend.cpp census.cpp claim.cpp notifier.cpp pool.cpp repair.cpp retention.cpp
   schema.cpp script.cpp search.cpp session.cpp settle.cpp sql_session.cpp transaction.cpp values.cpp)

@@ -1,6 +1,3 @@
-find_package(SQLite3 3.38 REQUIRED GLOBAL)
-find_package(SQLiteCpp REQUIRED GLOBAL)
-
 onceward_library(sqlite
   backend.cpp candidate.cpp claim.cpp claim_keyed.cpp connection.cpp engine.cpp leasing.cpp
   row_writes.cpp session.cpp settle.cpp statements.cpp)

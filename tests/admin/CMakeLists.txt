@@ -1,7 +1,6 @@
 onceward_add_tests(admin_tests
-  admin_worker.cpp guard_test.cpp log_test.cpp metrics_test.cpp observer_test.cpp paced_test.cpp
-  ../../apps/onceward/admin/guard.cpp ../../apps/onceward/secret.cpp)
-target_link_libraries(admin_tests PRIVATE cli_outbox onceward_http)
+  admin_worker.cpp guard_test.cpp log_test.cpp metrics_test.cpp observer_test.cpp paced_test.cpp)
+target_link_libraries(admin_tests PRIVATE cli_outbox onceward_cli)
 set_source_files_properties(metrics_test.cpp PROPERTIES
   COMPILE_DEFINITIONS "ONCEWARD_SOURCE=\"${PROJECT_SOURCE_DIR}\"")
 

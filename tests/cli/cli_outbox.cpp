@@ -2,7 +2,7 @@
 
 #include <filesystem>
 #include <iterator>
-#include <onceward/json.hpp>
+#include <onceward/detail/json.hpp>
 #include <stdexcept>
 #include <utility>
 

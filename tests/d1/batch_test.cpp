@@ -36,7 +36,7 @@ TEST_CASE("D1: append_statement commits with the user's batch, or not at all") {
 
 TEST_CASE("D1: an operation id that is taken before the user's batch is sent fails all of it") {
   const OnD1 box;
-  d1::Store store{box.store.core()};
+  d1::Store store{detail::Access::core(box.store)};
   const auto make_batch = [&](int n) {
     d1::Batch batch;
     batch.add("INSERT INTO effects (n) VALUES (?)", {n});

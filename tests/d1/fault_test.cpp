@@ -97,7 +97,7 @@ TEST_CASE("D1: a migration whose reply is lost is not run twice") {
 
 TEST_CASE("D1: an idle relay makes one request for each poll, and polls every 10 s") {
   const Faulty box;
-  CHECK(detail::Roster{box.store.core(), {}}.poll_interval() == 10s);
+  CHECK(detail::Roster{detail::Access::core(box.store), {}}.poll_interval() == 10s);
 
   constexpr Duration poll = 100ms;
   Relay relay{box.store, box.logged({.poll_interval = poll})};

@@ -1,6 +1,5 @@
 # A tool that is missing fails the tests that need it, and not the build.
 find_library(ONCEWARD_LIBFAKETIME libfaketimeMT.so.1 PATH_SUFFIXES faketime)
-find_package(SQLite3 REQUIRED)
 
 add_library(fault_effects OBJECT effects.cpp)
 target_link_libraries(fault_effects PUBLIC onceward_test_support)

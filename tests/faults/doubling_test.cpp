@@ -190,7 +190,7 @@ TEST_CASE("a claim keeps to its limit under a plan that runs its subquery again 
                 {.on_connect = "SET enable_hashjoin = off; SET enable_mergejoin = off; "
                                "SET enable_hashagg = off; SET enable_material = off; "
                                "SET enable_sort = off; SET jit = off"}};
-  detail::Backend& backend = ledger.store.core()->backend();
+  detail::Backend& backend = detail::Access::core(ledger.store)->backend();
   backend.subscribe(std::vector<detail::Subscriber>{{"ledger", {order_tag}}});
   ledger.append("0");
   ledger.db.sql("ANALYZE");

@@ -1,5 +1,3 @@
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-
 onceward_add_tests(http_tests
   peers.cpp clients_test.cpp events_test.cpp hooks_test.cpp openapi_test.cpp server_test.cpp
   survival_test.cpp webhook_test.cpp)

@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <onceward/json.hpp>
+#include <onceward/detail/json.hpp>
 #include <set>
 
 #include "peers.hpp"

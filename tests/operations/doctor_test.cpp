@@ -1,3 +1,4 @@
+#include <onceward/detail/to_json.hpp>
 #include <onceward/doctor.hpp>
 
 #include "runtime/operations/diagnosis.hpp"

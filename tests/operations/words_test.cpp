@@ -1,3 +1,4 @@
+#include <onceward/detail/words.hpp>
 #include <onceward/operations.hpp>
 
 #include "runtime/operations/causes.hpp"

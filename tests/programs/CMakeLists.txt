@@ -2,6 +2,4 @@ onceward_add_tests(billing_tests billing_test.cpp)
 add_dependencies(billing_tests onceward-billing)
 target_compile_definitions(billing_tests PRIVATE "ONCEWARD_BILLING=\"$<TARGET_FILE:onceward-billing>\"")
 
-if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/bench/CMakeLists.txt")
-  add_subdirectory(bench)
-endif()
+add_subdirectory(bench)

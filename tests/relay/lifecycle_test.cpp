@@ -1,4 +1,5 @@
 #include <future>
+#include <onceward/detail/validate.hpp>
 #include <stdexcept>
 
 #include "tests/support/outbox.hpp"

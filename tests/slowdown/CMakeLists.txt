@@ -1,4 +1,2 @@
-find_package(SQLite3 REQUIRED)
-
 onceward_add_tests(slowdown_tests claim_cost_test.cpp load_test.cpp meter.cpp)
 target_link_libraries(slowdown_tests PRIVATE SQLite::SQLite3)

@@ -33,7 +33,9 @@ struct Bench {
     }
   }
 
-  [[nodiscard]] detail::Backend& backend() const { return box.store.core()->backend(); }
+  [[nodiscard]] detail::Backend& backend() const {
+    return detail::Access::core(box.store)->backend();
+  }
 
   detail::Claim claim() {
     request.fence = detail::Fence{++fences};

@@ -11,7 +11,7 @@ Worker::Worker(const AnyStore& store, std::string subscriber)
     : request{.wants = {{std::move(subscriber), {"Ping"}, lease, 100, 100, 1}},
               .unmatched_lease = lease,
               .payload_bytes = limits::payload_bytes},
-      backend_{&store.core()->backend()} {
+      backend_{&detail::Access::core(store)->backend()} {
   backend_->subscribe(std::vector{detail::Subscriber{want().subscriber, want().tags}});
 }
 

@@ -1,6 +1,4 @@
 find_package(PkgConfig REQUIRED)
-find_package(spdlog REQUIRED)
-find_package(SQLite3 REQUIRED)
 pkg_check_modules(libpq REQUIRED IMPORTED_TARGET libpq)
 
 # A tool that is missing fails the tests that need it, and not the build.

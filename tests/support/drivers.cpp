@@ -20,7 +20,7 @@ Store open_sqlite(const std::string& file, const OpenOptions& given) {
   if (!given.on_connect.empty()) {
     options.on_connect = [sql = given.on_connect](SQLite::Database& db) { db.exec(sql); };
   }
-  return Store{sqlite::open(file, options).core()};
+  return Store{detail::Access::core(sqlite::open(file, options))};
 }
 
 Store open_postgres(const std::string& url, const OpenOptions& given) {
@@ -32,14 +32,14 @@ Store open_postgres(const std::string& url, const OpenOptions& given) {
       pqxx::nontransaction{connection}.exec(sql);
     };
   }
-  return Store{postgres::open(url, options).core()};
+  return Store{detail::Access::core(postgres::open(url, options))};
 }
 
 Store open_d1(const std::string& address, const OpenOptions& given) {
   d1::Options options{
       .migrate = given.migrate, .base_url = D1Server::base_url(), .requests_per_window = 1'000'000};
   options.wait_timeout = given.wait.value_or(options.wait_timeout);
-  return Store{d1::open(address, options).core()};
+  return Store{detail::Access::core(d1::open(address, options))};
 }
 
 Rows run_on_postgres(pqxx::work& tx, const std::string& statements) {
@@ -87,13 +87,14 @@ Store open_store(StoreKind kind, const std::string& address, const OpenOptions& 
 
 Rows sql(StoreKind kind, const Transaction& tx, const std::string& statements) {
   if (kind == StoreKind::sqlite) {
-    return run_on_sqlite(sqlite::Transaction{tx.unit()}.db().getHandle(), statements);
+    return run_on_sqlite(sqlite::Transaction{detail::Access::unit(tx)}.db().getHandle(),
+                         statements);
   }
   if (kind == StoreKind::d1) {
-    d1::Transaction{tx.unit()}.db().add(statements);
+    d1::Transaction{detail::Access::unit(tx)}.db().add(statements);
     return {};
   }
-  return run_on_postgres(postgres::Transaction{tx.unit()}.db(), statements);
+  return run_on_postgres(postgres::Transaction{detail::Access::unit(tx)}.db(), statements);
 }
 
 void TestDatabase::own_transaction(Ending ending, const OwnWork& work) const {

@@ -58,16 +58,17 @@ class AnyRelay {
   /// Throws `StoreError` if the database keeps failing.
   Drained drain_once(const std::stop_token& interrupt = {});
 
+  /// Never blocks on the database.
   [[nodiscard]] Health health() const;
-
-  /// For the testing kit.
-  [[nodiscard]] std::shared_ptr<const detail::Roster> roster() const;
 
  protected:
   detail::AddHandler adder(std::string subscriber, SubscriberOptions options);
 
  private:
+  friend detail::Access;
   class State;
+
+  [[nodiscard]] std::shared_ptr<const detail::Roster> roster() const;
   std::unique_ptr<State> state_;
 };
 
@@ -81,10 +82,12 @@ class Relay : public AnyRelay {
   explicit Relay(const Store<Driver>& store, RelayOptions options = {})
       : AnyRelay{store, std::move(options)} {}
 
-  /// Subscribes to the events of type `E`.
-  template <TypedEvent E>
+  /// Subscribes to the events of type `E`, a `TypedEvent`. Here and in the handler's kind, a bad
+  /// name or option, a tag that the subscriber has already, or a running relay throws
+  /// `InvalidInput`.
+  template <class E>
   Subscription<Driver, E> on(std::string subscriber, SubscriberOptions options = {}) {
-    return {{std::string{E::tag}}, adder(std::move(subscriber), options)};
+    return {{detail::tag_of<E>()}, adder(std::move(subscriber), options)};
   }
 
   /// Subscribes to raw events. Each of `tags` is an exact tag, or a prefix and `*`.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
-#include <onceward/json.hpp>
+#include <onceward/detail/json.hpp>
 
 #include "../message.hpp"
 #include "api.hpp"

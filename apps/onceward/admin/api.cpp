@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <charconv>
+#include <onceward/detail/to_json.hpp>
+#include <onceward/detail/words.hpp>
 #include <onceward/doctor.hpp>
 #include <stop_token>
 

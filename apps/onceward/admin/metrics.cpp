@@ -69,9 +69,11 @@ void add_backlog(Registry& registry, const Backlog& backlog) {
 }  // namespace
 
 struct Metrics::State {
+  static constexpr auto outcomes = static_cast<std::size_t>(Observation::Outcome::expired) + 1;
+
   // Looked up once, because a family takes a lock and hashes the labels.
   struct Series {
-    std::array<prometheus::Counter*, Observation::outcome_names.size()> deliveries{};
+    std::array<prometheus::Counter*, outcomes> deliveries{};
     Histogram* handler_time = nullptr;
     Histogram* lag = nullptr;
   };
@@ -95,7 +97,7 @@ Metrics::Metrics(const std::vector<std::string>& subscribers) : state_{std::make
                          "From an event's append until this process had processed it.");
   const auto add_counters = [&](State::Series& series, prometheus::Labels labels) {
     for (std::size_t at = 0; at < series.deliveries.size(); ++at) {
-      labels["outcome"] = Observation::outcome_names.at(at);
+      labels["outcome"] = to_string(static_cast<Observation::Outcome>(at));
       series.deliveries.at(at) = &deliveries.Add(labels);
     }
   };

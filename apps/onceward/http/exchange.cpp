@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
-#include <onceward/json.hpp>
+#include <onceward/detail/json.hpp>
 
 namespace onceward::cli::http {
 namespace {

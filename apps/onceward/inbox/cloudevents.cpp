@@ -1,5 +1,6 @@
 #include "cloudevents.hpp"
 
+#include "../event_json.hpp"
 #include "../message.hpp"
 #include "../signing.hpp"
 #include "reading.hpp"
@@ -11,6 +12,7 @@ const std::string prefix = "ce-";
 const std::string encoding_header = "content-transfer-encoding";
 
 void add_attribute(Headers& headers, const std::string& name, std::string value) {
+  check_room_for_header(headers);
   if (headers.emplace(prefix + name, std::move(value)).second) return;
   throw InvalidInput{"the CloudEvent has " + in_quotes(name) + " twice; remove one"};
 }
@@ -85,12 +87,12 @@ NewEvent from_binary_cloudevent(const http::Request& request) {
 }
 
 NewEvent from_structured_cloudevent(std::string_view object) {
-  const std::vector<json::Member> members = json::members(object);
+  const std::vector<json::Member> members = members_named(object, {"data", "data_base64"});
   Headers headers;
-  for (const auto& [name, value] : members) {
-    if (name == "data" || name == "data_base64" || value == "null") continue;
-    add_attribute(headers, name, text_of(value));
-  }
+  json::each_member(object, [&](const json::Member& member) {
+    if (member.name == "data" || member.name == "data_base64" || member.value == "null") return;
+    add_attribute(headers, member.name, text_of(member.value));
+  });
   const auto encoded = value_of(members, "data_base64");
   if (encoded && !encoded->starts_with('"')) {
     throw InvalidInput{R"(the CloudEvent's "data_base64" must be a string)"};

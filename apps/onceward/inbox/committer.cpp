@@ -8,7 +8,7 @@
 #include <iterator>
 #include <list>
 #include <mutex>
-#include <onceward/json.hpp>
+#include <onceward/detail/json.hpp>
 #include <set>
 
 namespace onceward::cli::inbox {

@@ -21,9 +21,13 @@ Posted read_one(NewEvent event, const http::Request& request) {
 }
 
 Posted read_batch(Reader read, std::string_view array, const http::Request& request) {
-  const std::vector<std::string_view> elements = json::elements(array);
-  if (elements.size() > most_batch_events) {
-    throw Refused{413, "the batch has " + counted(elements.size(), "event") + "; the limit is " +
+  std::vector<std::string_view> elements;
+  std::size_t count = 0;
+  json::each_element(array, [&](std::string_view element) {
+    if (++count <= most_batch_events) elements.push_back(element);
+  });
+  if (count > most_batch_events) {
+    throw Refused{413, "the batch has " + counted(count, "event") + "; the limit is " +
                            std::to_string(most_batch_events)};
   }
   Posted posted{.batch = true};

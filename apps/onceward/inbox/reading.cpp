@@ -11,6 +11,14 @@ bool opens_with(std::string_view json, char bracket) {
   return http::trimmed(json).starts_with(bracket);
 }
 
+std::vector<json::Member> members_named(std::string_view object, std::set<std::string_view> names) {
+  std::vector<json::Member> found;
+  json::each_member(object, [&](json::Member member) {
+    if (names.erase(member.name) > 0) found.push_back(std::move(member));
+  });
+  return found;
+}
+
 std::optional<std::string_view> value_of(std::span<const json::Member> members,
                                          std::string_view name) {
   const auto found = std::ranges::find(members, name, &json::Member::name);

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <onceward/detail/json.hpp>
 #include <onceward/event.hpp>
-#include <onceward/json.hpp>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -28,6 +29,9 @@ inline constexpr std::string_view form_type = "application/x-www-form-urlencoded
 
 /// Whether the first byte of `json`, after any whitespace, is `bracket`.
 bool opens_with(std::string_view json, char bracket);
+
+/// Of an object's members, the first with each of those names. Throws `json::Malformed`.
+std::vector<json::Member> members_named(std::string_view object, std::set<std::string_view> names);
 
 /// The value of the first member of that name, as written. `null` counts as absent.
 std::optional<std::string_view> value_of(std::span<const json::Member> members,

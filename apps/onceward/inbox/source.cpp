@@ -89,6 +89,7 @@ struct Hook {
   std::string type;
   std::string key;
   std::string payload;
+  bool numbered = false;  ///< The id 1 is another than the id "1".
 };
 
 Hook read_github(const http::Request& request) {
@@ -104,7 +105,8 @@ Hook read_hook(const SourceConfig& source, const http::Request& request) {
   if (source.kind == Kind::github) return read_github(request);
   const bool any_json = source.kind == Kind::token && !opens_with(request.body, '{');
   if (any_json) json::check(request.body);
-  const auto body = any_json ? std::vector<json::Member>{} : json::members(request.body);
+  const auto body =
+      any_json ? std::vector<json::Member>{} : members_named(request.body, {"type", "id"});
   if (source.kind == Kind::stripe) {
     return {required_in(body, "type"), required_in(body, "id"), request.body};
   }
@@ -114,7 +116,7 @@ Hook read_hook(const SourceConfig& source, const http::Request& request) {
   const std::string type = name_in(body, "type", false);
   const std::string id = name_in(body, "id", true);
   return {type.empty() ? "event" : type, id.empty() ? hash_of(source.name, request.body) : id,
-          request.body};
+          request.body, id != name_in(body, "id", false)};
 }
 
 }  // namespace
@@ -171,7 +173,8 @@ std::optional<NewEvent> Source::read(const http::Request& request, Timestamp now
   if (!wants(hook.type)) return std::nullopt;
   NewEvent event{config_.name + "." + hook.type,
                  std::move(hook.payload),
-                 {.operation_id = dedup_key("hook:" + config_.name, hook.key)}};
+                 {.operation_id = dedup_key(
+                      (hook.numbered ? "hook-number:" : "hook:") + config_.name, hook.key)}};
   complete(event, request);
   return event;
 }

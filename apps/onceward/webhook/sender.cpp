@@ -1,7 +1,8 @@
 #include "sender.hpp"
 
 #include <algorithm>
-#include <onceward/json.hpp>
+#include <onceward/detail/json.hpp>
+#include <onceward/detail/words.hpp>
 #include <onceward/operations.hpp>
 
 #include "../http/exchange.hpp"

@@ -63,8 +63,4 @@ class SchemaBehind : public StoreError {
 /// The diagnosis of a store that would not open.
 Diagnosis doctor(const SchemaBehind& refusal);
 
-/// `{"at_risk","findings":[{"kind","at_risk","subscriber","problem","cure"}],"notes"}`, on one
-/// line.
-std::string to_json(const Diagnosis& diagnosis);
-
 }  // namespace onceward

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <onceward/detail/access.hpp>
 #include <string>
 #include <string_view>
 
@@ -44,13 +45,12 @@ struct Response {
 };
 
 /// A key for a message that has no id: the SHA-256, in hex, of its source, the canonical form of
-/// its JSON, and the time that the sender gave it. Throws `json::Malformed`.
+/// its JSON, and the time that the sender gave it. Throws `InvalidInput` if the JSON is malformed,
+/// repeats a name, or has a number beyond the range of a double.
 std::string content_hash(std::string_view source, std::string_view json,
                          std::string_view timestamp);
 
 namespace detail {
-
-class Unit;
 
 Verdict once(Unit& unit, std::string_view consumer, std::string_view key,
              const std::function<void()>& effect);
@@ -75,8 +75,9 @@ class IdempotencyTools {
   /// Consumer `billing.quota` keeps its receipts in `billing_receipts`.
   template <class Effect>
   Verdict once(std::string_view consumer, std::string_view key, Effect effect) {
-    return self().transact(
-        [&](auto& tx) { return detail::once(tx.unit(), consumer, key, [&] { effect(tx); }); });
+    return self().transact([&](auto& tx) {
+      return detail::once(detail::Access::unit(tx), consumer, key, [&] { effect(tx); });
+    });
   }
 
   /// Runs `effect` if `stream` is at version `expected`, and advances it by one. Otherwise `stale`.
@@ -84,7 +85,7 @@ class IdempotencyTools {
   [[nodiscard]] Result<Version> at_version(std::string_view stream, Version expected,
                                            Effect effect) {
     return self().transact([&](auto& tx) {
-      return detail::at_version(tx.unit(), stream, expected, [&] { effect(tx); });
+      return detail::at_version(detail::Access::unit(tx), stream, expected, [&] { effect(tx); });
     });
   }
 
@@ -94,7 +95,8 @@ class IdempotencyTools {
   Result<Version> if_newer(std::string_view consumer, std::string_view stream, Version sequence,
                            Effect effect) {
     return self().transact([&](auto& tx) {
-      return detail::if_newer(tx.unit(), consumer, stream, sequence, [&] { effect(tx); });
+      return detail::if_newer(detail::Access::unit(tx), consumer, stream, sequence,
+                              [&] { effect(tx); });
     });
   }
 
@@ -103,7 +105,8 @@ class IdempotencyTools {
   template <class Effect>
   [[nodiscard]] Result<std::string> create(ClientKey id, std::string_view body, Effect effect) {
     return self().transact([&](auto& tx) {
-      return detail::create(tx.unit(), id, body, [&] { return std::string{effect(tx)}; });
+      return detail::create(detail::Access::unit(tx), id, body,
+                            [&] { return std::string{effect(tx)}; });
     });
   }
 
@@ -113,7 +116,7 @@ class IdempotencyTools {
   template <class Effect>
   [[nodiscard]] Result<Response> respond(ClientKey key, std::string_view request, Effect effect) {
     return self().transact([&](auto& tx) {
-      return detail::respond(tx.unit(), key, request, [&] { return effect(tx); });
+      return detail::respond(detail::Access::unit(tx), key, request, [&] { return effect(tx); });
     });
   }
 

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <array>
 #include <chrono>
-#include <cstddef>
 #include <cstdint>
 #include <onceward/event.hpp>
 #include <optional>
@@ -20,8 +18,6 @@ struct Observation {
     put_off,  ///< The database was contended or down, or its batch hung. No attempt was used.
     expired,  ///< A worker crashed or froze with the lease, and the event is due again.
   };
-  static constexpr std::array<std::string_view, 6> outcome_names{"processed", "retried", "dead",
-                                                                 "snoozed",   "put_off", "expired"};
 
   /// Its headers are read only on the way to a handler.
   const Event& event;
@@ -35,8 +31,6 @@ struct Observation {
   Duration lag;
 };
 
-constexpr std::string_view to_string(Observation::Outcome outcome) {
-  return Observation::outcome_names.at(static_cast<std::size_t>(outcome));
-}
+std::string_view to_string(Observation::Outcome outcome);
 
 }  // namespace onceward

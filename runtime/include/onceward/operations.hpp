@@ -24,19 +24,9 @@ class NotFound : public InvalidInput {
 enum class RowState : std::uint8_t { pending, running, processed, failed };
 
 std::string_view to_string(RowState state);
-/// Throws `InvalidInput`, as do the other parsers here.
-RowState parse_row_state(std::string_view text);
-EventId parse_event_id(std::string_view text);
 
 /// A time, or so long before the database's present.
 using Moment = std::variant<Timestamp, Duration>;
-
-/// Reads a duration, or an ISO 8601 date or time, which is in UTC unless it has an offset.
-Moment parse_moment(std::string_view text);
-/// As `2026-03-01T09:30:00.250Z`.
-std::string format_time(Timestamp time);
-/// For people, in its two largest units: `3h 20m`.
-std::string format_age(Duration age);
 
 /// Selects the rows that meet all that is set. An empty filter selects every row.
 struct Filter {
@@ -235,22 +225,5 @@ class Operations {
  private:
   AnyStore store_;
 };
-
-/// Each of these gives one line of JSON. Times are epoch milliseconds, and durations end in `_ms`.
-/// Bytes that are not UTF-8 become U+FFFD.
-std::string to_json(const Status& status);
-std::string to_json(const Backlog& backlog);
-std::string to_json(const Activity& activity);
-std::string to_json(const Row& row);
-std::string to_json(const Page& page);
-std::string to_json(const std::vector<Cause>& causes);
-std::string to_json(const Replayed& replayed);
-
-enum class PayloadAs : std::uint8_t {
-  json,  ///< A value, with its numbers as written. A string if the payload is not JSON.
-  text,  ///< A string, for a reader whose parser would round numbers.
-};
-
-std::string to_json(const History& history, PayloadAs payload = PayloadAs::json);
 
 }  // namespace onceward

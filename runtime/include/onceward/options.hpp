@@ -7,7 +7,6 @@
 #include <onceward/observer.hpp>
 #include <onceward/time.hpp>
 #include <optional>
-#include <string_view>
 
 namespace spdlog {
 class logger;  // NOLINT(readability-identifier-naming)
@@ -59,12 +58,5 @@ struct SubscriberOptions {
 
   bool operator==(const SubscriberOptions&) const = default;
 };
-
-/// For checking settings before a store is open. Each throws the `InvalidInput` that a relay would.
-void validate(const RelayOptions& relay);
-void validate(const RelayOptions& relay, const SubscriberOptions& subscriber);
-void validate_subscriber(std::string_view name);
-void validate_tag_pattern(std::string_view pattern);
-void validate_slice(std::string_view slice);
 
 }  // namespace onceward

@@ -45,9 +45,6 @@ struct Retention {
   bool operator==(const Retention&) const = default;
 };
 
-/// Throws `InvalidInput` unless receipts would outlive processed rows.
-void validate(const Retention& retention);
-
 /// What one retention pass deleted.
 struct Cleaned {
   std::int64_t events = 0;
@@ -72,6 +69,7 @@ class AnyStore {
   /// own; without it they find the events at their next poll. Never blocks on the database.
   void nudge();
 
+  /// Reads every row. `Operations::backlog` is the cheaper call to poll.
   [[nodiscard]] Status status() const;
 
   /// Makes one retention pass, in small transactions.
@@ -87,18 +85,17 @@ class AnyStore {
   /// keeps them for that long and not for the store's retention.
   void add_slice(std::string_view slice, std::optional<Duration> receipts = {});
 
-  /// For Onceward's own templates.
-  [[nodiscard]] const std::shared_ptr<detail::StoreCore>& core() const noexcept { return core_; }
-
  protected:
   void run(const detail::Work& work);
   EventId append_on(void* native, const NewEvent& event);
 
  private:
+  friend detail::Access;
+
   std::shared_ptr<detail::StoreCore> core_;
 };
 
-/// An outbox in one database. `sqlite::open` and `postgres::open` make one.
+/// An outbox in one database. `sqlite::open`, `postgres::open` and `d1::open` make one.
 template <class Driver>
 class Store : public AnyStore, public IdempotencyTools<Store<Driver>> {
  public:
@@ -113,13 +110,13 @@ class Store : public AnyStore, public IdempotencyTools<Store<Driver>> {
     return detail::run_typed<Driver>([this](const detail::Work& erased) { run(erased); }, work);
   }
 
-  /// Appends in a transaction of your own, on a `SQLite::Database` or a `pqxx` transaction.
-  /// Throws `InvalidInput` if none is open there.
+  /// Appends in a transaction of your own, on a `SQLite::Database`, a `pqxx` transaction or a
+  /// `d1::Batch`. Throws `InvalidInput` if none is open there.
   EventId append(typename Driver::OwnTransaction& transaction, const NewEvent& event) {
     return append_on(&transaction, event);
   }
 
-  template <TypedEvent E>
+  template <detail::MeantAsEvent E>
   EventId append(typename Driver::OwnTransaction& transaction, const E& event,
                  AppendOptions options = {}) {
     return append_on(&transaction, encode(event, std::move(options)));

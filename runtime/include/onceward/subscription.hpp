@@ -135,12 +135,13 @@ class [[nodiscard]] Subscription {
     if constexpr (std::is_invocable_v<Fn&, Required&..., Optional&>) {
       check_returns_nothing<std::invoke_result_t<Fn&, Required&..., Optional&>>();
       handler(first..., last);
+    } else if constexpr (std::is_invocable_v<Fn&, Required&...>) {
+      check_returns_nothing<std::invoke_result_t<Fn&, Required&...>>();
+      handler(first...);
     } else {
       static_assert(std::is_invocable_v<Fn&, Required&...>,
                     "sets and adds take (const Event&, auto& tx), and calls takes (const Event&, "
                     "auto& delivery); the batch forms take a std::span<const Event> first");
-      check_returns_nothing<std::invoke_result_t<Fn&, Required&...>>();
-      handler(first...);
     }
   }
 

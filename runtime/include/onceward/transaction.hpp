@@ -26,7 +26,7 @@ class AnyTransaction {
   /// Throws `InvalidInput` or `Conflict`, having appended nothing.
   EventId append(const NewEvent& event);
 
-  template <TypedEvent E>
+  template <detail::MeantAsEvent E>
   EventId append(const E& event, AppendOptions options = {}) {
     return append(encode(event, std::move(options)));
   }
@@ -38,14 +38,13 @@ class AnyTransaction {
   /// throws is dropped, so it suits a cache or a metric. For anything else, append an event.
   void after_commit(std::function<void()> signal);
 
-  /// For Onceward's own templates.
-  [[nodiscard]] detail::Unit& unit() const noexcept { return *unit_; }
-
  protected:
   [[nodiscard]] void* native() const;
   void run(const detail::Work& work);
 
  private:
+  friend detail::Access;
+
   detail::Unit* unit_;
 };
 
@@ -81,7 +80,7 @@ class Transaction : public AnyTransaction, public IdempotencyTools<Transaction<D
  public:
   explicit Transaction(detail::Unit& unit) noexcept : AnyTransaction{unit} {}
 
-  /// `SQLite::Database&` or `pqxx::work&`.
+  /// `SQLite::Database&`, `pqxx::work&` or `d1::Batch&`, for your own statements.
   [[nodiscard]] typename Driver::Database& db() const {
     return *static_cast<typename Driver::Database*>(native());
   }

@@ -10,16 +10,30 @@
 
 namespace onceward {
 
-namespace detail {
-/// As `nlohmann::json::parse`.
-nlohmann::json json_value(std::string_view text);
-}  // namespace detail
-
 /// A struct with `static constexpr std::string_view tag`, and conversions for nlohmann::json.
 template <class E>
 concept TypedEvent = requires {
   { *&E::tag } -> std::convertible_to<std::string_view>;
 };
+
+namespace detail {
+
+/// As `nlohmann::json::parse`.
+nlohmann::json json_value(std::string_view text);
+
+/// What can only be meant as a typed event. If it is none, `tag_of` says why.
+template <class E>
+concept MeantAsEvent = !std::convertible_to<const E&, NewEvent>;
+
+template <class E>
+std::string tag_of() {
+  static_assert(TypedEvent<E>,
+                "an event type needs: static constexpr std::string_view tag = \"...\";");
+  if constexpr (TypedEvent<E>) return std::string{E::tag};
+  return {};
+}
+
+}  // namespace detail
 
 /// The payload does not fit the subscriber's type. The event becomes a dead letter at once.
 class Undecodable : public PermanentError {
@@ -28,24 +42,34 @@ class Undecodable : public PermanentError {
 };
 
 /// Throws `InvalidInput` if a string in the event is not UTF-8.
-template <TypedEvent E>
+template <detail::MeantAsEvent E>
 NewEvent encode(const E& event, AppendOptions options = {}) {
+  constexpr bool converts = std::constructible_from<nlohmann::json, const E&>;
+  static_assert(converts,
+                "an event type needs to_json: write NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Type, "
+                "members...) after it, in its namespace");
+  NewEvent encoded{detail::tag_of<E>(), {}, std::move(options)};
   try {
-    return {std::string{E::tag}, nlohmann::json(event).dump(), std::move(options)};
+    if constexpr (converts) encoded.payload = nlohmann::json(event).dump();
   } catch (const nlohmann::json::exception& error) {
-    throw InvalidInput{"cannot encode " + std::string{E::tag} + " as JSON: " + error.what()};
+    throw InvalidInput{"cannot encode " + encoded.tag + " as JSON: " + error.what()};
   }
+  return encoded;
 }
 
 /// Ignores fields that `E` does not have. Throws `Undecodable`.
-template <TypedEvent E>
+template <detail::MeantAsEvent E>
 E decode(const Event& event) {
+  constexpr bool converts = requires(const nlohmann::json& json) { json.get<E>(); };
+  static_assert(converts,
+                "an event type needs from_json and a default constructor: write "
+                "NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Type, members...) after it, in its namespace");
   try {
-    return detail::json_value(event.payload).template get<E>();
+    if constexpr (converts) return detail::json_value(event.payload).template get<E>();
   } catch (const std::bad_alloc&) {
     throw;
   } catch (const std::exception& error) {
-    throw Undecodable{"cannot decode the payload as " + std::string{E::tag} + ": " + error.what()};
+    throw Undecodable{"cannot decode the payload as " + detail::tag_of<E>() + ": " + error.what()};
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <onceward/error.hpp>
 #include <string>
 #include <string_view>
@@ -30,10 +31,15 @@ struct Member {
   std::string_view value;  ///< As written, without the whitespace around it.
 };
 
-/// The members of an object, in order, each of which passes `check`. Throws `Malformed`.
-std::vector<Member> members(std::string_view object);
+/// Visits the members of an object, each of which passes `check`. Throws `Malformed`.
+void each_member(std::string_view object, const std::function<void(Member)>& visit);
 
-/// The elements of an array, as written, each of which passes `check`. Throws `Malformed`.
+/// Visits the elements of an array, as written. Each passes `check`, or `each_member` if it is an
+/// object. Throws `Malformed`.
+void each_element(std::string_view array, const std::function<void(std::string_view)>& visit);
+
+/// The same as lists, which can take many times the memory of the text.
+std::vector<Member> members(std::string_view object);
 std::vector<std::string_view> elements(std::string_view array);
 
 /// The text of a JSON string. Throws `Malformed` if `value` is anything else.

@@ -1,0 +1,86 @@
+// What the inbox and the admin listener read of a request once Beast has split it.
+// The input is lines of `name:value`, an empty line, and the body.
+
+#include <cstdlib>
+
+#include "apps/onceward/admin/guard.hpp"
+#include "apps/onceward/inbox/events.hpp"
+#include "apps/onceward/inbox/source.hpp"
+#include "tests/fuzz/targets.hpp"
+
+namespace onceward::fuzz {
+namespace {
+
+using namespace cli;
+using Kind = SourceConfig::Kind;
+
+constexpr std::string_view secret = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw";
+constexpr std::string_view signed_s = "1000";
+constexpr Timestamp now{std::chrono::seconds{1000}};
+
+Placed<std::string> variable() {
+  setenv("FUZZ_SECRET", std::string{secret}.c_str(), 0);
+  return {"FUZZ_SECRET"};
+}
+
+http::Request request_in(std::string_view input) {
+  http::Request request{.method = "POST"};
+  for (std::string_view line; !(line = take_line(input)).empty();) {
+    const std::size_t colon = std::min(line.find(':'), line.size() - 1);
+    request.headers.push_back(
+        {http::lower_case(line.substr(0, colon)), std::string{line.substr(colon + 1)}});
+  }
+  request.body = input;
+  return request;
+}
+
+/// With every kind of signature, so that the readers behind the check are reached.
+http::Request with_signatures(http::Request request) {
+  static const Hmac key{secret};
+  static const Hmac standard_key = read_standard_keys(variable()).front();
+  const std::string_view body = request.body;
+  request.headers.insert(
+      request.headers.begin(),
+      {{"x-hub-signature-256", "sha256=" + to_hex(key.of({body}))},
+       {"stripe-signature", "t=1000,v1=" + to_hex(key.of({signed_s, ".", body}))},
+       {"webhook-id", "id"},
+       {"webhook-timestamp", std::string{signed_s}},
+       {"webhook-signature", standard_signature(standard_key, "id", signed_s, body)}});
+  return request;
+}
+
+void check_hook(const inbox::Source& source, const http::Request& request) {
+  if (!source.screen(request)) require(!accepted([&] { return source.read(request, now); }));
+  const http::Request genuine = with_signatures(request);
+  if (const auto event = accepted([&] { return source.read(genuine, now); }))
+    validate(event->value());
+}
+
+void check_texts(const http::Request& request) {
+  static const admin::Guard guard{{.listener = {.token_env = variable()}, .hosts = {"ops.test"}}};
+  static_cast<void>(guard.refuse_stranger(request));
+  require(!guard.admits(request) || http::has_bearer(request, secret));
+  require(http::percent_decoded(request.body).size() <= request.body.size());
+  require(http::form_value(request.body, "payload").value_or("").size() <= request.body.size());
+}
+
+}  // namespace
+
+void requests(std::string_view input) {
+  static const std::array sources{inbox::Source{{"a", Kind::github, {variable()}}},
+                                  inbox::Source{{"b", Kind::stripe, {variable()}}},
+                                  inbox::Source{{"c", Kind::standard, {variable()}}}};
+  static const inbox::Source by_token{{"d", Kind::token, {variable()}}};
+  const http::Request request = request_in(input);
+
+  check_texts(request);
+  for (const inbox::Source& source : sources) check_hook(source, request);
+  if (const auto event = accepted([&] { return by_token.read(request, now); })) {
+    require(event->value().payload == request.body);
+  }
+  if (const auto posted = accepted([&] { return inbox::read_events(request); })) {
+    for (const NewEvent& event : posted->events) validate(event);
+  }
+}
+
+}  // namespace onceward::fuzz

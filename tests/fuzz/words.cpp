@@ -1,0 +1,87 @@
+// Durations, times, ids, addresses, SQL statements, D1's replies, and text for messages and logs.
+// The first byte of the input chooses which.
+
+#include <onceward/d1.hpp>
+#include <onceward/detail/json.hpp>
+#include <onceward/detail/words.hpp>
+
+#include "apps/onceward/http/endpoint.hpp"
+#include "apps/onceward/message.hpp"
+#include "apps/onceward/statement.hpp"
+#include "runtime/log_fields.hpp"
+#include "runtime/operations/causes.hpp"
+#include "runtime/text.hpp"
+#include "stores/d1/reply.hpp"
+#include "tests/fuzz/targets.hpp"
+
+namespace onceward::fuzz {
+namespace {
+
+bool is_one_clean_line(std::string_view text) {
+  return detail::is_utf8(text) &&
+         std::ranges::none_of(text, [](unsigned char byte) { return byte < ' ' || byte == 0x7F; });
+}
+
+void values(std::string_view text) {
+  if (const auto duration = accepted([&] { return parse_duration(text); })) {
+    require(parse_duration(format_duration(*duration)) == *duration);
+  }
+  const auto moment = accepted([&] { return parse_moment(text); });
+  if (const Timestamp* const time = moment ? std::get_if<Timestamp>(&*moment) : nullptr) {
+    // An offset can take a time out of the years that have four digits.
+    require(accepted([&] { return parse_moment(format_time(*time)); }).value_or(*moment) ==
+            *moment);
+  }
+  if (const auto id = EventId::parse(text)) require(EventId::parse(id->str()) == id);
+  if (const auto trace = detail::trace_id(text)) require(trace->size() == 32);
+}
+
+void addresses(std::string_view text) {
+  accepted([&] { return cli::engine_of(std::string{text}); });
+  if (const auto endpoint = accepted([&] { return cli::http::Endpoint::parse(text); })) {
+    const auto again = cli::http::Endpoint::parse(endpoint->str());
+    require(again.ip == endpoint->ip && again.port == endpoint->port);
+  }
+}
+
+void statements(std::string_view text) {
+  for (const cli::Engine engine : {cli::Engine::sqlite, cli::Engine::postgres, cli::Engine::d1}) {
+    if (const auto statement = accepted([&] { return cli::Statement{text, engine}; })) {
+      require(statement->arguments({}).size() <= 4);
+    }
+  }
+  d1::Batch batch;
+  accepted([&] { return batch.add(text, {1, "a", std::nullopt}), true; });
+  accepted([&] { return batch.add(text), true; });
+  onceward::json::check(batch.json());
+}
+
+void replies(std::string_view text) {
+  for (const long status : {200, 400, 500}) {
+    const d1::Reply reply = d1::read_reply(status, text);
+    require(reply.kind != d1::Reply::Kind::done || status == 200);
+  }
+}
+
+void messages(std::string_view text) {
+  require(is_one_clean_line(cli::printable(text)));
+  require(is_one_clean_line(detail::excerpt(text)));
+  require(is_one_clean_line(detail::loggable_error(text, {.payload = R"({"card":"4242"})"})));
+  require(cli::in_quotes(text).size() < 100);
+  const std::string stored = detail::storable(text);
+  require(detail::is_utf8(stored) && stored.size() <= limits::error_bytes);
+  require(detail::is_utf8(detail::error_pattern(stored)));
+
+  const std::string password = "Zq7" + std::string{text.substr(0, text.find(' '))} + "Zq7";
+  require(cli::printable("postgres://u:" + password + "@host/db").find("Zq7") == std::string::npos);
+}
+
+}  // namespace
+
+void words(std::string_view input) {
+  constexpr std::array groups{values, addresses, statements, replies, messages};
+  if (input.empty()) return;
+  groups.at(static_cast<unsigned char>(input.front() - '0') % groups.size())(input.substr(1));
+}
+
+}  // namespace onceward::fuzz
