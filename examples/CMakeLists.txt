@@ -1,9 +1,10 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libnats REQUIRED IMPORTED_TARGET libnats)
 
-# Builds `name`.cpp as the target example_`name`, with further libraries if any are given.
-function(onceward_example name)
-  add_executable(example_${name} ${name}.cpp)
+# Builds `path`.cpp as the target example_`name`, with further libraries if any are given.
+function(onceward_example path)
+  string(REPLACE / _ name ${path})
+  add_executable(example_${name} ${path}.cpp)
   set_target_properties(example_${name} PROPERTIES
     OUTPUT_NAME ${name}
     RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
@@ -11,18 +12,26 @@ function(onceward_example name)
   target_link_libraries(example_${name} PRIVATE Onceward::sqlite ${ARGN})
 endfunction()
 
-onceward_example(quickstart Onceward::postgres)
+onceward_example(postgres Onceward::postgres)
+onceward_example(d1 Onceward::d1)
 onceward_example(nats_inbox PkgConfig::libnats)
 onceward_example(saga)
 onceward_example(projection)
 onceward_example(payment)
 onceward_example(verify_idempotent Onceward::testing)
 
+# tests/packaging builds and runs these outside the checkout. They are here for the linters.
+foreach(path quickstart shop/main shop/shop_test)
+  onceward_example(${path} Onceward::testing)
+endforeach()
+
 set_directory_properties(PROPERTIES LABELS examples)
 set(scripts "${PROJECT_SOURCE_DIR}/scripts")
-add_test(NAME "example: the quickstart runs on SQLite" COMMAND example_quickstart)
-add_test(NAME "example: the quickstart runs on PostgreSQL"
-         COMMAND "${scripts}/with-database" $<TARGET_FILE:example_quickstart>)
+add_test(NAME "example: an event from the application's own pqxx transaction is counted once"
+         COMMAND "${scripts}/with-database" $<TARGET_FILE:example_postgres>)
+add_test(NAME "example: an event from a D1 batch is counted"
+         COMMAND sh -c [["$0" "$(curl -s -X POST "${CLOUDFLARE_API_BASE_URL%/client/v4}/test")"]]
+                 $<TARGET_FILE:example_d1>)
 add_test(NAME "example: a message that JetStream redelivers is applied once"
          COMMAND "${scripts}/with-nats" $<TARGET_FILE:example_nats_inbox>)
 add_test(NAME "example: a saga takes each step once" COMMAND example_saga)

@@ -1,16 +1,13 @@
 // Appends an event in the transaction of a change, and delivers it to two subscribers.
-//
-// Usage: quickstart [POSTGRES_URL]    (an empty database; without one it uses a SQLite file)
+// It needs only Onceward::sqlite, and makes app.db in the working directory.
 
+#include <SQLiteCpp/VariadicBind.h>
+
+#include <iostream>
 #include <memory>
-#include <mutex>
-#include <onceward/postgres.hpp>
 #include <onceward/sqlite.hpp>
-#include <set>
 #include <string>
-
-#include "apps/billing/sql.hpp"
-#include "examples/example.hpp"
+#include <thread>
 
 namespace {
 
@@ -21,51 +18,49 @@ struct RuleActivated {
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RuleActivated, org_id, rule_id)
 
-void create_tables(auto& db) {
-  sql::run(db, "CREATE TABLE active_rules (org_id TEXT, rule_id TEXT)");
-  sql::run(db, "CREATE TABLE quotas (org_id TEXT PRIMARY KEY, rules INTEGER)");
-  sql::run(db, "INSERT INTO quotas VALUES ('acme', 0)");
+void create_tables(SQLite::Database& db) {
+  db.exec("CREATE TABLE IF NOT EXISTS activations (org_id TEXT, rule_id TEXT)");
+  db.exec("CREATE TABLE IF NOT EXISTS quotas (org_id TEXT PRIMARY KEY, rules INTEGER)");
 }
 
-void activate_rule(auto& db, const std::string& org_id, const std::string& rule_id) {
-  sql::run(db, "INSERT INTO active_rules VALUES ($1, $2)", org_id, rule_id);
+void activate_rule(SQLite::Database& db, const char* org_id, const char* rule_id) {
+  SQLite::Statement insert{db, "INSERT INTO activations VALUES (?, ?)"};
+  SQLite::bind(insert, org_id, rule_id);
+  insert.exec();
 }
 
-void count_active_rule(auto& db, const std::string& org_id) {
-  sql::run(db, "UPDATE quotas SET rules = rules + 1 WHERE org_id = $1", org_id);
+void count_active_rule(SQLite::Database& db, const std::string& org_id) {
+  SQLite::Statement count{
+      db, "INSERT INTO quotas VALUES (?, 1) ON CONFLICT DO UPDATE SET rules = rules + 1"};
+  count.bind(1, org_id);
+  count.exec();
 }
 
-/// Stands for a mail service that sends one mail for each idempotency key.
-class Mailer {
- public:
-  void send(const std::string& org_id, const std::string& idempotency_key) {
-    const std::scoped_lock lock{mutex_};
-    if (keys_.insert(idempotency_key).second) std::cout << "mail to " << org_id << '\n';
+/// Stands for a mail service, which would send one mail for each idempotency key.
+struct Mailer {
+  std::string from = "rules@example.com";
+
+  void send(const std::string& org_id, const std::string& idempotency_key) const {
+    std::cout << "mail from " + from + " to " + org_id + ", key " + idempotency_key + "\n";
   }
-
-  [[nodiscard]] std::size_t sent() const {
-    const std::scoped_lock lock{mutex_};
-    return keys_.size();
-  }
-
- private:
-  mutable std::mutex mutex_;
-  std::set<std::string> keys_;
 };
 
-template <class Driver>
-void quickstart(onceward::Store<Driver> store) {
-  store.transact([](auto& tx) { create_tables(tx.db()); });
+}  // namespace
+
+int main() try {
   const auto mailer = std::make_shared<Mailer>();
 
+  auto store = onceward::sqlite::open("app.db");  // or onceward::postgres::open(url)
+
+  store.transact([](auto& tx) { create_tables(tx.db()); });
+
   onceward::Relay relay{store};
-  relay.template on<RuleActivated>("billing.quota").adds([](const RuleActivated& event, auto& tx) {
+  relay.on<RuleActivated>("billing.quota").adds([](const RuleActivated& event, auto& tx) {
     count_active_rule(tx.db(), event.org_id);  // SQLite::Database& or pqxx::work&
   });
-  relay.template on<RuleActivated>("mailer").calls(
-      [mailer](const RuleActivated& event, auto& delivery) {
-        mailer->send(event.org_id, delivery.idempotency_key());
-      });
+  relay.on<RuleActivated>("mailer").calls([mailer](const RuleActivated& event, auto& delivery) {
+    mailer->send(event.org_id, delivery.idempotency_key());
+  });
   relay.start();
 
   store.transact([](auto& tx) {
@@ -73,21 +68,14 @@ void quickstart(onceward::Store<Driver> store) {
     tx.append(RuleActivated{"acme", "rule-1"});
   });
 
-  example::wait_until([&] { return store.status().counts.processed == 2; });
-  const sql::Rows quotas =
-      store.transact([](auto& tx) { return sql::run(tx.db(), "SELECT rules FROM quotas"); });
-  example::check(quotas.at(0).at(0) == "1", "the rule was counted once");
-  example::check(mailer->sent() == 1, "one mail was sent");
-}
+  // A server would go on with its own work here.
+  const auto busy = [](const onceward::Counts& rows) { return rows.pending + rows.running > 0; };
+  while (busy(store.status().counts)) std::this_thread::sleep_for(std::chrono::milliseconds{10});
 
-}  // namespace
-
-int main(int argc, char** argv) {
-  return example::run([&] {
-    if (argc > 1) {
-      quickstart(onceward::postgres::open(std::string{argv[1]}));
-    } else {
-      quickstart(onceward::sqlite::open("app.db"));
-    }
-  });
+  const int rules = store.transact(
+      [](auto& tx) { return tx.db().execAndGet("SELECT rules FROM quotas").getInt(); });
+  std::cout << "acme's quota counts " << rules << '\n';
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
 }

@@ -51,7 +51,7 @@ std::string_view to_string(Verdict verdict) {
     case Verdict::conflict:
       return "conflict";
     case Verdict::invalid_id:
-      return "invalid id";
+      return "invalid_id";
   }
   return "unknown";
 }

@@ -3,7 +3,6 @@
 #include <exception>
 #include <iostream>
 #include <limits>
-#include <onceward/detail/validate.hpp>
 #include <string>
 
 #include "commands.hpp"

@@ -6,11 +6,12 @@ build_packages=(
   libcaf-dev libsqlitecpp-dev libsqlite3-dev libpqxx-dev libspdlog-dev nlohmann-json3-dev
   libssl-dev libcli11-dev libtomlplusplus-dev libboost1.81-dev libcurl4-openssl-dev prometheus-cpp-dev
 )
+packaging_packages=(dpkg-dev file)
 # What it takes to compile the tests, which clang-tidy does too.
 test_build_packages=("${build_packages[@]}" mold catch2 librapidcheck-dev libnats-dev)
 test_packages=(
-  "${test_build_packages[@]}" postgresql pgbouncer nats-server libfaketime sqlite3 openssl
-  chromium fonts-dejavu-core prometheus
+  "${test_build_packages[@]}" "${packaging_packages[@]}" postgresql pgbouncer nats-server libfaketime
+  sqlite3 openssl chromium fonts-dejavu-core prometheus git curl nginx time
 )
 # From version 22, clang-tidy skips system headers, and takes a quarter of the time.
 lint_packages=("${test_build_packages[@]}" clang-format-19 clang-tidy-22 shellcheck)
@@ -59,7 +60,7 @@ install_missing() {
   ((${#missing[@]} > 0)) || return 0
 
   # Debian starts a server when it installs one. A service that was here before is left alone.
-  for name in postgresql pgbouncer nats-server prometheus; do
+  for name in postgresql pgbouncer nats-server prometheus nginx; do
     has_service "$name" || absent_services+=("$name")
   done
 

@@ -7,6 +7,4 @@ onceward_add_tests(cli_tests
   append_test.cpp files_test.cpp sql_subscriber_test.cpp usage_test.cpp
   work_test.cpp)
 target_link_libraries(cli_tests PRIVATE cli_outbox)
-target_compile_definitions(cli_tests PRIVATE
-  "ONCEWARD_CLI_PAGE=\"${PROJECT_SOURCE_DIR}/docs/cli.md\""
-  "ONCEWARD_VERSION=\"${PROJECT_VERSION}\"")
+target_compile_definitions(cli_tests PRIVATE "ONCEWARD_VERSION=\"${PROJECT_VERSION}\"")

@@ -118,6 +118,24 @@ TEST_CASE("append names the limit that an event passes") {
                 R"({"tag":"t","payload":)" + large + "}");
 }
 
+TEST_CASE("an event with millions of members or headers is refused without holding them all") {
+  std::string members = R"("0":"")";
+  for (int n = 1; n < 1'500'000; ++n) members += ",\"" + std::to_string(n) + R"(":"")";
+  const auto peak_kib = [](const std::string& event, const std::string& cause) {
+    const Finished finished =
+        run({"time", "--format=%M", ONCEWARD_PROGRAM, "append", "--db=app.db", "--file", "-"},
+            {.input = event});
+    CHECK(finished.status == 2);
+    CHECK_THAT(finished.err, contains(cause));
+    return std::stoi(lines_of(finished.err).back());
+  };
+  const int as_text =
+      peak_kib(R"({"tag":"t","paylod":)" + string_of_bytes(members.size()) + "}", "paylod");
+  const int bound_kib = as_text + 20'000;
+  CHECK(peak_kib("{" + members + "}", "unknown key") < bound_kib);
+  CHECK(peak_kib(R"({"tag":"t","payload":1,"headers":{)" + members + "}}", "64 KiB") < bound_kib);
+}
+
 TEST_CASE("append gives up on input that never ends") {
   const std::string endless =
       R"({ printf '{"tag":"t","payload":"'; tr '\0' x </dev/zero; } 2>&- | "$@")";

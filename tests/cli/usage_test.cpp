@@ -7,28 +7,6 @@
 namespace onceward::test {
 namespace {
 
-/// The first block of that language in docs/cli.md.
-std::string documented(const std::string& language) {
-  const std::string page = read_file(ONCEWARD_CLI_PAGE);
-  const std::size_t start = page.find('\n', page.find("```" + language)) + 1;
-  return page.substr(start, page.find("```", start) - start);
-}
-
-TEST_CASE("the samples on the page about the command line work") {
-  const Finished session =
-      run({"sh", "-ec", "onceward() { \"$0\" \"$@\"; }\n" + documented("sh"), ONCEWARD_PROGRAM},
-          {.env = {{"ONCEWARD_DB", std::nullopt}}});
-  CHECK(session.status == 0);
-  CHECK_THAT(session.out, contains(R"("payload":{"id":1}})"));
-
-  const CliOutbox outbox{StoreKind::sqlite};
-  CHECK(outbox.append_file(documented("json")) == "appended 2 events");
-  outbox.append({"RuleActivated", R"({"org_id":"acme"})"});
-  outbox.sql("CREATE TABLE rule_counts AS SELECT 'acme' AS org_id, 0 AS n");
-  CHECK(lines_of(outbox.work_once(documented("toml"))).size() == 3);
-  CHECK(outbox.number("SELECT n FROM rule_counts") == 1);
-}
-
 TEST_CASE("every --help shows an example") {
   std::vector<Words> requests{{"--help"}, {"work", "-h"}};
   for (const char* subcommand :
@@ -66,7 +44,7 @@ TEST_CASE("bad usage gets one line that says what to do") {
   check_refused({"status", "--config", "absent.toml"}, {"absent.toml", "No such file"});
 }
 
-TEST_CASE("what this version of onceward lacks is refused by name") {
+TEST_CASE("a D1 address that lacks a part is told its form") {
   check_refused({"migrate", "--db", "d1://account"}, {"d1://ACCOUNT/DATABASE"});
 }
 

@@ -102,6 +102,16 @@ TEST_CASE("a malformed request is told the cause, and stores nothing") {
   CHECK(inbox.rows() == 0);
 }
 
+TEST_CASE("a payload may nest as deep in a batch as alone, and no deeper") {
+  const Inbox inbox{StoreKind::sqlite};
+  const auto batch = [](std::size_t depth) {
+    return to_events(R"([{"tag":"a","payload":)" + std::string(depth, '[') +
+                     std::string(depth, ']') + "}]");
+  };
+  CHECK(inbox.send(batch(limits::json_nesting)).status == 201);
+  check_problem(inbox.send(batch(limits::json_nesting + 1)), 400, "512");
+}
+
 TEST_CASE("a payload at the limit is stored, in chunks too, and one byte more is not") {
   const Inbox inbox{StoreKind::sqlite};
   const std::string event =

@@ -96,6 +96,7 @@ TEST_CASE("a token source finds repeats by the body's id, or else by its content
   };
   const std::string long_id = R"({"id":")" + std::string(300, 'i');
   CHECK(id_of(R"({"id":7,"try":1})") == id_of(R"({"id":7,"try":2})"));
+  CHECK(id_of(R"({"id":7})") != id_of(R"({"id":"7"})"));
   CHECK(id_of(R"({"a":1,"id":null})") == id_of(R"({ "id":null, "a":1.0 })"));
   CHECK(id_of(R"({"a":1,"a":2})") == id_of(R"({"a":1,"a":2})"));
   CHECK(id_of(long_id + R"(1"})") == id_of(long_id + R"(1","try":2})"));
@@ -157,6 +158,20 @@ TEST_CASE("a CloudEvent is one event in all three modes, by its source and id") 
   CHECK(inbox.send(structured(batch, "-batch+json")).body == ids.body);
   CHECK(inbox.rows() == 3);
   CHECK(inbox.value("SELECT payload FROM outbox_events WHERE ordering_key = 'k'") == "[2]");
+}
+
+TEST_CASE("the inbox stores its dedup keys as release 0.1 did, so repeats survive an upgrade") {
+  const Inbox inbox{StoreKind::sqlite};
+  for (const HttpRequest& request :
+       {from_github("push", "d1", "{}"), from_stripe(R"({"id":"evt_1","type":"a"})"),
+        from_standard("msg_1", R"({"type":"a"})"), from_token(R"({"id":7})"), from_token("{}"),
+        from_token(R"({"id":")" + std::string(300, 'i') + R"("})"),
+        structured(cloudevent("/a", "1", "")),
+        to_events(numbered(1), {{"Idempotency-Key", "k"}})}) {
+    CHECK(inbox.send(request).status / 100 == 2);
+  }
+  CHECK(inbox.sql("SELECT kind, scope, key, fingerprint FROM outbox_intents ORDER BY rowid") ==
+        Rows{});
 }
 
 TEST_CASE("a CloudEvent's data that is not JSON becomes a string, and a bad event is refused") {

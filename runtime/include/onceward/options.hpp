@@ -42,6 +42,9 @@ struct RelayOptions {
   std::function<void(const Observation&)> observer{};
 };
 
+/// Throws `InvalidInput`, naming the cause, if a relay would refuse the options.
+void validate(const RelayOptions& relay);
+
 /// What is left unset here comes from `RelayOptions`.
 struct SubscriberOptions {
   std::optional<Duration> timeout{};

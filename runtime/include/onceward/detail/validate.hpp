@@ -8,7 +8,6 @@
 /// setting would.
 namespace onceward {
 
-void validate(const RelayOptions& relay);
 void validate(const RelayOptions& relay, const SubscriberOptions& subscriber);
 void validate(const Retention& retention);
 void validate_subscriber(std::string_view name);

@@ -1,0 +1,149 @@
+// What each release stored, and what was written against it. Add to these; never change them.
+
+#include <onceward/operations.hpp>
+
+#include "tests/cli/cli_outbox.hpp"
+#include "tests/compatibility/recording.hpp"
+#include "tests/manual/page.hpp"
+#include "tests/support/outbox.hpp"
+#include "tests/support/servers.hpp"
+
+namespace onceward::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+const std::string processed = R"({"is": "processed", "n": 1.10, "text": "é😀"})";
+
+std::filesystem::path folder_of(const std::string& release) {
+  return source_root / "tests/compatibility" / release;
+}
+
+#define FOR_EACH_RELEASE(folder) \
+  const auto folder /* NOLINT(bugprone-macro-parentheses) */ = folder_of(GENERATE("0.1"))
+
+void restore(const std::filesystem::path& folder, const TestDatabase& database) {
+  if (database.kind() == StoreKind::sqlite) {
+    copy_file(folder / "outbox.sqlite", database.address());
+    return;
+  }
+  const Finished finished = run({postgres_tool("psql"), "--no-psqlrc", "--set=ON_ERROR_STOP=1",
+                                 "--file", folder / "postgres.sql", database.address()});
+  INFO(finished.err);
+  REQUIRE(finished.status == 0);
+}
+
+TEST_CASE("a release's database opens whole, and drains with each effect once") {
+  FOR_EACH_RELEASE(folder);
+  ON_EACH_STORE(kind);
+  const TestDatabase database{kind};
+  restore(folder, database);
+  Store store = database.open();
+  testing::ManualClock clock{store, recorded_at};
+  Operations operations{store};
+
+  CHECK(describe(store.status().counts) == "10 pending, 2 running, 2 processed, 1 failed");
+  const Cause cause = operations.causes().at(0);
+  CHECK(operations.show(cause.example).deliveries.at(0).failures.at(0).error == "no such customer");
+
+  Journal<Event> mailed;
+  Journal<Event> archived;
+  Relay relay{store};
+  relay.on("billing.quota", {"order.*"}).adds([kind](const Event& event, Transaction& tx) {
+    sql(kind, tx, "INSERT INTO effects VALUES (" + literal(event.payload) + ")");
+  });
+  relay.on("mailer", {"order.done"}).calls([mailed](const Event& event) { mailed.add(event); });
+  relay.on("archive", {"order.done", "other"}).calls([archived](const Event& event) {
+    archived.add(event);
+  });
+  const auto effects = [&] { return database.column("SELECT payload FROM effects"); };
+
+  // Leases, delays, backoff, the pause and the dead letter all still hold.
+  CHECK(describe(relay.drain_once()) == "2 processed");
+  CHECK(effects() == Words{processed, R"("new")"});
+  const Event again = mailed.entries().at(0);
+  CHECK(again.payload == processed);
+  CHECK(again.key == "done");
+  CHECK(again.headers == Headers{{"tenant", "acme"}});
+  CHECK(again.created_at == recorded_at);
+  CHECK(operations.replay({.tag = "order.done", .subscriber = "billing.quota"}).delivered == 1);
+
+  clock.advance(2h);
+  operations.resume("archive");
+  CHECK(operations.requeue({}) == 1);
+  relay.drain_once();
+  CHECK(describe(store.status().counts) == "15 processed");
+  CHECK(archived.size() == 2);
+  const Words all = effects();
+  CHECK(all.size() == 11);
+  const auto place = [&](const std::string& state) {
+    const auto found = std::ranges::find(all, '"' + state + '"');
+    REQUIRE(found != all.end());
+    return found - all.begin();
+  };
+  for (const char* state : {"retried", "snoozed", "delayed", "leased"}) place(state);
+  CHECK(place("dead") < place("blocked 1"));
+  CHECK(place("blocked 1") < place("blocked 2"));
+  CHECK(place("leased with a key") < place("new with a key"));
+}
+
+TEST_CASE("a release's database still knows its repeats and its retention") {
+  FOR_EACH_RELEASE(folder);
+  ON_EACH_STORE(kind);
+  const TestDatabase database{kind};
+  restore(folder, database);
+  Store store = database.open();
+  testing::ManualClock clock{store, recorded_at};
+
+  const auto nothing = [](Transaction& /*tx*/) {};
+  CHECK(store.once("billing.import", "message-1", nothing) == Verdict::duplicate);
+  CHECK(store.at_version("cart-1", Version{0}, nothing).value == Version{1});
+  CHECK(store.if_newer("search", "cart-1", Version{7}, nothing).verdict == Verdict::stale);
+  const auto another = [](Transaction& /*tx*/) { return "cart-2"; };
+  CHECK(store.create({"acme", "017f22e2-79b0-7cc3-98c4-dc0c0c07398f"}, "body", another).value ==
+        "cart-1");
+  const auto answer = [](Transaction& /*tx*/) { return Response{}; };
+  CHECK(store.respond({"acme", "key-1"}, "POST /carts", answer).value ==
+        Response{201, std::string{"\xFF\0ok", 4}});
+  const EventId id = store.transact([](Transaction& tx) {
+    return tx.append({"order.done", "1", {.operation_id = "order-1:placed"}});
+  });
+  CHECK(Operations{store}.show(id).payload == processed);
+
+  CHECK(store.retention() == Retention{48h, 96h});
+  clock.advance(100h);
+  CHECK(store.cleanup().receipts == 0);
+  clock.advance(21h);
+  CHECK(store.cleanup().receipts == 2);
+}
+
+TEST_CASE("a release's migrations are never edited") {
+  FOR_EACH_RELEASE(folder);
+  Shell shell;
+  shell.env["SUMS"] = folder / "migrations.sha256";
+  CHECK_NOTHROW(shell.succeed(R"(cd "$SOURCE"; sha256sum --check "$SUMS")"));
+}
+
+TEST_CASE("a release's worker's file and commands still work") {
+  FOR_EACH_RELEASE(folder);
+  Shell shell;
+  shell.env["RELEASE"] = folder;
+  CHECK_NOTHROW(shell.succeed(R"(cp "$RELEASE/onceward.toml" .; bash "$RELEASE/commands.sh")"));
+}
+
+TEST_CASE("a program that uses all of release 0.1's API runs") {
+  const TestDatabase postgres{StoreKind::postgres};
+  const TestDatabase d1{StoreKind::d1};
+  CHECK(Shell{}.succeed("api_0_1 app.db '" + postgres.address() + "' " + d1.address()) == "ok\n");
+}
+
+TEST_CASE("the keys that other systems hold are derived as in release 0.1") {
+  const Event event{.id = EventId::parse("017f22e2-79b0-7cc3-98c4-dc0c0c07398f").value()};
+  CHECK(Delivery{event, "payments.charge"}.idempotency_key() ==
+        "a06cf76a-a368-83cd-923d-80a99df5c5f1");
+  CHECK(content_hash("crm", R"({"b": 1.0, "a": "é"})", "1700000000") ==
+        "2c879d82b6332ebd38dabf19e2ec9e1b7b957c70dedaecefc714c1c5c8798b34");
+}
+
+}  // namespace
+}  // namespace onceward::test

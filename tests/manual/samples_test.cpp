@@ -1,0 +1,226 @@
+// Runs the manual's commands, files and SQL. Only addresses, paths and sizes are changed.
+
+#include <onceward/detail/json.hpp>
+
+#include "tests/http/endpoint.hpp"
+#include "tests/manual/page.hpp"
+#include "tests/support/d1_server.hpp"
+
+namespace onceward::test {
+namespace {
+
+/// Put before a sample whose `onceward work` would never end.
+const std::string work_ends =
+    R"(onceward() { if [[ $1 == work ]]; then set -- "$@" --once; fi; command onceward "$@"; })"
+    "\n";
+
+/// Put before a sample that leaves processes in the background.
+const std::string jobs_end = "trap 'kill $(jobs -p); wait' EXIT\n";
+
+std::string address_of(const Socket& socket) {
+  return "127.0.0.1:" + std::to_string(static_cast<int>(socket.port()));
+}
+
+/// The test run itself is one of these, and the others take minutes, so they are asked for help.
+void check_scripts_exist(const std::string& sample) {
+  for (const std::string& line : lines_of(sample)) {
+    CHECK_THAT(Shell{}.succeed("\"$SOURCE\"/" + line.substr(0, line.find(' ')) + " --help"),
+               contains("Usage: "));
+  }
+}
+
+/// Gives `crm` a dead letter with that id.
+void fail_for_crm(const CliOutbox& outbox, const std::string& id) {
+  outbox.append_file(R"({"tag":"order.placed","payload":{},"id":")" + id + "\"}");
+  outbox.work_once(with(sql_for_all("'DELETE FROM absent'"), "stats.log", "crm") +
+                   "max_attempts = 1");
+}
+
+const std::string event_id = "017f22e2-79b0-7cc3-98c4-dc0c0c07398f";
+
+TEST_CASE("manual: the scripts that it names exist") {
+  for (const char* path : {"README.md", "CONTRIBUTING.md"}) {
+    Page page{path};
+    check_scripts_exist(page.take("sh"));
+    CHECK(page.left() == Lines{});
+  }
+}
+
+TEST_CASE("manual: the command line") {
+  Page page{"docs/cli.md"};
+  CHECK_THAT(Shell{}.succeed(page.take("sh")), contains(R"("payload":{"id":1}})"));
+
+  const CliOutbox outbox{StoreKind::sqlite};
+  CHECK(outbox.append_file(page.take("json")) == "appended 2 events");
+  outbox.append({"RuleActivated", R"({"org_id":"acme"})"});
+  outbox.sql("CREATE TABLE rule_counts AS SELECT 'acme' AS org_id, 0 AS n");
+  CHECK(lines_of(outbox.work_once(page.take("toml"))).size() == 3);
+  CHECK(outbox.number("SELECT n FROM rule_counts") == 1);
+
+  const std::string line = page.take("json");
+  outbox.append_file(line);
+  outbox.sql("UPDATE outbox_events SET created_at = 1645557742000");
+  CHECK(outbox.work_once() == line);
+  CHECK(page.left() == Lines{});
+}
+
+TEST_CASE("manual: tables and plain SQL") {
+  ON_STORES(kind, StoreKind::sqlite, StoreKind::postgres, StoreKind::d1);
+  Page page{"docs/tables.md"};
+  const CliOutbox outbox{kind};
+  outbox.succeed({"migrate"});
+  outbox.sql(page.take("sql"));
+  CHECK(printed(outbox.work_once(), "tag") == Words{R"("RuleActivated")"});
+  outbox.sql(page.take("sql"));
+  CHECK(printed(outbox.work_once(), "key") == Words{R"("order-1")"});
+
+  outbox.sql("DELETE FROM outbox_events");
+  outbox.succeed({"unsubscribe", "print"});
+  const std::string find = page.take("sql");
+  fail_for_crm(outbox, event_id);
+  CHECK(outbox.column(find) == Words{event_id});
+  outbox.sql(page.take("sql"));
+  CHECK(outbox.rows("failed_at IS NULL AND attempts = 0") == 1);
+  fail_for_crm(outbox, event_id);
+  outbox.sql(page.take("sql"));
+  CHECK(outbox.rows() == 0);
+  CHECK(page.left() == Lines{});
+}
+
+TEST_CASE("manual: repair") {
+  Page page{"docs/repair.md"};
+  const CliOutbox outbox{StoreKind::sqlite};
+  fail_for_crm(outbox, event_id);
+  Shell shell;
+  shell.env["ONCEWARD_DB"] = outbox.address();
+  // `doctor` exits 1 here, as it should.
+  const Finished repaired = shell.run("set +e\n" + page.take("sh"));
+  CHECK(repaired.err == "onceward: events are at risk\n");
+  CHECK_THAT(repaired.out, contains("no such table: absent"));
+  CHECK(outbox.rows("failed_at IS NULL") == 1);
+
+  shell.succeed(page.take("sh"));
+  CHECK(outbox.rows("subscriber = 'search'") == 1);
+  CHECK(page.left() == Lines{});
+}
+
+TEST_CASE("manual: sending webhooks") {
+  Page page{"docs/sending.md"};
+  const Endpoint endpoint;
+  Shell shell;
+  shell.write("onceward.toml",
+              with(page.take("toml"), "https://crm.example.com/hooks", endpoint.url()));
+  shell.succeed(R"(onceward append --db app.db order.placed '{"id":1}')");
+  shell.env["CRM_SECRET"] = shell.succeed(work_ends + page.take("sh") + "printf %s $CRM_SECRET");
+
+  const cli::http::Request request = endpoint.requests.entries().at(0);
+  std::string script = "const rawBody = " + json::quote(request.body) + ", request = {headers: {";
+  for (const auto& [name, value] : request.headers) {
+    script += json::quote(name) + ":" + json::quote(value) + ",";
+  }
+  shell.write("check.mjs", script + "}};\n" + page.take("js") + "console.log(event.type);");
+  CHECK(shell.succeed(R"(ln -s "$SOURCE/node_modules" .; node check.mjs)") == "order.placed\n");
+  CHECK(page.left() == Lines{});
+}
+
+TEST_CASE("manual: receiving, behind nginx") {
+  Page page{"docs/receiving.md"};
+  const Socket inbox = Socket::reserve();
+  const Socket proxy = Socket::reserve();
+  const auto here = [&](const std::string& sample) {
+    return with(sample, "127.0.0.1:8080", address_of(inbox));
+  };
+  Shell shell;
+  shell.env["PROXY"] = address_of(proxy);
+  shell.write("onceward.toml", here(page.take("toml")));
+  shell.write("site.conf",
+              with(with(here(page.take("nginx")), "443", address_of(proxy)), "/etc/ssl/", ""));
+  shell.write("nginx.conf", R"(
+    daemon off; master_process off; pid nginx.pid; events {}
+    http {
+      access_log off; client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
+      uwsgi_temp_path .; scgi_temp_path .; include site.conf;
+    })");
+
+  const Lines answers = lines_of(shell.succeed(jobs_end + here(page.take("sh")) + R"(
+    post() { echo; curl -s --retry 20 --retry-connrefused -H "Authorization: Bearer $INBOX_TOKEN" "$@"; }
+    post -d '{"tag":"a","paylod":1}' http://)" +
+                                               address_of(inbox) + R"(/events
+    openssl req -x509 -newkey ed25519 -nodes -subj /CN=hooks -addext subjectAltName=IP:127.0.0.1 \
+      -keyout hooks.key -out hooks.pem
+    nginx -e stderr -p "$PWD" -c nginx.conf &
+    for route in hooks/github events; do
+      post -d '{}' --cacert hooks.pem -o /dev/null -w '%{http_code}' "https://$PROXY/$route"
+    done)"));
+  REQUIRE(answers.size() == 4);
+  CHECK_THAT(answers[0], contains(R"({"id":")"));
+  CHECK(answers[1] + "\n" == page.take("json"));
+  CHECK(answers[2] == "401");
+  CHECK(answers[3] == "404");
+  CHECK(page.left() == Lines{});
+}
+
+TEST_CASE("manual: operations") {
+  Page page{"docs/operations.md"};
+  const CliOutbox outbox{StoreKind::sqlite};
+  std::string file = with(page.take("toml"), ":9090", ":0");
+  file += page.take("toml");
+  Process worker{outbox.worker(file), {.env = {{"ADMIN_TOKEN", "a-token"}}}};
+  REQUIRE(eventually([&] { return worker.err().find("listen") != std::string::npos; }));
+  CHECK_THAT(worker.err(), contains(R"("level":"info")"));
+
+  const Shell shell;
+  shell.write("prometheus.yml", with(page.take("yaml"), "/etc/prometheus/", ""));
+  CHECK_THAT(shell.succeed(R"(touch onceward-token; cp "$SOURCE/deploy/alerts.yml" .
+                              promtool check config prometheus.yml)"),
+             contains("9 rules found"));
+
+  // The test may have no systemd, and must not touch the machine's.
+  const std::string installing =
+      with(with(page.take("sh"), "/etc/", "etc/"), "/usr/share/onceward", "\"$SOURCE/deploy\"");
+  CHECK(shell.succeed("systemctl() { echo \"$@\"; }\n" + installing +
+                      "onceward migrate --db app.db --config etc/onceward/onceward.toml >&2") ==
+        "enable --now onceward\n");
+  CHECK(page.left() == Lines{});
+}
+
+TEST_CASE("manual: Cloudflare D1") {
+  Page page{"docs/d1.md"};
+  const CliOutbox outbox{StoreKind::d1};
+  Shell shell;
+  shell.env["ONCEWARD_DB"] = outbox.address();
+  shell.succeed(R"(cp -r "$SOURCE"/examples/d1_worker/* .)");
+  // Wrangler would go to Cloudflare, so the test applies the migrations in its place.
+  const std::string set_up = page.take("sh");
+  const std::size_t wrangler = set_up.find("wrangler ");
+  shell.succeed(set_up.substr(0, wrangler));
+  outbox.sql(shell.succeed("cat migrations/*.sql"));
+  D1Server{outbox.address()}.post_to_worker("/orgs/acme/rules/r1/activate");
+  shell.succeed(work_ends + with(with(set_up.substr(set_up.find('\n', wrangler)), "...",
+                                      "$CLOUDFLARE_API_TOKEN"),
+                                 "d1://ACCOUNT/DATABASE", outbox.address()));
+  CHECK(outbox.number("SELECT active_rules FROM billing_quota") == 1);
+
+  CHECK_THAT(shell.succeed("\"$SOURCE\"/" + page.take("sh")), contains("pending"));
+  CHECK(page.left() == Lines{});
+}
+
+TEST_CASE("manual: the benchmark's commands") {
+  const auto check = [](const char* path, const auto& adapt) {
+    Page page{path};
+    const std::string sample = with(page.take("sh"), "scripts/build\n", "");
+    CHECK_THAT(Shell{}.succeed(adapt(with(sample, "build/bin/", ""))), contains("events"));
+    CHECK(page.left() == Lines{});
+  };
+  const TestDatabase database{StoreKind::postgres};
+  check("docs/performance.md", [&](const std::string& sample) {
+    return with(with(sample, "drain", "drain --events 100"), "postgres://USER@HOST/EMPTY_DATABASE",
+                "'" + database.address() + "'");
+  });
+  check("docs/guarantees.md", [](const std::string& sample) {
+    return with(sample, "--events 1000000 --kills 1000", "--events 200 --kills 1");
+  });
+}
+
+}  // namespace
+}  // namespace onceward::test

@@ -1,0 +1,12 @@
+onceward_add_tests(packaging_tests outside_test.cpp package_test.cpp)
+target_link_libraries(packaging_tests PRIVATE manual_page)
+add_dependencies(packaging_tests onceward)
+if(ONCEWARD_SANITIZE)
+  set(flags -fsanitize=address,undefined)
+endif()
+target_compile_definitions(packaging_tests PRIVATE
+  "ONCEWARD_BUILD=\"${PROJECT_BINARY_DIR}\""
+  "ONCEWARD_COMPILER=\"${CMAKE_CXX_COMPILER}\""
+  "ONCEWARD_LINK_FLAGS=\"${CMAKE_EXE_LINKER_FLAGS} ${flags}\""
+  "ONCEWARD_PREFIXES=\"${CMAKE_PREFIX_PATH}\""
+  "ONCEWARD_VERSION=\"${PROJECT_VERSION}\"")

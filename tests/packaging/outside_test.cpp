@@ -1,0 +1,146 @@
+// Projects of a user's own, built outside the checkout.
+
+#include <fstream>
+
+#include "tests/manual/page.hpp"
+#include "tests/support/catch.hpp"
+
+namespace onceward::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A directory in which CMake uses this build's compiler and libraries.
+class Outside : public Shell {
+ public:
+  Outside() {
+    env["CXX"] = ONCEWARD_COMPILER;
+    env["LDFLAGS"] = ONCEWARD_LINK_FLAGS;
+    env["CMAKE_GENERATOR"] = "Ninja";
+    env["CMAKE_PREFIX_PATH"] = file("moved") + ":" ONCEWARD_PREFIXES;
+    env["BUILD"] = ONCEWARD_BUILD;
+  }
+
+  /// An installed copy must not depend on where it was put.
+  void install() const {
+    succeed(
+        R"(cmake --install "$BUILD" --component library --prefix installed; mv installed moved)");
+  }
+
+  void write_project(const std::string& lines) const {
+    write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.25)\nproject(App CXX)\n" + lines);
+  }
+};
+
+/// The tutorial's application, with the README's example beside it.
+void copy_examples(const Outside& outside) {
+  fs::copy(source_root / "examples/shop", outside.path());
+  fs::copy(source_root / "examples/quickstart.cpp", outside.path());
+  std::ofstream{outside.file("CMakeLists.txt"), std::ios::app}
+      << "add_executable(quickstart quickstart.cpp)\n"
+         "target_link_libraries(quickstart PRIVATE Onceward::sqlite)\n";
+}
+
+void check_quickstart(const Outside& outside) {
+  const Lines printed = lines_of(outside.succeed("build/quickstart"));
+  REQUIRE(printed.size() == 2);
+  CHECK_THAT(printed[0], contains("to acme, key "));
+  CHECK(printed[1] == "acme's quota counts 1");
+
+  // The command, as a linker may drop a library that nothing calls.
+  const std::string link = outside.succeed("ninja -C build -t commands quickstart | tail -n 1");
+  CHECK_THAT(link, contains("sqlite3") && !contains("pq") && !contains("curl"));
+  CHECK_THAT(outside.succeed("ldd build/quickstart"),
+             contains("libsqlite3") && !contains("libpq") && !contains("libcurl"));
+}
+
+TEST_CASE("the tutorial and the README's example work from an installed copy") {
+  const Outside outside;
+  outside.install();
+  copy_examples(outside);
+  Page tutorial{"docs/tutorial.md"};
+  outside.succeed(tutorial.take("sh"));
+  CHECK(outside.succeed(tutorial.take("sh")) ==
+        "charging 4200 cents\nrevenue: 4200 cents\nrevenue: 4200 cents\n");
+  CHECK(lines_of(outside.succeed(tutorial.take("sh"))).size() == 4);
+  CHECK_THAT(outside.succeed(tutorial.take("sh")), contains("payments.charge"));
+  CHECK(tutorial.left() == Lines{});
+  check_quickstart(outside);
+}
+
+TEST_CASE("FetchContent builds only the store that is linked, and no test or program") {
+  const Outside outside;
+  copy_examples(outside);
+  outside.succeed(R"(
+    git init --quiet --initial-branch=main origin
+    git -C origin --work-tree="$SOURCE" add --all
+    git -C origin -c user.name=Test -c user.email=test@example.com commit --quiet --message=All
+    cmake -B build -DONCEWARD_URL="file://$PWD/origin"
+    cmake --build build --parallel 2
+    build/shop_test)");
+  check_quickstart(outside);
+  CHECK(lines_of(outside.succeed(
+            "find build/_deps/onceward-build -type f "
+            "\\( -name '*.a' -o -executable \\) -printf '%f\\n' | LC_ALL=C sort")) ==
+        Lines{"libonceward_actors.a", "libonceward_runtime.a", "libonceward_sqlite.a",
+              "libonceward_sqlite_dialect.a", "libonceward_testing.a"});
+}
+
+TEST_CASE("the installed headers are enough for the whole API, and include none of CAF's") {
+  const Outside outside;
+  outside.install();
+  outside.write_project(R"(
+    find_package(Onceward 0.1 REQUIRED)
+    add_executable(api "$ENV{SOURCE}/tests/compatibility/0.1/api.cpp" all.cpp)
+    target_link_libraries(api Onceward::sqlite Onceward::postgres Onceward::d1 Onceward::testing))");
+  const std::string included = outside.succeed(R"(
+    find moved -name '*.hpp' -printf '#include "%p"\n' >all.cpp
+    { cmake -B build && cmake --build build; } >&2
+    ninja -C build -t deps)");
+  const bool has_ours = included.find("moved/include/onceward/relay.hpp") != std::string::npos;
+  CHECK(has_ours);
+  CHECK(included.find("/caf/") == std::string::npos);
+  CHECK(included.find("/spdlog/") == std::string::npos);
+}
+
+TEST_CASE("find_package names a component that it does not have") {
+  const Outside outside;
+  outside.install();
+  outside.write_project("find_package(Onceward REQUIRED COMPONENTS mysql)");
+  const Finished finished = outside.run("cmake -B build");
+  CHECK(finished.status != 0);
+  CHECK_THAT(finished.err, contains(R"(no component "mysql")"));
+}
+
+TEST_CASE("the compiler says how to mend a mistaken event or handler") {
+  const Outside outside;
+  outside.install();
+  outside.write_project(R"(
+    find_package(Onceward REQUIRED COMPONENTS sqlite)
+    add_library(mistakes OBJECT mistakes.cpp)
+    target_link_libraries(mistakes Onceward::sqlite))");
+  outside.write("mistakes.cpp", R"(
+    #include <onceward/sqlite.hpp>
+    struct Untagged { int n; };
+    NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Untagged, n)
+    struct Unconverted { static constexpr std::string_view tag = "u"; };
+
+    void mistakes(onceward::sqlite::Transaction& tx, onceward::sqlite::Relay& relay) {
+      tx.append(Untagged{});
+      tx.append(Unconverted{});
+      relay.on<Unconverted>("a").calls([](const Unconverted&) {});
+      relay.on("b", {"*"}).adds([](const onceward::Event&) {});
+      relay.on("c", {"*"}).calls([](const onceward::Event&) { return false; });
+    })");
+  const Finished finished = outside.run("cmake -B build && cmake --build build");
+  Lines errors = lines_of(finished.out);
+  std::erase_if(errors, [](const auto& line) { return line.find("error: ") == std::string::npos; });
+  CHECK(errors.size() == 5);
+  for (const char* advice : {"static constexpr std::string_view tag", "needs to_json",
+                             "needs from_json", "sets and adds take", "throw to fail"}) {
+    CHECK_THAT(finished.out, contains(advice));
+  }
+}
+
+}  // namespace
+}  // namespace onceward::test
