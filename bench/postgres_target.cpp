@@ -3,9 +3,9 @@
 #include <array>
 #include <future>
 #include <iostream>
+#include <onceward/detail/pqxx_lists.hpp>
 #include <onceward/postgres.hpp>
 
-#include "pqxx_versions.hpp"
 #include "target.hpp"
 
 namespace onceward::bench {
@@ -127,7 +127,7 @@ class PostgresSql : public Sql {
 
   void run(Statement statement, std::initializer_list<std::string> parameters) override {
     const auto prepared = std::ranges::find(statements, statement, &Prepared::statement);
-    exec_prepared(tx_, prepared->name, parameters);
+    pqxx_lists::exec_prepared<std::string>(tx_, prepared->name, parameters);
   }
 
  private:
@@ -150,7 +150,7 @@ class PostgresConnection final : public OwnConnection, public PostgresSql {
 
   /// Runs one statement that has parameters, in the transaction that is open, if any.
   pqxx::result run_once(const char* text, std::initializer_list<std::string> parameters) {
-    return exec_params(autocommit, text, parameters);
+    return pqxx_lists::exec_params<std::string>(autocommit, text, parameters);
   }
 };
 

@@ -1,6 +1,7 @@
 #include "database.hpp"
 
 #include <onceward/d1.hpp>
+#include <onceward/detail/pqxx_lists.hpp>
 #include <onceward/postgres.hpp>
 #include <onceward/sqlite.hpp>
 #include <utility>
@@ -25,7 +26,7 @@ void execute(pqxx::work& db, const Statement& statement, const Event& event) {
   std::vector<const char*> texts;
   texts.reserve(arguments.size());
   for (const auto& argument : arguments) texts.push_back(argument ? argument->c_str() : nullptr);
-  db.exec_params(statement.sql(), pqxx::prepare::make_dynamic_params(std::as_const(texts)));
+  pqxx_lists::exec_params(db, statement.sql(), texts);
 }
 
 void execute(d1::Batch& batch, const Statement& statement, const Event& event) {

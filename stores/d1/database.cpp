@@ -1,6 +1,7 @@
 #include "stores/d1/database.hpp"
 
 #include <spdlog/fmt/fmt.h>
+#include <spdlog/fmt/ranges.h>
 
 namespace onceward::d1 {
 

@@ -125,7 +125,7 @@ std::string claim_statement(const Outbox& outbox, const ClaimRequest& request) {
                      literal(array_of(cursors_of(request))));
 }
 
-ClaimedRow read_row(const pqxx::row& found) {
+ClaimedRow read_row(const ResultRow& found) {
   const auto text = [&](int column) { return text_of(found[column]); };
   ClaimedRow row;
   row.ref.id = EventId::parse(text(Column::id)).value();
@@ -161,7 +161,7 @@ std::vector<int> delivery_order(const pqxx::result& result, int rows) {
   std::vector<Entry> entries;
   std::map<std::string_view, std::int64_t> firsts;
   for (int at = 0; at < rows; ++at) {
-    const pqxx::row row = result[at];
+    const ResultRow row = result[at];
     const std::int64_t place = integer_of(row[int{Column::place}]);
     const std::string_view key = text_of(row[int{Column::ordering_key}]);
     entries.push_back({place, key, place, at});

@@ -62,16 +62,16 @@ std::string id_array(std::span<const EventId> ids);
 
 inline std::int64_t milliseconds(Timestamp time) { return time.time_since_epoch().count(); }
 
-inline std::optional<Timestamp> time_of(const pqxx::field& field) {
+inline std::optional<Timestamp> time_of(const Field& field) {
   if (field.is_null()) return std::nullopt;
   return Timestamp{Duration{integer_of(field)}};
 }
 
-inline std::optional<std::string> optional_text_of(const pqxx::field& field) {
+inline std::optional<std::string> optional_text_of(const Field& field) {
   if (field.is_null()) return std::nullopt;
   return std::string{text_of(field)};
 }
 
-inline EventId id_of(const pqxx::field& field) { return EventId::parse(text_of(field)).value(); }
+inline EventId id_of(const Field& field) { return EventId::parse(text_of(field)).value(); }
 
 }  // namespace onceward::postgres

@@ -105,9 +105,13 @@ void translate(Author author, bool connected) {
     refuse_unknown_commit();
   } catch (const pqxx::transaction_rollback& error) {
     throw Contention{first_line(error)};
+  } catch (const pqxx::usage_error& error) {
+    if (!own) throw;
+    throw StoreError{first_line(error) +
+                     "; do not commit or abort a transaction that Onceward supplies"};
   } catch (const pqxx::failure& error) {
     const auto* const sql_error = dynamic_cast<const pqxx::sql_error*>(&error);
-    const std::string state = sql_error != nullptr ? sql_error->sqlstate() : "";
+    const std::string state{sql_error != nullptr ? sql_error->sqlstate() : ""};
     const bool server_trouble = state.starts_with("53") || state.starts_with("58") ||
                                 state.starts_with("08") || state.starts_with("57P");
     if (!connected || state == read_only_state || state == "53100" || (own && server_trouble)) {
@@ -123,14 +127,10 @@ void translate(Author author, bool connected) {
           "the error pass, or catch it outside a nested transact"};
     }
     throw StoreError{first_line(error)};
-  } catch (const pqxx::usage_error& error) {
-    if (!own) throw;
-    throw StoreError{first_line(error) +
-                     "; do not commit or abort a transaction that Onceward supplies"};
   }
 }
 
-std::int64_t integer_of(const pqxx::field& field) {
+std::int64_t integer_of(const Field& field) {
   std::int64_t value = 0;
   std::from_chars(field.c_str(), field.c_str() + field.size(), value);
   return value;

@@ -142,9 +142,9 @@ class Lease {
   std::optional<std::stop_callback<std::function<void()>>> on_abort_;
 };
 
-inline std::string_view text_of(const pqxx::field& field) { return {field.c_str(), field.size()}; }
+inline std::string_view text_of(const Field& field) { return {field.c_str(), field.size()}; }
 
 /// 0 for NULL.
-std::int64_t integer_of(const pqxx::field& field);
+std::int64_t integer_of(const Field& field);
 
 }  // namespace onceward::postgres

@@ -6,8 +6,17 @@
 #include <string_view>
 #include <utility>
 
-/// What differs between libpqxx 6.4 and 7.
+/// What differs between libpqxx 6.4, 7 and 8.
 namespace onceward::postgres {
+
+/// Parts of a result, which must outlive them.
+#if PQXX_VERSION_MAJOR < 8
+using ResultRow = pqxx::row;
+using Field = pqxx::field;
+#else
+using ResultRow = pqxx::row_ref;
+using Field = pqxx::field_ref;
+#endif
 
 // Each version deprecates one of these calls, and the other version has nothing in its place.
 #pragma GCC diagnostic push

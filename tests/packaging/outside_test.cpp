@@ -15,6 +15,7 @@ class Outside : public Shell {
  public:
   Outside() {
     env["CXX"] = ONCEWARD_COMPILER;
+    env["CXXFLAGS"] = ONCEWARD_COMPILE_FLAGS;
     env["LDFLAGS"] = ONCEWARD_LINK_FLAGS;
     env["CMAKE_GENERATOR"] = "Ninja";
     env["CMAKE_PREFIX_PATH"] = file("moved") + ":" ONCEWARD_PREFIXES;
