@@ -287,6 +287,7 @@ class Execution final : Recorder {
       }
     }
     const std::vector<bool> fresh = unit.add_receipts(subscriber_.name, keys);
+    unit.guard_handler(subscriber_.name, std::move(keys));
     Jobs unseen;
     for (std::size_t at = 0; at < jobs.size(); ++at) {
       if (fresh[at]) unseen.push_back(jobs[at]);

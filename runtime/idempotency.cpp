@@ -71,6 +71,11 @@ Verdict detail::once(Unit& unit, std::string_view consumer, std::string_view key
                      const std::function<void()>& effect) {
   check_name("consumer", consumer);
   check_name("key", key);
+  if (unit.guards_handler(consumer, key)) {
+    throw InvalidInput{
+        "once was given the running handler's own receipt, so it would never run its effect; the "
+        "handler is applied once already, so remove the call"};
+  }
   const std::string owned{key};
   if (!unit.add_receipts(consumer, {&owned, 1}).front()) return Verdict::duplicate;
   effect();

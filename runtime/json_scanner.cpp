@@ -21,18 +21,6 @@ char32_t code_unit(std::string_view four_digits) {
   return unit;
 }
 
-void append_utf8(std::string& text, char32_t code) {
-  if (code < 0x80) {
-    text += static_cast<char>(code);
-    return;
-  }
-  const unsigned following = code < 0x800 ? 1 : (code < 0x10000 ? 2 : 3);
-  text += static_cast<char>((0xFF80U >> following) | (code >> (6 * following)));
-  for (unsigned left = following; left > 0; --left) {
-    text += static_cast<char>(0x80U | ((code >> (6 * (left - 1))) & 0x3FU));
-  }
-}
-
 }  // namespace
 
 char JsonScanner::peek() {
@@ -100,7 +88,7 @@ std::string JsonScanner::text() {
       code = 0x10000 + ((code - 0xD800) << 10U) + (low - 0xDC00);
       rest.remove_prefix(6);
     }
-    append_utf8(result, code);
+    json::append_utf8(result, code);
   }
   return result += rest;
 }

@@ -41,11 +41,10 @@ Json build(JsonScanner& scanner, std::size_t depth) {
 }  // namespace
 
 // nlohmann's own parser copies each character twice, and was the largest cost in a worker.
-Json json_value(std::string_view text) {
+void read_json(std::string_view text, Json& value) {
   JsonScanner scanner{text};
-  Json value = build(scanner, 0);
+  value = build(scanner, 0);
   scanner.end();
-  return value;
 }
 
 }  // namespace onceward::detail

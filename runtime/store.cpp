@@ -52,9 +52,9 @@ void AnyTransaction::after_commit(std::function<void()> signal) {
 
 void* AnyTransaction::native() const { return unit_->session().native(); }
 
-void AnyTransaction::run(const detail::Work& work) { unit_->nested(work); }
+void AnyTransaction::run(const detail::Work& work) const { unit_->nested(work); }
 
-void AnyStore::nudge() { core_->nudge(); }
+void AnyStore::nudge() const { core_->nudge(); }
 
 Status AnyStore::status() const {
   return detail::summarize(core_->backend().operations().census(detail::Census::Scope::all));
@@ -86,9 +86,9 @@ void AnyStore::add_slice(std::string_view slice, std::optional<Duration> receipt
   if (receipts) core_->backend().change_retention(keep);
 }
 
-void AnyStore::run(const detail::Work& work) { detail::transact(*core_, work); }
+void AnyStore::run(const detail::Work& work) const { detail::transact(*core_, work); }
 
-EventId AnyStore::append_on(void* native, const NewEvent& event) {
+EventId AnyStore::append_on(void* native, const NewEvent& event) const {
   const std::unique_ptr<detail::Session> session = core_->backend().borrow(native);
   return detail::Unit{*core_, *session}.append({&event, 1}).front().id;
 }

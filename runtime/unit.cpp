@@ -1,5 +1,6 @@
 #include "runtime/unit.hpp"
 
+#include <algorithm>
 #include <thread>
 
 #include "runtime/names.hpp"
@@ -39,6 +40,15 @@ std::vector<bool> Unit::add_receipts(std::string_view consumer, std::span<const 
   const std::string_view slice = slice_of(consumer);
   ensure_slice(slice);
   return session_->add_receipts({consumer, slice}, keys);
+}
+
+void Unit::guard_handler(std::string_view subscriber, std::vector<std::string> keys) {
+  guarded_subscriber_ = subscriber;
+  guarded_keys_ = std::move(keys);
+}
+
+bool Unit::guards_handler(std::string_view consumer, std::string_view key) const {
+  return consumer == guarded_subscriber_ && std::ranges::count(guarded_keys_, key) > 0;
 }
 
 void Unit::committed() {

@@ -26,6 +26,10 @@ class Unit {
   /// Says which of the distinct `keys` had no receipt. The caller goes on to apply their effects.
   std::vector<bool> add_receipts(std::string_view consumer, std::span<const std::string> keys);
 
+  /// Notes the receipts that guard the `adds` handler which is about to run.
+  void guard_handler(std::string_view subscriber, std::vector<std::string> keys);
+  [[nodiscard]] bool guards_handler(std::string_view consumer, std::string_view key) const;
+
   void after_commit(std::function<void()> signal) { signals_.push_back(std::move(signal)); }
 
   /// Whether a savepoint could not be undone, so that only a rollback is left.
@@ -40,6 +44,8 @@ class Unit {
   StoreCore* core_;
   Session* session_;
   std::vector<std::function<void()>> signals_;
+  std::string_view guarded_subscriber_;
+  std::vector<std::string> guarded_keys_;
   bool appended_ = false;
   bool broken_ = false;
 };

@@ -33,7 +33,9 @@ Filter read_filter(const FilterFlags& flags, const std::vector<std::string>& ids
                 .since = read_moment("--since", flags.since),
                 .until = read_moment("--until", flags.until),
                 .cause = flags.cause};
-  for (const std::string& id : ids) filter.ids.push_back(parse_event_id(id));
+  if (ids.empty()) return filter;
+  std::vector<EventId>& only = filter.ids.only.emplace();
+  for (const std::string& id : ids) only.push_back(parse_event_id(id));
   return filter;
 }
 

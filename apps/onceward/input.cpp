@@ -1,6 +1,7 @@
 #include "input.hpp"
 
 #include <cerrno>
+#include <onceward/detail/json.hpp>
 #include <onceward/error.hpp>
 
 #include "message.hpp"
@@ -11,18 +12,6 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::size_t piece_bytes = std::size_t{64} * 1024;
-
-void append_utf8(std::string& text, char32_t code) {
-  if (code < 0x80) {
-    text += static_cast<char>(code);
-    return;
-  }
-  unsigned continuations = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(0xFF80U >> continuations | code >> (6 * continuations));
-  while (continuations-- > 0) {
-    text += static_cast<char>(0x80U | (code >> (6 * continuations) & 0x3FU));
-  }
-}
 
 bool is_high_surrogate(char32_t unit) { return (unit & 0xFC00U) == 0xD800U; }
 bool is_low_surrogate(char32_t unit) { return (unit & 0xFC00U) == 0xDC00U; }
@@ -114,7 +103,7 @@ void Input::convert_utf16() {
       code = 0x10000 + (code - 0xD800) * 0x400 + (unit_at(at) - 0xDC00);
     }
     at += 2;
-    append_utf8(text_, code);
+    json::append_utf8(text_, code);
   }
   // What is left is either half a character, which the next piece completes, or damage.
   raw_.erase(0, at);

@@ -104,7 +104,10 @@ std::string in_quotes(std::string_view text) {
   constexpr std::size_t most_bytes = 60;
   // Looking for passwords takes a time that grows with the square of the length.
   constexpr std::size_t searched_bytes = 4096;
-  std::string shown = without_passwords(text.substr(0, searched_bytes));
+  std::string_view searched = text.substr(0, searched_bytes);
+  // The @ that ends a URL's password may lie beyond the cut.
+  if (searched.size() < text.size()) searched = searched.substr(0, searched.find(":/"));
+  std::string shown = without_passwords(searched);
   if (shown.size() > most_bytes || text.size() > searched_bytes) {
     std::size_t end = std::min(most_bytes, shown.size());
     while (end > 0 && is_continuation(shown[end])) --end;

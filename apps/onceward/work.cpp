@@ -83,7 +83,7 @@ std::unique_ptr<Database> open_when_up(const Settings& settings, const LateDatab
 
 void drain(AnyRelay& relay, const Shutdown& shutdown, spdlog::logger& log) {
   const Drained drained = relay.drain_once(shutdown.token());
-  log.info("{} processed, {} to be retried, {} failed, {} put off", drained.processed,
+  log.info("{} processed, {} to be retried, {} failed, {} snoozed", drained.processed,
            drained.retried, drained.failed, drained.snoozed);
 }
 

@@ -6,7 +6,7 @@
 
 namespace {
 
-std::string charge(const std::string& idempotency_key, int cents) {
+std::string charge(const std::string& idempotency_key, std::int64_t cents) {
   std::cout << "charging " + std::to_string(cents) + " cents\n";
   return "charge-" + idempotency_key;
 }
@@ -16,7 +16,7 @@ std::string charge(const std::string& idempotency_key, int cents) {
 int main(int argc, char** argv) try {
   if (argc != 3) throw std::invalid_argument{"usage: shop ORDER_ID CENTS"};
   auto store = shop::open("shop.db");
-  shop::place_order(store, {argv[1], std::stoi(argv[2])});
+  shop::place_order(store, {argv[1], std::stoll(argv[2])});
 
   onceward::Relay relay{store};
   shop::subscribe(relay, charge);

@@ -2,6 +2,7 @@
 
 #include <SQLiteCpp/VariadicBind.h>
 
+#include <cstdint>
 #include <functional>
 #include <onceward/sqlite.hpp>
 #include <string>
@@ -11,19 +12,19 @@ namespace shop {
 struct OrderPlaced {
   static constexpr std::string_view tag = "OrderPlaced";
   std::string order_id;
-  int cents = 0;
+  std::int64_t cents = 0;
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OrderPlaced, order_id, cents)
 
 struct OrderPaid {
   static constexpr std::string_view tag = "OrderPaid";
   std::string order_id;
-  int cents = 0;
+  std::int64_t cents = 0;
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OrderPaid, order_id, cents)
 
 /// Charges at a payment provider and gives the charge's id, which is the same for a repeated key.
-using Charge = std::function<std::string(const std::string& idempotency_key, int cents)>;
+using Charge = std::function<std::string(const std::string& idempotency_key, std::int64_t cents)>;
 
 void execute(SQLite::Database& db, const char* sql, const auto&... values) {
   SQLite::Statement statement{db, sql};
@@ -62,9 +63,9 @@ inline void subscribe(onceward::sqlite::Relay& relay, const Charge& charge) {
   });
 }
 
-inline int revenue_cents(onceward::sqlite::Store& store) {
+inline std::int64_t revenue_cents(onceward::sqlite::Store& store) {
   return store.transact(
-      [](auto& tx) { return tx.db().execAndGet("SELECT cents FROM revenue").getInt(); });
+      [](auto& tx) { return tx.db().execAndGet("SELECT cents FROM revenue").getInt64(); });
 }
 
 }  // namespace shop

@@ -23,7 +23,7 @@ void test_shop() {
 
   std::vector<std::string> keys;
   onceward::Relay relay{store};
-  shop::subscribe(relay, [&](const std::string& key, int /*cents*/) {
+  shop::subscribe(relay, [&](const std::string& key, std::int64_t /*cents*/) {
     keys.push_back(key);
     if (keys.size() == 1) throw std::runtime_error{"the provider's reply was lost"};
     return "charge-1";

@@ -32,7 +32,7 @@ struct Selection {
   };
 
   Rows rows = Rows::any;
-  std::vector<EventId> ids{};
+  EventIds ids{};
   std::optional<std::string> tag{};
   /// Its rows, and the pending ones that are yet to be routed to it.
   std::optional<std::string> subscriber{};

@@ -59,7 +59,7 @@ class Object {
         .add("retrying", size.retrying)
         .add("running", size.running)
         .add("failed", size.failed)
-        .add("lag_ms", size.lag);
+        .add("lag_ms", size.oldest_pending);
   }
 
   Object& add_event(const Row& row) {

@@ -52,9 +52,9 @@ Selection select(OperationsBackend& backend, const Filter& filter, Selection::Ro
   return selection;
 }
 
-void require_events(OperationsBackend& backend, const std::vector<EventId>& ids) {
-  if (ids.empty()) return;
-  std::set<EventId> unseen{ids.begin(), ids.end()};
+void require_events(OperationsBackend& backend, const EventIds& ids) {
+  if (!ids.only) return;
+  std::set<EventId> unseen{ids.only->begin(), ids.only->end()};
   walk(backend, {.ids = ids}, all_rows, [&](const StoredRow& stored) {
     unseen.erase(stored.row.id);
     return !unseen.empty();

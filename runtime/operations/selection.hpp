@@ -19,7 +19,7 @@ OperationsBackend& operations_of(const AnyStore& store);
 Selection select(OperationsBackend& backend, const Filter& filter, Selection::Rows rows);
 
 /// Throws `NotFound` unless a retained event has each of the ids.
-void require_events(OperationsBackend& backend, const std::vector<EventId>& ids);
+void require_events(OperationsBackend& backend, const EventIds& ids);
 
 /// Throws `NotFound` unless the subscriber has a subscription.
 void require_subscription(OperationsBackend& backend, std::string_view subscriber);

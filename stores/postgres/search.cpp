@@ -87,7 +87,7 @@ std::string time_or_null(std::optional<Timestamp> time) {
 std::string selected(const Outbox& outbox, const Selection& selection) {
   return fmt::format(
       is_selected, fmt::arg("schema", outbox.schema),
-      fmt::arg("ids", selection.ids.empty() ? "NULL::uuid[]" : id_array(selection.ids)),
+      fmt::arg("ids", selection.ids.only ? id_array(*selection.ids.only) : "NULL::uuid[]"),
       fmt::arg("tag", text_or_null(selection.tag)), fmt::arg("key", text_or_null(selection.key)),
       fmt::arg("since", time_or_null(selection.since)),
       fmt::arg("until", time_or_null(selection.until)));

@@ -78,7 +78,8 @@ constexpr std::string_view select_memory = R"(
 template <class... Values>
 Sql selecting(const std::string& statement, Timestamp now, const Selection& selection,
               const Values&... values) {
-  const auto ids = selection.ids.empty() ? std::nullopt : std::optional{id_list(selection.ids)};
+  const auto& only = selection.ids.only;
+  const auto ids = only ? std::optional{id_list(*only)} : std::nullopt;
   return Sql(statement, now, ids, selection.tag, selection.key, selection.since, selection.until,
              selection.subscriber, values...);
 }

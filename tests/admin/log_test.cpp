@@ -63,7 +63,7 @@ TEST_CASE("a JSON log has a member for each field, and a tag cannot forge one") 
                                   {"attempt", 1},
                                   {"trace_id", trace}});
   CHECK(nlohmann::json::parse(lines[1])["message"] ==
-        "0 processed, 1 to be retried, 0 failed, 0 put off");
+        "0 processed, 1 to be retried, 0 failed, 0 snoozed");
 }
 
 TEST_CASE("the log is silent while all is well, and has two lines for an outage") {

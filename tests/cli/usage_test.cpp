@@ -125,6 +125,7 @@ TEST_CASE("no part of a password reaches the output of onceward") {
     CHECK_THAT(finished.err, !contains("hunter") && !contains("swordfish"));
   };
   check_hidden({"status", "--db", "postgres://app:hunter@" + host + "/db"}, 1);
+  check_hidden({"postgres://app:hunter" + std::string(5000, 'x') + "@" + host}, 2);
   check_hidden({"append", "t", "--db", "postgresql://" + host + "/db?password=hunter"}, 1);
   for (const std::string& url :
        {"postgres://app:hunter%zzswordfish@" + host + "/db",

@@ -102,7 +102,7 @@ TEST_CASE("a token source finds repeats by the body's id, or else by its content
   CHECK(id_of(long_id + R"(1"})") == id_of(long_id + R"(1","try":2})"));
   CHECK(id_of(long_id + R"(1"})") != id_of(long_id + R"(2"})"));
   CHECK(id_of("[1]") != id_of("[2]"));
-  CHECK(inbox.rows("event_tag = 'token.event'") == 7);
+  CHECK(inbox.rows("event_tag = 'token.event'") == 8);
 }
 
 TEST_CASE("a type that a source does not want gets 200 and is not stored") {
@@ -170,8 +170,13 @@ TEST_CASE("the inbox stores its dedup keys as release 0.1 did, so repeats surviv
         to_events(numbered(1), {{"Idempotency-Key", "k"}})}) {
     CHECK(inbox.send(request).status / 100 == 2);
   }
-  CHECK(inbox.sql("SELECT kind, scope, key, fingerprint FROM outbox_intents ORDER BY rowid") ==
-        Rows{});
+  CHECK(inbox.column("SELECT key FROM outbox_intents WHERE kind = 'operation' ORDER BY rowid") ==
+        Words{"hook:github:d1", "hook:stripe:evt_1", "hook:standard:msg_1", "hook-number:token:7",
+              "hook:token:bcbfc3a96a5643a91c5a28bb683311241b82f88c5a1aeea875feaf9c23007ca2",
+              "sha256:736c01b9f8d16568ab10a5c2c8b12995ba75bac7f077258e3b1f8c67fe7676f9",
+              R"(cloudevent:"/a":1)"});
+  CHECK(inbox.sql("SELECT scope, key, fingerprint FROM outbox_intents WHERE kind = 'response'") ==
+        Rows{{"inbox", "k", "630948cea16f099cf7d6c57e7f0896ec6c6898ae73a97c47447d0400b3e357d6"}});
 }
 
 TEST_CASE("a CloudEvent's data that is not JSON becomes a string, and a bad event is refused") {

@@ -74,8 +74,10 @@ TEST_CASE("the manual's links lead to files that exist") {
     for (std::size_t at = text.find("]("); at != std::string::npos; at = text.find("](", at)) {
       at += 2;
       const std::string target = text.substr(at, text.find_first_of("#)", at) - at);
+      const bool is_lambda = text[at - 3] == '[';
       INFO(path << " links to " << target);
-      if (!target.starts_with("https://")) CHECK(exists(source_root / path.parent_path() / target));
+      if (!is_lambda && !target.starts_with("https://"))
+        CHECK(exists(source_root / path.parent_path() / target));
     }
   }
 }

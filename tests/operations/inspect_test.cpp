@@ -131,7 +131,7 @@ TEST_CASE("a row that plain SQL filled with nonsense can be listed and shown") {
   const std::string shown = to_json(scene.operations.show(page.rows[0].id));
   CHECK_NOTHROW(json::check(shown));
   CHECK_THAT(shown, contains(R"("headers":"[","payload":"{")") && contains(R"("failures":[])"));
-  CHECK(scene.operations.backlog().size.lag == scene.clock.now().time_since_epoch());
+  CHECK(scene.operations.backlog().size.oldest_pending == scene.clock.now().time_since_epoch());
   CHECK(scene.operations.activity(1min, 1s).subscribers.empty());
 }
 
@@ -187,10 +187,10 @@ TEST_CASE("the backlog gives a subscriber's state and a lag that leaves out deli
   scene.clock.advance(59min);
   CHECK(crm().state == SubscriberState::idle);
   CHECK(crm().size.pending == 1);
-  CHECK(crm().size.lag == 0s);
+  CHECK(crm().size.oldest_pending == 0s);
   scene.clock.advance(90s);
   CHECK(crm().state == SubscriberState::working);
-  CHECK(crm().size.lag == 30s);
+  CHECK(crm().size.oldest_pending == 30s);
   scene.clock.advance(1min);
   CHECK(crm().state == SubscriberState::stalled);
   scene.deliver("crm", stumble);
@@ -211,7 +211,7 @@ TEST_CASE("the lag of a requeued row starts again") {
   scene.operations.requeue({});
   scene.deliver("crm", stumble);
   scene.clock.advance(3s);
-  CHECK(scene.operations.backlog().size.lag == 3s);
+  CHECK(scene.operations.backlog().size.oldest_pending == 3s);
 }
 
 TEST_CASE("activity counts deliveries and failed attempts in steps that end with the present") {

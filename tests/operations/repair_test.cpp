@@ -22,6 +22,12 @@ TEST_CASE("requeue and discard touch only the dead letters that are selected") {
 
   CHECK(scene.operations.requeue({.ids = {third}}) == 0);
   CHECK(scene.operations.discard({.ids = {third}}) == 0);
+  const std::vector<EventId> none;
+  CHECK(scene.operations.discard({.ids = none}) == 0);
+  CHECK(scene.operations.requeue({.ids = none}) == 0);
+  CHECK(scene.operations.retry({.ids = none}) == 0);
+  CHECK(scene.operations.replay({.ids = none, .subscriber = "crm"}).replayed == 0);
+  CHECK(scene.operations.list({.ids = none}).rows.empty());
   CHECK_THROWS_AS(scene.operations.requeue({.ids = {first, EventId::generate()}}), NotFound);
   CHECK_THROWS_AS(scene.operations.discard({.subscriber = "nobody"}), NotFound);
   CHECK(scene.counts() == "1 pending, 1 processed, 4 failed");

@@ -104,6 +104,27 @@ TEST_CASE("the installed headers are enough for the whole API, and include none 
   CHECK(included.find("/spdlog/") == std::string::npos);
 }
 
+TEST_CASE("a program that turns on nlohmann's diagnostics decodes its events") {
+  const Outside outside;
+  outside.install();
+  outside.write_project(R"(
+    find_package(Onceward REQUIRED COMPONENTS sqlite)
+    add_executable(app app.cpp)
+    target_compile_definitions(app PRIVATE JSON_DIAGNOSTICS=1)
+    target_link_libraries(app Onceward::sqlite))");
+  outside.write("app.cpp", R"(
+    #include <iostream>
+    #include <onceward/typed.hpp>
+    struct Sums { static constexpr std::string_view tag = "s"; std::vector<int> all; };
+    NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sums, all)
+
+    int main() {
+      const onceward::NewEvent event = onceward::encode(Sums{{1, 2, 3}});
+      std::cout << onceward::decode<Sums>({.payload = event.payload}).all.at(2);
+    })");
+  CHECK(outside.succeed("{ cmake -B build && cmake --build build; } >&2; build/app") == "3");
+}
+
 TEST_CASE("find_package names a component that it does not have") {
   const Outside outside;
   outside.install();
@@ -132,11 +153,12 @@ TEST_CASE("the compiler says how to mend a mistaken event or handler") {
       relay.on<Unconverted>("a").calls([](const Unconverted&) {});
       relay.on("b", {"*"}).adds([](const onceward::Event&) {});
       relay.on("c", {"*"}).calls([](const onceward::Event&) { return false; });
+      tx.once("d", "key", [](auto&) { return 0; });
     })");
   const Finished finished = outside.run("cmake -B build && cmake --build build");
   Lines errors = lines_of(finished.out);
   std::erase_if(errors, [](const auto& line) { return line.find("error: ") == std::string::npos; });
-  CHECK(errors.size() == 5);
+  CHECK(errors.size() == 6);
   for (const char* advice : {"static constexpr std::string_view tag", "needs to_json",
                              "needs from_json", "sets and adds take", "throw to fail"}) {
     CHECK_THAT(finished.out, contains(advice));

@@ -93,6 +93,23 @@ TEST_CASE("an adds handler applies once when its event is delivered twice") {
                      " WHERE consumer = 'billing.quota'") == 30);
 }
 
+TEST_CASE("once refuses an adds handler's own receipt, and does not skip the effect in silence") {
+  ON_EACH_STORE(kind);
+  Outbox box{kind};
+  const EventId mistaken = box.append(1);
+  box.append(2);
+  Relay relay{box.store, box.logged({.max_attempts = 1})};
+  relay.on<Ping>("billing.quota")
+      .adds([add = box.add_effect](const Ping& ping, Transaction& tx, const Delivery& delivery) {
+        tx.once(ping.n == 1 ? "billing.quota" : "billing.tax", delivery.event().id.str(),
+                [&](Transaction& inner) { add(ping, inner); });
+      });
+
+  CHECK(describe(relay.drain_once()) == "1 processed, 1 failed");
+  CHECK_THAT(box.of(mistaken, "last_error"), contains("own receipt"));
+  CHECK(box.effects() == Numbers{2});
+}
+
 TEST_CASE("a sets handler writes no receipt, and its write commits only with the settle") {
   ON_EACH_STORE(kind);
   Outbox box{kind};

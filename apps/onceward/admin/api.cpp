@@ -27,14 +27,14 @@ Filter filter_of(std::string_view form) {
                 .subscriber = http::form_value(form, "subscriber"),
                 .key = http::form_value(form, "key"),
                 .cause = http::form_value(form, "cause")};
-  if (const auto id = http::form_value(form, "id")) filter.ids.push_back(parse_event_id(*id));
+  if (const auto id = http::form_value(form, "id")) filter.ids = {parse_event_id(*id)};
   return filter;
 }
 
 // A field that was lost on the way must not widen a repair to every row.
 Filter narrow_filter_of(std::string_view form) {
   Filter filter = filter_of(form);
-  if (filter.ids.empty() && !filter.cause && !filter.subscriber &&
+  if (!filter.ids.only && !filter.cause && !filter.subscriber &&
       http::form_value(form, "all") != "true") {
     throw InvalidInput{"say which rows: by id, cause or subscriber, or with all=true"};
   }

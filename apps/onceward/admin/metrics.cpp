@@ -57,7 +57,7 @@ void add_backlog(Registry& registry, const Backlog& backlog) {
     running.Add(labels).Set(static_cast<double>(size.running));
     retrying.Add(labels).Set(static_cast<double>(size.retrying));
     dead.Add(labels).Set(static_cast<double>(size.failed));
-    oldest.Add(labels).Set(seconds(size.lag));
+    oldest.Add(labels).Set(seconds(size.oldest_pending));
     paused.Add(labels).Set(subscriber.state == SubscriberState::paused ? 1 : 0);
     unmatched.retrying -= size.retrying;
     unmatched.failed -= size.failed;

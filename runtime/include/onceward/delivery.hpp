@@ -72,7 +72,7 @@ class Call : public Delivery {
   Verdict commit(Effect effect) {
     return recorder_->record(*this, [&](detail::Unit& unit) {
       Transaction<Driver> tx{unit};
-      effect(tx);
+      detail::call_for_effect(effect, tx);
     });
   }
 

@@ -88,3 +88,11 @@ struct Event {
 };
 
 }  // namespace onceward
+
+template <>
+struct std::hash<onceward::EventId> {
+  std::size_t operator()(const onceward::EventId& id) const noexcept {
+    return std::hash<std::string_view>{}(
+        {reinterpret_cast<const char*>(id.bytes().data()), id.bytes().size()});
+  }
+};

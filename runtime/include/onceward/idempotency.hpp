@@ -5,6 +5,7 @@
 #include <onceward/detail/access.hpp>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 namespace onceward {
 
@@ -52,6 +53,14 @@ std::string content_hash(std::string_view source, std::string_view json,
 
 namespace detail {
 
+template <class Fn, class... Arguments>
+void call_for_effect(Fn& effect, Arguments&... arguments) {
+  static_assert(
+      std::is_void_v<std::invoke_result_t<Fn&, Arguments&...>>,
+      "a handler or an effect returns nothing: its result would be ignored, so throw to fail");
+  effect(arguments...);
+}
+
 Verdict once(Unit& unit, std::string_view consumer, std::string_view key,
              const std::function<void()>& effect);
 Result<Version> at_version(Unit& unit, std::string_view stream, Version expected,
@@ -72,20 +81,23 @@ template <class Self>
 class IdempotencyTools {
  public:
   /// Runs `effect` unless `consumer` has a receipt for `key`. Gives `applied` or `duplicate`.
-  /// Consumer `billing.quota` keeps its receipts in `billing_receipts`.
+  /// Consumer `billing.quota` keeps its receipts in `billing_receipts`. A subscriber is a consumer
+  /// too, with event ids as its keys; an `adds` handler that names its own gets `InvalidInput`.
   template <class Effect>
-  Verdict once(std::string_view consumer, std::string_view key, Effect effect) {
+  Verdict once(std::string_view consumer, std::string_view key, Effect effect) const {
     return self().transact([&](auto& tx) {
-      return detail::once(detail::Access::unit(tx), consumer, key, [&] { effect(tx); });
+      return detail::once(detail::Access::unit(tx), consumer, key,
+                          [&] { detail::call_for_effect(effect, tx); });
     });
   }
 
   /// Runs `effect` if `stream` is at version `expected`, and advances it by one. Otherwise `stale`.
   template <class Effect>
   [[nodiscard]] Result<Version> at_version(std::string_view stream, Version expected,
-                                           Effect effect) {
+                                           Effect effect) const {
     return self().transact([&](auto& tx) {
-      return detail::at_version(detail::Access::unit(tx), stream, expected, [&] { effect(tx); });
+      return detail::at_version(detail::Access::unit(tx), stream, expected,
+                                [&] { detail::call_for_effect(effect, tx); });
     });
   }
 
@@ -93,17 +105,18 @@ class IdempotencyTools {
   /// Otherwise `stale`. The record never expires, so this holds through any replay.
   template <class Effect>
   Result<Version> if_newer(std::string_view consumer, std::string_view stream, Version sequence,
-                           Effect effect) {
+                           Effect effect) const {
     return self().transact([&](auto& tx) {
       return detail::if_newer(detail::Access::unit(tx), consumer, stream, sequence,
-                              [&] { effect(tx); });
+                              [&] { detail::call_for_effect(effect, tx); });
     });
   }
 
   /// Creates something under a UUID that the client chose, and keeps for good the string that
   /// `effect` returns. The same body again is a `duplicate` with that string, another a `conflict`.
   template <class Effect>
-  [[nodiscard]] Result<std::string> create(ClientKey id, std::string_view body, Effect effect) {
+  [[nodiscard]] Result<std::string> create(ClientKey id, std::string_view body,
+                                           Effect effect) const {
     return self().transact([&](auto& tx) {
       return detail::create(detail::Access::unit(tx), id, body,
                             [&] { return std::string{effect(tx)}; });
@@ -114,7 +127,8 @@ class IdempotencyTools {
   /// returns for as long as receipts. The same request again is a `duplicate` with that response,
   /// another a `conflict`. `request` is all that tells requests apart: method, path and body.
   template <class Effect>
-  [[nodiscard]] Result<Response> respond(ClientKey key, std::string_view request, Effect effect) {
+  [[nodiscard]] Result<Response> respond(ClientKey key, std::string_view request,
+                                         Effect effect) const {
     return self().transact([&](auto& tx) {
       return detail::respond(detail::Access::unit(tx), key, request, [&] { return effect(tx); });
     });
@@ -124,7 +138,7 @@ class IdempotencyTools {
   friend Self;
   IdempotencyTools() = default;
 
-  Self& self() { return static_cast<Self&>(*this); }
+  [[nodiscard]] const Self& self() const { return static_cast<const Self&>(*this); }
 };
 
 }  // namespace onceward

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <onceward/error.hpp>
 #include <onceward/store.hpp>
 #include <optional>
@@ -28,9 +29,20 @@ std::string_view to_string(RowState state);
 /// A time, or so long before the database's present.
 using Moment = std::variant<Timestamp, Duration>;
 
+/// Any event, unless it is given a list. An empty list selects none.
+struct EventIds {
+  EventIds() = default;
+  // NOLINTBEGIN(google-explicit-constructor): a filter takes a plain list.
+  EventIds(std::vector<EventId> ids) : only{std::move(ids)} {}
+  EventIds(std::initializer_list<EventId> ids) : only{ids} {}
+  // NOLINTEND(google-explicit-constructor)
+
+  std::optional<std::vector<EventId>> only;
+};
+
 /// Selects the rows that meet all that is set. An empty filter selects every row.
 struct Filter {
-  std::vector<EventId> ids{};        ///< An event's id selects all its deliveries.
+  EventIds ids{};                    ///< An event's id selects all its deliveries.
   std::optional<std::string> tag{};  ///< An exact tag, or a prefix and `*`.
   std::optional<std::string> subscriber{};
   std::optional<std::string> key{};
@@ -117,7 +129,7 @@ struct Backlog {
     std::int64_t retrying = 0;  ///< Those of the pending rows whose last attempt failed.
     std::int64_t running = 0;
     std::int64_t failed = 0;
-    Duration lag{};  ///< As `Counts::oldest_pending`: a deliberate delay does not count.
+    Duration oldest_pending{};  ///< As in `Counts`: a deliberate delay does not count.
   };
   struct Subscriber {
     std::string name{};

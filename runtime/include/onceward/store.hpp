@@ -67,7 +67,7 @@ class AnyStore {
 
   /// Wakes the relays, here and in other processes. Call it after you commit a transaction of your
   /// own; without it they find the events at their next poll. Never blocks on the database.
-  void nudge();
+  void nudge() const;
 
   /// Reads every row. `Operations::backlog` is the cheaper call to poll.
   [[nodiscard]] Status status() const;
@@ -86,8 +86,8 @@ class AnyStore {
   void add_slice(std::string_view slice, std::optional<Duration> receipts = {});
 
  protected:
-  void run(const detail::Work& work);
-  EventId append_on(void* native, const NewEvent& event);
+  void run(const detail::Work& work) const;
+  EventId append_on(void* native, const NewEvent& event) const;
 
  private:
   friend detail::Access;
@@ -106,19 +106,19 @@ class Store : public AnyStore, public IdempotencyTools<Store<Driver>> {
   /// Inside another transaction of this store, a handler's included, it joins that one.
   /// Throws `CommitUnknown` if the connection is lost during COMMIT.
   template <class Fn>
-  auto transact(Fn work) {
+  auto transact(Fn work) const {
     return detail::run_typed<Driver>([this](const detail::Work& erased) { run(erased); }, work);
   }
 
   /// Appends in a transaction of your own, on a `SQLite::Database`, a `pqxx` transaction or a
   /// `d1::Batch`. Throws `InvalidInput` if none is open there.
-  EventId append(typename Driver::OwnTransaction& transaction, const NewEvent& event) {
+  EventId append(typename Driver::OwnTransaction& transaction, const NewEvent& event) const {
     return append_on(&transaction, event);
   }
 
   template <detail::MeantAsEvent E>
   EventId append(typename Driver::OwnTransaction& transaction, const E& event,
-                 AppendOptions options = {}) {
+                 AppendOptions options = {}) const {
     return append_on(&transaction, encode(event, std::move(options)));
   }
 };

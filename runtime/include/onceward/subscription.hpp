@@ -133,22 +133,15 @@ class [[nodiscard]] Subscription {
   template <class Fn, class Optional, class... Required>
   static void invoke(Fn& handler, Optional& last, Required&... first) {
     if constexpr (std::is_invocable_v<Fn&, Required&..., Optional&>) {
-      check_returns_nothing<std::invoke_result_t<Fn&, Required&..., Optional&>>();
-      handler(first..., last);
+      detail::call_for_effect(handler, first..., last);
     } else if constexpr (std::is_invocable_v<Fn&, Required&...>) {
-      check_returns_nothing<std::invoke_result_t<Fn&, Required&...>>();
-      handler(first...);
+      detail::call_for_effect(handler, first...);
     } else {
-      static_assert(std::is_invocable_v<Fn&, Required&...>,
-                    "sets and adds take (const Event&, auto& tx), and calls takes (const Event&, "
-                    "auto& delivery); the batch forms take a std::span<const Event> first");
+      static_assert(
+          std::is_invocable_v<Fn&, Required&...>,
+          "sets and adds take (const YourEvent&, auto& tx), and calls takes (const YourEvent&, "
+          "auto& delivery); the batch forms take a std::span<const YourEvent> first");
     }
-  }
-
-  template <class Returned>
-  static constexpr void check_returns_nothing() {
-    static_assert(std::is_void_v<Returned>,
-                  "a handler returns nothing: its result would be ignored, so throw to fail");
   }
 
   static decltype(auto) read(const Delivery& delivery) {

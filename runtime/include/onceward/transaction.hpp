@@ -40,7 +40,7 @@ class AnyTransaction {
 
  protected:
   [[nodiscard]] void* native() const;
-  void run(const detail::Work& work);
+  void run(const detail::Work& work) const;
 
  private:
   friend detail::Access;
@@ -87,7 +87,7 @@ class Transaction : public AnyTransaction, public IdempotencyTools<Transaction<D
 
   /// Runs `work(tx)` under a savepoint: if it throws, its writes and appends are undone.
   template <class Fn>
-  auto transact(Fn work) {
+  auto transact(Fn work) const {
     return detail::run_typed<Driver>([this](const detail::Work& erased) { run(erased); }, work);
   }
 };

@@ -18,8 +18,21 @@ concept TypedEvent = requires {
 
 namespace detail {
 
-/// As `nlohmann::json::parse`.
-nlohmann::json json_value(std::string_view text);
+/// nlohmann's type is a parameter because a result is no part of a symbol's name. So a program that
+/// has another version of that type fails to link, and does not misread it.
+void read_json(std::string_view text, nlohmann::json& value);
+
+/// As `nlohmann::json::parse`, and a template for the same reason.
+template <class Json = nlohmann::json>
+Json json_value(std::string_view text) {
+#if JSON_DIAGNOSTICS
+  return Json::parse(text);
+#else
+  Json value;
+  read_json(text, value);
+  return value;
+#endif
+}
 
 /// What can only be meant as a typed event. If it is none, `tag_of` says why.
 template <class E>
@@ -57,7 +70,8 @@ NewEvent encode(const E& event, AppendOptions options = {}) {
   return encoded;
 }
 
-/// Ignores fields that `E` does not have. Throws `Undecodable`.
+/// Ignores fields that `E` does not have, and converts numbers as nlohmann does. Throws
+/// `Undecodable`.
 template <detail::MeantAsEvent E>
 E decode(const Event& event) {
   constexpr bool converts = requires(const nlohmann::json& json) { json.get<E>(); };

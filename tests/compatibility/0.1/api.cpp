@@ -11,6 +11,7 @@
 #include <onceward/sqlite.hpp>
 #include <onceward/testing.hpp>
 #include <source_location>
+#include <unordered_set>
 
 namespace {
 
@@ -70,6 +71,7 @@ void values() {
   check(parse_duration(format_duration(90s)) == 90s);
   const EventId id = EventId::generate();
   check(EventId::parse(id.str()) == EventId{EventId::Bytes{id.bytes()}} && EventId{} < id);
+  check(std::unordered_set{id, id, EventId{}}.size() == 2);
   const NewEvent raw = encode(
       Ping{1}, {.key = "k", .delay = 1s, .headers = {{"a", "b"}}, .operation_id = "o", .id = id});
   validate({.tag = raw.tag, .payload = raw.payload, .options = raw.options});
@@ -88,7 +90,7 @@ void values() {
   check(behind.version() < behind.needed() && doctor(behind).at_risk());
 }
 
-void idempotency(auto& tools, const std::string& name) {
+void idempotency(const auto& tools, const std::string& name) {
   const auto nothing = [](auto& /*tx*/) {};
   check(tools.once("billing.import", name, nothing) == Verdict::applied);
   const Result<Version> written = tools.at_version(name, Version{0}, nothing);
@@ -128,7 +130,7 @@ void subscribe_in_every_way(Relay<Driver>& relay) {
 }
 
 template <class Driver>
-void deliver(Store<Driver>& store, Relay<Driver>& relay) {
+void deliver(const Store<Driver>& store, Relay<Driver>& relay) {
   bool committed = false;
   store.transact([&](Transaction<Driver>& tx) {
     AnyTransaction& any = tx;
@@ -171,6 +173,8 @@ void inspect(const AnyStore& store) {
                       .since = Moment{1h},
                       .until = Timestamp{cause.last_failed_at + 1h},
                       .cause = cause.id};
+  check(filter.ids.only.has_value() &&
+        operations.list({.ids = std::vector<EventId>{}}).rows.empty());
   const Page page = operations.list(filter, {.state = RowState::failed, .limit = 5, .cursor = ""});
   const Row& row = page.rows.at(0);
   check(page.next.empty() && operations.count_dead_letters(filter) == 1 && row.tag == "raw.a" &&
@@ -185,9 +189,9 @@ void inspect(const AnyStore& store) {
   const Backlog backlog = operations.backlog();
   const Backlog::Size& size = backlog.size;
   const Backlog::Subscriber& adds = backlog.subscribers.at(0);
-  check(size.pending + size.retrying + size.running == 0 && size.failed == 1 && size.lag == 0s &&
-        adds.name == "adds" && adds.tags.at(0) == "Ping" && adds.state == SubscriberState::idle &&
-        adds.size.failed == 0);
+  check(size.pending + size.retrying + size.running == 0 && size.failed == 1 &&
+        size.oldest_pending == 0s && adds.name == "adds" && adds.tags.at(0) == "Ping" &&
+        adds.state == SubscriberState::idle && adds.size.failed == 0);
   const Activity activity = operations.activity(1h, 1min);
   const Activity::Subscriber& active = activity.subscribers.at(0);
   check(activity.start < backlog.at && activity.start < activity.at && activity.step == 1min &&
