@@ -17,6 +17,8 @@ test_packages=(
 lint_packages=("${test_build_packages[@]}" clang-format-19 clang-tidy-22 shellcheck)
 
 install_for_build() { install_missing "${build_packages[@]}"; }
+install_for_packaging() { install_missing "${build_packages[@]}" "${packaging_packages[@]}"; }
+install_for_fuzzing() { install_missing "${build_packages[@]}" mold clang-19 libclang-rt-19-dev; }
 install_for_test() { install_missing "${test_packages[@]}"; }
 install_for_lint() { install_missing "${lint_packages[@]}"; }
 

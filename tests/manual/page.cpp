@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <stdexcept>
 
+#include "tests/support/catch.hpp"
+
 namespace onceward::test {
 
 const std::filesystem::path source_root = ONCEWARD_SOURCE;
@@ -48,6 +50,11 @@ Lines Page::left() const {
     if (!is_output && !sample.is_excerpt()) texts.push_back(sample.text);
   }
   return texts;
+}
+
+void Page::check_none_left() const {
+  CAPTURE(left());
+  CHECK(left().empty());
 }
 
 Shell::Shell() {

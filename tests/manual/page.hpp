@@ -37,6 +37,7 @@ class Page {
 
   /// The samples still to be run: all but excerpts and output, which has no language or is `http`.
   [[nodiscard]] Lines left() const;
+  void check_none_left() const;
 
  private:
   std::string prose_;

@@ -42,7 +42,7 @@ TEST_CASE("manual: the scripts that it names exist") {
   for (const char* path : {"README.md", "CONTRIBUTING.md"}) {
     Page page{path};
     check_scripts_exist(page.take("sh"));
-    CHECK(page.left() == Lines{});
+    page.check_none_left();
   }
 }
 
@@ -61,7 +61,7 @@ TEST_CASE("manual: the command line") {
   outbox.append_file(line);
   outbox.sql("UPDATE outbox_events SET created_at = 1645557742000");
   CHECK(outbox.work_once() == line);
-  CHECK(page.left() == Lines{});
+  page.check_none_left();
 }
 
 TEST_CASE("manual: tables and plain SQL") {
@@ -84,7 +84,7 @@ TEST_CASE("manual: tables and plain SQL") {
   fail_for_crm(outbox, event_id);
   outbox.sql(page.take("sql"));
   CHECK(outbox.rows() == 0);
-  CHECK(page.left() == Lines{});
+  page.check_none_left();
 }
 
 TEST_CASE("manual: repair") {
@@ -101,7 +101,7 @@ TEST_CASE("manual: repair") {
 
   shell.succeed(page.take("sh"));
   CHECK(outbox.rows("subscriber = 'search'") == 1);
-  CHECK(page.left() == Lines{});
+  page.check_none_left();
 }
 
 TEST_CASE("manual: sending webhooks") {
@@ -120,7 +120,7 @@ TEST_CASE("manual: sending webhooks") {
   }
   shell.write("check.mjs", script + "}};\n" + page.take("js") + "console.log(event.type);");
   CHECK(shell.succeed(R"(ln -s "$SOURCE/node_modules" .; node check.mjs)") == "order.placed\n");
-  CHECK(page.left() == Lines{});
+  page.check_none_left();
 }
 
 TEST_CASE("manual: receiving, behind nginx") {
@@ -157,7 +157,7 @@ TEST_CASE("manual: receiving, behind nginx") {
   CHECK(answers[1] + "\n" == page.take("json"));
   CHECK(answers[2] == "401");
   CHECK(answers[3] == "404");
-  CHECK(page.left() == Lines{});
+  page.check_none_left();
 }
 
 TEST_CASE("manual: operations") {
@@ -181,7 +181,7 @@ TEST_CASE("manual: operations") {
   CHECK(shell.succeed("systemctl() { echo \"$@\"; }\n" + installing +
                       "onceward migrate --db app.db --config etc/onceward/onceward.toml >&2") ==
         "enable --now onceward\n");
-  CHECK(page.left() == Lines{});
+  page.check_none_left();
 }
 
 TEST_CASE("manual: Cloudflare D1") {
@@ -202,7 +202,7 @@ TEST_CASE("manual: Cloudflare D1") {
   CHECK(outbox.number("SELECT active_rules FROM billing_quota") == 1);
 
   CHECK_THAT(shell.succeed("\"$SOURCE\"/" + page.take("sh")), contains("pending"));
-  CHECK(page.left() == Lines{});
+  page.check_none_left();
 }
 
 TEST_CASE("manual: the benchmark's commands") {
@@ -210,7 +210,7 @@ TEST_CASE("manual: the benchmark's commands") {
     Page page{path};
     const std::string sample = with(page.take("sh"), "scripts/build\n", "");
     CHECK_THAT(Shell{}.succeed(adapt(with(sample, "build/bin/", ""))), contains("events"));
-    CHECK(page.left() == Lines{});
+    page.check_none_left();
   };
   const TestDatabase database{StoreKind::postgres};
   check("docs/performance.md", [&](const std::string& sample) {

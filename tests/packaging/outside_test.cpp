@@ -65,7 +65,7 @@ TEST_CASE("the tutorial and the README's example work from an installed copy") {
         "charging 4200 cents\nrevenue: 4200 cents\nrevenue: 4200 cents\n");
   CHECK(lines_of(outside.succeed(tutorial.take("sh"))).size() == 4);
   CHECK_THAT(outside.succeed(tutorial.take("sh")), contains("payments.charge"));
-  CHECK(tutorial.left() == Lines{});
+  tutorial.check_none_left();
   check_quickstart(outside);
 }
 

@@ -9,7 +9,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-void append_one(Store store) {
+void append_one(const Store& store) {
   store.transact([](Transaction& tx) { tx.append(Ping{1}); });
 }
 

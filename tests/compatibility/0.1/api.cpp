@@ -300,7 +300,8 @@ void on_sqlite(const char* file) {
   store.transact([](sqlite::Transaction& tx) { tx.db().exec("CREATE TABLE mine (n)"); });
   SQLite::Database db{file, SQLite::OPEN_READWRITE, 60'000};
   SQLite::Transaction mine{db};
-  check(store.append(db, Ping{}, {.key = "k"}) < store.append(db, NewEvent{"raw.b", "2"}));
+  const EventId first = store.append(db, Ping{}, {.key = "k"});
+  check(first < store.append(db, NewEvent{"raw.b", "2"}));
   check(!sqlite::migration_sql(0, {"billing"}).empty());
   static_assert(std::same_as<sqlite::Relay, Relay<sqlite::Driver>> &&
                 std::same_as<sqlite::Call, Call<sqlite::Driver>>);
