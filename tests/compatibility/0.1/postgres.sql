@@ -207,6 +207,11 @@ DECLARE
   processed_ms CONSTANT bigint := CASE WHEN process THEN outbox_time(manual_ms) END;
   done uuid[];
 BEGIN
+  -- Reading a row through an index frees the dead versions on its page, and going by ctid does not.
+  -- Without that room the settled rows would move to new pages. A page has about eight small rows.
+  PERFORM FROM outbox_events
+  WHERE id = ANY (ARRAY(SELECT ids[n] FROM generate_series(8, cardinality(ids), 8) AS n));
+
   WITH by_ctid AS (
     UPDATE outbox_events
     SET processed_at = processed_ms, claimed_until = CASE WHEN NOT process THEN claimed_until END
