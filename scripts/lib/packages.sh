@@ -20,7 +20,10 @@ install_for_build() { install_missing "${build_packages[@]}"; }
 install_for_packaging() { install_missing "${build_packages[@]}" "${packaging_packages[@]}"; }
 install_for_fuzzing() { install_missing "${build_packages[@]}" mold clang-19 libclang-rt-19-dev; }
 install_for_test() { install_missing "${test_packages[@]}"; }
-install_for_lint() { install_missing "${lint_packages[@]}"; }
+install_for_lint() {
+  need_security_suite_for clang-tidy-22
+  install_missing "${lint_packages[@]}"
+}
 
 as_root() {
   if ((EUID == 0)); then
@@ -47,6 +50,20 @@ turn_off_service() {
   elif [[ -x /etc/init.d/$1 ]]; then
     as_root "/etc/init.d/$1" stop
   fi
+}
+
+# Debian's installer and images name the security suite, but a plain debootstrap does not.
+need_security_suite_for() {
+  if ! command -v dpkg-query >/dev/null || is_installed "$1"; then return; fi
+  as_root apt-get update -qq
+  if apt-cache show "$1" &>/dev/null; then return; fi
+
+  local mirror list=/etc/apt/sources.list.d/bookworm-security.list
+  # shellcheck disable=SC2016 # The field is apt's to expand.
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Codename: bookworm' | sed -n 1p)
+  [[ -n $mirror ]] || fail "apt has no $1; install it, then run this again"
+  say "about to add Debian's security suite, which has $1, as $list"
+  as_root tee "$list" <<<"deb ${mirror%/}-security bookworm-security main" >/dev/null
 }
 
 install_missing() {
