@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "runtime/backend.hpp"
+#include "runtime/text.hpp"
 
 namespace onceward::sqlite {
 namespace {
@@ -96,8 +97,19 @@ void Connection::check_open() const {
   if (rolled_back_) detail::refuse_ended_early();
 }
 
+// In WAL mode SQLite would go on committing to a file that nobody else can open.
+void Connection::check_in_place() const {
+  int moved = 0;
+  sqlite3_file_control(db_.getHandle(), "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+  if (moved == 0) return;
+  throw Unavailable{detail::excerpt(db_.getFilename(), limits::error_bytes) +
+                    ": the file was moved, replaced or deleted while it was open; restart this "
+                    "process"};
+}
+
 void Connection::commit() {
   check_open();
+  check_in_place();
   committing_ = true;
   try {
     sql_.execute("COMMIT");

@@ -49,6 +49,7 @@ class Connection {
 
  private:
   bool wait_while_busy(int tries);
+  void check_in_place() const;
 
   Duration busy_timeout_;
   std::chrono::steady_clock::time_point busy_since_;

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <filesystem>
 #include <onceward/sqlite.hpp>
 #include <onceward/testing.hpp>
 
@@ -134,6 +135,25 @@ TEST_CASE(
 
   REQUIRE(ledger.processes(5));
   CHECK(ledger.sorted_effects() == numbers(5));
+}
+
+TEST_CASE("nothing commits to a SQLite file that was moved or replaced while it was open") {
+  const bool replaced = GENERATE(false, true);
+  CAPTURE(replaced);
+  Ledger ledger{StoreKind::sqlite};
+  ledger.append("1");
+  const std::string file = ledger.db.address();
+  std::filesystem::rename(file, file + ".old");
+  if (replaced) std::filesystem::copy_file(file + ".old", file);
+
+  CHECK_THAT(refusal_of_append(ledger), contains("moved, replaced or deleted"));
+  Relay relay{ledger.store, ledger.one_attempt()};
+  subscribe_ledger(relay, StoreKind::sqlite, Kind::adds);
+  CHECK_THROWS_AS(relay.drain_once(), Unavailable);
+
+  std::filesystem::rename(file + ".old", file);
+  ledger.drain();
+  CHECK(ledger.effects() == Effects{"1"});
 }
 
 TEST_CASE("a relay waits for another process's write lock on SQLite and uses no attempt") {
