@@ -104,6 +104,10 @@ struct Replayables {
   std::optional<Place> next{};
 };
 
+/// A `created_at` from here on is a plain INSERT's mistake, such as microseconds, and tells nothing
+/// of the event's age. `Memory` leaves it out, or every later event would seem too old.
+inline constexpr Timestamp end_of_dates = std::chrono::sys_days{std::chrono::year{3000} / 1 / 1};
+
 /// How far back a subscriber's receipts and processed rows are complete.
 struct Memory {
   Duration receipts_kept{};

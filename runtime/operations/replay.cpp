@@ -21,7 +21,7 @@ std::int64_t Replayed::* reason_to_skip(const Replayable& event, ReplayScope sco
   if (event.unfinished) return &Replayed::unfinished;
   if (event.has_receipt || (only_missing && event.own_rows > 0)) return &Replayed::delivered;
   // A receipt is no older than its event. The retention may have been shorter than it is now.
-  if (event.created_at < now - memory.receipts_kept ||
+  if (event.created_at < now - memory.receipts_kept || event.created_at >= end_of_dates ||
       event.created_at <= memory.receipts_cleaned ||
       (only_missing && event.created_at <= memory.rows_cleaned)) {
     return &Replayed::too_old;

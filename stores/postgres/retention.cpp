@@ -1,6 +1,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include "runtime/names.hpp"
+#include "runtime/operations/backend.hpp"
 #include "stores/postgres/outbox.hpp"
 #include "stores/postgres/values.hpp"
 
@@ -25,7 +26,8 @@ constexpr std::string_view delete_batch = R"(
     RETURNING {owner} AS name, created_at),
   noted AS (
     INSERT INTO {schema}.outbox_cleaned AS c (source, name, created_at)
-    SELECT '{table}', name, max(created_at) FROM gone WHERE name IS NOT NULL GROUP BY name ORDER BY name
+    SELECT '{table}', name, max(created_at) FROM gone
+    WHERE name IS NOT NULL AND created_at < {end_of_dates} GROUP BY name ORDER BY name
     ON CONFLICT (source, name) DO UPDATE SET created_at = greatest(c.created_at, excluded.created_at))
   SELECT count(*) FROM gone)";
 
@@ -58,10 +60,11 @@ std::int64_t sweep(Pool& pool, const Outbox& outbox, const std::stop_token& stop
   std::int64_t deleted = 0;
   for (std::int64_t page = 0; page < pages && !stop.stop_requested(); page += pages_per_batch) {
     outbox.instruments->reach(Failpoint::before_cleanup);
-    deleted += integer_of(execute(
-        fmt::format(delete_batch, fmt::arg("schema", outbox.schema), fmt::arg("table", name),
-                    fmt::arg("from", page), fmt::arg("to", page + pages_per_batch),
-                    fmt::arg("expired", expired), fmt::arg("owner", owner)))[0][0]);
+    deleted += integer_of(execute(fmt::format(
+        delete_batch, fmt::arg("schema", outbox.schema), fmt::arg("table", name),
+        fmt::arg("from", page), fmt::arg("to", page + pages_per_batch),
+        fmt::arg("expired", expired), fmt::arg("owner", owner),
+        fmt::arg("end_of_dates", detail::end_of_dates.time_since_epoch().count())))[0][0]);
     outbox.instruments->reach(Failpoint::after_cleanup);
   }
   return deleted;

@@ -3,6 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include "runtime/names.hpp"
+#include "runtime/operations/backend.hpp"
 #include "stores/sqlite_dialect/schema.hpp"
 
 namespace onceward::sqlite_dialect {
@@ -13,7 +14,8 @@ using detail::Instruments;
 // {0} the table, {1} its column that names a subscriber, {2} the condition.
 constexpr std::string_view note_deletions = R"(
   INSERT INTO outbox_cleaned (source, name, created_at)
-  SELECT '{0}', {1}, max(created_at) FROM {0} WHERE rowid > ? AND rowid <= ? AND {2} AND {1} IS NOT NULL
+  SELECT '{0}', {1}, max(created_at) FROM {0}
+  WHERE rowid > ? AND rowid <= ? AND {2} AND {1} IS NOT NULL AND created_at < ?
   GROUP BY {1} ON CONFLICT DO UPDATE SET created_at = max(created_at, excluded.created_at))";
 
 // Walks the whole table: an index on the time would cost every delivery more than this does.
@@ -48,7 +50,9 @@ class Sweeper {
       if (!end) end = batch[3].integer();
       more = batch[1].integer() == batch_rows_ && last < *end;
       std::vector<Sql> statements;
-      if (!owner.empty()) statements.emplace_back(note_batch, after, last, before);
+      if (!owner.empty()) {
+        statements.emplace_back(note_batch, after, last, before, detail::end_of_dates);
+      }
       statements.emplace_back(delete_batch, after, last, before);
       // Most batches have nothing to delete, and those leave the write lock to others.
       if (batch[2].integer() > 0) deleted += engine_->write(statements, Engine::Loss::harmless);

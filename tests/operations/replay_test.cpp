@@ -167,6 +167,25 @@ TEST_CASE("an event is not missing for a subscriber whose processed row was clea
   CHECK(replay(scene, "mail") == "1 replayed");
 }
 
+TEST_CASE("an event that is dated in microseconds is not replayed and does not hold back others") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.operations.subscribe("mail", {"Ping"});
+  apply_and_keep(scene);
+  scene.deliver("mail");
+  scene.db.sql("UPDATE outbox_events SET created_at = created_at * 1000");
+  scene.clock.advance(days{40});
+  REQUIRE(scene.store.cleanup().receipts == 1);
+  scene.operations.unsubscribe("mail");
+  scene.append(2);
+  scene.apply("billing.quota");
+  scene.operations.subscribe("mail", {"Ping"});
+
+  CHECK(replay(scene, "mail", ReplayScope::missing) == "1 replayed, 1 too old");
+  CHECK(scene.deliver("mail") == Numbers{2});
+  CHECK(replay(scene, "billing.quota") == "0 replayed, 1 delivered, 1 too old");
+}
+
 TEST_CASE("replays that run at once queue each event once") {
   ON_EACH_STORE(kind);
   Scene scene{kind};
