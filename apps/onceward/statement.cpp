@@ -4,6 +4,7 @@
 #include <array>
 #include <cctype>
 #include <onceward/error.hpp>
+#include <span>
 
 #include "message.hpp"
 
@@ -18,6 +19,13 @@ constexpr auto parameter_names =
 
 constexpr auto transaction_words = std::to_array<std::string_view>(
     {"abort", "begin", "commit", "end", "prepare", "release", "rollback", "savepoint", "start"});
+
+/// These change the connection, which other subscribers use next.
+constexpr auto connection_words =
+    std::to_array<std::string_view>({"attach", "detach", "discard", "pragma", "reset", "set"});
+/// After one of those, these make a change that ends with the transaction.
+constexpr auto local_words =
+    std::to_array<std::string_view>({"constraints", "defer_foreign_keys", "local", "transaction"});
 
 bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
 
@@ -145,12 +153,24 @@ class Lexer {
   int open_brackets_ = 0;
 };
 
-void check_first_word(std::string_view word) {
+bool is_among(std::span<const std::string_view> words, std::string_view word) {
   std::string lower{word};
   for (char& byte : lower) byte = static_cast<char>(std::tolower(static_cast<unsigned char>(byte)));
-  if (std::ranges::find(transaction_words, lower) != transaction_words.end()) {
-    throw InvalidInput{"remove " + in_quotes(word) +
+  return std::ranges::find(words, lower) != words.end();
+}
+
+/// `words` are the statement's tokens, without the blanks.
+void check_effect(std::span<const std::string_view> words, Engine engine) {
+  if (words.empty()) throw InvalidInput{"the statement is empty"};
+  if (is_among(transaction_words, words[0])) {
+    throw InvalidInput{"remove " + in_quotes(words[0]) +
                        ": the statements already run in one transaction, which Onceward commits"};
+  }
+  const bool local = words.size() > 1 && is_among(local_words, words[1]);
+  if (is_among(connection_words, words[0]) && !local) {
+    throw InvalidInput{in_quotes(words[0]) +
+                       " would change the connection for other subscribers too; " +
+                       (engine == Engine::postgres ? "use SET LOCAL" : "remove it")};
   }
 }
 
@@ -159,6 +179,7 @@ void check_first_word(std::string_view word) {
 Statement::Statement(std::string_view sql, Engine engine) {
   if (sql.find('\0') != npos) throw InvalidInput{"the statement holds a NUL character; remove it"};
   bool ended = false;
+  std::vector<std::string_view> words;
   Lexer lexer{sql, engine};
   while (const std::optional<Token> token = lexer.next()) {
     if (token->kind == Token::Kind::semicolon) {
@@ -169,12 +190,12 @@ Statement::Statement(std::string_view sql, Engine engine) {
       throw InvalidInput{
           R"(one string holds several statements; write them as a list: sql = ["...", "..."])"};
     } else {
-      if (sql_.empty()) check_first_word(token->text);
+      words.push_back(token->text);
       const bool parameter = token->kind == Token::Kind::parameter;
       sql_ += parameter ? placeholder(token->text, engine) : std::string{token->text};
     }
   }
-  if (sql_.empty()) throw InvalidInput{"the statement is empty"};
+  check_effect(words, engine);
 }
 
 std::string Statement::placeholder(std::string_view name, Engine engine) {

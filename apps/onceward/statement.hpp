@@ -15,7 +15,7 @@ namespace onceward::cli {
 class Statement {
  public:
   /// Throws `InvalidInput` unless `sql` is one statement, with no other parameters, that leaves the
-  /// transaction open.
+  /// transaction open and the connection as it was.
   Statement(std::string_view sql, Engine engine);
 
   [[nodiscard]] const std::string& sql() const noexcept { return sql_; }

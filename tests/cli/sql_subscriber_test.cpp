@@ -54,6 +54,8 @@ TEST_CASE("a sql subscriber's mistakes are refused before any event is touched")
   check_sql("'SELECT 1; SELECT 2'", {"several statements", "list"});
   check_sql("['Begin', 'SELECT 1']", {"transaction"});
   check_sql("'/* last */ COMMIT'", {"transaction"});
+  check_sql("'PRAGMA query_only = ON'", {"other subscribers", "remove it"});
+  check_sql("'attach :tag AS other'", {"other subscribers"});
   check_sql("\"SELECT 'open\"", {"never closed"});
   check_sql("'-- nothing'", {"empty"});
   check_sql("[]", {"one or more"});
@@ -61,7 +63,44 @@ TEST_CASE("a sql subscriber's mistakes are refused before any event is touched")
   const CliOutbox outbox{StoreKind::postgres};
   check_failure(run(outbox.worker(sql_for_all("'SELECT $1'"))), 2, {R"(unknown parameter "$1")"});
   check_failure(run(outbox.worker(sql_for_all("'SELECT :org::text'"))), 2, {R"(":org")"});
+  for (const std::string sql : {"'SET search_path TO app'", "'set session role app'", "'RESET ALL'",
+                                "'SET local_preload_libraries = x'", "'SET'"}) {
+    INFO(sql);
+    check_failure(run(outbox.worker(sql_for_all(sql))), 2, {"other subscribers", "SET LOCAL"});
+  }
   CHECK_THROWS(outbox.rows());
+}
+
+TEST_CASE("a sql subscriber can change a setting for its own transaction") {
+  ON_EACH_STORE(kind);
+  const CliOutbox outbox{kind};
+  outbox.append({"t"});
+  outbox.sql(
+      "CREATE TABLE parent (tag text PRIMARY KEY);"
+      "CREATE TABLE child (tag text REFERENCES parent DEFERRABLE)");
+  const std::string settings = kind == StoreKind::sqlite
+                                   ? "'PRAGMA defer_foreign_keys = ON'"
+                                   : "'SET /* only */ local lock_timeout = 0', "
+                                     "'SET CONSTRAINTS ALL DEFERRED'";
+  outbox.work_once(sql_for_all(
+      "[" + settings + ", 'INSERT INTO child VALUES (:tag)', 'INSERT INTO parent VALUES (:tag)']"));
+  CHECK(outbox.column("SELECT tag FROM child") == Words{"t"});
+}
+
+TEST_CASE("a sql subscriber is held to foreign keys") {
+  ON_EACH_STORE(kind);
+  const CliOutbox outbox{kind};
+  const std::string timing = GENERATE("", "DEFERRABLE INITIALLY DEFERRED");
+  CAPTURE(timing);
+  outbox.append_file(numbered_events(3));
+  outbox.sql(
+      "CREATE TABLE parent (n text PRIMARY KEY); INSERT INTO parent VALUES ('0'), ('2');"
+      "CREATE TABLE child (n text REFERENCES parent " +
+      timing + ")");
+  outbox.work_once(sql_for_all("'INSERT INTO child VALUES (:payload)'") + "max_attempts = 1");
+  CHECK(outbox.column("SELECT n FROM child ORDER BY n") == Words{"0", "2"});
+  CHECK(outbox.column("SELECT payload FROM outbox_events WHERE failed_at IS NOT NULL") ==
+        Words{"1"});
 }
 
 TEST_CASE("a sql subscriber's statements commit together or not at all and work still exits 0") {
