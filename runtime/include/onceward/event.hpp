@@ -56,8 +56,8 @@ struct AppendOptions {
   /// Names the intent, as in `notification:order-123:placed`. A repeat appends nothing and gives
   /// the first event's id, for as long as receipts are kept.
   std::optional<std::string> operation_id{};
-  /// The event's id, if it has one already. While that event is retained, a repeat with the same
-  /// tag and payload appends nothing, and any other is a `Conflict`.
+  /// The event's id, if it has one already. While all its rows are retained, a repeat with the
+  /// same tag and payload appends nothing, and any other is a `Conflict`.
   std::optional<EventId> id{};
 };
 
