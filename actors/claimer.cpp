@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "actors/common/actor.hpp"
+#include "runtime/delivery/claim_planner.hpp"
 #include "runtime/delivery/triage.hpp"
 
 namespace onceward::detail {
@@ -72,6 +73,7 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
   }
 
   void on(Claim claim, SteadyTime now) {
+    planner_.learn(claim);
     const bool found = claim.moved || !claim.rows.empty();
     if (claim_.reach == Reach::from_oldest) {
       rewound_at_ = claim_.began;
@@ -86,7 +88,7 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     state_ = State::due;
     if (backlog_ != Backlog::empty) {
       cursor_ = std::move(claim.cursor);
-      hand_out(std::move(claim.rows), claim.moved);
+      hand_out(std::move(claim.rows));
     } else if (claim_.reach == Reach::from_oldest) {
       const Duration poll = context_.config->poll_interval();
       rest(State::idle, now + std::min(poll, claim.next_due.value_or(poll)));
@@ -190,16 +192,11 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
   void claim(SteadyTime now) {
     const RelayConfig& config = *context_.config;
     const bool rewind = !config.tuning().partial_claims || now >= next_rewind();
-    ClaimRequest request{
-        .demands = demands(),
-        .unmatched_lease = config.defaults().lease,
-        .payload_bytes = bounds::claim_bytes,
-        .route_ahead = route_ahead_,
-        .only_new = state_ == State::woken,
-        .take_suspect = !any_peer([](const Peer& peer) { return peer.readiness.holds_suspect; }),
-        .skip = context_.mode == Mode::drain ? context_.fences.issued() : FenceRange{},
-        .cursor = rewind ? "" : cursor_,
-        .stop = context_.halt.get_token()};
+    ClaimRequest request = planner_.plan(rooms());
+    request.only_new = state_ == State::woken;
+    request.skip = context_.mode == Mode::drain ? context_.fences.issued() : FenceRange{};
+    request.cursor = rewind ? "" : cursor_;
+    request.stop = context_.halt.get_token();
     request.fence = context_.fences.next();
     claim_ = {request.fence, rewind ? Reach::from_oldest : Reach::from_cursor, now};
     if (request.only_new) claim_.reach = Reach::new_rows;
@@ -207,38 +204,28 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     port_.perform(MakeClaim{std::move(request)});
   }
 
-  std::vector<Demand> demands() {
-    std::vector<Demand> all;
+  std::vector<Room> rooms() {
+    std::vector<Room> all;
     all.reserve(peers_.size());
     for (std::size_t at = 0; at < peers_.size(); ++at) {
-      const Subscriber& subscriber = context_.config->subscribers()[at];
       Peer& peer = peers_[at];
       peer.left_out = context_.subscribers[at].behind;
-      all.push_back({.subscriber = subscriber.name,
-                     .tags = subscriber.tags(),
-                     .lease = subscriber.settings.lease,
-                     .rows = peer.left_out ? 0 : peer.readiness.rows,
+      all.push_back({.rows = peer.left_out ? 0 : peer.readiness.rows,
                      .keys = peer.readiness.keys,
-                     .run = peer.readiness.run});
-      if (subscriber.has(HandlerKind::adds)) all.back().consumer = subscriber.name;
+                     .run = peer.readiness.run,
+                     .take_suspect = !peer.readiness.holds_suspect});
     }
     return all;
   }
 
-  void hand_out(std::vector<ClaimedRow> rows, bool moved) {
+  void hand_out(std::vector<ClaimedRow> rows) {
     Triage sorted = triage(std::move(rows), context_.config->subscribers(), claim_.began);
-    bool starved = false;
     for (std::size_t at = 0; at < peers_.size(); ++at) {
+      if (sorted.jobs[at].empty()) continue;
       Peer& peer = peers_[at];
-      if (sorted.jobs[at].empty()) {
-        starved = starved || (peer.readiness.rows > 0 && !peer.left_out);
-      } else {
-        peer.awaited = claim_.fence;
-        port_.send(peer.readiness.sender, Claimed{claim_.fence, std::move(sorted.jobs[at])});
-      }
+      peer.awaited = claim_.fence;
+      port_.send(peer.readiness.sender, Claimed{claim_.fence, std::move(sorted.jobs[at])});
     }
-    // A subscriber that got nothing may have its events behind another's backlog.
-    route_ahead_ = moved && starved ? bounds::claim_rows : 0;
     if (!sorted.decided.empty()) settle(sorted.decided);
   }
 
@@ -264,7 +251,7 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
   std::vector<Peer> peers_;  ///< One for each subscriber.
 
   LastClaim claim_;
-  std::size_t route_ahead_ = 0;
+  ClaimPlanner planner_{*context_.config};
   std::string cursor_;
   SteadyTime rewound_at_ = SteadyTime::min();
   SteadyDuration rewind_cost_{};

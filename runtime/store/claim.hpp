@@ -86,6 +86,9 @@ struct ClaimedRow {
   int expiries = 0;  ///< Leases in a row that ran out, not counting this one.
   int put_offs = 0;  ///< Attempts in a row that were put off.
 
+  /// What the row takes in memory, as every bound on bytes counts it.
+  [[nodiscard]] std::size_t bytes() const { return event.payload.size() + headers_json.size(); }
+
   /// Checks the event, and fills in its headers. Throws `InvalidInput`.
   void read() {
     if (defect) throw InvalidInput{*defect};
@@ -101,6 +104,8 @@ struct Claim {
   std::string cursor{};
   /// If the claim did nothing: how long until one of the wanted rows is due.
   std::optional<Duration> next_due{};
+  /// Some ordering keys whose new rows were left out, as another transaction has them locked.
+  std::vector<std::string> locked_keys{};
 };
 
 /// How a lease ends. It changes nothing unless the row is still leased under `ref.fence`.
