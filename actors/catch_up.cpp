@@ -23,7 +23,7 @@ class CatchUpActor final : public ActorOf<CatchUpActor> {
   }
 
   void on(const TaskFailed& failed, SteadyTime now) {
-    context_.status.store_failed(StoreUse::catch_up, failed, ++failures_);
+    context_.status.store_failed({StoreUse::catch_up}, failed, ++failures_);
     go_on_from(current_ + 1, now);
   }
 
@@ -40,7 +40,7 @@ class CatchUpActor final : public ActorOf<CatchUpActor> {
     if (!known || std::ranges::any_of(context_.subscribers, &Context::PerSubscriber::behind)) {
       port_.set_timer(now + recovery_delay(failures_ + 1));
     } else {
-      context_.status.store_worked(StoreUse::catch_up);
+      context_.status.store_worked({StoreUse::catch_up});
     }
   }
 

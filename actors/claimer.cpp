@@ -1,8 +1,7 @@
 #include <algorithm>
 
-#include "actors/common/actor.hpp"
-#include "runtime/delivery/claim_planner.hpp"
-#include "runtime/delivery/triage.hpp"
+#include "actors/common/unsettled.hpp"
+#include "runtime/delivery/suspect_turns.hpp"
 
 namespace onceward::detail {
 namespace {
@@ -13,13 +12,24 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
   ClaimerActor(Context& context, Port& port)
       : ActorOf{context, port}, peers_(context.subscribers.size()) {}
 
+  void on(Peers peers, SteadyTime /*now*/) { unmatched_.meet(std::move(peers.settlers)); }
+
+  void on(const Settled& settled, SteadyTime /*now*/) {
+    unmatched_.note(settled);
+    if (unmatched_.take_unblocked() && state_ == State::idle) state_ = State::due;
+    plan();
+  }
+
   void on(const Readiness& readiness, SteadyTime /*now*/) {
     Peer& peer = peers_[readiness.subscriber];
     if (peer.readiness.sender != readiness.sender) {
       port_.monitor(readiness.sender.id);
       peer = {};
     }
-    const bool has_room_again = peer.readiness.rows == 0 && readiness.rows > 0;
+    const Room& before = peer.readiness.room;
+    const bool has_room_again =
+        (before.rows == 0 && readiness.room.rows > 0) ||
+        (planner_.is_short_of_bytes() && readiness.room.held_bytes < before.held_bytes);
     const bool drained = context_.mode == Mode::drain && peer.readiness.busy && !readiness.busy;
     if (state_ == State::idle && (has_room_again || drained || readiness.unblocked)) {
       state_ = State::due;
@@ -61,8 +71,8 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     step_is_queued_ = false;
     // Subscribers answer at once, and one claim for them all routes a shared event most cheaply.
     if (any_peer([](const Peer& peer) { return peer.awaited.has_value(); })) return;
-    const bool room = any_peer([](const Peer& peer) { return peer.readiness.rows > 0; });
-    if (!room || (state_ != State::due && state_ != State::woken)) {
+    const bool room = any_peer([](const Peer& peer) { return peer.readiness.room.rows > 0; });
+    if (!room || awaits_settler() || (state_ != State::due && state_ != State::woken)) {
       end_run_if_done();
     } else if (context_.recorded) {
       claim(now);
@@ -74,10 +84,13 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
 
   void on(Claim claim, SteadyTime now) {
     planner_.learn(claim);
-    const bool found = claim.moved || !claim.rows.empty();
+    log_locked_keys(claim.locked_keys, now);
+    const bool found = claim.moved || !claim.rows.empty() || suspects_.is_a_turn();
+    const bool run_suspects = suspects_.admit(claim.rows, now);
+    if (!claim.rows.empty()) claim_time_ = now - claim_.terms.began;
     if (claim_.reach == Reach::from_oldest) {
-      rewound_at_ = claim_.began;
-      rewind_cost_ = now - claim_.began;
+      rewound_at_ = claim_.terms.began;
+      rewind_cost_ = now - claim_.terms.began;
     }
     if (claim_.reach == Reach::new_rows) {
       backlog_ = Backlog::unknown;
@@ -88,23 +101,22 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     state_ = State::due;
     if (backlog_ != Backlog::empty) {
       cursor_ = std::move(claim.cursor);
-      hand_out(std::move(claim.rows));
+      hand_out(std::move(claim.rows), run_suspects);
     } else if (claim_.reach == Reach::from_oldest) {
       const Duration poll = context_.config->poll_interval();
-      rest(State::idle, now + std::min(poll, claim.next_due.value_or(poll)));
+      const SteadyTime due = now + std::min(poll, claim.next_due.value_or(poll));
+      rest(State::idle, std::min(due, suspects_.held_back_until().value_or(due)));
     } else if (context_.mode == Mode::continuous) {
       rest(State::idle, next_rewind());
     }
-    if (state_ != State::settling) note_success();
+    failures_ = 0;
+    context_.status.store_worked({StoreUse::claim});
+    plan();
   }
 
-  void on(TaskDone /*done*/, SteadyTime now) {
-    if (std::exchange(state_, State::due) == State::recording) {
-      context_.status.store_worked(StoreUse::subscribe);
-      claim(now);
-    } else {
-      note_success();
-    }
+  void on(TaskDone /*recorded*/, SteadyTime now) {
+    context_.status.store_worked({StoreUse::subscribe});
+    claim(now);
   }
 
   void on(const TaskFailed& failed, SteadyTime now) {
@@ -112,7 +124,7 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
       state_ = State::stopping;
     } else {
       const StoreUse use = failed.refused ? StoreUse::subscribe : StoreUse::claim;
-      context_.status.store_failed(use, failed, ++failures_);
+      context_.status.store_failed({use}, failed, ++failures_);
       rest(State::backing_off, now + recovery_delay(failures_));
     }
     plan();
@@ -126,7 +138,6 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     woken,        ///< As `due`, but for new rows alone. That is quick, and a full claim follows.
     recording,    ///< The store was down when the relay started, so it lacks the subscriptions.
     claiming,
-    settling,  ///< It stores the outcomes of the rows that it gave to no subscriber.
     stopping,
   };
 
@@ -138,7 +149,7 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
   struct LastClaim {
     Fence fence{};
     Reach reach = Reach::from_oldest;
-    SteadyTime began{};
+    ClaimTerms terms{};
   };
 
   struct Peer {
@@ -163,16 +174,16 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     port_.set_timer(until);
   }
 
-  void note_success() {
-    failures_ = 0;
-    context_.status.store_worked(StoreUse::claim);
-    plan();
+  // While the store fails, further rows with no subscription are left to their leases instead.
+  [[nodiscard]] bool awaits_settler() const {
+    return unmatched_.rows() >= bounds::unsettled_rows && !context_.status.store_error();
   }
 
   void end_run_if_done() {
-    if (any_peer([](const Peer& peer) { return peer.readiness.busy || !peer.readiness.sender; })) {
-      return;
-    }
+    const auto is_busy = [](const Peer& peer) {
+      return peer.readiness.busy || !peer.readiness.sender;
+    };
+    if (unmatched_.rows() > 0 || any_peer(is_busy)) return;
     if (state_ == State::stopping) context_.status.enter(Phase::quiet);
     if (context_.mode == Mode::drain && failures_ == 0 && !any_peer(&Peer::left_out)) {
       context_.status.enter(Phase::ending);
@@ -191,15 +202,22 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
 
   void claim(SteadyTime now) {
     const RelayConfig& config = *context_.config;
-    const bool rewind = !config.tuning().partial_claims || now >= next_rewind();
-    ClaimRequest request = planner_.plan(rooms());
-    request.only_new = state_ == State::woken;
+    std::vector<Room> all = rooms();
+    suspects_.restrict(all, now);
+    const bool turn = suspects_.is_a_turn();
+    const bool rewind = !config.tuning().partial_claims || now >= next_rewind() || turn;
+    ClaimRequest request = planner_.plan(all);
+    request.only_new = state_ == State::woken && !turn;
     request.skip = context_.mode == Mode::drain ? context_.fences.issued() : FenceRange{};
     request.cursor = rewind ? "" : cursor_;
     request.stop = context_.halt.get_token();
     request.fence = context_.fences.next();
-    claim_ = {request.fence, rewind ? Reach::from_oldest : Reach::from_cursor, now};
+    claim_ = {request.fence, rewind ? Reach::from_oldest : Reach::from_cursor, {now}};
     if (request.only_new) claim_.reach = Reach::new_rows;
+    for (std::size_t at = 0; at < all.size(); ++at) {
+      request.demands[at].lease = lease_for(config.subscribers()[at].settings, claim_time_);
+      claim_.terms.leases.push_back(request.demands[at].lease);
+    }
     state_ = State::claiming;
     port_.perform(MakeClaim{std::move(request)});
   }
@@ -210,38 +228,38 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     for (std::size_t at = 0; at < peers_.size(); ++at) {
       Peer& peer = peers_[at];
       peer.left_out = context_.subscribers[at].behind;
-      all.push_back({.rows = peer.left_out ? 0 : peer.readiness.rows,
-                     .keys = peer.readiness.keys,
-                     .run = peer.readiness.run,
-                     .take_suspect = !peer.readiness.holds_suspect});
+      all.push_back(peer.readiness.sender ? peer.readiness.room : Room{.take_suspect = true});
+      if (peer.left_out) all.back().rows = 0;
     }
     return all;
   }
 
-  void hand_out(std::vector<ClaimedRow> rows) {
-    Triage sorted = triage(std::move(rows), context_.config->subscribers(), claim_.began);
-    for (std::size_t at = 0; at < peers_.size(); ++at) {
-      if (sorted.jobs[at].empty()) continue;
-      Peer& peer = peers_[at];
-      peer.awaited = claim_.fence;
-      port_.send(peer.readiness.sender, Claimed{claim_.fence, std::move(sorted.jobs[at])});
-    }
-    if (!sorted.decided.empty()) settle(sorted.decided);
-  }
-
-  void settle(const std::vector<Triage::Decided>& decided) {
-    StoreSettlements task;
-    std::size_t expired = 0;
-    for (const auto& [subscriber, row, outcome] : decided) {
-      task.settlements.push_back(context_.conclude(subscriber, row, outcome).value());
-      if (outcome.kind == Outcome::Kind::lease_expired) ++expired;
-    }
+  void hand_out(std::vector<ClaimedRow> rows, bool run_suspects) {
+    const auto expired = std::ranges::count_if(
+        rows, [](const ClaimedRow& row) { return row.expired && row.demand; });
     if (expired > 0) {
       context_.config->log().warning("reclaimed " + std::to_string(expired) +
                                      " events whose leases had expired");
     }
-    state_ = State::settling;
-    port_.perform(std::move(task));
+    Triage sorted =
+        triage(std::move(rows), context_.config->subscribers(), claim_.terms, run_suspects);
+    for (std::size_t at = 0; at < peers_.size(); ++at) {
+      if (sorted.hauls[at].empty()) continue;
+      Peer& peer = peers_[at];
+      peer.awaited = claim_.fence;
+      port_.send(peer.readiness.sender, Claimed{claim_.fence, std::move(sorted.hauls[at])});
+    }
+    if (unmatched_.rows() >= bounds::unsettled_rows) return;
+    for (Concluded& row : sorted.unmatched) unmatched_.add(std::move(row));
+    unmatched_.send();
+  }
+
+  void log_locked_keys(const std::vector<std::string>& keys, SteadyTime now) {
+    if (keys.empty() || now < next_locked_line_) return;
+    next_locked_line_ = now + std::chrono::minutes{1};
+    context_.config->log().warning(
+        "new events wait, as an open transaction has locked their ordering key; end it",
+        {{"key", keys.front()}, {"keys", keys.size()}});
   }
 
   State state_ = State::due;
@@ -251,7 +269,12 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
   std::vector<Peer> peers_;  ///< One for each subscriber.
 
   LastClaim claim_;
+  /// Of the last claim that brought rows.
+  SteadyDuration claim_time_{};
   ClaimPlanner planner_{*context_.config};
+  SuspectTurns suspects_{context_.config->subscribers()};
+  Unsettled unmatched_{context_, port_, std::nullopt};
+  SteadyTime next_locked_line_{};
   std::string cursor_;
   SteadyTime rewound_at_ = SteadyTime::min();
   SteadyDuration rewind_cost_{};

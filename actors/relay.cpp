@@ -13,8 +13,8 @@ class AnyRelay::State {
  public:
   State(const AnyStore& store, RelayOptions options)
       : core_{detail::Access::core(store)},
-        config_{std::make_shared<const detail::RelayConfig>(std::move(options),
-                                                            core_->backend().tuning())} {}
+        config_{std::make_shared<const detail::RelayConfig>(
+            std::move(options), core_->backend().tuning(), core_->backend().shared_env())} {}
 
   void add(const std::string& subscriber, const SubscriberOptions& options,
            detail::Handler handler) {
@@ -34,7 +34,7 @@ class AnyRelay::State {
       record_subscribers(*core_, *context);
     } catch (const StoreError& error) {
       if (!detail::is_transient(error)) throw;
-      context->status.store_failed(detail::StoreUse::claim, {.what = error.what()}, 1);
+      context->status.store_failed({detail::StoreUse::claim}, {.what = error.what()}, 1);
     }
     run_.emplace(core_, context);
     const std::scoped_lock view{view_->mutex};

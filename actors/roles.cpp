@@ -5,12 +5,10 @@
 namespace onceward::detail {
 
 std::string_view name_of(Role role) {
-  constexpr std::array names{"supervisor", "claimer", "subscriber", "runner",  "interrupter",
+  constexpr std::array names{"supervisor", "claimer", "subscriber", "runner",
                              "settler",    "cleaner", "watcher",    "catch-up"};
   return names.at(static_cast<std::size_t>(role));
 }
-
-bool blocks(Role role) { return role != Role::supervisor && role != Role::subscriber; }
 
 std::unique_ptr<Actor> make_actor(Spawn spawn, Context& context, Port& port) {
   switch (spawn.role) {
@@ -19,13 +17,11 @@ std::unique_ptr<Actor> make_actor(Spawn spawn, Context& context, Port& port) {
     case Role::claimer:
       return make_claimer(context, port);
     case Role::subscriber:
-      return make_subscriber(context, port, spawn.subscriber);
+      return make_subscriber(context, port, spawn.index);
     case Role::runner:
       return make_runner(context, port);
-    case Role::interrupter:
-      return make_interrupter(context, port);
     case Role::settler:
-      return make_settler(context, port);
+      return make_settler(context, port, spawn.index);
     case Role::cleaner:
       return make_cleaner(context, port);
     case Role::watcher:

@@ -20,26 +20,10 @@ class RunnerActor final : public ActorOf<RunnerActor> {
   SubscriberAddress owner_;
 };
 
-/// Rolls back the transaction of a runner that was left behind, and then ends.
-class InterrupterActor final : public ActorOf<InterrupterActor> {
- public:
-  InterrupterActor(Context& context, Port& port) : ActorOf{context, port} {}
-
-  void on(Assign abandoned, SteadyTime /*now*/) {
-    port_.perform(Interrupt{std::move(abandoned.assignment)});
-  }
-
-  void on(TaskDone /*done*/, SteadyTime /*now*/) { port_.end(port_.self()); }
-};
-
 }  // namespace
 
 std::unique_ptr<Actor> make_runner(Context& context, Port& port) {
   return std::make_unique<RunnerActor>(context, port);
-}
-
-std::unique_ptr<Actor> make_interrupter(Context& context, Port& port) {
-  return std::make_unique<InterrupterActor>(context, port);
 }
 
 }  // namespace onceward::detail

@@ -1,6 +1,7 @@
 #include <algorithm>
+#include <cassert>
 
-#include "actors/common/actor.hpp"
+#include "actors/common/unsettled.hpp"
 #include "runtime/delivery/job_queue.hpp"
 
 namespace onceward::detail {
@@ -8,7 +9,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A claimed row that has not started after this long is released, for any worker to take.
+/// A row that has waited this long behind handlers is released, for any worker to take.
 constexpr Duration patience = 1s;
 /// An assignment is overdue when it has taken this much longer than it was sized for.
 constexpr Duration overdue_margin = 80ms;
@@ -22,22 +23,26 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
         index_{index},
         subscriber_{context.config->subscribers()[index]},
         capacity_{context.subscribers[index].capacity},
-        sizing_{capacity_.first} {}
+        sizing_{capacity_.first},
+        unsettled_{context, port, index} {}
 
   void on(Peers peers, SteadyTime now) {
-    peers_ = std::move(peers);
+    claimer_ = peers.claimer;
     sent_ = {};
-    for (const auto& [id, batch] : unsettled_.closed()) send(batch);
+    unsettled_.meet(std::move(peers.settlers));
     proceed(now);
   }
 
   void on(Claimed claimed, SteadyTime now) {
     last_claim_ = claimed.fence;
-    for (const Job& job : claimed.jobs) {
-      held_bytes_ += job.row.event.payload.size();
+    for (Concluded& concluded : claimed.haul.concluded) unsettled_.add(std::move(concluded));
+    for (Job& job : claimed.haul.jobs) {
+      job.queued_at = handlers_ran_;
+      held_bytes_ += job.row.bytes();
       if (job.row.suspect) ++held_suspects_;
     }
-    queue_.push_back(std::move(claimed.jobs));
+    assert(held_suspects_ <= 1);
+    queue_.push_back(std::move(claimed.haul.jobs));
     proceed(now);
   }
 
@@ -45,14 +50,15 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
     const auto slot = std::ranges::find(slots_, done.assignment, &Slot::assignment);
     if (slot != slots_.end()) {
       collect(*slot);
+      assert(slot->open == 0);
       resize(*slot, slot->attempted, now);
       *slot = {.runner = slot->runner};
     }
     proceed(now);
   }
 
-  void on(Settled settled, SteadyTime now) {
-    if (const auto batch = unsettled_.forget(settled.batch)) unblocked_ |= batch->unblocks;
+  void on(const Settled& settled, SteadyTime now) {
+    unsettled_.note(settled);
     proceed(now);
   }
 
@@ -67,11 +73,19 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
   }
 
   void on(Alarm /*alarm*/, SteadyTime now) {
+    // A row that waits for the database, or for a thread, would gain nothing from its release.
+    const auto runs_handler = [](const Slot& slot) {
+      return slot.in_use() && slot.assignment->running();
+    };
+    if (std::ranges::any_of(slots_, runs_handler)) handlers_ran_ += now - sampled_at_;
+    sampled_at_ = now;
     for (Slot& slot : slots_) {
       if (slot.in_use()) inspect(slot, now);
     }
-    if (release_claimed_before(now - patience)) sizing_.claims = Sizing::Claims::for_free_runners;
-    send_settlements();
+    if (release(queue_.take_stale(handlers_ran_ - patience, now))) {
+      sizing_.claims = Sizing::Claims::for_free_runners;
+    }
+    unsettled_.send();
     proceed(now);
   }
 
@@ -86,8 +100,8 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
       if (slot.in_use()) abandon(slot, {Outcome::Kind::not_started}, now);
       if (slot.runner) port_.end(slot.runner.id);
     }
-    release_claimed_before(SteadyTime::max());
-    send_settlements();
+    release_queue();
+    unsettled_.send();
   }
 
  private:
@@ -109,6 +123,7 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
     RunnerAddress runner{};
     std::shared_ptr<Assignment> assignment{};
     SteadyTime since{};
+    SteadyTime start_by{};  ///< Of its first job.
     Fence fence{};
     std::size_t open = 0;       ///< Jobs with no outcome yet.
     std::size_t attempted = 0;  ///< Jobs that had their attempt.
@@ -124,11 +139,15 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
 
   // Follows every message.
   void proceed(SteadyTime now) {
-    if (state() != State::working) release_claimed_before(SteadyTime::max());
+    if (state() != State::working) release_queue();
+    if (free_runners() == capacity_.runners) sampled_at_ = now;
     dispatch(now);
-    if (!is_gathering()) send_settlements();
-    send_readiness();
-    if (free_runners() < capacity_.runners) {
+    if (!is_gathering()) unsettled_.send();
+    const State announced = send_readiness();
+    const bool running = free_runners() < capacity_.runners;
+    assert(running || !queue_.empty() || (held_bytes_ == 0 && held_suspects_ == 0));
+    // No message tells of a stall's end if the stuck runners were those of a crashed predecessor.
+    if (running || announced == State::stalled) {
       port_.set_timer(now + std::clamp<Duration>(subscriber_.settings.timeout / 4, 1ms, 50ms));
     }
   }
@@ -150,6 +169,7 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
       slot->open = jobs.size();
       slot->fence = jobs.front().row.ref.fence;
       slot->since = now;
+      slot->start_by = jobs.front().start_by;
       slot->assignment =
           std::make_shared<Assignment>(std::move(jobs), context_.subscribers[index_].stuck);
       slot->state = Slot::State::busy;
@@ -171,17 +191,23 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
       abandon(slot, {Outcome::Kind::not_started}, now);
       return;
     }
-    const SteadyDuration late_by = now - slot.since - capacity_.assignment_time;
-    const bool newly_overdue = slot.state == Slot::State::busy && late_by > overdue_margin;
+    const SteadyDuration late_by =
+        slot.assignment->handler_time(now) - assignment_time(sizing_, capacity_);
+    const bool too_late = now >= slot.start_by;
+    const bool newly_overdue =
+        slot.state == Slot::State::busy && (late_by > overdue_margin || too_late);
     if (newly_overdue) {
       slot.state = Slot::State::overdue;
       std::vector<Job> jobs = slot.assignment->take_back();
       slot.open -= jobs.size();
       queue_.push_front(std::move(jobs));
     }
-    if (stopping || late_by > patience) slot.assignment->curtail();
+    if (stopping || late_by > patience || too_late) slot.assignment->curtail();
     if (stopping || slot.state == Slot::State::overdue) collect(slot);
-    if (newly_overdue) resize(slot, slot.attempted + (call ? call->jobs : 1), now);
+    // A batch is sized by the whole of its time.
+    if (newly_overdue && !capacity_.batch_timeout) {
+      resize(slot, slot.attempted + (call ? call->jobs : 1), now);
+    }
   }
 
   // A shared commit takes as long for one event as for many. Were its time counted, a slow disk
@@ -197,87 +223,78 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
                std::optional<SteadyTime> only_since = {}) {
     if (!slot.assignment->abandon(outcome, now, only_since)) return false;
     collect(slot);
-    port_.send(RunnerAddress{port_.spawn({Role::interrupter})},
-               Assign{.assignment = slot.assignment});
+    port_.launch(Interrupt{Interrupt::Whom::store, slot.assignment});
+    port_.launch(Interrupt{Interrupt::Whom::handler, slot.assignment});
     port_.end(slot.runner.id);
     slot = {};
     return true;
   }
 
   void collect(Slot& slot) {
-    for (const auto& [job, outcome] : slot.assignment->collect()) {
+    for (Concluded& concluded : slot.assignment->collect()) {
+      assert(slot.open > 0);
       --slot.open;
-      if (outcome.kind != Outcome::Kind::not_started) ++slot.attempted;
-      conclude(job->row, outcome);
+      if (concluded.outcome.kind != Outcome::Kind::not_started) ++slot.attempted;
+      conclude(std::move(concluded));
     }
   }
 
-  // Says whether any such job was queued.
-  bool release_claimed_before(SteadyTime time) {
-    const std::vector<Job> jobs = queue_.take_claimed_before(time);
-    for (const Job& job : jobs) conclude(job.row, {Outcome::Kind::not_started});
+  // Says whether there were any.
+  bool release(std::vector<Job> jobs) {
+    for (Job& job : jobs) conclude({std::move(job.row), {Outcome::Kind::not_started}});
     return !jobs.empty();
   }
 
-  void conclude(const ClaimedRow& row, const Outcome& outcome) {
-    held_bytes_ -= row.event.payload.size();
-    if (row.suspect) --held_suspects_;
-    const bool unblocks = row.event.key || row.suspect || !outcome.succeeded();
-    if (std::optional<Settlement> settlement = context_.conclude(&subscriber_, row, outcome)) {
-      unsettled_.add(std::move(*settlement), row, unblocks);
-    } else {
-      unblocked_ |= unblocks;
-    }
+  void release_queue() { release(queue_.take_stale({}, SteadyTime::max())); }
+
+  void conclude(Concluded concluded) {
+    assert(held_bytes_ >= concluded.row.bytes());
+    held_bytes_ -= concluded.row.bytes();
+    if (concluded.row.suspect) --held_suspects_;
+    unsettled_.add(std::move(concluded));
   }
 
   // Settlements wait for the runners that still work on their claim, until the next `Alarm` at
   // most.
   [[nodiscard]] bool is_gathering() const {
     return gathers_settlements(sizing_, capacity_) &&
-           std::ranges::any_of(slots_, [fence = unsettled_.open_fence()](const Slot& slot) {
+           std::ranges::any_of(slots_, [fence = unsettled_.unsent_fence()](const Slot& slot) {
              return slot.state == Slot::State::busy && slot.fence == fence;
            });
   }
 
-  void send_settlements() {
-    if (const Unsettled::Batch* batch = unsettled_.close()) send(*batch);
-  }
-
-  // All that one claim brought goes to one settler, which can store it in one statement. Keyed rows
-  // always go to the same one: if a later row were stored first, a crash would repeat only the
-  // earlier, out of order.
-  void send(const Unsettled::Batch& batch) {
-    const auto fence = static_cast<std::size_t>(batch.settlements->front().ref.fence);
-    port_.send(peers_.settlers[(batch.has_key ? index_ : fence) % peers_.settlers.size()],
-               Settle{{port_.self()}, batch.id, batch.settlements});
-  }
-
-  void send_readiness() {
+  // Gives the state that it went by.
+  State send_readiness() {
+    const State present = state();
     Load load{.free_runners = free_runners(),
               .queued = queue_.size(),
-              .bytes = held_bytes_,
+              .bytes = held_bytes_ + unsettled_.bytes(),
               .unsettled = unsettled_.rows()};
     for (const Slot& slot : slots_) load.running += slot.state == Slot::State::busy ? slot.open : 0;
     Readiness readiness{
         .sender = {port_.self()},
         .subscriber = index_,
         .answers = last_claim_,
-        .rows = state() == State::working ? claim_size(sizing_, load, capacity_) : 0,
-        .keys = capacity_.runners,
-        .run = sizing_.assignment_events,
-        .busy = load.queued > 0 || load.free_runners < capacity_.runners || load.unsettled > 0,
-        .holds_suspect = held_suspects_ > 0 || unsettled_.has_suspect()};
-    if (readiness == sent_ && !unblocked_) return;
+        .room = {.rows = present == State::working ? claim_size(sizing_, load, capacity_) : 0,
+                 .keys = capacity_.runners,
+                 .run = sizing_.assignment_events,
+                 .take_suspect = held_suspects_ == 0 && !unsettled_.has_suspect(),
+                 .held_bytes = load.bytes},
+        .busy = load.queued > 0 || load.free_runners < capacity_.runners || load.unsettled > 0};
+    // The first one says so too, as a crashed predecessor released its rows.
+    const bool unblocked = unsettled_.take_unblocked() || !sent_.sender;
+    if (readiness == sent_ && !unblocked) return present;
     sent_ = readiness;
-    readiness.unblocked = std::exchange(unblocked_, false);
-    port_.send(peers_.claimer, readiness);
+    readiness.unblocked = unblocked;
+    port_.send(claimer_, readiness);
+    return present;
   }
 
   std::size_t index_;
   const Subscriber& subscriber_;
   Capacity capacity_;
   Sizing sizing_;
-  Peers peers_;
+  ClaimerAddress claimer_;
   std::optional<SteadyTime> grace_ends_;
 
   JobQueue queue_;
@@ -286,11 +303,12 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
   std::size_t held_bytes_ = 0;
   std::size_t held_suspects_ = 0;
   Unsettled unsettled_;
+  /// The clock for waiting rows. It runs while any handler does, as sampled at each `Alarm`.
+  SteadyDuration handlers_ran_{};
+  SteadyTime sampled_at_{};
 
   Fence last_claim_{};
   Readiness sent_;
-  /// The claimer is yet to hear of it. It starts true, as a crashed predecessor released its rows.
-  bool unblocked_ = true;
 };
 
 }  // namespace

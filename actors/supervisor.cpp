@@ -12,7 +12,7 @@ class SupervisorActor final : public ActorOf<SupervisorActor> {
     const Tuning& tuning = context.config->tuning();
     const std::size_t subscribers = context.subscribers.size();
     children_.push_back({{Role::claimer}});
-    children_.insert(children_.end(), tuning.settlers, {{Role::settler}});
+    for (std::size_t at = 0; at < tuning.settlers; ++at) children_.push_back({{Role::settler, at}});
     for (std::size_t at = 0; at < subscribers; ++at) children_.push_back({{Role::subscriber, at}});
     if (!context.recorded ||
         std::ranges::any_of(context.subscribers, &Context::PerSubscriber::behind)) {
@@ -25,6 +25,7 @@ class SupervisorActor final : public ActorOf<SupervisorActor> {
 
   void on(Started /*started*/, SteadyTime now) {
     for (Child& child : children_) start(child, now);
+    end_crash_loop(now);
     introduce();
   }
 
@@ -36,10 +37,14 @@ class SupervisorActor final : public ActorOf<SupervisorActor> {
     child->state = Child::State::backing_off;
     child->restart_at = now + recovery_delay(child->crashes);
     port_.set_timer(child->restart_at);
+    if (child->crashes >= crashes_of_a_loop) {
+      context_.status.note_crash(Fault::crashes, child->spawn.role, child->crashes);
+    }
   }
 
   void on(Alarm /*alarm*/, SteadyTime now) {
     if (restart_those_due_by(now, now)) introduce();
+    end_crash_loop(now);
   }
 
   // Those that have crashed are needed at once, to settle and release what is held.
@@ -54,6 +59,10 @@ class SupervisorActor final : public ActorOf<SupervisorActor> {
   }
 
  private:
+  static constexpr int crashes_of_a_loop = 3;
+  /// A child that has run for this long has left its loop.
+  static constexpr std::chrono::seconds probation{5};
+
   struct Child {
     enum class State : std::uint8_t { not_started, running, backing_off };
 
@@ -85,6 +94,7 @@ class SupervisorActor final : public ActorOf<SupervisorActor> {
         port_.set_timer(child.restart_at);
         continue;
       }
+      context_.env->reach(Failpoint::before_restart);
       start(child, now);
       ++context_.restarts;
       restarted = true;
@@ -92,11 +102,21 @@ class SupervisorActor final : public ActorOf<SupervisorActor> {
     return restarted;
   }
 
+  void end_crash_loop(SteadyTime now) {
+    for (const Child& child : children_) {
+      if (child.crashes < crashes_of_a_loop) continue;
+      if (child.state == Child::State::backing_off) return;
+      if (now < child.started_at + probation) return port_.set_timer(child.started_at + probation);
+    }
+    context_.status.recover(Fault::crashes);
+  }
+
   void introduce() {
     Peers peers{.claimer = context_.claimer};
     for (const Child& child : children_) {
       if (child.spawn.role == Role::settler) peers.settlers.push_back({child.actor});
     }
+    port_.send(peers.claimer, peers);
     if (stop_) port_.send(peers.claimer, *stop_);
     for (const Child& child : children_) {
       if (child.spawn.role != Role::subscriber) continue;

@@ -2,20 +2,20 @@
 
 #include "actors/caf/host.hpp"
 
-#include <caf/actor_clock.hpp>
-#include <caf/actor_registry.hpp>
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 #include <caf/allowed_unsafe_message_type.hpp>
+#include <caf/detail/simple_actor_clock.hpp>
 #include <caf/event_based_actor.hpp>
+#include <caf/execution_unit.hpp>
+#include <caf/scheduler/abstract_coordinator.hpp>
 #include <caf/send.hpp>
-#include <caf/thread_hook.hpp>
+#include <deque>
+#include <map>
 #include <onceward/redact.hpp>
+#include <set>
 
-#include "actors/caf/actor_count.hpp"
-#include "actors/caf/thread_watch.hpp"
 #include "actors/common/hosted.hpp"
-#include "runtime/transaction/store_core.hpp"
 
 namespace onceward::detail {
 
@@ -23,116 +23,43 @@ struct Envelope {
   Message message;
 };
 
-/// CAF cannot cancel a delayed message, so an actor heeds only the one that it sent last.
-struct TimerTick {
-  std::uint64_t serial = 0;
-};
-
 }  // namespace onceward::detail
 
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(onceward::detail::Envelope)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(onceward::detail::TimerTick)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(onceward::detail::TaskResult)
 
 namespace onceward::detail {
 namespace {
 
-/// How long a stop gives an abandoned handler to heed its stop token.
-constexpr std::chrono::milliseconds return_time{250};
-
-/// What a stop waits for when it cannot wait for the whole system.
-struct Exits {
-  ActorCount actors;
-  ThreadWatch threads;  ///< Of the actors that have ended.
-};
-
-/// What all actors of one system share.
-struct CafHost {
-  caf::actor_system* system;
-  Exits* exits;
-  std::shared_ptr<StoreCore> core;
-  SharedContext context;
-
-  /// Null if it has ended.
-  [[nodiscard]] caf::actor find(ActorId id) const {
-    return system->registry().get<caf::actor>(static_cast<caf::actor_id>(id));
-  }
-
-  void post(ActorId to, Message message) const {
-    if (const caf::actor actor = find(to)) caf::anon_send(actor, Envelope{std::move(message)});
-  }
-
-  void end(ActorId id) const {
-    if (const caf::actor actor = find(id)) {
-      caf::anon_send_exit(actor, caf::exit_reason::user_shutdown);
-    }
-  }
-
-  /// Waits until the only actors left are runners that are stuck, and the threads of the others
-  /// have ended. Gives the number of those runners.
-  [[nodiscard]] std::size_t await_all_but_stuck() const {
-    const auto at_most = [this](std::size_t most, std::size_t living) {
-      // A delayed message would keep the thread of an actor that has ended.
-      system->clock().cancel_all();
-      return living <= most;
-    };
-    const Env& env = *context->env;
-    exits->actors.await(env, env.now() + return_time,
-                        [&](std::size_t living) { return at_most(0, living); });
-    const std::size_t stuck = exits->actors.await(env, SteadyTime::max(), [&](std::size_t living) {
-      return at_most(context->stuck(), living);
-    });
-    exits->threads.await();
-    return stuck;
-  }
-
-  [[nodiscard]] ActorId spawn(Spawn spawn) const;
-};
-
-class CafPort final : public Hosted {
+/// Runs actors on the thread that calls `run`. CAF's own schedulers start threads as their system
+/// is made, and abort the process if they cannot.
+class Scheduler final : public caf::scheduler::abstract_coordinator, caf::execution_unit {
  public:
-  CafPort(caf::event_based_actor& actor, const CafHost& host, Spawn spawn)
-      : Hosted{spawn, host.context}, actor_{&actor}, host_{host} {}
+  explicit Scheduler(caf::actor_system& system)
+      : abstract_coordinator{system}, execution_unit{&system} {}
 
-  using Hosted::finish;
-
-  void tick(TimerTick tick) {
-    if (tick.serial != last_tick_.serial) return;
-    alarm_at_.reset();
-    deliver(Alarm{});
-  }
-
-  [[nodiscard]] ActorId self() const override { return ActorId{actor_->id()}; }
-
-  void set_timer(SteadyTime when) override {
-    if (alarm_at_ && *alarm_at_ <= when) return;
-    alarm_at_ = when;
-    ++last_tick_.serial;
-    actor_->scheduled_send(actor_, when, last_tick_);
-  }
-
-  ActorId spawn(Spawn child) override { return host_.spawn(child); }
-
-  void monitor(ActorId id) override {
-    if (const caf::actor other = host_.find(id)) {
-      actor_->monitor(other);
-    } else {
-      post(self(), Down{id});
+  /// Returns when no actor has a message.
+  void run() {
+    while (!ready_.empty()) {
+      caf::resumable* const actor = ready_.front();
+      ready_.pop_front();
+      if (actor->resume(this, max_throughput()) == caf::resumable::resume_later) {
+        ready_.push_back(actor);
+      } else {
+        intrusive_ptr_release(actor);
+      }
     }
   }
 
-  void end(ActorId id) override { host_.end(id); }
+  void start() override {}
+  void stop() override { run(); }
+  void enqueue(caf::resumable* actor) override { ready_.push_back(actor); }
+  void exec_later(caf::resumable* actor) override { enqueue(actor); }
+  caf::actor_clock& clock() noexcept override { return unused_clock_; }
 
  private:
-  void post(ActorId to, Message message) override { host_.post(to, std::move(message)); }
-
-  Message result_of(Task task) override {
-    return detail::perform(std::move(task), *host_.core, context(), Deadlines::enforced);
-  }
-
-  caf::event_based_actor* actor_;
-  CafHost host_;
-  std::optional<SteadyTime> alarm_at_;
-  TimerTick last_tick_;
+  std::deque<caf::resumable*> ready_;
+  caf::detail::simple_actor_clock unused_clock_;
 };
 
 std::string describe(const std::exception_ptr& thrown) {
@@ -145,24 +72,168 @@ std::string describe(const std::exception_ptr& thrown) {
   }
 }
 
+/// What all actors of one system share. It also supervises the supervisor.
+class Host {
+ public:
+  Host(SharedContext shared, Crew& own_crew) : context{std::move(shared)}, crew{&own_crew} {}
+
+  void run(Letterbox& letterbox) {
+    const Env& env = *context->env;
+    auto& scheduler = static_cast<Scheduler&>(system_.scheduler());
+    SteadyTime next_turn = env.now();
+    for (bool ended = false; !ended;) {
+      for (Letter& letter : letterbox.take(env, next_turn)) {
+        ended = ended || std::holds_alternative<End>(letter);
+        std::visit([this](auto& typed) { open(std::move(typed)); }, letter);
+      }
+      const SteadyTime now = env.now();
+      if (!ended && now >= supervisor_due_) start_supervisor();
+      ring_timers(now);
+      scheduler.run();
+      next_turn = std::min({timers_.empty() ? SteadyTime::max() : timers_.begin()->first,
+                            supervisor_due_, crew->tend()});
+    }
+    // These are the actors that a crash has left with no parent.
+    for (const auto& [id, living] : actors_) end(id);
+    scheduler.run();
+  }
+
+  /// Null if it has ended.
+  [[nodiscard]] caf::actor find(ActorId id) const {
+    const auto found = actors_.find(id);
+    return found == actors_.end() ? caf::actor{} : found->second.handle;
+  }
+
+  void post(ActorId to, Message message) const {
+    if (const caf::actor actor = find(to)) caf::anon_send(actor, Envelope{std::move(message)});
+  }
+
+  void end(ActorId id) const {
+    if (const caf::actor actor = find(id)) {
+      caf::anon_send_exit(actor, caf::exit_reason::user_shutdown);
+    }
+  }
+
+  void set_timer(ActorId id, SteadyTime when) {
+    SteadyTime& alarm = actors_.at(id).alarm;
+    if (alarm <= when) return;
+    timers_.erase({alarm, id});
+    timers_.emplace(alarm = when, id);
+  }
+
+  ActorId spawn(Spawn spawn);
+
+  void note_end(ActorId id) {
+    timers_.erase({actors_.at(id).alarm, id});
+    actors_.erase(id);
+    if (id != supervisor_) return;
+    context->status.note_crash(Fault::supervisor, Role::supervisor, ++supervisor_crashes_);
+    supervisor_due_ = context->env->now() + std::chrono::seconds{1};
+  }
+
+  SharedContext context;
+  Crew* crew;
+
+ private:
+  struct Living {
+    caf::actor handle;
+    SteadyTime alarm = SteadyTime::max();
+  };
+
+  struct Config : caf::actor_system_config {
+    Config() {
+      module_factories.emplace_back(
+          [](caf::actor_system& system) { return new Scheduler{system}; });
+    }
+  };
+
+  void open(TaskResult result) const {
+    if (const caf::actor actor = find(result.actor)) caf::anon_send(actor, std::move(result));
+  }
+  void open(Wake wake) const { post(context->claimer.load().id, wake); }
+  void open(Stop stop) {
+    stop_ = stop;
+    post(supervisor_, stop);
+    if (!find(supervisor_)) supervisor_due_ = {};
+  }
+  void open(End /*end*/) { end(std::exchange(supervisor_, {})); }
+
+  void start_supervisor() {
+    if (supervisor_crashes_ > 0) ++context->restarts;
+    supervisor_due_ = SteadyTime::max();
+    supervisor_ = spawn({Role::supervisor});
+    if (stop_) post(supervisor_, *stop_);
+    context->status.recover(Fault::supervisor);
+  }
+
+  void ring_timers(SteadyTime now) {
+    for (; !timers_.empty() && timers_.begin()->first <= now; timers_.erase(timers_.begin())) {
+      const ActorId id = timers_.begin()->second;
+      actors_.at(id).alarm = SteadyTime::max();
+      post(id, Alarm{});
+    }
+  }
+
+  Config config_;
+  caf::actor_system system_{config_};
+  std::map<ActorId, Living> actors_;
+  std::set<std::pair<SteadyTime, ActorId>> timers_;
+  ActorId supervisor_{};
+  SteadyTime supervisor_due_{};
+  int supervisor_crashes_ = 0;
+  std::optional<Stop> stop_;
+};
+
+class CafPort final : public Hosted {
+ public:
+  CafPort(caf::event_based_actor& actor, Host& host, Spawn spawn)
+      : Hosted{spawn, host.context}, actor_{&actor}, host_{&host} {}
+
+  using Hosted::finish;
+
+  [[nodiscard]] ActorId self() const override { return ActorId{actor_->id()}; }
+  void set_timer(SteadyTime when) override { host_->set_timer(self(), when); }
+  void launch(Task task) override { host_->crew->start(std::move(task), std::nullopt); }
+  ActorId spawn(Spawn child) override { return host_->spawn(child); }
+  void end(ActorId id) override { host_->end(id); }
+
+  void monitor(ActorId id) override {
+    if (const caf::actor other = host_->find(id)) {
+      actor_->monitor(other);
+    } else {
+      post(self(), Down{id});
+    }
+  }
+
+ private:
+  void post(ActorId to, Message message) override { host_->post(to, std::move(message)); }
+  void start(Task task) override { host_->crew->start(std::move(task), self()); }
+
+  caf::event_based_actor* actor_;
+  Host* host_;
+};
+
 class CafActor final : public caf::event_based_actor {
  public:
-  CafActor(caf::actor_config& config, const CafHost& host, Spawn spawn)
-      : event_based_actor{config}, exits_{host.exits}, port_{std::in_place, *this, host, spawn} {
-    exits_->actors.add();
-    set_exception_handler(
-        [context = host.context, spawn](std::exception_ptr& thrown) -> caf::error {
-          context->config->log().error("the " + std::string{name_of(spawn.role)} + " crashed",
-                                       {{"error", describe(thrown)}});
-          return caf::exit_reason::unhandled_exception;
-        });
+  CafActor(caf::actor_config& config, Host* host, Spawn spawn)
+      : event_based_actor{config},
+        host_{host},
+        role_{spawn.role},
+        port_{std::in_place, *this, *host, spawn} {
+    set_exception_handler([this](std::exception_ptr& thrown) -> caf::error {
+      log_crash(thrown);
+      return caf::exit_reason::unhandled_exception;
+    });
   }
 
   void on_exit() override {
-    port_->finish();
+    try {
+      port_->finish();
+    } catch (...) {
+      log_crash(std::current_exception());
+    }
     port_.reset();
-    if (getf(is_detached_flag)) exits_->threads.add_this_thread();
-    exits_->actors.remove();
+    host_->note_end(ActorId{id()});
   }
 
  protected:
@@ -170,58 +241,35 @@ class CafActor final : public caf::event_based_actor {
     set_down_handler(
         [this](const caf::down_msg& down) { port_->deliver(Down{ActorId{down.source.id()}}); });
     return {[this](Envelope& envelope) { port_->deliver(std::move(envelope.message)); },
-            [this](TimerTick tick) { port_->tick(tick); }};
+            [this](TaskResult& result) {
+              if (result.crash) std::rethrow_exception(result.crash);
+              port_->resume(std::move(result.message));
+            }};
   }
 
  private:
-  Exits* exits_;
+  void log_crash(const std::exception_ptr& thrown) const {
+    host_->context->config->log().error("the " + std::string{name_of(role_)} + " crashed",
+                                        {{"error", describe(thrown)}});
+  }
+
+  Host* host_;
+  Role role_;
   std::optional<CafPort> port_;
 };
 
-ActorId CafHost::spawn(Spawn spawn) const {
-  const caf::actor actor = blocks(spawn.role) ? system->spawn<CafActor, caf::detached>(*this, spawn)
-                                              : system->spawn<CafActor>(*this, spawn);
-  system->registry().put(actor.id(), actor);
-  caf::anon_send(actor, Envelope{Started{}});
-  return ActorId{actor.id()};
+ActorId Host::spawn(Spawn spawn) {
+  const caf::actor actor = system_.spawn<CafActor>(this, spawn);
+  const ActorId id{actor.id()};
+  actors_[id].handle = actor;
+  post(id, Started{});
+  return id;
 }
-
-class WatchThreads final : public caf::thread_hook {
- public:
-  explicit WatchThreads(ThreadWatch* watch) : watch_{watch} {}
-
-  void init(caf::actor_system& /*system*/) override {}
-  void thread_started() override { watch_->add_this_thread(); }
-  void thread_terminates() override {}
-
- private:
-  ThreadWatch* watch_;
-};
 
 }  // namespace
 
-void host_on_caf(const std::shared_ptr<StoreCore>& core, const SharedContext& context,
-                 const std::function<void(const std::function<void(Stop)>&)>& until) {
-  // Both outlive the system, whose destructor waits for the stuck actors.
-  Exits exits;
-  ThreadWatch threads;
-  caf::actor_system_config config;
-  config.add_thread_hook<WatchThreads>(&threads);
-  // The default scheduler spins when idle. One thread is enough for actors that never block.
-  config.set("scheduler.policy", caf::atom("sharing"));
-  config.set("scheduler.max-threads", 1);
-  caf::actor_system system{config};
-  const CafHost host{&system, &exits, core, context};
-  {
-    const StoreCore::Listener listener{*core, [&] {
-                                         if (!context->waking.exchange(true))
-                                           host.post(context->claimer.load().id, Wake{});
-                                       }};
-    const ActorId supervisor = host.spawn({Role::supervisor});
-    until([&](Stop stop) { host.post(supervisor, stop); });
-    host.end(supervisor);
-  }
-  if (host.await_all_but_stuck() > 0) context->status.enter(Phase::only_stuck);
+void host_on_caf(const SharedContext& context, Letterbox& letterbox, Crew& crew) {
+  Host{context, crew}.run(letterbox);
 }
 
 }  // namespace onceward::detail

@@ -1,19 +1,11 @@
 #pragma once
 
-#include <functional>
-#include <memory>
-
-#include "actors/common/context.hpp"
+#include "actors/caf/crew.hpp"
 
 namespace onceward::detail {
 
-class StoreCore;
-
-/// Runs a relay's actors in a CAF actor system that lives on this thread. `until` is called once
-/// they run, with a function that sends the supervisor a `Stop`. When it returns, the actors are
-/// ended. This returns when their threads have ended too, which a stuck handler may put off for
-/// ever. If only such handlers are left, the run enters `Phase::only_stuck` meanwhile.
-void host_on_caf(const std::shared_ptr<StoreCore>& core, const SharedContext& context,
-                 const std::function<void(const std::function<void(Stop)>&)>& until);
+/// Runs a relay's actors in a CAF actor system, all on this thread, until the letter `End`. Their
+/// tasks go to `crew`, so this thread never waits for a handler, the store or the log.
+void host_on_caf(const SharedContext& context, Letterbox& letterbox, Crew& crew);
 
 }  // namespace onceward::detail

@@ -1,18 +1,19 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <thread>
 
-#include "actors/common/context.hpp"
+#include "actors/caf/crew.hpp"
+#include "runtime/transaction/store_core.hpp"
 
 namespace onceward::detail {
-
-class StoreCore;
 
 /// One run of a relay's actors in the background, from its start to its stop.
 class Run {
  public:
-  Run(std::shared_ptr<StoreCore> core, SharedContext context);
+  /// Throws `Error` if the process cannot start the few threads that a run needs.
+  Run(const std::shared_ptr<StoreCore>& core, SharedContext context);
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
   /// Stops the actors, in bounded time.
@@ -20,7 +21,10 @@ class Run {
 
  private:
   SharedContext context_;
-  std::jthread owner_;
+  std::shared_ptr<Letterbox> letterbox_ = std::make_shared<Letterbox>();
+  std::shared_ptr<Crew> crew_;
+  StoreCore::Listener listener_;
+  std::jthread host_;
 };
 
 }  // namespace onceward::detail

@@ -12,25 +12,9 @@
 /// out through its `Port`. It reads no clock, has no thread and cannot reach the store.
 namespace onceward::detail {
 
-enum class Role : std::uint8_t {
-  supervisor,
-  claimer,
-  subscriber,
-  runner,
-  interrupter,
-  settler,
-  cleaner,
-  watcher,
-  catch_up,
-};
-
-std::string_view name_of(Role role);
-/// Whether actors of the role have tasks, and so need a thread each.
-bool blocks(Role role);
-
 struct Spawn {
   Role role = Role::supervisor;
-  std::size_t subscriber = 0;  ///< For `Role::subscriber`, its place in the config.
+  std::size_t index = 0;  ///< Among those of its role. A subscriber's is its place in the config.
 };
 
 /// What one actor can ask of its host. No call blocks.
@@ -55,11 +39,14 @@ class Port {
   virtual void set_timer(SteadyTime when) = 0;
   /// Has the task performed once the present message is handled. Its result is the next message.
   virtual void perform(Task task) = 0;
+  /// Has the task performed while the actor goes on. It hears nothing of it.
+  virtual void launch(Task task) = 0;
 
   virtual ActorId spawn(Spawn child) = 0;
   /// Has a `Down` sent when `actor` ends, or at once if it has ended.
   virtual void monitor(ActorId actor) = 0;
-  /// Ends `actor` when it has handled the messages that it was sent before.
+  /// Ends `actor` when it has handled the messages that it was sent before. If it is waiting for a
+  /// task, it ends without the result and without those messages.
   virtual void end(ActorId actor) = 0;
 
  protected:
@@ -113,8 +100,7 @@ std::unique_ptr<Actor> make_supervisor(Context& context, Port& port);
 std::unique_ptr<Actor> make_claimer(Context& context, Port& port);
 std::unique_ptr<Actor> make_subscriber(Context& context, Port& port, std::size_t subscriber);
 std::unique_ptr<Actor> make_runner(Context& context, Port& port);
-std::unique_ptr<Actor> make_interrupter(Context& context, Port& port);
-std::unique_ptr<Actor> make_settler(Context& context, Port& port);
+std::unique_ptr<Actor> make_settler(Context& context, Port& port, std::size_t index);
 std::unique_ptr<Actor> make_cleaner(Context& context, Port& port);
 std::unique_ptr<Actor> make_watcher(Context& context, Port& port);
 std::unique_ptr<Actor> make_catch_up(Context& context, Port& port);

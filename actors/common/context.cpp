@@ -1,5 +1,7 @@
 #include "actors/common/context.hpp"
 
+#include "runtime/base/log_queue.hpp"
+
 namespace onceward::detail {
 
 Context::Context(std::shared_ptr<const RelayConfig> relay_config, SharedEnv shared_env,
@@ -8,23 +10,18 @@ Context::Context(std::shared_ptr<const RelayConfig> relay_config, SharedEnv shar
       env{std::move(shared_env)},
       mode{run_mode},
       status{*env, config->log(), mode},
-      reporter{*config, *env},
+      reporter{config, env},
       fences{env->random_bits()} {
   for (const Subscriber& subscriber : config->subscribers()) {
     subscribers.emplace_back().capacity = capacity_of(subscriber, config->tuning());
   }
 }
 
-std::optional<Settlement> Context::conclude(const Subscriber* subscriber, const ClaimedRow& row,
-                                            const Outcome& outcome) {
-  const Settings& settings = subscriber != nullptr ? subscriber->settings : config->defaults();
-  // Random bits cost a system call, so they are drawn only for a backoff.
-  const Jitter jitter =
-      outcome.kind == Outcome::Kind::failed ? Jitter::from(env->random_bits()) : Jitter{};
-  std::optional<Settlement> settlement = settlement_for(row, outcome, settings.retry, jitter);
-  const std::string_view name = subscriber != nullptr ? subscriber->name : std::string_view{};
-  reporter.report({name, row, outcome, settlement});
-  return settlement;
+void Context::finish_reports(SteadyTime deadline) {
+  reporter.observer().close(deadline);
+  ThreadPool& log = config->log().queue().thread();
+  log.flush(deadline);
+  log.release();
 }
 
 std::size_t Context::stuck() const {
@@ -41,7 +38,10 @@ bool Context::stalled(std::size_t subscriber) const {
 Health Context::health() const {
   Health health{.running = status.phase() == Phase::running,
                 .store_error = status.store_error(),
-                .restarts = restarts};
+                .restarts = restarts,
+                .fault = status.fault(),
+                .dropped_log_records = config->log().queue().dropped(),
+                .dropped_observations = reporter.observer().dropped()};
   for (std::size_t at = 0; at < subscribers.size(); ++at) {
     if (stalled(at)) health.stalled.push_back(config->subscribers()[at].name);
   }

@@ -14,7 +14,7 @@
 namespace onceward::detail {
 
 /// What the actors of one run share with each other and with the `Relay`. Thread-safe.
-/// Each hosted actor keeps it alive, as one that is stuck in a handler may outlive the relay.
+/// Each task keeps it alive, as one that is stuck in a handler may outlive the relay.
 struct Context {
   /// What outlives a crash of a subscriber's actor.
   struct PerSubscriber {
@@ -27,10 +27,8 @@ struct Context {
 
   Context(std::shared_ptr<const RelayConfig> relay_config, SharedEnv shared_env, Mode run_mode);
 
-  /// Applies the policy to an outcome, reports it, and gives what there is to store.
-  /// `subscriber` is null if the row has none.
-  std::optional<Settlement> conclude(const Subscriber* subscriber, const ClaimedRow& row,
-                                     const Outcome& outcome);
+  /// Lets the observer and the log catch up, as `ThreadPool::flush` does, and ends their threads.
+  void finish_reports(SteadyTime deadline);
 
   /// The abandoned runners of all subscribers that have not come back.
   [[nodiscard]] std::size_t stuck() const;

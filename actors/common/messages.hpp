@@ -10,8 +10,10 @@
 #include <variant>
 #include <vector>
 
+#include "runtime/delivery/claim_planner.hpp"
 #include "runtime/delivery/execution/assignment.hpp"
-#include "runtime/delivery/unsettled.hpp"
+#include "runtime/delivery/settle_queue.hpp"
+#include "runtime/delivery/triage.hpp"
 
 /// All that an actor can receive. No message has a reply or a timeout: whoever is restarted is sent
 /// again all that it needs, and every message is safe to repeat.
@@ -32,8 +34,9 @@ struct Address {
   bool operator==(const Address&) const = default;
 };
 
-using ClaimerAddress = Address<struct Readiness, struct Wake, struct Stop>;
-using SubscriberAddress = Address<struct Peers, struct Claimed, struct Done, struct Settled, Stop>;
+using ClaimerAddress = Address<struct Peers, struct Readiness, struct Wake, struct Stop>;
+using SubscriberAddress = Address<Peers, struct Claimed, struct Done, Stop>;
+using SettleSender = Address<struct Settled>;
 using RunnerAddress = Address<struct Assign>;
 using SettlerAddress = Address<struct Settle>;
 
@@ -57,7 +60,7 @@ struct Wake {};
 struct Stop {
   SteadyTime grace_ends{};
 };
-/// Whom a subscriber talks to, sent again after each restart.
+/// Whom a subscriber or the claimer talks to, sent again after each restart.
 struct Peers {
   ClaimerAddress claimer{};
   std::vector<SettlerAddress> settlers{};
@@ -67,20 +70,16 @@ struct Peers {
 struct Readiness {
   SubscriberAddress sender{};
   std::size_t subscriber = 0;
-  Fence answers{};  ///< Of the last `Claimed` that it has seen.
-  /// As in `Demand`.
-  std::size_t rows = 0;
-  std::size_t keys = 0;
-  std::size_t run = 0;
-  bool busy = false;  ///< It holds a row that is not settled yet.
-  bool holds_suspect = false;
+  Fence answers{};         ///< Of the last `Claimed` that it has seen.
+  Room room{};             ///< With `take_suspect` if it holds none.
+  bool busy = false;       ///< It holds a row that is not settled yet.
   bool unblocked = false;  ///< It has settled something that may have made a row due.
 
   bool operator==(const Readiness&) const = default;
 };
 struct Claimed {
   Fence fence{};
-  std::vector<Job> jobs{};
+  Haul haul{};
 };
 struct Assign {
   SubscriberAddress sender{};
@@ -92,12 +91,12 @@ struct Done {
   std::shared_ptr<Assignment> assignment{};
 };
 struct Settle {
-  SubscriberAddress sender{};
-  BatchId batch{};
-  std::shared_ptr<const std::vector<Settlement>> settlements{};
+  SettleSender sender{};
+  std::vector<Ticketed> settlements{};
 };
 struct Settled {
-  BatchId batch{};
+  std::vector<Ticket> tickets{};
+  bool stored = true;  ///< If not, a drain has given up on them.
 };
 
 // The results of tasks. Some give a `Claim` or `Cleaned`.
@@ -106,7 +105,9 @@ struct TaskDone {};
 struct TaskFailed {
   std::exception_ptr error{};
   std::string what{};
-  bool refused = false;  ///< The error is `InvalidInput`, and not `StoreError`.
+  bool refused = false;          ///< The error is `InvalidInput`, and not `StoreError`.
+  bool outage = false;           ///< The store is out of reach, whatever was asked of it.
+  std::optional<EventId> row{};  ///< The one that it is known to be about.
 };
 struct CaughtUp {
   std::optional<Replayed> copied{};  ///< None if the relay stopped first.

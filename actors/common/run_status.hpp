@@ -9,6 +9,7 @@
 #include <stop_token>
 
 #include "actors/common/messages.hpp"
+#include "actors/common/role.hpp"
 
 namespace onceward::detail {
 
@@ -19,16 +20,28 @@ enum class Mode : std::uint8_t {
 
 enum class Phase : std::uint8_t {
   running,
-  ending,      ///< A drain is complete or has failed, or a stop was asked for.
-  quiet,       ///< No actor holds a row.
-  only_stuck,  ///< All actors and their threads have ended, but for runners that are stuck.
-  gone,        ///< The actors and their threads have ended.
+  ending,  ///< A drain is complete or has failed, or a stop was asked for.
+  quiet,   ///< No actor holds a row.
+  gone,    ///< The actors have ended.
 };
 
 /// What the relay is using the store for.
 enum class StoreUse : std::uint8_t { subscribe, claim, settle, catch_up };
 
-/// How far one run of a relay has come, and whether its store works. Thread-safe.
+struct StoreUser {
+  StoreUse use{};
+  std::size_t index = 0;  ///< Among the actors with that use.
+
+  auto operator<=>(const StoreUser&) const = default;
+};
+
+/// What the relay's own machinery can suffer from.
+enum class Fault : std::uint8_t { supervisor, crashes, threads };
+
+/// A drain gives up on what has failed this often in a row.
+inline constexpr int drain_failures = 5;
+
+/// How far one run of a relay has come, and what keeps it from working. Thread-safe.
 class RunStatus {
  public:
   RunStatus(const Env& env, const Log& log, Mode mode) : env_{&env}, log_{&log}, mode_{mode} {}
@@ -40,20 +53,33 @@ class RunStatus {
 
   /// The use has failed `failures` times in a row. Logs the start of an outage only, and ends a
   /// drain that gets nowhere.
-  void store_failed(StoreUse use, const TaskFailed& failed, int failures);
-  void store_worked(StoreUse use);
+  void store_failed(StoreUser user, const TaskFailed& failed, int failures);
+  void store_worked(StoreUser user);
   [[nodiscard]] std::optional<std::string> store_error() const;
-  /// Throws what ended a drain, if anything did.
+
+  /// Logs `what` unless it suffers from that fault already.
+  void suffer(Fault fault, const std::string& what);
+  /// The same for an actor that has crashed `crashes` times in a row, which may end a drain.
+  void note_crash(Fault fault, Role role, int crashes);
+  void recover(Fault fault);
+  [[nodiscard]] std::optional<std::string> fault() const;
+
+  /// The drain goes on, but then throws `error`.
+  void fail_at_end(std::exception_ptr error);
+  /// Throws what made a drain fail, if anything did.
   void rethrow_failure() const;
 
  private:
+  void end_drain(std::exception_ptr error);
+
   const Env* env_;
   const Log* log_;
   Mode mode_;
   mutable std::mutex mutex_;
   mutable std::condition_variable_any changed_;
   Phase phase_ = Phase::running;
-  std::map<StoreUse, std::string> store_errors_;
+  std::map<StoreUser, std::string> store_errors_;
+  std::map<Fault, std::string> faults_;
   std::exception_ptr failure_;
 };
 

@@ -30,6 +30,7 @@ struct Performer {
     for (Demand& demand : task.request.demands) {
       if (demand.consumer) demand.consumer = core.first_name(demand.subscriber);
     }
+    context.reporter.observer().await_room(task.request.stop);
     core.env().reach(Failpoint::before_claim);
     Claim claim = core.backend().claim(task.request);
     core.env().reach(Failpoint::after_claim);
@@ -84,7 +85,11 @@ struct Performer {
   }
 
   Message operator()(const Interrupt& task) const {
-    task.assignment->interrupt(core.env());
+    if (task.whom == Interrupt::Whom::store) {
+      task.assignment->abort_transaction();
+    } else {
+      task.assignment->stop_handler(core.env());
+    }
     return TaskDone{};
   }
 };
@@ -95,7 +100,9 @@ Message perform(Task task, StoreCore& core, Context& context, Deadlines deadline
   try {
     return std::visit(Performer{core, context, deadlines}, task);
   } catch (const StoreError& error) {
-    return current_failure(error);
+    TaskFailed failed = current_failure(error);
+    failed.outage = is_transient(error) && !is_contention(error);
+    return failed;
   }
 }
 

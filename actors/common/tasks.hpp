@@ -31,8 +31,11 @@ struct Execute {
   std::size_t subscriber = 0;
   std::shared_ptr<Assignment> assignment;
 };
-/// As `Assignment::interrupt`. Gives `TaskDone`.
+/// As `Assignment::abort_transaction` or `stop_handler`. Gives `TaskDone`.
 struct Interrupt {
+  enum class Whom : std::uint8_t { store, handler };
+
+  Whom whom = Whom::store;
   std::shared_ptr<Assignment> assignment;
 };
 

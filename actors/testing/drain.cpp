@@ -14,6 +14,9 @@ namespace {
 class InlineHost {
  public:
   InlineHost(StoreCore& core, SharedContext context) : core_{&core}, context_{std::move(context)} {}
+  InlineHost(const InlineHost&) = delete;
+  InlineHost& operator=(const InlineHost&) = delete;
+  ~InlineHost() { context_->finish_reports(SteadyTime::max()); }
 
   void run() {
     spawn({Role::supervisor});
@@ -33,21 +36,23 @@ class InlineHost {
     [[nodiscard]] ActorId self() const override { return id_; }
     ActorId spawn(Spawn child) override { return host_->spawn(child); }
     void set_timer(SteadyTime /*when*/) override {}
-    // With no deadline, stop or crash to survive, no actor ends before the others.
+    // With no deadline, stop or crash to survive, no actor ends before the others, and no
+    // handler is interrupted.
     void monitor(ActorId /*actor*/) override {}
     void end(ActorId /*actor*/) override {}
+    void launch(Task /*task*/) override {}
 
    private:
     void post(ActorId to, Message message) override {
       host_->mail_.emplace_back(to, std::move(message));
     }
 
-    Message result_of(Task task) override {
+    void start(Task task) override {
       Message result = detail::perform(std::move(task), *host_->core_, context(), Deadlines::none);
       if (const auto* failed = std::get_if<TaskFailed>(&result)) {
         std::rethrow_exception(failed->error);
       }
-      return result;
+      resume(std::move(result));
     }
 
     InlineHost* host_;

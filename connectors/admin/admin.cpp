@@ -117,6 +117,7 @@ class Admin::State {
       return http::try_again("the database cannot be used");
     }
     if (!relay.running) return http::try_again("the relay is not running");
+    if (relay.fault) return http::try_again(*relay.fault);
     if (!relay.ok()) return http::try_again("too many of a subscriber's handlers are stuck");
     return http::json_response(R"({"status":"ok"})");
   }

@@ -142,6 +142,9 @@ std::string Metrics::text(const Readings& readings) const {
   counters(now, "actor_restarts_total", "Actors of this process that crashed and were replaced.")
       .Add({})
       .Increment(static_cast<double>(readings.relay.restarts));
+  counters(now, "log_records_dropped_total", "Log records that were dropped, as the log blocked.")
+      .Add({})
+      .Increment(static_cast<double>(readings.relay.dropped_log_records));
   auto& stuck =
       gauges(now, "handlers_stuck", "1 if so many handlers hang that this process claims no more.");
   for (const std::scoped_lock lock{state_->mutex}; const auto& [name, series] : state_->known) {

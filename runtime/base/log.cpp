@@ -5,6 +5,7 @@
 #include <onceward/json.hpp>
 #include <onceward/log.hpp>
 
+#include "runtime/base/log_queue.hpp"
 #include "runtime/base/text/text.hpp"
 
 namespace onceward {
@@ -71,22 +72,32 @@ LogSink log_to(std::shared_ptr<spdlog::logger> logger) {
   };
 }
 
-Log::Log(LogSink sink) : sink_{sink ? std::move(sink) : warnings_to_stderr()} {}
+Log::Log(LogSink sink, const detail::SharedEnv& env) {
+  const Log* shared = sink.target<Log>();
+  queue_ = shared != nullptr
+               ? shared->queue_
+               : std::make_shared<detail::LogQueue>(sink ? std::move(sink) : warnings_to_stderr(),
+                                                    env ? env : detail::make_system_env());
+}
+
+void Log::operator()(LogRecord record) const { queue_->push(std::move(record)); }
+
+void Log::flush() const { queue_->thread().flush(detail::SteadyTime::max()); }
 
 void Log::debug(std::string message, std::vector<LogField> fields) const {
-  sink_({LogLevel::debug, std::move(message), std::move(fields)});
+  queue_->push({LogLevel::debug, std::move(message), std::move(fields)});
 }
 
 void Log::info(std::string message, std::vector<LogField> fields) const {
-  sink_({LogLevel::info, std::move(message), std::move(fields)});
+  queue_->push({LogLevel::info, std::move(message), std::move(fields)});
 }
 
 void Log::warning(std::string message, std::vector<LogField> fields) const {
-  sink_({LogLevel::warning, std::move(message), std::move(fields)});
+  queue_->push({LogLevel::warning, std::move(message), std::move(fields)});
 }
 
 void Log::error(std::string message, std::vector<LogField> fields) const {
-  sink_({LogLevel::error, std::move(message), std::move(fields)});
+  queue_->push({LogLevel::error, std::move(message), std::move(fields)});
 }
 
 }  // namespace onceward

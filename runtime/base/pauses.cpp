@@ -20,4 +20,8 @@ Duration recovery_delay(int failures) {
   return std::min<Duration>(50ms * (1 << std::clamp(failures - 1, 0, 10)), 30s);
 }
 
+Duration settle_delay(int failures) {
+  return std::min<Duration>(recovery_delay(failures), std::chrono::seconds{1});
+}
+
 }  // namespace onceward::detail

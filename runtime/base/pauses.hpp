@@ -20,5 +20,7 @@ std::optional<Duration> contention_pause(int tries, Jitter jitter);
 
 /// The pause after the database, or an actor, has failed `failures` times in a row.
 Duration recovery_delay(int failures);
+/// The same for a settle. It is shorter, as the leases are running out.
+Duration settle_delay(int failures);
 
 }  // namespace onceward::detail

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "runtime/base/env.hpp"
+#include "runtime/delivery/outcome.hpp"
 #include "runtime/store/claim.hpp"
 
 namespace onceward::detail {
@@ -13,10 +14,18 @@ namespace onceward::detail {
 struct Job {
   ClaimedRow row;
   const Handler* handler = nullptr;
-  /// From before the claim was sent, so that the lease is never thought longer than it is.
-  SteadyTime claimed_at{};
+  /// Its handler must start before this, so that the lease outlasts the deadline.
+  SteadyTime start_by{};
+  /// On its subscriber's clock for waiting rows.
+  SteadyDuration queued_at{};
   /// Its share of the handler calls so far. The assignment keeps it, under its lock.
   std::optional<std::chrono::nanoseconds> handler_time{};
+};
+
+/// A row that needs no runner any more.
+struct Concluded {
+  ClaimedRow row;
+  Outcome outcome;
 };
 
 /// Whether `second` must wait for `first`.

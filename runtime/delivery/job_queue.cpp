@@ -28,12 +28,14 @@ std::vector<Job> JobQueue::take_assignment(std::size_t most, std::size_t free_ru
   return taken;
 }
 
-std::vector<Job> JobQueue::take_claimed_before(SteadyTime time) {
-  const auto is_newer = [&](const Job& job) { return job.claimed_at >= time; };
-  if (std::ranges::all_of(jobs_, is_newer)) return {};
+std::vector<Job> JobQueue::take_stale(SteadyDuration queued_before, SteadyTime now) {
+  const auto is_fresh = [&](const Job& job) {
+    return job.queued_at >= queued_before && now < job.start_by;
+  };
+  if (std::ranges::all_of(jobs_, is_fresh)) return {};
   std::vector<Job> taken;
   for (Job& job : std::exchange(jobs_, {})) {
-    if (is_newer(job)) {
+    if (is_fresh(job)) {
       jobs_.push_back(std::move(job));
     } else {
       taken.push_back(std::move(job));

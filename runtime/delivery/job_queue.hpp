@@ -21,7 +21,8 @@ class JobQueue {
   /// and the handler takes no batches. A suspect goes alone, and the jobs of a key go together.
   std::vector<Job> take_assignment(std::size_t most, std::size_t free_runners);
 
-  std::vector<Job> take_claimed_before(SteadyTime time);
+  /// The jobs that were queued before `queued_before`, or that can no longer start at `now`.
+  std::vector<Job> take_stale(SteadyDuration queued_before, SteadyTime now);
 
  private:
   std::deque<Job> jobs_;

@@ -11,6 +11,8 @@ namespace {
 
 using Action = Settlement::Action;
 
+constexpr int expiries_before_trial = 2;
+
 Duration bounded(Duration delay) { return std::clamp(delay, Duration::zero(), limits::duration); }
 
 bool is_last_attempt(const ClaimedRow& row, const RetryPolicy& policy) {
@@ -28,18 +30,18 @@ Settlement after_failure(const ClaimedRow& row, const Outcome& outcome, const Re
       .ref = row.ref, .action = Action::retry, .delay = delay, .error = storable(outcome.error)};
 }
 
-// Any row of a claim may have killed the process, so only a row that crashed alone becomes a dead
-// letter. One that used its last attempt among others gets that attempt again, alone.
+// Any row of a claim may have killed the process, so only a row on trial becomes a dead letter. Any
+// other gets its last attempt again. A row is a suspect if its lease has expired twice in a row, or
+// if it has so few attempts left that it should be cleared before it comes to a trial.
 Settlement after_crash(const ClaimedRow& row, const Outcome& outcome, const RetryPolicy& policy) {
-  const bool last = is_last_attempt(row, policy);
-  if (row.suspect && last) return dead_letter(row, outcome);
+  if (is_on_trial(row, policy)) return dead_letter(row, outcome);
   const bool expired_twice = row.expiries > 0;
-  const bool next_is_last = row.event.attempt >= policy.max_attempts - 1;
+  const bool few_left = row.event.attempt >= policy.max_attempts - expiries_before_trial;
   return {.ref = row.ref,
           .action = Action::recover,
           .error = storable(outcome.error),
-          .suspect = row.suspect || expired_twice || next_is_last,
-          .refund = last};
+          .suspect = row.suspect || expired_twice || few_left,
+          .refund = is_last_attempt(row, policy)};
 }
 
 // An outage leaves no mark on an event. But an event that is put off time after time is likely the
@@ -62,6 +64,10 @@ Settlement after_put_off(const ClaimedRow& row, const Outcome& outcome, const Re
 }
 
 }  // namespace
+
+bool is_on_trial(const ClaimedRow& row, const RetryPolicy& policy) {
+  return row.suspect && is_last_attempt(row, policy) && row.expiries >= expiries_before_trial;
+}
 
 Duration backoff(int attempts, const RetryPolicy& policy, Jitter jitter) {
   const double wanted =

@@ -15,6 +15,10 @@ struct RetryPolicy {
   Duration max_delay{};
 };
 
+/// Whether a crash during this attempt makes the row a dead letter. It then runs with no other
+/// suspect of any subscriber.
+bool is_on_trial(const ClaimedRow& row, const RetryPolicy& policy);
+
 /// `delay` × attempts⁴ ± 10%, and at most `max_delay`.
 Duration backoff(int attempts, const RetryPolicy& policy, Jitter jitter);
 

@@ -1,10 +1,23 @@
 #include "runtime/delivery/sizing.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace onceward::detail {
 
 using namespace std::chrono_literals;
+
+namespace {
+
+// Whether a batch is too slow, though it cannot shrink or though shrinking has saved little.
+bool has_fixed_cost(Sizing::Batch batch, const std::optional<Sizing::Batch>& before,
+                    const Sizing& sizing, const Capacity& capacity) {
+  if (batch.elapsed <= assignment_time(sizing, capacity)) return false;
+  return batch.events == 1 ||
+         (before && 2 * batch.events <= before->events && 4 * batch.elapsed > 3 * before->elapsed);
+}
+
+}  // namespace
 
 Capacity capacity_of(const Subscriber& subscriber, const Tuning& tuning) {
   const Settings& settings = subscriber.settings;
@@ -17,6 +30,7 @@ Capacity capacity_of(const Subscriber& subscriber, const Tuning& tuning) {
   }
   const bool batches = std::ranges::all_of(subscriber.handlers, &Handler::batch);
   if (batches) {
+    capacity.batch_timeout = settings.timeout;
     capacity.most_assignment_events = settings.max_batch;
     capacity.first.assignment_events = std::min(bounds::first_claim_rows, settings.max_batch);
   }
@@ -31,16 +45,38 @@ Capacity capacity_of(const Subscriber& subscriber, const Tuning& tuning) {
   return capacity;
 }
 
+std::chrono::nanoseconds assignment_time(const Sizing& sizing, const Capacity& capacity) {
+  return std::max<std::chrono::nanoseconds>(capacity.assignment_time, sizing.batch_time);
+}
+
 Sizing next_sizing(Sizing sizing, std::size_t events, std::chrono::nanoseconds elapsed,
                    const Capacity& capacity) {
-  const std::size_t fitting = events * capacity.assignment_time / std::max(elapsed, 1ns);
-  // An assignment that ends in time never shrinks the next: fixed costs make a small one seem slow.
-  const bool in_time = elapsed <= capacity.assignment_time;
-  const std::size_t wanted =
-      in_time ? std::max(sizing.assignment_events, std::min(fitting, 4 * events)) : fitting;
+  const std::optional<Sizing::Batch> before = std::exchange(sizing.too_slow, std::nullopt);
+  if (const auto timeout = capacity.batch_timeout; timeout && elapsed >= *timeout) {
+    sizing.batch_time = {};
+  } else if (timeout && has_fixed_cost({events, elapsed}, before, sizing, capacity)) {
+    sizing.batch_time = std::min(2 * elapsed, (elapsed + *timeout) / 2);
+    if (before) sizing.assignment_events = std::max(sizing.assignment_events, before->events);
+  }
+
+  const std::chrono::nanoseconds time = assignment_time(sizing, capacity);
+  const std::size_t fitting = events * time / std::max(elapsed, 1ns);
+  std::size_t wanted = fitting;
+  if (elapsed <= time) {
+    // One that ends in time never shrinks the next: fixed costs make a small one seem slow.
+    wanted = std::max(sizing.assignment_events, std::min(fitting, 4 * events));
+  } else if (capacity.batch_timeout) {
+    // By half at least, so that it shows whether shrinking helps.
+    wanted = std::min(fitting, events / 2);
+    sizing.too_slow = {events, elapsed};
+  }
+  if (elapsed <= capacity.assignment_time && events >= sizing.assignment_events) {
+    sizing.batch_time = {};
+  }
+  sizing.assignment_events = std::clamp<std::size_t>(wanted, 1, capacity.most_assignment_events);
   const bool ahead = capacity.claims_ahead && elapsed <= 100ms;
-  return {std::clamp<std::size_t>(wanted, 1, capacity.most_assignment_events),
-          ahead ? Sizing::Claims::ahead : Sizing::Claims::for_free_runners};
+  sizing.claims = ahead ? Sizing::Claims::ahead : Sizing::Claims::for_free_runners;
+  return sizing;
 }
 
 std::size_t claim_size(const Sizing& sizing, const Load& load, const Capacity& capacity) {

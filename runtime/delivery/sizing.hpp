@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "runtime/delivery/config/subscriber.hpp"
 #include "runtime/store/tuning.hpp"
@@ -29,6 +30,15 @@ struct Sizing {
 
   std::size_t assignment_events = 1;
   Claims claims = Claims::first;
+  /// How long a batch may take, if that is more than `Capacity::assignment_time`.
+  std::chrono::nanoseconds batch_time{};
+
+  struct Batch {
+    std::size_t events = 0;
+    std::chrono::nanoseconds elapsed{};
+  };
+  /// The last batch, if it took too long.
+  std::optional<Batch> too_slow{};
 };
 
 /// The limits that a subscriber's settings and its store put on its `Sizing`.
@@ -37,6 +47,8 @@ struct Capacity {
   std::size_t most_assignment_events = bounds::claim_rows;
   /// How long one runner should take over one assignment.
   Duration assignment_time = std::chrono::milliseconds{20};
+  /// The deadline, if all of the subscriber's handlers take batches.
+  std::optional<Duration> batch_timeout{};
   Sizing first{};
   bool shares_commits = false;
   bool claims_ahead = true;
@@ -44,6 +56,9 @@ struct Capacity {
 };
 
 Capacity capacity_of(const Subscriber& subscriber, const Tuning& tuning);
+
+/// How long one runner should take over its next assignment.
+std::chrono::nanoseconds assignment_time(const Sizing& sizing, const Capacity& capacity);
 
 /// The sizing after a runner took `elapsed` over `events`. Assignments grow fourfold at most.
 Sizing next_sizing(Sizing sizing, std::size_t events, std::chrono::nanoseconds elapsed,

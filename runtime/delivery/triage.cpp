@@ -1,33 +1,45 @@
 #include "runtime/delivery/triage.hpp"
 
+#include <algorithm>
+
 #include "runtime/base/text/text.hpp"
 
 namespace onceward::detail {
 
 Triage triage(std::vector<ClaimedRow> rows, const std::vector<Subscriber>& subscribers,
-              SteadyTime claimed_at) {
+              const ClaimTerms& terms, bool run_suspects) {
+  using enum Outcome::Kind;
   Triage sorted;
-  sorted.jobs.resize(subscribers.size());
+  sorted.hauls.resize(subscribers.size());
   for (ClaimedRow& row : rows) {
-    const Subscriber* subscriber = row.demand ? &subscribers[*row.demand] : nullptr;
-    if (subscriber == nullptr) {
-      Outcome outcome{Outcome::Kind::failed, "no subscription matches the tag " +
-                                                 excerpt(row.event.tag) +
-                                                 "; start a worker that subscribes to it"};
-      sorted.decided.push_back({nullptr, std::move(row), std::move(outcome)});
-    } else if (row.expired) {
-      Outcome outcome{Outcome::Kind::lease_expired,
-                      "the lease expired: its worker crashed or froze"};
-      sorted.decided.push_back({subscriber, std::move(row), std::move(outcome)});
-    } else if (const Handler* handler = subscriber->handler_for(row.event.tag)) {
-      std::vector<Job>& jobs = sorted.jobs[*row.demand];
-      if (jobs.empty()) jobs.reserve(rows.size() / subscribers.size());
-      jobs.push_back({std::move(row), handler, claimed_at});
+    if (!row.demand) {
+      Outcome outcome{failed, "no subscription matches the tag " + excerpt(row.event.tag) +
+                                  "; start a worker that subscribes to it"};
+      sorted.unmatched.push_back({std::move(row), std::move(outcome)});
+      continue;
+    }
+    const Subscriber& subscriber = subscribers[*row.demand];
+    Haul& haul = sorted.hauls[*row.demand];
+    if (row.expired) {
+      haul.concluded.push_back(
+          {std::move(row), {lease_expired, "the lease expired: its worker crashed or froze"}});
+    } else if (row.suspect && !run_suspects) {
+      haul.concluded.push_back({std::move(row), {not_started}});
+    } else if (const Handler* handler = subscriber.handler_for(row.event.tag)) {
+      const SteadyTime start_by =
+          terms.began + terms.leases[*row.demand] - subscriber.settings.timeout;
+      if (haul.jobs.empty()) haul.jobs.reserve(rows.size() / subscribers.size());
+      haul.jobs.push_back({std::move(row), handler, start_by});
     } else {
       throw Error{"the store claimed a tag that was not asked for: " + excerpt(row.event.tag)};
     }
   }
   return sorted;
+}
+
+// The claim itself takes one of the three, and the next claim may keep the handler waiting.
+Duration lease_for(const Settings& settings, SteadyDuration claim_time) {
+  return std::max(settings.lease, settings.timeout + std::chrono::ceil<Duration>(3 * claim_time));
 }
 
 }  // namespace onceward::detail

@@ -4,25 +4,38 @@
 
 #include "runtime/delivery/config/subscriber.hpp"
 #include "runtime/delivery/job.hpp"
-#include "runtime/delivery/outcome.hpp"
 
 namespace onceward::detail {
 
-/// A claim's rows, sorted into those that are to run and those that are only to be settled.
-struct Triage {
-  /// A row whose lease had expired, or that has no subscriber.
-  struct Decided {
-    const Subscriber* subscriber = nullptr;
-    ClaimedRow row;
-    Outcome outcome;
-  };
+/// What a claim has brought for one subscriber.
+struct Haul {
+  std::vector<Job> jobs{};
+  /// Rows that are only to be settled, such as those whose lease had expired.
+  std::vector<Concluded> concluded{};
 
-  std::vector<std::vector<Job>> jobs;  ///< For each of the subscribers.
-  std::vector<Decided> decided;
+  [[nodiscard]] bool empty() const { return jobs.empty() && concluded.empty(); }
 };
 
+/// A claim's rows, sorted by whose they are and whether they are to run.
+struct Triage {
+  std::vector<Haul> hauls;  ///< For each of the subscribers.
+  std::vector<Concluded> unmatched;
+};
+
+/// What a claim was made with.
+struct ClaimTerms {
+  /// From before the claim was sent, so that a lease is never thought longer than it is.
+  SteadyTime began{};
+  std::vector<Duration> leases{};  ///< For each of the subscribers.
+};
+
+/// Suspects are released unless `run_suspects`.
 /// Throws `Error` for a row whose subscriber has no handler for it, which no store may claim.
 Triage triage(std::vector<ClaimedRow> rows, const std::vector<Subscriber>& subscribers,
-              SteadyTime claimed_at);
+              const ClaimTerms& terms, bool run_suspects);
+
+/// The lease to ask for when claims take `claim_time`. It is the subscriber's own, unless that
+/// would leave its handlers no time to start.
+Duration lease_for(const Settings& settings, SteadyDuration claim_time);
 
 }  // namespace onceward::detail

@@ -4,7 +4,9 @@ namespace onceward::test {
 namespace {
 
 Readiness room_for(std::size_t rows, std::size_t subscriber = 0) {
-  return {.sender = {ActorId{10 + subscriber}}, .subscriber = subscriber, .rows = rows};
+  return {.sender = {ActorId{10 + subscriber}},
+          .subscriber = subscriber,
+          .room = {.rows = rows, .take_suspect = true}};
 }
 
 ClaimRequest take_request(Rig& claimer) { return claimer.take_task<MakeClaim>().request; }
@@ -30,7 +32,7 @@ TEST_CASE("the claimer claims again only when a subscriber has answered its last
   claimer.give(room_for(5));
   const Fence fence = take_request(claimer).fence;
   claimer.give(Claim{.rows = {claimed_row(1)}, .cursor = "behind 1"});
-  CHECK(claimer.take_one<Claimed>().jobs.size() == 1);
+  CHECK(claimer.take_one<Claimed>().haul.jobs.size() == 1);
 
   claimer.give(room_for(5));
   CHECK_FALSE(claimer.has_task());
@@ -105,7 +107,7 @@ TEST_CASE("the claimer backs off in an outage, and logs only its start and its e
   }
   claim_nothing(claimer);
   CHECK(claimer.context.health().ok());
-  CHECK(claimer.log.size() == 2);
+  CHECK(claimer.log().size() == 2);
 }
 
 TEST_CASE("the claimer records the subscriptions first, if the store was down at the start") {
@@ -117,18 +119,133 @@ TEST_CASE("the claimer records the subscriptions first, if the store was down at
   CHECK(take_request(claimer).demands.at(0).rows == 5);
 }
 
-TEST_CASE("the claimer itself settles a row that expired, and one with no subscription") {
+TEST_CASE("a row that expired goes to its subscriber, to be settled and not to run") {
   Rig claimer{Role::claimer};
   claimer.give(room_for(5));
   take_request(claimer);
   ClaimedRow expired = claimed_row(1);
   expired.expired = true;
-  claimer.give(Claim{.rows = {expired, claimed_row(2, std::nullopt)}});
-  const auto settlements = claimer.take_task<StoreSettlements>().settlements;
-  REQUIRE(settlements.size() == 2);
-  CHECK(settlements[0].action == Settlement::Action::recover);
-  CHECK(settlements[1].action == Settlement::Action::retry);
-  CHECK(claimer.take<Claimed>().empty());
+  claimer.give(Claim{.rows = {expired}});
+  const Haul haul = claimer.take_one<Claimed>().haul;
+  CHECK(haul.jobs.empty());
+  CHECK(haul.concluded.at(0).outcome.kind == Outcome::Kind::lease_expired);
+}
+
+TEST_CASE("the verdict on a row with no subscription is kept, and logged once it is stored") {
+  Rig claimer{Role::claimer, {.relay = {.max_attempts = 1}}};
+  claimer.give(peers);
+  claimer.give(room_for(5));
+  take_request(claimer);
+  ClaimedRow unmatched = claimed_row(1, std::nullopt);
+  unmatched.event.attempt = 1;
+  claimer.give(Claim{.rows = {unmatched}});
+  CHECK(claimer.take_one<Settle>().settlements.at(0).settlement.action == Settlement::Action::dead);
+  CHECK(claimer.log().empty());
+
+  claim_nothing(claimer);
+  claimer.give(peers);
+  claimer.give(stored(claimer.take_one<Settle>()));
+  CHECK_THAT(claimer.log().at(0), contains("dead letter"));
+}
+
+TEST_CASE("a claim that took most of a lease is followed by one with a longer lease") {
+  Rig claimer{Role::claimer, {.relay = {.timeout = 1s, .lease = 2s}}};
+  claimer.give(room_for(5));
+  const ClaimRequest first = take_request(claimer);
+  CHECK(first.demands.at(0).lease == 2s);
+  claimer.env->time += 1500ms;
+  claimer.give(Claim{.rows = {claimed_row(1)}});
+  CHECK(claimer.take_one<Claimed>().haul.jobs.at(0).start_by < claimer.env->time);
+
+  Readiness answer = room_for(5);
+  answer.answers = first.fence;
+  claimer.give(answer);
+  take_request(claimer);
+  claimer.env->time += 1500ms;
+  claimer.give(Claim{.rows = {claimed_row(1)}});
+  CHECK(claimer.take_one<Claimed>().haul.jobs.at(0).start_by > claimer.env->time);
+}
+
+ClaimedRow suspect_of(std::size_t subscriber, bool on_trial = false) {
+  ClaimedRow row = claimed_row(1, subscriber);
+  row.suspect = true;
+  row.event.attempt = on_trial ? 10 : 3;
+  row.expiries = 2;
+  return row;
+}
+
+/// Has the claim bring `rows`, and their subscribers answer that they hold a suspect.
+std::vector<Haul> bring_suspects(Rig& claimer, const std::vector<ClaimedRow>& rows) {
+  const Fence fence = take_request(claimer).fence;
+  claimer.give(Claim{.rows = rows});
+  for (const ClaimedRow& row : rows) {
+    Readiness answer = room_for(5, row.demand.value());
+    answer.answers = fence;
+    answer.room.take_suspect = false;
+    claimer.give(answer);
+  }
+  std::vector<Haul> hauls;
+  for (const auto& [to, claimed] : claimer.take<Claimed>()) hauls.push_back(claimed.haul);
+  return hauls;
+}
+
+std::string who_may_take_suspects(const ClaimRequest& request) {
+  std::string names;
+  for (const Demand& demand : request.demands)
+    names += demand.take_suspect ? demand.subscriber : "";
+  return names;
+}
+
+void free_of_suspects(Rig& claimer, std::size_t subscriber) {
+  Readiness readiness = room_for(5, subscriber);
+  readiness.unblocked = true;
+  claimer.give(readiness);
+}
+
+TEST_CASE("one subscriber's suspect that hangs keeps no other's waiting, unless it is on trial") {
+  const bool on_trial = GENERATE(false, true);
+  Rig claimer{Role::claimer, {.subscribers = {"a", "b"}}};
+  claimer.give_before_step(room_for(5, 0));
+  claimer.give(room_for(5, 1));
+  CHECK(bring_suspects(claimer, {suspect_of(0, on_trial)}).at(0).jobs.size() == 1);
+  CHECK(who_may_take_suspects(take_request(claimer)).empty());
+  claimer.give(Claim{});
+  CHECK(claimer.ring() <= 250ms);
+  claimer.env->time += 250ms;
+  claim_nothing(claimer);
+  claimer.ring();
+  CHECK(who_may_take_suspects(take_request(claimer)) == (on_trial ? "" : "b"));
+}
+
+TEST_CASE("a suspect on trial that comes with another is released, and each gets a turn alone") {
+  Rig claimer{Role::claimer, {.subscribers = {"a", "b"}}};
+  claimer.give_before_step(room_for(5, 0));
+  claimer.give(room_for(5, 1));
+  for (const Haul& haul : bring_suspects(claimer, {suspect_of(0, true), suspect_of(1)})) {
+    CHECK(haul.jobs.empty());
+    CHECK(haul.concluded.at(0).outcome.kind == Outcome::Kind::not_started);
+  }
+  claim_nothing(claimer);
+  free_of_suspects(claimer, 0);
+  CHECK(who_may_take_suspects(take_request(claimer)).empty());
+  claimer.give(Claim{});
+  free_of_suspects(claimer, 1);
+  CHECK(bring_suspects(claimer, {suspect_of(0, true)}).at(0).jobs.size() == 1);
+  claim_nothing(claimer);
+  free_of_suspects(claimer, 0);
+  CHECK(who_may_take_suspects(take_request(claimer)) == "b");
+}
+
+TEST_CASE("keys that an open transaction has locked are logged, and not at every claim") {
+  Rig claimer{Role::claimer};
+  claimer.give(room_for(5));
+  for (int claims = 0; claims < 3; ++claims) {
+    take_request(claimer);
+    claimer.give(Claim{.locked_keys = {"order-7"}});
+    claimer.ring();
+  }
+  REQUIRE(claimer.log().size() == 1);
+  CHECK_THAT(claimer.log().front(), contains("order-7"));
 }
 
 TEST_CASE("a drain does not end before a subscriber that was behind has had a claim") {

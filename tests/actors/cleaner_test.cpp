@@ -14,8 +14,9 @@ TEST_CASE("the cleaner makes a pass after a minute, and then hourly, whether or 
   cleaner.give(outage());
   CHECK(cleaner.ring() == 1h);
   CHECK(cleaner.has_task());
-  CHECK(cleaner.log == std::vector<std::string>{"cleaned up: events=3 receipts=0 operations=0",
-                                                R"(the cleanup failed: retry_in=1h error="down")"});
+  CHECK(cleaner.log() ==
+        std::vector<std::string>{"cleaned up: events=3 receipts=0 operations=0",
+                                 R"(the cleanup failed: retry_in=1h error="down")"});
 }
 
 }  // namespace

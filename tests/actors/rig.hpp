@@ -6,6 +6,7 @@
 
 #include "actors/common/actor.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/waiting.hpp"
 
 namespace onceward::test {
 
@@ -119,18 +120,27 @@ class Rig final : public Port {
     return ids;
   }
 
+  [[nodiscard]] std::vector<std::string> log() const {
+    context.config->log().flush();
+    return log_.entries();
+  }
+
+ private:
+  Journal<std::string> log_;
+
+ public:
   std::shared_ptr<StillEnv> env = std::make_shared<StillEnv>();
-  std::vector<std::string> log;
   Context context;
   std::optional<SteadyTime> timer;
   std::vector<ActorId> monitored;
   std::vector<ActorId> ended;
+  std::vector<Task> launched;
 
  private:
   static constexpr std::uint64_t first_child = 100;
 
   std::shared_ptr<const RelayConfig> config_of(RigOptions& options) {
-    options.relay.log_sink = [this](const LogRecord& record) { log.push_back(to_text(record)); };
+    options.relay.log_sink = [log = log_](const LogRecord& record) { log.add(to_text(record)); };
     auto config = std::make_shared<RelayConfig>(options.relay, options.tuning);
     for (const std::string& name : options.subscribers) config->add(name, {}, {.tags = {"t"}});
     return config;
@@ -139,6 +149,7 @@ class Rig final : public Port {
   [[nodiscard]] ActorId self() const override { return own_id; }
   void set_timer(SteadyTime when) override { timer = std::min(when, timer.value_or(when)); }
   void perform(Task task) override { task_ = std::move(task); }
+  void launch(Task task) override { launched.push_back(std::move(task)); }
   void monitor(ActorId actor) override { monitored.push_back(actor); }
   void end(ActorId actor) override { ended.push_back(actor); }
 
@@ -167,6 +178,17 @@ inline ClaimedRow claimed_row(std::int64_t hint, std::optional<std::size_t> subs
   return {.ref = {.hint = hint}, .event = {.tag = "t", .payload = "{}"}, .demand = subscriber};
 }
 
-inline TaskFailed outage() { return {std::make_exception_ptr(Unavailable{"down"}), "down"}; }
+inline TaskFailed outage() {
+  return {.error = std::make_exception_ptr(Unavailable{"down"}), .what = "down", .outage = true};
+}
+
+inline const Peers peers{{ActorId{2}}, {{ActorId{3}}}};
+
+/// The answer that a settler gives when it has stored all of `settle`.
+inline Settled stored(const Settle& settle) {
+  Settled settled;
+  for (const Ticketed& each : settle.settlements) settled.tickets.push_back(each.ticket);
+  return settled;
+}
 
 }  // namespace onceward::test

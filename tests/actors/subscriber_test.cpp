@@ -6,8 +6,6 @@ namespace {
 using Action = Settlement::Action;
 using Actions = std::vector<Action>;
 
-const Peers peers{{ActorId{2}}, {{ActorId{3}}}};
-
 /// A subscriber's actor that has met its peers. The test stands in for its runners.
 struct SubscriberRig {
   explicit SubscriberRig(int concurrency)
@@ -18,7 +16,8 @@ struct SubscriberRig {
   void claim(std::vector<ClaimedRow> rows) {
     Claimed claimed{Fence{7}};
     const Handler& handler = rig.context.config->subscribers()[0].handlers[0];
-    for (ClaimedRow& row : rows) claimed.jobs.push_back({std::move(row), &handler, rig.env->time});
+    for (ClaimedRow& row : rows)
+      claimed.haul.jobs.push_back({std::move(row), &handler, rig.env->time + 90s});
     rig.give(std::move(claimed));
   }
 
@@ -44,7 +43,7 @@ struct SubscriberRig {
   Actions take_settled() {
     Actions actions;
     for (const auto& [to, settle] : rig.take<Settle>()) {
-      for (const Settlement& each : *settle.settlements) actions.push_back(each.action);
+      for (const Ticketed& each : settle.settlements) actions.push_back(each.settlement.action);
     }
     return actions;
   }
@@ -60,7 +59,7 @@ struct SubscriberRig {
 
 TEST_CASE("a subscriber starts runners as it needs them, up to its concurrency") {
   SubscriberRig subscriber{2};
-  CHECK(subscriber.last_readiness().rows == bounds::first_claim_rows);
+  CHECK(subscriber.last_readiness().room.rows == bounds::first_claim_rows);
   CHECK(subscriber.rig.spawned(Role::runner).empty());
   subscriber.claim({claimed_row(1), claimed_row(2), claimed_row(3)});
   const auto assigned = subscriber.rig.take<Assign>();
@@ -82,7 +81,7 @@ TEST_CASE("a subscriber gives a key's rows to one runner, and a suspect to one o
   const auto assigned = subscriber.rig.take<Assign>();
   REQUIRE(assigned.size() == 2);
   CHECK(assigned[1].message.assignment->take()->row.suspect);
-  CHECK(subscriber.last_readiness().holds_suspect);
+  CHECK_FALSE(subscriber.last_readiness().room.take_suspect);
 }
 
 TEST_CASE(
@@ -91,12 +90,14 @@ TEST_CASE(
   subscriber.claim({claimed_row(1)});
   const auto assign = subscriber.rig.take_one<Assign>();
   subscriber.return_from_handler(assign, subscriber.enter_handler(assign));
-  const BatchId batch = subscriber.rig.take_one<Settle>().batch;
+  const Settled answer = stored(subscriber.rig.take_one<Settle>());
   CHECK(subscriber.last_readiness().busy);
+  CHECK(subscriber.rig.context.reporter.totals().processed == 0);
 
   subscriber.rig.give(peers);
   CHECK(subscriber.take_settled() == Actions{Action::processed});
-  subscriber.rig.give(Settled{batch});
+  subscriber.rig.give(answer);
+  CHECK(subscriber.rig.context.reporter.totals().processed == 1);
   CHECK_FALSE(subscriber.last_readiness().busy);
   subscriber.rig.give(peers);
   CHECK(subscriber.take_settled().empty());
@@ -114,7 +115,9 @@ TEST_CASE("a handler fails at its deadline and not before, and what it does late
   subscriber.pass(1ms);
   CHECK(subscriber.take_settled() == Actions{Action::retry});
   CHECK(subscriber.rig.ended == subscriber.rig.spawned(Role::runner));
-  CHECK(subscriber.rig.take<Assign>().at(0).to == subscriber.rig.spawned(Role::interrupter).at(0));
+  REQUIRE(subscriber.rig.launched.size() == 2);
+  CHECK(std::get<Interrupt>(subscriber.rig.launched[0]).whom == Interrupt::Whom::store);
+  CHECK(std::get<Interrupt>(subscriber.rig.launched[1]).whom == Interrupt::Whom::handler);
 
   subscriber.return_from_handler(assign, job);
   CHECK(subscriber.take_settled().empty());
@@ -130,15 +133,52 @@ TEST_CASE("a row that has waited behind a slow one for a second is released") {
   CHECK(subscriber.take_settled() == Actions{Action::release});
 }
 
+TEST_CASE("a row that waits for the database is kept for as long as it can start") {
+  SubscriberRig subscriber{1};
+  subscriber.claim({claimed_row(1), claimed_row(2)});
+  subscriber.pass(89s);
+  CHECK(subscriber.take_settled().empty());
+  subscriber.pass(1s);
+  CHECK(subscriber.take_settled() == Actions{Action::release, Action::release});
+}
+
+TEST_CASE("a call that has committed is processed, though it then passes its deadline") {
+  SubscriberRig subscriber{1};
+  subscriber.claim({claimed_row(1)});
+  const auto assign = subscriber.rig.take_one<Assign>();
+  assign.assignment->note_committed(*subscriber.enter_handler(assign));
+  subscriber.pass(31s);
+  CHECK(subscriber.take_settled().empty());
+  CHECK(subscriber.rig.context.reporter.totals().processed == 1);
+}
+
+TEST_CASE("a subscriber counts headers among the bytes that it holds") {
+  SubscriberRig subscriber{1};
+  ClaimedRow row = claimed_row(1);
+  row.headers_json = std::string(bounds::held_bytes, ' ');
+  subscriber.claim({row});
+  CHECK(subscriber.last_readiness().room.rows == 0);
+}
+
+TEST_CASE("a subscriber asks for rows again when the stuck runners of its predecessor return") {
+  Rig subscriber{Role::subscriber};
+  *subscriber.context.subscribers[0].stuck = stuck_limit(10);
+  subscriber.give(peers);
+  CHECK(subscriber.take_one<Readiness>().room.rows == 0);
+  *subscriber.context.subscribers[0].stuck = 0;
+  subscriber.ring();
+  CHECK(subscriber.take_one<Readiness>().room.rows > 0);
+}
+
 TEST_CASE("a subscriber with too many stuck handlers asks for nothing") {
   SubscriberRig subscriber{1};
   for (std::size_t stuck = 0; stuck < stuck_limit(1); ++stuck) {
-    CHECK(subscriber.last_readiness().rows > 0);
+    CHECK(subscriber.last_readiness().room.rows > 0);
     subscriber.claim({claimed_row(1)});
     subscriber.enter_handler(subscriber.rig.take<Assign>().back().message);
     subscriber.pass(31s);
   }
-  CHECK(subscriber.last_readiness().rows == 0);
+  CHECK(subscriber.last_readiness().room.rows == 0);
   CHECK(subscriber.rig.context.health().stalled == std::vector<std::string>{"a"});
 }
 
@@ -158,7 +198,7 @@ TEST_CASE(
   subscriber.enter_handler(subscriber.rig.take_one<Assign>());
   subscriber.rig.give(Stop{subscriber.rig.env->time + 10s});
   CHECK(subscriber.take_settled() == Actions{Action::release});
-  CHECK(subscriber.last_readiness().rows == 0);
+  CHECK(subscriber.last_readiness().room.rows == 0);
 
   subscriber.pass(9s);
   CHECK(subscriber.take_settled().empty());

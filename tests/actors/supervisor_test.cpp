@@ -28,12 +28,27 @@ TEST_CASE("a crashed actor is replaced ever later, until one has lasted a minute
     supervisor.take<Peers>();
     crash(supervisor, Role::claimer);
     CHECK(supervisor.ring() == delay);
-    CHECK(supervisor.take_one<Peers>().claimer.id == supervisor.spawned(Role::claimer).back());
+    CHECK(supervisor.take<Peers>().at(1).message.claimer.id ==
+          supervisor.spawned(Role::claimer).back());
   }
   supervisor.env->time += 61s;
   crash(supervisor, Role::claimer);
   CHECK(supervisor.ring() == 50ms);
   CHECK(supervisor.context.health().restarts == 4);
+}
+
+TEST_CASE("an actor that keeps crashing makes the relay unhealthy, until one has run for a while") {
+  Rig supervisor{Role::supervisor};
+  for (int crashes = 0; crashes < 3; ++crashes) {
+    CHECK(supervisor.context.health().ok());
+    crash(supervisor, Role::claimer);
+    supervisor.ring();
+  }
+  CHECK_FALSE(supervisor.context.health().ok());
+  CHECK_THAT(supervisor.context.health().fault.value(), contains("the claimer keeps crashing"));
+  CHECK_THAT(supervisor.log().at(0), contains("the claimer keeps crashing"));
+  CHECK(supervisor.ring() == 5s);
+  CHECK(supervisor.context.health().ok());
 }
 
 TEST_CASE("two crashed actors are each replaced after their own delay") {

@@ -81,7 +81,7 @@ TEST_CASE("what is not the event's failure is refunded, even on the last attempt
   CHECK(settlement.suspect == (kind == in_hung_batch));
 }
 
-TEST_CASE("a row runs alone after its second expiry in a row, or before its last attempt") {
+TEST_CASE("a row runs alone after its second expiry in a row, or with two attempts left") {
   const Settlement first = settle(on_attempt(1), {lease_expired});
   CHECK(first.action == Action::recover);
   CHECK_FALSE(first.suspect);
@@ -90,7 +90,8 @@ TEST_CASE("a row runs alone after its second expiry in a row, or before its last
   ClaimedRow again = on_attempt(2);
   again.expiries = 1;
   CHECK(settle(again, {lease_expired}).suspect);
-  CHECK(settle(on_attempt(9), {lease_expired}).suspect);
+  CHECK_FALSE(settle(on_attempt(7), {lease_expired}).suspect);
+  CHECK(settle(on_attempt(8), {lease_expired}).suspect);
 }
 
 TEST_CASE("only a crash that a row had to itself makes a dead letter") {
@@ -101,6 +102,9 @@ TEST_CASE("only a crash that a row had to itself makes a dead letter") {
   CHECK(in_company.refund);
 
   row.suspect = true;
+  row.expiries = 1;
+  CHECK(settle(row, {lease_expired}).action == Action::recover);
+  row.expiries = 2;
   CHECK(settle(row, {lease_expired}).action == Action::dead);
   CHECK(settle(row, {not_started}).suspect);
   row.event.attempt = 9;

@@ -38,6 +38,33 @@ TEST_CASE("an assignment never passes its bound, even after no time at all") {
   CHECK(next_sizing({.assignment_events = 7}, 7, 0ns, small).assignment_events == 7);
 }
 
+/// The sizes of twenty batches, each of which takes `fixed` and `each` for every event.
+std::vector<std::size_t> batch_sizes(Duration fixed, Duration each, std::size_t first = 10) {
+  const Capacity batches{.assignment_time = 1s, .batch_timeout = 30s};
+  Sizing sizing{.assignment_events = first};
+  std::vector<std::size_t> sizes;
+  while (sizes.size() < 20) {
+    const std::size_t events = sizes.emplace_back(sizing.assignment_events);
+    const Duration elapsed = fixed + static_cast<int>(events) * each;
+    CHECK(elapsed < 30s);
+    sizing = next_sizing(sizing, events, elapsed, batches);
+  }
+  return sizes;
+}
+
+TEST_CASE("batches that take as long whatever their size grow to their bound") {
+  const std::size_t first = GENERATE(1, 10);
+  CHECK(batch_sizes(1200ms, 0ms, first).back() == bounds::claim_rows);
+  CHECK(batch_sizes(10s, 0ms, first).back() == bounds::claim_rows);
+  CHECK(batch_sizes(20s, 0ms).back() > 100);
+}
+
+TEST_CASE("batches shrink where that makes them quicker") {
+  CHECK(batch_sizes(0ms, 10ms, 1000).back() == 100);
+  CHECK(batch_sizes(0ms, 500ms).back() == 2);
+  CHECK(batch_sizes(0ms, 2s).back() <= 2);
+}
+
 TEST_CASE("a subscriber that holds too many rows or bytes claims nothing") {
   const Sizing sizing{.assignment_events = 100, .claims = Sizing::Claims::ahead};
   CHECK(claim_size(sizing, {.free_runners = 10, .bytes = bounds::held_bytes}, capacity) == 0);

@@ -38,8 +38,16 @@ struct Health {
   std::vector<std::string> stalled{};
   /// How many actors have crashed and been replaced since `start`.
   std::size_t restarts = 0;
+  /// What the relay itself suffers from, while it does: an actor that keeps crashing, or work that
+  /// has long waited for a thread.
+  std::optional<std::string> fault{};
+  /// What the log and the observer have missed, as they blocked or were too slow.
+  std::size_t dropped_log_records = 0;
+  std::size_t dropped_observations = 0;
 
-  [[nodiscard]] bool ok() const noexcept { return running && !store_error && stalled.empty(); }
+  [[nodiscard]] bool ok() const noexcept {
+    return running && !store_error && stalled.empty() && !fault;
+  }
 };
 
 /// The part of a relay that is the same on every store. Thread-safe.
@@ -55,7 +63,8 @@ class AnyRelay {
   /// Records the subscriptions in the database, and delivers in the background until `stop`.
   /// If the database is down it returns all the same, and the relay keeps trying.
   /// Throws `InvalidInput`, having changed nothing, if a subscriber has missed events and has no
-  /// `start`, or if its name is another's former one. So does `drain_once`.
+  /// `start`, or if its name is another's former one. Throws `Error` if the process cannot start
+  /// the few threads that a relay needs. So does `drain_once`.
   void start();
 
   /// Stops claiming, lets handlers finish within `shutdown_grace`, settles, and releases the rest
@@ -65,7 +74,7 @@ class AnyRelay {
 
   /// In place of `start`: gives each due event one attempt, those that handlers append or unblock
   /// included, and returns. It waits for no backoff or lease. `interrupt` ends it as `stop` would.
-  /// Throws `StoreError` if the database keeps failing.
+  /// Throws `StoreError` if the database keeps failing, and `Error` if an actor keeps crashing.
   Drained drain_once(const std::stop_token& interrupt = {});
 
   /// Never blocks on the database.

@@ -2,7 +2,6 @@
 
 #include <spdlog/fmt/fmt.h>
 
-#include <cstdio>
 #include <onceward/wording.hpp>
 
 #include "apps/onceward/terminal/output.hpp"
@@ -26,7 +25,7 @@ LogSink make_log_sink(const LogConfig& config) {
     if (record.level < config.level) return;
     const Timestamp now = std::chrono::floor<Duration>(std::chrono::system_clock::now());
     if (config.format == LogConfig::Format::json) {
-      std::fputs((to_json(made_printable(record), now) + '\n').c_str(), stderr);
+      print_error_line(to_json(made_printable(record), now));
     } else {
       report(fmt::format("{} {}: {}", format_time(now), to_string(record.level), to_text(record)));
     }

@@ -42,6 +42,9 @@ void fail_output(int error) {
   throw OutputFailed{std::string{"cannot write to stdout: "} + std::strerror(error)};
 }
 
-void report(std::string_view message) { std::fputs((printable(message) + "\n").c_str(), stderr); }
+// Not through `stderr`, whose lock a blocked log would hold against the program's exit.
+void print_error_line(const std::string& line) { ::dprintf(STDERR_FILENO, "%s\n", line.c_str()); }
+
+void report(std::string_view message) { print_error_line(printable(message)); }
 
 }  // namespace onceward::cli

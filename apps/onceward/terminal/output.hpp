@@ -1,6 +1,7 @@
 #pragma once
 
 #include <onceward/error.hpp>
+#include <string>
 #include <string_view>
 
 namespace onceward::cli {
@@ -20,6 +21,9 @@ void print(std::string_view text);
 
 /// Throws `OutputFailed` for an `errno` value.
 [[noreturn]] void fail_output(int error);
+
+/// Writes the line to standard error as it is.
+void print_error_line(const std::string& line);
 
 /// Writes `printable(message)` to standard error as one line.
 void report(std::string_view message);

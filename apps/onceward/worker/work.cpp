@@ -109,8 +109,8 @@ void run_work(const Settings& settings, const WorkFlags& flags) {
   check_retention(settings);
 
   RelayOptions options = config.relay;
-  options.log_sink = make_log_sink(config.log);
-  const Log log{options.log_sink};
+  const Log log{make_log_sink(config.log)};
+  options.log_sink = log;
   const auto late_store = std::make_shared<LateStore>();
   Listeners listeners;
   if (!flags.once) listeners.start(settings, late_store, options.log_sink);

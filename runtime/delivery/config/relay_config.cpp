@@ -7,10 +7,11 @@
 
 namespace onceward::detail {
 
-RelayConfig::RelayConfig(RelayOptions options, const Tuning& tuning)
+RelayConfig::RelayConfig(RelayOptions options, const Tuning& tuning, const SharedEnv& env)
     : options_{std::move(options)},
       tuning_{tuning},
-      log_{options_.log_sink || !options_.logger ? options_.log_sink : log_to(options_.logger)},
+      log_{options_.log_sink || !options_.logger ? options_.log_sink : log_to(options_.logger),
+           env},
       defaults_{resolve(options_, {}, tuning_)} {
   validate(options_);
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/base/env.hpp"
 #include "runtime/delivery/config/subscriber.hpp"
 
 namespace onceward::detail {
@@ -11,8 +12,8 @@ namespace onceward::detail {
 /// A relay's options and subscribers. It does not change while the relay runs.
 class RelayConfig {
  public:
-  /// Throws `InvalidInput`.
-  RelayConfig(RelayOptions options, const Tuning& tuning);
+  /// Throws `InvalidInput`. The log's thread comes from `env`, or else from the system.
+  RelayConfig(RelayOptions options, const Tuning& tuning, const SharedEnv& env = nullptr);
 
   /// Throws `InvalidInput`, and then changes nothing.
   void add(const std::string& name, const SubscriberOptions& options, Handler handler);

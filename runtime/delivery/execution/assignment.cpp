@@ -1,13 +1,33 @@
 #include "runtime/delivery/execution/assignment.hpp"
 
-#include <thread>
+#include <cassert>
 #include <utility>
 
 namespace onceward::detail {
+namespace {
+
+// The runner may still be filling in the headers of a job that did not start.
+ClaimedRow copy_beside_runner(const ClaimedRow& row, const Outcome& outcome) {
+  ClaimedRow copy{.ref = row.ref,
+                  .headers_json = row.headers_json,
+                  .suspect = row.suspect,
+                  .expiries = row.expiries,
+                  .put_offs = row.put_offs};
+  if (outcome.kind == Outcome::Kind::not_started) {
+    copy.event.key = row.event.key;
+    copy.event.payload = row.event.payload;
+  } else {
+    copy.event = row.event;
+  }
+  return copy;
+}
+
+}  // namespace
 
 Assignment::Assignment(std::vector<Job> jobs, std::shared_ptr<std::atomic<std::size_t>> stuck)
     : jobs_{std::move(jobs)},
       decided_(jobs_.size()),
+      committed_(jobs_.size()),
       end_{jobs_.size()},
       stuck_{std::move(stuck)} {}
 
@@ -38,20 +58,32 @@ void Assignment::conclude(const Job& job, Outcome outcome) {
   conclude_locked(job, std::move(outcome));
 }
 
+void Assignment::note_committed(const Job& job) {
+  const std::scoped_lock lock{mutex_};
+  committed_[&job - jobs_.data()] = true;
+}
+
 void Assignment::finish() {
   const std::scoped_lock lock{mutex_};
   if (abandoned_ && !finished_) --*stuck_;
   finished_ = true;
 }
 
-std::vector<Assignment::Concluded> Assignment::collect() {
+std::vector<Concluded> Assignment::collect() {
   const std::scoped_lock lock{mutex_};
-  return std::exchange(concluded_, {});
+  std::vector<Concluded> collected;
+  collected.reserve(concluded_.size());
+  for (auto& [at, outcome] : std::exchange(concluded_, {})) {
+    ClaimedRow& row = jobs_[at].row;
+    collected.push_back(
+        {finished_ ? std::move(row) : copy_beside_runner(row, outcome), std::move(outcome)});
+  }
+  return collected;
 }
 
 std::vector<Job> Assignment::take_back() {
   const std::scoped_lock lock{mutex_};
-  if (abandoned_) return {};
+  if (abandoned_ || finished_) return {};
   std::size_t first = next_;
   while (first > 0 && first < end_ && same_key(jobs_[first - 1], jobs_[first])) ++first;
   const auto begin = std::make_move_iterator(jobs_.begin());
@@ -96,23 +128,20 @@ bool Assignment::abandon(const Outcome& outcome, SteadyTime now,
   return true;
 }
 
-void Assignment::interrupt(const Env& env) {
-  // The handler must not see its token before the store's has fired. The callbacks of either may
-  // block, so those of the handler get a thread of their own.
-  std::jthread handler;
-  const std::stop_callback then{
-      abort_.get_token(), [&] {
-        handler = env.start_thread([this](const std::stop_token&) { stop_.request_stop(); });
-      }};
-  abort_.request_stop();
+void Assignment::stop_handler(const Env& env) {
+  while (env.sleep(std::chrono::hours{1}, abort_.get_token())) {
+  }
+  stop_.request_stop();
 }
 
 void Assignment::conclude_locked(const Job& job, Outcome outcome) {
   const std::size_t at = &job - jobs_.data();
+  assert(at < end_);
   if (decided_[at]) return;
   decided_[at] = true;
+  if (committed_[at]) outcome = {Outcome::Kind::committed};
   outcome.handler_time = job.handler_time;
-  concluded_.push_back({&job, std::move(outcome)});
+  concluded_.emplace_back(at, std::move(outcome));
 }
 
 void Assignment::charge_running_jobs(SteadyTime now) {

@@ -30,19 +30,17 @@ class Assignment {
   bool enter(std::span<Job* const> jobs, SteadyTime now);
   void leave(SteadyTime now);
   void conclude(const Job& job, Outcome outcome);
+  /// The job's row is processed, so that is its outcome whatever else comes of the call.
+  void note_committed(const Job& job);
   /// The runner is done with the assignment, one way or another.
   void finish();
 
-  /// `interrupt` fires the first, which is the store's, and then the handler's.
+  /// The first is the store's, and the second the handler's.
   [[nodiscard]] std::stop_token abort_token() const { return abort_.get_token(); }
   [[nodiscard]] std::stop_token stop_token() const { return stop_.get_token(); }
 
   // The subscriber's side.
 
-  struct Concluded {
-    const Job* job;  ///< Lives as long as the assignment.
-    Outcome outcome;
-  };
   /// The outcomes since the last call.
   std::vector<Concluded> collect();
 
@@ -67,8 +65,11 @@ class Assignment {
   /// runner from now on. With `only_since`, does nothing unless that very call is still running.
   bool abandon(const Outcome& outcome, SteadyTime now, std::optional<SteadyTime> only_since = {});
 
-  /// Rolls back the abandoned handler's transaction, and fires its stop token. May block.
-  void interrupt(const Env& env);
+  /// Rolls back the abandoned handler's transaction. May block.
+  void abort_transaction() { abort_.request_stop(); }
+  /// Fires the handler's token once `abort_transaction` has begun, so that a handler which sees it
+  /// can commit nothing. May block, as the handler's callbacks run here.
+  void stop_handler(const Env& env);
 
  private:
   void conclude_locked(const Job& job, Outcome outcome);
@@ -77,12 +78,13 @@ class Assignment {
   mutable std::mutex mutex_;
   std::vector<Job> jobs_;
   std::vector<bool> decided_;
+  std::vector<bool> committed_;
   std::size_t next_ = 0;
   std::size_t end_;
   std::vector<Job*> running_;
   SteadyTime running_since_{};
   SteadyDuration handler_time_{};
-  std::vector<Concluded> concluded_;
+  std::vector<std::pair<std::size_t, Outcome>> concluded_;  ///< By their places in `jobs_`.
   bool abandoned_ = false;
   bool finished_ = false;
   std::shared_ptr<std::atomic<std::size_t>> stuck_;

@@ -27,7 +27,10 @@ class JobCommitter final : public CallCommitter {
       transaction.session().end_handler();
       execution_->feed.settle_in(transaction, {&job, 1}, how_);
       if (how_ != Session::Finish::processed) return;
-      transaction.after_commit([committed = committed_, job] { committed->push_back(job); });
+      transaction.after_commit([committed = committed_, &assignment = execution_->assignment, job] {
+        committed->push_back(job);
+        assignment.note_committed(*job);
+      });
     };
     transact(execution_->core, with_receipt, Purpose::effect);
     return verdict;

@@ -33,8 +33,7 @@ void HandlerCaller::prepare_deliveries(std::span<Job* const> jobs, SteadyTime st
   deliveries_.clear();
   deliveries_.reserve(jobs.size());
   for (const Job* job : jobs) {
-    // The lease must outlast the deadline, or another worker could run the event meanwhile.
-    if (timeout && start + *timeout >= job->claimed_at + subscriber.settings.lease) {
+    if (timeout && start >= job->start_by) {
       throw AttemptEnded{{Outcome::Kind::not_started}};
     }
     deliveries_.emplace_back(job->row.event, subscriber.name, execution_->first_name,

@@ -12,9 +12,9 @@ namespace onceward::detail {
 /// An outcome, with what the policy made of it.
 struct EndedAttempt {
   std::string_view subscriber;  ///< Empty if the row has none.
-  const ClaimedRow& row;
-  const Outcome& outcome;
-  const std::optional<Settlement>& settlement;
+  ClaimedRow row;
+  Outcome outcome;
+  std::optional<Settlement> settlement;
 
   [[nodiscard]] bool settles_as(Settlement::Action action) const {
     return settlement && settlement->action == action;

@@ -4,10 +4,18 @@
 
 namespace onceward::detail {
 
-void Reporter::report(const EndedAttempt& attempt) {
-  count(attempt);
-  if (config_->options().observer) observe(attempt);
-  if (!attempt.outcome.succeeded()) log(attempt);
+void Reporter::report(std::vector<EndedAttempt> attempts) {
+  for (const EndedAttempt& attempt : attempts) {
+    count(attempt);
+    if (!attempt.outcome.succeeded()) log(attempt);
+  }
+  observer_.push(std::move(attempts));
+}
+
+// The log needs it to take its values out of an error.
+bool Reporter::needs_payload(const Outcome& outcome) const {
+  return outcome.kind != Outcome::Kind::not_started &&
+         (config_->options().observer || !outcome.succeeded());
 }
 
 void Reporter::count(const EndedAttempt& attempt) {
@@ -19,17 +27,6 @@ void Reporter::count(const EndedAttempt& attempt) {
     ++failed_;
   } else if (attempt.settles_as(Settlement::Action::postpone)) {
     ++snoozed_;
-  }
-}
-
-void Reporter::observe(const EndedAttempt& attempt) {
-  const std::optional<Observation> observation = observation_of(attempt, env_->store_time());
-  try {
-    if (observation) config_->options().observer(*observation);
-  } catch (...) {
-    if (!observer_threw_.exchange(true)) {
-      config_->log().error("the observer threw; this is logged only once");
-    }
   }
 }
 

@@ -20,6 +20,7 @@ enum class Failpoint : std::uint8_t {
   after_settle,
   before_cleanup,  ///< Each batch of a retention pass.
   after_cleanup,
+  before_restart,  ///< The supervisor is about to replace an actor that has crashed.
 };
 
 }  // namespace onceward

@@ -17,6 +17,11 @@ class logger;  // NOLINT(readability-identifier-naming)
 
 namespace onceward {
 
+namespace detail {
+class Env;
+class LogQueue;
+}  // namespace detail
+
 enum class LogLevel : std::uint8_t { debug, info, warning, error };
 
 std::string_view to_string(LogLevel level);
@@ -52,24 +57,35 @@ std::string to_text(const LogRecord& record);
 /// One line of JSON, with the members `time`, `level` and `message`, and one for each field.
 std::string to_json(const LogRecord& record, Timestamp time);
 
-/// Gets the records of every level, on several threads at once. It must not block or throw.
+/// Gets the records of every level. Each `Log` calls it on a thread of its own, so one that a relay
+/// and an inbox share must be thread-safe.
 using LogSink = std::function<void(const LogRecord&)>;
 
 /// Passes each record to `logger`, as text.
 LogSink log_to(std::shared_ptr<spdlog::logger> logger);
 
-/// Makes records for a sink. With none, it writes warnings and errors to stderr. Thread-safe.
+/// Queues records for a sink, so that no call waits for it. While 8 MiB of them wait, further ones
+/// are dropped and counted. Thread-safe.
+///
+/// A `Log` is itself a sink. Its copies, and the logs that are made from it, share its queue.
 class Log {
  public:
-  explicit Log(LogSink sink = {});
+  /// With no sink, it writes warnings and errors to stderr.
+  explicit Log(LogSink sink = {}, const std::shared_ptr<const detail::Env>& env = nullptr);
 
+  void operator()(LogRecord record) const;
   void debug(std::string message, std::vector<LogField> fields = {}) const;
   void info(std::string message, std::vector<LogField> fields = {}) const;
   void warning(std::string message, std::vector<LogField> fields = {}) const;
   void error(std::string message, std::vector<LogField> fields = {}) const;
 
+  /// Waits until the sink has had every record, unless it takes none for a second.
+  void flush() const;
+
+  [[nodiscard]] detail::LogQueue& queue() const { return *queue_; }
+
  private:
-  LogSink sink_;
+  std::shared_ptr<detail::LogQueue> queue_;
 };
 
 }  // namespace onceward

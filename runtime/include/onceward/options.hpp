@@ -41,11 +41,12 @@ struct RelayOptions {
   Duration cleanup_interval = std::chrono::hours{1};
   /// Delivers every event twice, to expose a handler that is not idempotent.
   bool deliver_twice = false;
-  /// Gets the log as text. With neither it nor `log_sink`, warnings go to stderr. It must not
-  /// block.
+  /// Gets the log as text. With neither it nor `log_sink`, warnings go to stderr. It runs on a
+  /// thread of its own, and misses records if it falls far behind.
   std::shared_ptr<spdlog::logger> logger{};
-  /// Told of every attempt as it ends, for metrics. It runs on the relay's own threads, several at
-  /// once, so it must be thread-safe and must not block. What it throws is logged and dropped.
+  /// Told of every attempt once its outcome is stored, for metrics. It runs on a thread of its own.
+  /// Claims wait for it while it is far behind, but for a second at most, and then it misses
+  /// attempts until it has caught up. What it throws is logged and dropped.
   std::function<void(const Observation&)> observer{};
   /// For the subscribers that have no `start` of their own. It can only be `Start::now`.
   std::optional<Start> start{};

@@ -1,0 +1,85 @@
+#include "actors/common/unsettled.hpp"
+
+#include <cassert>
+#include <functional>
+
+namespace onceward::detail {
+
+Unsettled::Unsettled(Context& context, Port& port, std::optional<std::size_t> subscriber)
+    : context_{&context}, port_{&port}, subscriber_{subscriber} {}
+
+void Unsettled::add(Concluded concluded) {
+  const RelayConfig& config = *context_->config;
+  const Subscriber* subscriber = subscriber_ ? &config.subscribers()[*subscriber_] : nullptr;
+  const Settings& settings = subscriber != nullptr ? subscriber->settings : config.defaults();
+  auto& [row, outcome] = concluded;
+  // Random bits cost a system call, so they are drawn only for a backoff.
+  const bool backs_off = outcome.kind == Outcome::Kind::failed;
+  const Jitter jitter = backs_off ? Jitter::from(context_->env->random_bits()) : Jitter{};
+  std::optional<Settlement> settlement = settlement_for(row, outcome, settings.retry, jitter);
+  if (!context_->reporter.needs_payload(outcome)) std::string{}.swap(row.event.payload);
+
+  EndedAttempt attempt{subscriber != nullptr ? subscriber->name : std::string_view{},
+                       std::move(row), std::move(outcome), std::move(settlement)};
+  if (!attempt.settlement) {
+    note_stored(attempt);
+    complete_.push_back(std::move(attempt));
+    return;
+  }
+  bytes_ += attempt.row.bytes();
+  if (attempt.row.suspect) ++suspects_;
+  entries_.emplace_hint(entries_.end(), next_, std::move(attempt));
+  next_ = Ticket{static_cast<std::uint64_t>(next_) + 1};
+}
+
+std::optional<Fence> Unsettled::unsent_fence() const {
+  const auto first = entries_.lower_bound(first_unsent_);
+  return first == entries_.end() ? std::nullopt : std::optional{first->second.row.ref.fence};
+}
+
+// All that one claim brought goes to one settler, which can store it in one statement. Keyed rows
+// always go to the same one, which keeps their order.
+void Unsettled::send() {
+  if (!complete_.empty()) context_->reporter.report(std::exchange(complete_, {}));
+  const std::optional<Fence> fence = unsent_fence();
+  if (!fence || settlers_.empty()) return;
+  Settle settle{{port_->self()}};
+  bool has_key = false;
+  for (auto entry = entries_.lower_bound(first_unsent_); entry != entries_.end(); ++entry) {
+    const auto& [ticket, attempt] = *entry;
+    Ticketed& sent = settle.settlements.emplace_back(ticket, attempt.settlement.value());
+    if (const auto& key = attempt.row.event.key) sent.key = std::hash<std::string>{}(*key);
+    has_key = has_key || sent.key;
+  }
+  first_unsent_ = next_;
+  const std::size_t place = has_key ? subscriber_.value_or(0) : static_cast<std::size_t>(*fence);
+  port_->send(settlers_[place % settlers_.size()], std::move(settle));
+}
+
+void Unsettled::meet(std::vector<SettlerAddress> settlers) {
+  settlers_ = std::move(settlers);
+  first_unsent_ = {};
+  send();
+}
+
+void Unsettled::note(const Settled& settled) {
+  std::vector<EndedAttempt> stored;
+  stored.reserve(settled.tickets.size());
+  for (const Ticket ticket : settled.tickets) {
+    const auto entry = entries_.extract(ticket);
+    if (!entry) continue;
+    EndedAttempt& attempt = entry.mapped();
+    bytes_ -= attempt.row.bytes();
+    if (attempt.row.suspect) --suspects_;
+    note_stored(attempt);
+    if (settled.stored) stored.push_back(std::move(attempt));
+  }
+  assert(!entries_.empty() || (bytes_ == 0 && suspects_ == 0));
+  context_->reporter.report(std::move(stored));
+}
+
+void Unsettled::note_stored(const EndedAttempt& attempt) {
+  unblocked_ |= attempt.row.event.key || attempt.row.suspect || !attempt.outcome.succeeded();
+}
+
+}  // namespace onceward::detail

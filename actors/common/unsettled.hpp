@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "actors/common/actor.hpp"
+
+namespace onceward::detail {
+
+/// An actor's rows from their outcome until it is stored. It applies the policy, has the settlers
+/// store the result, and reports each attempt only then.
+class Unsettled {
+ public:
+  /// `subscriber` is none for the rows that have no subscription.
+  Unsettled(Context& context, Port& port, std::optional<std::size_t> subscriber);
+
+  void add(Concluded concluded);
+  /// The claim of the first row that has not been sent.
+  [[nodiscard]] std::optional<Fence> unsent_fence() const;
+  /// Sends what was added since the last call.
+  void send();
+
+  /// Sends all again, as a settler may have been replaced.
+  void meet(std::vector<SettlerAddress> settlers);
+  void note(const Settled& settled);
+
+  [[nodiscard]] std::size_t rows() const { return entries_.size(); }
+  [[nodiscard]] std::size_t bytes() const { return bytes_; }
+  [[nodiscard]] bool has_suspect() const { return suspects_ > 0; }
+  /// Whether anything was stored since the last call that may have made a row due.
+  bool take_unblocked() { return std::exchange(unblocked_, false); }
+
+ private:
+  void note_stored(const EndedAttempt& attempt);
+
+  Context* context_;
+  Port* port_;
+  std::optional<std::size_t> subscriber_;
+  std::vector<SettlerAddress> settlers_;
+
+  std::map<Ticket, EndedAttempt> entries_;
+  Ticket next_{};
+  Ticket first_unsent_{};
+  /// Attempts that left nothing to store, and are not reported yet.
+  std::vector<EndedAttempt> complete_;
+  std::size_t bytes_ = 0;
+  std::size_t suspects_ = 0;
+  bool unblocked_ = false;
+};
+
+}  // namespace onceward::detail
