@@ -9,8 +9,7 @@ namespace onceward::detail {
 ClaimRequest ClaimPlanner::plan(std::span<const Room> rooms) {
   ClaimRequest request{.unmatched_lease = config_->defaults().lease,
                        .payload_bytes = bounds::claim_bytes,
-                       .route_ahead = route_ahead_,
-                       .take_suspect = std::ranges::all_of(rooms, &Room::take_suspect)};
+                       .route_ahead = route_ahead_};
   asked_.clear();
   for (std::size_t at = 0; at < rooms.size(); ++at) {
     const Subscriber& subscriber = config_->subscribers()[at];
@@ -19,7 +18,8 @@ ClaimRequest ClaimPlanner::plan(std::span<const Room> rooms) {
                                .lease = subscriber.settings.lease,
                                .rows = rooms[at].rows,
                                .keys = rooms[at].keys,
-                               .run = rooms[at].run});
+                               .run = rooms[at].run,
+                               .take_suspect = rooms[at].take_suspect});
     if (subscriber.has(HandlerKind::adds)) request.demands.back().consumer = subscriber.name;
     asked_.push_back(rooms[at].rows > 0);
   }

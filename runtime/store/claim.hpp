@@ -42,6 +42,8 @@ struct Demand {
   std::size_t run = 1;   ///< The most rows of one key.
   /// The name that its receipts are under, if it has an `adds` handler and so a receipts table.
   std::optional<std::string> consumer{};
+  /// One of its `rows` may be a suspect. Without this, none is.
+  bool take_suspect = false;
 };
 
 /// Of the keyed rows that no subscription matches.
@@ -58,14 +60,18 @@ struct ClaimRequest {
   /// Look only at new rows without an ordering key. That is the quickest claim, and says nothing
   /// of the others.
   bool only_new = false;
-  /// Also take one row that must run alone, if there is one.
-  bool take_suspect = false;
   /// Leave the rows whose last attempt was made under one of these.
   FenceRange skip{};
   /// From the last claim, to go on behind its rows; empty to start from the oldest.
   std::string cursor{};
-  /// Ends a wait for the claim's turn.
+  /// A claim that starts after this has fired throws `StoreError`, and leases nothing. So does one
+  /// that is still waiting for its turn or for a lock, though on PostgreSQL that may take 2 s.
   std::stop_token stop{};
+
+  /// Throws `StoreError` if `stop` has fired.
+  void check_not_stopped() const {
+    if (stop.stop_requested()) throw StoreError{"the relay has stopped, so it claims nothing"};
+  }
 };
 
 struct ClaimedRow {

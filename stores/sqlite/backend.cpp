@@ -33,9 +33,9 @@ class SqliteBackend final : public Backend {
         writer_{settings},
         reader_{settings} {
     const bool behind = !missing_migrations(migrations(), schema_state(executor_), migrate).empty();
-    reader_.use_wal();
+    SharedReader::Turn { reader_ } -> use_wal();
     // Counting sorts every row, which must not take memory in proportion.
-    reader_.sql().script("PRAGMA temp_store = FILE");
+    SharedReader::Turn { reader_ } -> sql().script("PRAGMA temp_store = FILE");
     if (!behind) return;
     WriteTransaction transaction{writer_};
     StatementReader within{transaction.sql()};
@@ -58,7 +58,7 @@ class SqliteBackend final : public Backend {
   }
 
   Claim claim(const ClaimRequest& request) override {
-    WriteTransaction transaction{writer_, Durability::unsynced};
+    WriteTransaction transaction{writer_, Durability::unsynced, request.stop, OnStop::run_on};
     Claim claimed = sqlite::claim(transaction.sql(), request, env());
     transaction.commit();
     return claimed;
@@ -88,11 +88,11 @@ class SqliteBackend final : public Backend {
   OperationsBackend& operations() override { return operations_; }
 
   std::vector<ClaimedRow> appended() override {
-    const std::scoped_lock lock{reading_};
+    const SharedReader::Turn turn{reader_};
     std::vector<ClaimedRow> rows;
     const std::string select = fmt::format(
         "SELECT {} FROM outbox_events WHERE origin_id IS NULL ORDER BY rowid", Candidate::columns);
-    for (Query query = reader_.sql().query(select); query.next();) {
+    for (Query query = turn->sql().query(select); query.next();) {
       rows.push_back(Candidate{query}.read().row);
     }
     return rows;
@@ -117,9 +117,8 @@ class SqliteBackend final : public Backend {
   ConnectionSettings settings_;
   Migrate migrate_;
   Writer writer_;
-  std::mutex reading_;
-  Connection reader_;
-  SqliteExecutor executor_{reader_, reading_, writer_, env()};
+  SharedReader reader_;
+  SqliteExecutor executor_{reader_, writer_, env()};
   SqlOperations operations_{executor_};
 };
 

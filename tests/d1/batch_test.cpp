@@ -152,7 +152,7 @@ TEST_CASE("D1: a claim reads as many rows beside a long history and backlog as w
   const auto key = GENERATE(std::optional<std::string>{}, std::optional<std::string>{"k"});
   OnD1 box;
   Worker worker{box.store, "worker"};
-  worker.request.take_suspect = true;
+  worker.demand().take_suspect = true;
   worker.demand().rows = worker.demand().run = 10;
   const auto rows_read = [&] {
     box.append_all(up_to(10), {.key = key});

@@ -30,6 +30,7 @@ struct Bench {
     for (const std::string& name : subscribers) {
       Operations{box.store}.subscribe(name, {"Ping"});
       request.demands.push_back({name, {"Ping"}, 1h, round_rows, 10, 10});
+      request.demands.back().take_suspect = true;
     }
   }
 
@@ -99,8 +100,7 @@ struct Bench {
 
   Meter meter;
   Outbox box;
-  detail::ClaimRequest request{
-      .unmatched_lease = 1h, .payload_bytes = limits::payload_bytes, .take_suspect = true};
+  detail::ClaimRequest request{.unmatched_lease = 1h, .payload_bytes = limits::payload_bytes};
   std::int64_t fences = 0;
 };
 

@@ -269,12 +269,67 @@ TEST_CASE("a suspect row is claimed only on request, and one at a time") {
   box.append(4);
 
   CHECK(numbers_of(box.worker.claim()) == Numbers{4});
-  box.worker.request.take_suspect = true;
+  box.worker.demand().take_suspect = true;
   for (int round = 0; round < 3; ++round) {
     const ClaimedRows rows = box.worker.claim();
     REQUIRE(rows.size() == 1);
     CHECK(rows[0].suspect);
   }
+}
+
+TEST_CASE("each subscriber that asks for a suspect gets one, within its limit of rows") {
+  ON_EACH_STORE(kind);
+  const auto key = GENERATE(std::optional<std::string>{}, std::optional<std::string>{"k"});
+  Claims box{kind};
+  std::vector<detail::Demand>& demands = box.worker.request.demands;
+  for (const char* name : {"second", "third"}) demands.push_back(Worker{box.store, name}.demand());
+  box.append(1, {.key = key});
+  box.append(2);
+  std::vector<detail::Settlement> crashes;
+  for (const auto& row : box.worker.claim()) {
+    crashes.push_back({.ref = row.ref, .action = Action::release, .suspect = true});
+  }
+  REQUIRE(crashes.size() == 6);
+  box.worker.backend().settle(crashes);
+  box.append_all({3, 4, 5});
+
+  for (detail::Demand& demand : demands) demand.rows = 3;
+  demands[0].take_suspect = demands[2].take_suspect = true;
+  Numbers rows(3);
+  Numbers suspects(3);
+  for (const auto& row : box.worker.claim()) {
+    ++rows.at(row.demand.value());
+    if (row.suspect) ++suspects.at(*row.demand);
+  }
+  CHECK(suspects == Numbers{1, 0, 1});
+  CHECK(rows == Numbers{3, 3, 3});
+}
+
+TEST_CASE("a claim leases nothing once its relay has stopped") {
+  ON_EACH_STORE(kind);
+  Claims box{kind};
+  box.append(1);
+  std::stop_source halt;
+  box.worker.request.stop = halt.get_token();
+  halt.request_stop();
+  CHECK_THROWS_AS(box.worker.claim(), StoreError);
+  CHECK(box.counts() == "1 pending");
+}
+
+TEST_CASE("PostgreSQL: a claim and a settle give up on a lock that stays taken") {
+  Claims box{StoreKind::postgres};
+  box.append(1);
+  const ClaimedRows rows = box.worker.claim();
+  box.append(2);
+  const Connection holder = box.db.connect();
+
+  holder.sql("BEGIN; SELECT FROM outbox_events FOR UPDATE");
+  CHECK_THROWS_AS(box.worker.settle(rows, Action::processed), Contention);
+  holder.sql("LOCK outbox_events");
+  CHECK_THROWS_AS(box.worker.claim(), Contention);
+  holder.sql("COMMIT");
+
+  CHECK(box.counts() == "1 pending, 1 running");
 }
 
 TEST_CASE("an event is routed once, to the subscriptions recorded at that moment") {

@@ -82,16 +82,11 @@ class Plan {
 
   void lease() {
     const std::vector<Demand>& demands = request_->demands;
-    std::vector<std::string> earlier_lanes;
-    // A claim takes one suspect at most, so the demands take turns at going first.
-    for (std::size_t turn = 0; turn < demands.size(); ++turn) {
-      const std::size_t demand =
-          (static_cast<std::size_t>(request_->fence) + turn) % demands.size();
+    for (std::size_t demand = 0; demand < demands.size(); ++demand) {
       if (demands[demand].rows == 0) continue;
       correct_keys(demands[demand]);
-      if (request_->take_suspect) lease_demanded(demand, true, earlier_lanes);
-      earlier_lanes.push_back(demands[demand].subscriber);
-      lease_demanded(demand, false, {});
+      if (demands[demand].take_suspect) lease_demanded(demand, true);
+      lease_demanded(demand, false);
     }
     leases_[batch_.statements().size()] = std::nullopt;
     add(claim_sql::lease_unmatched,
@@ -132,8 +127,7 @@ class Plan {
     }
   }
 
-  void lease_demanded(std::size_t index, bool suspect,
-                      const std::vector<std::string>& earlier_lanes) {
+  void lease_demanded(std::size_t index, bool suspect) {
     const Demand& demand = request_->demands[index];
     leases_[batch_.statements().size()] = index;
     add(claim_sql::lease_demanded,
@@ -143,8 +137,7 @@ class Plan {
          {"rows", suspect ? 1 : demand.rows},
          {"run", std::max<std::size_t>(demand.run, 1)},
          {"lease_ms", demand.lease.count()},
-         {"suspect", suspect},
-         {"earlier_lanes", json_list(earlier_lanes)}},
+         {"suspect", suspect}},
         slice_of(demand.consumer.value_or("")));
   }
 
@@ -164,6 +157,7 @@ class Plan {
 }  // namespace
 
 Claim Claims::claim(const ClaimRequest& request) {
+  request.check_not_stopped();
   std::unique_lock lock{mutex_};
   const std::deque<Fence> lost = lost_;
   lock.unlock();

@@ -45,28 +45,28 @@ inline constexpr std::string_view correct_keys = R"(
 /// Leases up to `:rows` of the subscriber's rows that match its `:patterns`, and that are suspects
 /// or are not, as `:suspect` says. `{slice}` has its receipts.
 ///
-/// - `room` is none if it is paused, or if this claim took a suspect in one of the
-/// `:earlier_lanes`.
+/// - `suspects` has the one that this claim has leased already, if any.
+/// - `room` is what that leaves, or none if the subscriber is paused.
 /// - `ready` has the keys whose first row can be leased. That row's lease holds the whole key.
 /// - `runs` has up to `:run` rows of each, and is `unbroken` until one cannot go with the first.
 /// - `lacks_receipt` saves the handlers of a `:consumer` a request.
 inline constexpr std::string_view lease_demanded = R"(
   WITH patterns AS MATERIALIZED (SELECT value AS tag FROM json_each(:patterns)),
+  suspects AS MATERIALIZED (
+    SELECT rowid AS row FROM outbox_events INDEXED BY outbox_events_due
+    WHERE NOT :suspect AND lane = :subscriber AND suspect = 1 AND available_at <= :now AND abs(fence) = :fence
+      AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
+    UNION ALL
+    SELECT e.rowid FROM outbox_keys k INDEXED BY outbox_keys_ready
+    CROSS JOIN outbox_events e ON e.rowid = (
+      SELECT rowid FROM outbox_events INDEXED BY outbox_events_keyed
+      WHERE lane = k.lane AND ordering_key = k.ordering_key AND position IS NOT NULL AND processed_at IS NULL
+      ORDER BY position LIMIT 1)
+    WHERE NOT :suspect AND k.lane = :subscriber AND k.suspect = 1 AND k.ready_at <= :now AND abs(e.fence) = :fence
+    LIMIT 1),
   room AS MATERIALIZED (
-    SELECT iif(
-      EXISTS (SELECT 1 FROM outbox_subscribers WHERE name = :subscriber AND paused)
-      OR EXISTS (
-        SELECT 1 FROM json_each(:earlier_lanes) l CROSS JOIN outbox_events e INDEXED BY outbox_events_due
-        WHERE e.lane = l.value AND e.suspect = 1 AND e.available_at <= :now AND abs(e.fence) = :fence
-          AND e.processed_at IS NULL AND e.failed_at IS NULL AND (e.ordering_key IS NULL OR e.lane = '*'))
-      OR EXISTS (
-        SELECT 1 FROM json_each(:earlier_lanes) l CROSS JOIN outbox_keys k INDEXED BY outbox_keys_ready
-        CROSS JOIN outbox_events e ON e.rowid = (
-          SELECT rowid FROM outbox_events INDEXED BY outbox_events_keyed
-          WHERE lane = k.lane AND ordering_key = k.ordering_key AND position IS NOT NULL AND processed_at IS NULL
-          ORDER BY position LIMIT 1)
-        WHERE k.lane = l.value AND k.suspect = 1 AND k.ready_at <= :now AND abs(e.fence) = :fence),
-      0, :rows) AS rows),
+    SELECT iif(EXISTS (SELECT 1 FROM outbox_subscribers WHERE name = :subscriber AND paused),
+               0, :rows - (SELECT count(*) FROM suspects)) AS rows),
   ready AS MATERIALIZED (
     SELECT k.lane, k.ordering_key, e.rowid AS head, e.available_at AS turn, e.claimed_until IS NULL AS fresh
     FROM outbox_keys k INDEXED BY outbox_keys_ready
@@ -99,7 +99,7 @@ inline constexpr std::string_view lease_demanded = R"(
     SELECT * FROM keyless
     UNION ALL
     SELECT row, turn, head, position, bytes FROM runs WHERE unbroken
-    ORDER BY turn, head, position LIMIT :rows)
+    ORDER BY turn, head, position LIMIT (SELECT rows FROM room))
   UPDATE outbox_events SET
     fence = iif(claimed_until IS NULL, :fence, -:fence),
     attempts = min(max(CAST(attempts AS INTEGER), 0), 2147483646) + (claimed_until IS NULL),

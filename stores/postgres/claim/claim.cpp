@@ -39,8 +39,10 @@ constexpr std::string_view select_appended = R"(
 
 // A claim that a crash loses is simply made again, so it need not wait for the disk. The lock has a
 // statement of its own, so that the claim sees all that was committed before it got the lock.
+// Without the timeout, a claim that waited for a lock could lease rows long after its relay
+// stopped.
 constexpr std::string_view claim_rows = R"(
-  SET LOCAL synchronous_commit = off; SELECT pg_advisory_xact_lock_shared({});
+  SET LOCAL synchronous_commit = off; SET LOCAL lock_timeout = '2s'; SELECT pg_advisory_xact_lock_shared({});
   SELECT * FROM {}.outbox_claim({}, {}, {}))";
 
 // Just after an append, the oldest new row mostly has had no attempt, and has one subscriber. This
@@ -69,7 +71,7 @@ constexpr std::string_view claim_plain_row = R"(
 // The settings hold the plan to the indexes, whatever the statistics say.
 constexpr std::string_view execute_plain_claim = R"(
   SET LOCAL synchronous_commit = off; SET LOCAL plan_cache_mode = force_generic_plan;
-  SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off;
+  SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off; SET LOCAL lock_timeout = '2s';
   SELECT pg_advisory_xact_lock_shared({});
   EXECUTE onceward_claim ({}, {}, {}, {}, {}, {}, {}))";
 
@@ -86,7 +88,7 @@ Composite composite_of(const Demand& demand) {
   }
   Composite fields;
   fields.add(demand.subscriber).add(exact).add(prefixes).add(demand.lease);
-  fields.add(demand.rows).add(demand.keys).add(demand.run).add(Array{});
+  fields.add(demand.rows).add(demand.keys).add(demand.run).add(Array{}).add(demand.take_suspect);
   return fields;
 }
 
@@ -123,7 +125,7 @@ std::string claim_statement(const Outbox& outbox, const ClaimRequest& request) {
   Composite terms;
   terms.add(outbox.manual_ms()).add(request.fence).add(request.skip.first).add(request.skip.last);
   terms.add(request.payload_bytes).add(limits::payload_bytes).add(limits::headers_bytes);
-  terms.add(new_rows).add(request.take_suspect).add(request.only_new).add(names);
+  terms.add(new_rows).add(request.only_new).add(names);
   return fmt::format(claim_rows, outbox.claim_lock(), outbox.schema, terms.literal(),
                      demands.literal(), literal(array_of(cursors_of(request))));
 }
@@ -233,6 +235,7 @@ std::optional<Claim> claim_if_plain(PooledConnection& pooled, const Outbox& outb
 }  // namespace
 
 Claim claim(PooledConnection& pooled, const Outbox& outbox, const ClaimRequest& request) {
+  request.check_not_stopped();
   if (request.only_new) {
     if (auto plain = claim_if_plain(pooled, outbox, request)) return std::move(*plain);
   }

@@ -37,7 +37,7 @@ void settle(PooledConnection& pooled, const Outbox& outbox,
                        refunds.literal(), put_offs.literal());
   }
   // Someone's open transaction may hold one of the rows, and other settles are waiting.
-  if (!sql.empty()) pooled.execute("SET LOCAL lock_timeout = '250ms'; " + sql);
+  if (!sql.empty()) pooled.execute("SET LOCAL lock_timeout = '50ms'; " + sql);
 }
 
 }  // namespace onceward::postgres

@@ -142,11 +142,7 @@ void take_all(Leasing& leasing, std::vector<Cursor>& cursors) {
   Cursor oldest_new = cursors.back();
   const bool has_new = !scan(leasing, {new_lane, leasing.now}, oldest_new, 1).empty();
   const Timestamp horizon = has_new ? Timestamp{Duration{oldest_new.available_at}} : leasing.now;
-  // A claim takes one suspect at most, so the demands take turns at going first. The fence is
-  // halved because its last bit already decides whether keys go first.
-  for (std::size_t turn = 0; turn < request.demands.size(); ++turn) {
-    const DemandIndex demand =
-        (static_cast<std::size_t>(request.fence) / 2 + turn) % request.demands.size();
+  for (DemandIndex demand = 0; demand < request.demands.size(); ++demand) {
     take_routed(leasing, demand, horizon, cursors[demand]);
   }
   if (has_new) take_new(leasing, cursors.back());

@@ -26,17 +26,17 @@ Leasing::Leasing(Statements& statements, const ClaimRequest& asked, const Env& e
       request{asked},
       now{env.store_time()},
       writes_{asked, now, env},
-      may_take_suspect_{asked.take_suspect},
       subscriptions_{read_subscriptions(statements)} {
-  for (const Demand& demand : request.demands) room_.push_back(demand.rows);
+  for (const Demand& demand : request.demands) room_.push_back({demand.rows, demand.take_suspect});
   for (Query paused = sql.query("SELECT name FROM outbox_subscribers WHERE paused");
        paused.next();) {
-    if (const auto demand = demand_of(paused.text(0))) room_[*demand] = 0;
+    if (const auto demand = demand_of(paused.text(0))) room_[*demand] = {};
   }
 }
 
 std::size_t Leasing::room(DemandIndex demand, bool suspects) const {
-  return suspects ? std::min<std::size_t>(room_[demand], may_take_suspect_ ? 1 : 0) : room_[demand];
+  const Room& room = room_[demand];
+  return suspects ? std::min<std::size_t>(room.rows, room.suspect ? 1 : 0) : room.rows;
 }
 
 bool Leasing::handles(DemandIndex demand, std::string_view tag) const {
@@ -94,8 +94,10 @@ std::optional<Leasing::DemandIndex> Leasing::demand_of(std::string_view subscrib
 void Leasing::add(ClaimedRow row, std::optional<DemandIndex> demand) {
   row.ref.fence = request.fence;
   row.demand = demand;
-  if (demand) --room_[*demand];
-  if (row.suspect) may_take_suspect_ = false;
+  if (demand) {
+    --room_[*demand].rows;
+    if (row.suspect) room_[*demand].suspect = false;
+  }
   claim.rows.push_back(std::move(row));
 }
 

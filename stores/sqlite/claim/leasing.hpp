@@ -49,12 +49,17 @@ class Leasing {
   void store() { writes_.store(sql, claim.rows); }
 
  private:
+  /// What a demand can still take.
+  struct Room {
+    std::size_t rows = 0;
+    bool suspect = false;
+  };
+
   [[nodiscard]] std::optional<DemandIndex> demand_of(std::string_view subscriber) const;
   void add(detail::ClaimedRow row, std::optional<DemandIndex> demand);
 
   RowWrites writes_;
-  std::vector<std::size_t> room_;
-  bool may_take_suspect_;
+  std::vector<Room> room_;
   std::vector<detail::Census::Subscription> subscriptions_;
   std::map<std::string, std::vector<std::string>> targets_;
 };

@@ -111,8 +111,7 @@ bool Connection::wait_while_busy(int tries) {
   if (tries == 0) busy_since_ = settings_.env->now();
   if (condemned_ || impatient_ || settings_.env->now() - busy_since_ >= settings_.busy_timeout)
     return false;
-  settings_.env->sleep(std::min(tries + 1, 20) * 100us);
-  return true;
+  return settings_.env->sleep(std::min(tries + 1, 20) * 100us, give_up_);
 }
 
 void Connection::use_wal() {
@@ -134,7 +133,8 @@ void Connection::use_wal() {
   committing_ = false;
 }
 
-void Connection::begin(Durability durability) {
+void Connection::begin(Durability durability, const std::stop_token& give_up) {
+  give_up_ = give_up;
   baseline_.take_once();
   if (durability != durability_) {
     const int unsynced = std::min(synchronous_, synchronous_normal);

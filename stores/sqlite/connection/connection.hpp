@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
 
 #include "runtime/base/env.hpp"
@@ -38,7 +39,8 @@ class Connection {
   /// Switches the file to WAL mode, if it is not in it.
   void use_wal();
 
-  void begin(Durability durability);
+  /// `give_up` ends its wait for the write lock, unless `on_connect` has set a busy timeout.
+  void begin(Durability durability, const std::stop_token& give_up);
   /// Throws unless the transaction that `begin` started is still open.
   void check_open() const;
   /// Throws `Unavailable` if the file was moved, replaced or deleted.
@@ -64,6 +66,7 @@ class Connection {
 
   ConnectionSettings settings_;
   bool impatient_ = false;
+  std::stop_token give_up_;  ///< Of the latest `begin`.
   detail::SteadyTime busy_since_;
   std::optional<Durability> durability_ = Durability::synced;
   // As `on_connect` left them.

@@ -5,7 +5,7 @@
 namespace onceward::sqlite {
 
 WriteTransaction::WriteTransaction(Writer& writer, Durability durability,
-                                   const std::stop_token& abort)
+                                   const std::stop_token& abort, OnStop on_stop)
     : writer_{&writer}, abort_{abort} {
   try {
     const Duration timeout = writer.settings_.busy_timeout;
@@ -16,13 +16,13 @@ WriteTransaction::WriteTransaction(Writer& writer, Durability durability,
     }
     if (!writer.connection_) writer.connection_ = std::make_shared<Connection>(writer.settings_);
     connection_ = writer.connection_;
-    if (abort.stop_possible()) {
+    if (abort.stop_possible() && on_stop == OnStop::condemn) {
       on_abort_.emplace(abort, [this] {
         connection_->condemn();
         pass_on(false);
       });
     }
-    connection_->begin(durability);
+    connection_->begin(durability, abort);
   } catch (...) {
     end();
     if (abort.stop_requested()) detail::refuse_aborted();

@@ -23,12 +23,17 @@ class Writer {
   std::shared_ptr<Connection> connection_;
 };
 
+/// What a stop does to a transaction, besides ending its waits and forbidding its commit.
+enum class OnStop : std::uint8_t {
+  condemn,  ///< The connection is condemned, and the writer goes on with a new one.
+  run_on,   ///< Its statements go on. That suits Onceward's own, which are short.
+};
+
 /// A turn at the writer, inside BEGIN IMMEDIATE. It rolls back unless committed.
 class WriteTransaction {
  public:
-  /// If `abort` fires, the connection is condemned, and the writer goes on with a new one.
   explicit WriteTransaction(Writer& writer, Durability durability = Durability::synced,
-                            const std::stop_token& abort = {});
+                            const std::stop_token& abort = {}, OnStop on_stop = OnStop::condemn);
   WriteTransaction(const WriteTransaction&) = delete;
   WriteTransaction& operator=(const WriteTransaction&) = delete;
   ~WriteTransaction();

@@ -38,9 +38,9 @@ std::int64_t execute(Statements& sql, std::span<const Sql> statements) {
 }
 
 std::vector<Cells> SqliteExecutor::select(std::size_t columns, const Sql& sql) {
-  const std::scoped_lock lock{*reading_};
-  reader_->check_in_place();
-  return StatementReader{reader_->sql()}.select(columns, sql);
+  const SharedReader::Turn turn{*reader_};
+  turn->check_in_place();
+  return StatementReader{turn->sql()}.select(columns, sql);
 }
 
 Timestamp SqliteExecutor::now() { return env_->store_time(); }

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <mutex>
-
 #include "runtime/base/env.hpp"
+#include "stores/sqlite/connection/shared_reader.hpp"
 #include "stores/sqlite/connection/writer.hpp"
 #include "stores/sqlite_dialect/executor.hpp"
 
@@ -23,11 +22,11 @@ class StatementReader final : public sqlite_dialect::Reader {
 /// Says how many rows the last statement changed.
 std::int64_t execute(Statements& sql, std::span<const sqlite_dialect::Sql> statements);
 
-/// Reads on the store's reading connection, which `reading` guards, and writes on its writer.
+/// Reads on the store's reading connection, and writes on its writer.
 class SqliteExecutor final : public sqlite_dialect::Executor {
  public:
-  SqliteExecutor(Connection& reader, std::mutex& reading, Writer& writer, const detail::Env& env)
-      : reader_{&reader}, reading_{&reading}, writer_{&writer}, env_{&env} {}
+  SqliteExecutor(SharedReader& reader, Writer& writer, const detail::Env& env)
+      : reader_{&reader}, writer_{&writer}, env_{&env} {}
 
   std::vector<sqlite_dialect::Cells> select(std::size_t columns,
                                             const sqlite_dialect::Sql& sql) override;
@@ -36,8 +35,7 @@ class SqliteExecutor final : public sqlite_dialect::Executor {
   void describe(detail::StoreFacts& facts) override;
 
  private:
-  Connection* reader_;
-  std::mutex* reading_;
+  SharedReader* reader_;
   Writer* writer_;
   const detail::Env* env_;
 };

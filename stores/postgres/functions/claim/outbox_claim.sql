@@ -9,7 +9,6 @@
 --   payload_limit_bytes,
 --   headers_limit_bytes     a longer payload, or longer headers, are returned as NULL
 --   route_ahead             route this many new rows, even if no demand has room for them
---   take_suspect            also take one row that must run alone, if there is one
 --   only_new                look only at new rows without an ordering key
 --   names                   the subscribers of `wants`, in order
 --
@@ -20,6 +19,7 @@
 --   room                    how many more rows it can take
 --   keys, run               over how many keys to spread them, and the most rows of one key
 --   picked                  the rows that have been locked for it
+--   take_suspect            whether it can still take a suspect
 --
 -- `cursors` has two numbers for each demand, the `available_at` and `seq` that the last claim got
 -- to in its lane. The last pair is for the new rows.

@@ -2,10 +2,9 @@
 -- `after` is the lane's cursor.
 --
 -- There are four sources: suspects without a key, suspects with one, other rows without a key, and
--- other keys. A whole claim takes at most one suspect. `corrected` is as in `outbox_pick_runs`.
+-- other keys. It takes at most one suspect. `corrected` is as in `outbox_pick_runs`.
 CREATE OR REPLACE FUNCTION outbox_pick_routed(
-  terms outbox_terms, horizon bigint, INOUT want outbox_want, INOUT after bigint[],
-  INOUT may_take_suspect boolean, OUT corrected boolean)
+  terms outbox_terms, horizon bigint, INOUT want outbox_want, INOUT after bigint[], OUT corrected boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
   source text;
@@ -20,7 +19,7 @@ BEGIN
     SELECT name FROM (VALUES ('suspect row', 0, true, false), ('suspect key', 1, true, true),
                              ('rows', 3, false, false), ('keys', 2 + 2 * (terms.fence & 1), false, true))
       AS sources (name, turn, suspects, keyed)
-    WHERE (may_take_suspect OR NOT suspects) AND CASE
+    WHERE (want.take_suspect OR NOT suspects) AND CASE
       WHEN keyed THEN (
         SELECT true FROM outbox_keys k
         WHERE k.lane = want.subscriber AND k.suspect = suspects AND k.ready_at <= terms.now_ms
@@ -33,7 +32,7 @@ BEGIN
         ORDER BY e.available_at DESC LIMIT 1) END
     ORDER BY turn
   LOOP
-    CONTINUE WHEN want.room = 0 OR (source ^@ 'suspect' AND NOT may_take_suspect);
+    CONTINUE WHEN want.room = 0 OR (source ^@ 'suspect' AND NOT want.take_suspect);
     IF source = 'suspect row' THEN
       tids := (outbox_pick_rows(terms, want, true, terms.now_ms, 1, NULL)).tids;
     ELSIF source = 'rows' THEN
@@ -46,7 +45,7 @@ BEGIN
       corrected := corrected OR runs.corrected;
       tids := runs.tids;
     END IF;
-    may_take_suspect := may_take_suspect AND NOT (source ^@ 'suspect' AND cardinality(tids) > 0);
+    want.take_suspect := want.take_suspect AND NOT (source ^@ 'suspect' AND cardinality(tids) > 0);
     want.picked := want.picked || tids;
     want.room := want.room - cardinality(tids);
   END LOOP;

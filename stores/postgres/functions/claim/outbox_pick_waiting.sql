@@ -7,12 +7,10 @@ CREATE OR REPLACE FUNCTION outbox_pick_waiting(
 LANGUAGE plpgsql AS $$
 DECLARE
   unmatched CONSTANT integer := cardinality(wants);
-  may_take_suspect boolean := terms.take_suspect;
   paused_names text[];
   has_new_keyed boolean;
   has_unmatched boolean;
   horizon bigint;
-  mine integer;
   own record;
 BEGIN
   SELECT ARRAY(SELECT name FROM outbox_subscribers WHERE paused),
@@ -35,19 +33,14 @@ BEGIN
   moved := CASE WHEN has_new_keyed THEN outbox_route_keyed(terms.payload_bytes) ELSE false END;
   most := terms.route_ahead;
 
-  -- The demands take turns going first, so each gets a chance at the claim's one suspect. The
-  -- fence's lowest bit is left out, as `outbox_pick_routed` alternates by it.
-  FOR turn IN 1 .. unmatched - 1 LOOP
-    mine := 1 + (terms.fence / 2 + turn) % (unmatched - 1);
+  FOR mine IN 1 .. unmatched - 1 LOOP
     CONTINUE WHEN wants[mine].room = 0 OR wants[mine].subscriber = ANY (paused_names);
-    own := outbox_pick_routed(terms, coalesce(horizon, terms.now_ms), wants[mine],
-                              cursors[2 * mine - 1 : 2 * mine], may_take_suspect);
+    own := outbox_pick_routed(terms, coalesce(horizon, terms.now_ms), wants[mine], cursors[2 * mine - 1 : 2 * mine]);
     wants[mine] := own.want;
     -- Copies that were leased as they were made lie in the lane too. If the lane gave nothing, its
     -- cursor catches up with that of the new rows, so that later claims skip those copies.
     cursors[2 * mine - 1 : 2 * mine] := greatest(own.after,
       CASE WHEN cardinality(wants[mine].picked) = 0 THEN cursors[2 * unmatched - 1:] END);
-    may_take_suspect := own.may_take_suspect;
     moved := moved OR own.corrected;
     most := greatest(most, wants[mine].room);
   END LOOP;
