@@ -58,7 +58,7 @@ struct Expectation {
 /// shared memory and takes no lock, so processes may write it and be killed at any moment.
 class Ledger {
  public:
-  static constexpr std::size_t max_pages = 8;
+  static constexpr std::size_t max_pages = 20;
 
   static std::shared_ptr<Ledger> create(std::size_t pages, std::int64_t events);
 

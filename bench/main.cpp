@@ -27,7 +27,7 @@ struct Entry {
 
 constexpr std::string_view relay_flags = "--workers --handler-wait";
 
-constexpr std::array<Entry, 14> catalogue{{
+constexpr std::array<Entry, 15> catalogue{{
     {"drain", Workload::drain, drain, 100'000, relay_flags, "a calls handler that does nothing"},
     {"effect", Workload::effect, drain, 100'000, relay_flags,
      "an adds handler that increments a counter"},
@@ -41,6 +41,8 @@ constexpr std::array<Entry, 14> catalogue{{
      "drain beside rows that are processed, not due, or another's"},
     {"fanout", Workload::fanout, drain, 100'000, relay_flags,
      "drain with three subscribers; the rate counts deliveries"},
+    {"mixed", Workload::mixed, drain, 100'000, "--workers --handler-wait --seed",
+     "drain with 20 subscribers of one tag each, in random order"},
     {"ordered", Workload::ordered, drain, 100'000, relay_flags, "drain with 1,000 ordering keys"},
     {"append", Workload::append, append, 10'000, "",
      "a row and an event in each transaction, beside a plain insert"},
@@ -116,7 +118,7 @@ Command parse(CLI::App& app, int argc, char** argv) {
       add_duration(app, "--handler-wait", settings.handler_wait, "How long each handler sleeps"),
       app.add_option("--crowd", settings.crowd, "crowded: how many other rows (1000000)")
           ->check(between(0, billion)),
-      app.add_option("--seed", settings.seed, "chaos: decides the events and the faults (1)")
+      app.add_option("--seed", settings.seed, "mixed, chaos: decides the events and the faults (1)")
           ->check(between(0, 1000 * billion)),
       app.add_option("--kills", settings.kills, "chaos: how many workers to kill (20)")
           ->check(between(0, billion)),

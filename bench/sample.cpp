@@ -1,11 +1,22 @@
 #include "bench/sample.hpp"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
+#include <random>
 
 namespace onceward::bench {
 
 std::string own(std::string_view name) { return std::string{own_slice} + "." + std::string{name}; }
+
+std::size_t mixed_subscriber_of(const Settings& settings, std::int64_t n) {
+  std::seed_seq seeds{settings.seed, static_cast<std::uint64_t>(n)};
+  std::array<std::uint32_t, 1> drawn{};
+  seeds.generate(drawn.begin(), drawn.end());
+  return drawn[0] % mixed_subscribers;
+}
+
+std::string mixed_name(std::size_t subscriber) { return own("part" + std::to_string(subscriber)); }
 
 NewEvent make_sample(const Settings& settings, std::int64_t n) {
   constexpr std::string_view end = R"("})";
@@ -15,6 +26,9 @@ NewEvent make_sample(const Settings& settings, std::int64_t n) {
   const std::size_t bare_bytes = payload.size() + end.size();
   const std::size_t bytes = std::max(bare_bytes, settings.payload_bytes.value_or(bare_bytes + 120));
   payload.append(bytes - bare_bytes, 'x').append(end);
+  if (settings.workload == Workload::mixed) {
+    return {mixed_name(mixed_subscriber_of(settings, n)), std::move(payload)};
+  }
   return {std::string{Sample::tag}, std::move(payload)};
 }
 

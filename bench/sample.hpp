@@ -30,6 +30,13 @@ inline constexpr std::string_view own_slice = "onceward_bench";
 /// `name` as a tag or a subscriber of the bench. The prefix tells them from an application's.
 std::string own(std::string_view name);
 
+inline constexpr std::size_t mixed_subscribers = 20;
+
+/// Which of the subscribers of `mixed` gets event `n`. It depends only on the seed.
+std::size_t mixed_subscriber_of(const Settings& settings, std::int64_t n);
+/// That subscriber's name, which is also its tag.
+std::string mixed_name(std::size_t subscriber);
+
 NewEvent make_sample(const Settings& settings, std::int64_t n);
 
 /// The `n` of a payload, found without parsing the rest. `forbidden` if it has none.

@@ -17,6 +17,7 @@ enum class Workload : std::uint8_t {
   pinned,
   crowded,
   fanout,
+  mixed,
   ordered,
   append,
   floor,

@@ -44,6 +44,9 @@ class Subscribers {
 
   virtual void calls(std::string name,
                      std::function<void(const Sample&, const Delivery&)> handler) = 0;
+  /// The same for samples that have another tag.
+  virtual void calls(std::string name, std::string tag,
+                     std::function<void(const Sample&)> handler) = 0;
   virtual void adds(std::string name, std::function<void(const Sample&, Sql&)> handler) = 0;
   virtual void adds_batch(std::string name,
                           std::function<void(std::span<const Sample>, Sql&)> handler) = 0;
@@ -62,6 +65,14 @@ class SubscribersOn final : public Subscribers {
   void calls(std::string name,
              std::function<void(const Sample&, const Delivery&)> handler) override {
     relay_.template on<Sample>(std::move(name)).calls(std::move(handler));
+  }
+
+  void calls(std::string name, std::string tag,
+             std::function<void(const Sample&)> handler) override {
+    relay_.on(std::move(name), {std::move(tag)})
+        .calls([handler = std::move(handler)](const Event& event) {
+          handler(decode<Sample>({.tag = std::string{Sample::tag}, .payload = event.payload}));
+        });
   }
 
   void adds(std::string name, std::function<void(const Sample&, Sql&)> handler) override {

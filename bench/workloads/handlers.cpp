@@ -64,7 +64,10 @@ void audit_counters(Sql& sql, std::int64_t events, Problems& problems) {
 
 std::vector<std::string> subscriber_names(Workload workload) {
   if (workload == Workload::fanout) return {own("first"), own("second"), own("third")};
-  return {own("first")};
+  if (workload != Workload::mixed) return {own("first")};
+  std::vector<std::string> names;
+  while (names.size() < mixed_subscribers) names.push_back(mixed_name(names.size()));
+  return names;
 }
 
 std::unique_ptr<Subscribers> measured_subscribers(const Run& run) {
@@ -89,6 +92,8 @@ std::unique_ptr<Subscribers> measured_subscribers(const Run& run) {
         sql.run(Statement::count_many, {comma_list(org_ids)});
         receive(samples);
       });
+    } else if (workload == Workload::mixed) {
+      subscribers->calls(name, name, [receive](const Sample& sample) { receive({&sample, 1}); });
     } else {
       subscribers->calls(name, receive);
     }
@@ -102,8 +107,12 @@ Problems audit_measured(const Run& run, std::int64_t events) {
   Problems problems;
   std::size_t page = 0;
   for (const std::string& name : subscriber_names(run.settings.workload)) {
-    run.ledger->audit(page++, {.subscriber = name, .events = events, .may_repeat = counted},
-                      problems);
+    Expectation expected{.subscriber = name, .events = events, .may_repeat = counted};
+    if (run.settings.workload == Workload::mixed) {
+      expected.gets = [&](std::int64_t n) { return mixed_subscriber_of(run.settings, n) == page; };
+    }
+    run.ledger->audit(page, expected, problems);
+    ++page;
   }
   if (counted) audit_counters(run.target.sql(), events, problems);
   audit_dead_letters(run.target, problems);

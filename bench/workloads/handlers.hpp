@@ -14,7 +14,7 @@ std::vector<std::string> subscriber_names(Workload workload);
 /// A relay with those subscribers and default settings, but for the cleaner's pace in `steady`.
 std::unique_ptr<Subscribers> measured_subscribers(const Run& run);
 
-/// Checks that each of those subscribers had each of `events` once.
+/// Checks that each of those subscribers had each of `events` that is meant for it once.
 Problems audit_measured(const Run& run, std::int64_t events);
 
 }  // namespace onceward::bench

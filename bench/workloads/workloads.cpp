@@ -43,7 +43,8 @@ void expect_rows(Sql& sql, const std::string& table, std::int64_t due, Problems&
 
 Report drain(const Settings& settings, Target& target) {
   const std::size_t subscribers = subscriber_names(settings.workload).size();
-  const std::int64_t deliveries = settings.events * static_cast<std::int64_t>(subscribers);
+  const std::size_t copies = settings.workload == Workload::mixed ? 1 : subscribers;
+  const std::int64_t deliveries = settings.events * static_cast<std::int64_t>(copies);
   const Run run{settings, target, Ledger::create(subscribers, settings.events)};
   if (settings.workload == Workload::crowded) crowd(run);
   preload(run);

@@ -115,6 +115,15 @@ TEST_CASE("the bench fans out to three subscribers") {
         Arguments{"300", "300", "300"});
 }
 
+TEST_CASE("the bench deals mixed tags to twenty subscribers") {
+  ON_EACH_STORE(kind);
+  const TestDatabase db{kind};
+  measure(db, "mixed", 600);
+  CHECK(processed(db) == 600);
+  CHECK(db.number("SELECT count(DISTINCT subscriber) FROM outbox_events") == 20);
+  CHECK(db.count("outbox_events WHERE subscriber <> event_tag") == 0);
+}
+
 TEST_CASE("the bench keeps keys in order across worker processes") {
   ON_EACH_STORE(kind);
   const TestDatabase db{kind};
