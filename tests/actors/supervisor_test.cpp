@@ -31,6 +31,7 @@ TEST_CASE("a crashed actor is replaced ever later, until one has lasted a minute
     CHECK(supervisor.take<Peers>().at(1).message.claimer.id ==
           supervisor.spawned(Role::claimer).back());
   }
+  supervisor.ring();
   supervisor.env->time += 61s;
   crash(supervisor, Role::claimer);
   CHECK(supervisor.ring() == 50ms);

@@ -1,0 +1,172 @@
+#include "tests/sim/app/ledger.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+namespace onceward::sim {
+namespace {
+
+constexpr std::string_view payload_start = R"({"n":)";
+
+std::int64_t integer(Number number) { return static_cast<std::int64_t>(number); }
+
+}  // namespace
+
+Number number_in(std::string_view payload) {
+  std::int64_t number = 0;
+  std::from_chars(payload.data() + payload_start.size(), payload.data() + payload.size(), number);
+  return Number{number};
+}
+
+std::string name_of(Number number) { return fmt::format("#{}", integer(number)); }
+
+void Ledger::create_tables(SQLite::Database& db) {
+  db.exec("CREATE TABLE orders (number, tag, key); CREATE TABLE effects (subscriber, number)");
+}
+
+Number Ledger::append(sqlite::Transaction& tx, NewEvent event, std::size_t padding_bytes) {
+  const Number number{++last_number_};
+  event.payload =
+      fmt::format("{}{}{}}}", payload_start, last_number_, std::string(padding_bytes, ' '));
+  tx.db().exec(fmt::format("INSERT INTO orders VALUES ({}, '{}', nullif('{}', ''))", last_number_,
+                           event.tag, event.options.key.value_or("")));
+  const EventId id = tx.append(event);
+  trace_->note("appends {} {} key {} as {}", name_of(number), event.tag,
+               event.options.key.value_or("-"), id.str());
+  return number;
+}
+
+void Ledger::note_committed(std::span<const Number> numbers) {
+  committed_.insert(committed_.end(), numbers.begin(), numbers.end());
+}
+
+void Ledger::note_rolled_back(std::span<const Number> numbers) {
+  rolled_back_.insert(numbers.begin(), numbers.end());
+}
+
+void Ledger::note_call(const SubscriberPlan& subscriber,
+                       std::span<const Delivery* const> deliveries) {
+  std::map<std::string_view, Number> last_of_key;
+  for (const Delivery* delivery : deliveries) {
+    const Event& event = delivery->event();
+    const Number number = number_of(event);
+    const std::string name = name_of(number);
+    trace_->note("{} runs {} attempt {}", subscriber.name, name, event.attempt);
+    if (rolled_back_.contains(number)) trace_->fail(name + " was rolled back, and runs", {name});
+    Record& own = records_[{subscriber.name, number}];
+    if (own.calls++ == 0) {
+      own.idempotency_key = delivery->idempotency_key();
+      own.first_called = ++ticks_;
+      if (const auto before = last_of_key.find(event.key.value_or(""));
+          before != last_of_key.end()) {
+        own.came_behind = before->second;
+      }
+    } else if (own.idempotency_key != delivery->idempotency_key()) {
+      trace_->fail(name + " has another idempotency key than before", {name});
+    }
+    if (event.key) last_of_key[*event.key] = number;
+  }
+}
+
+void Ledger::note_success(const SubscriberPlan& subscriber, Number number) {
+  Record& own = records_[{subscriber.name, number}];
+  if (own.first_succeeded == 0) own.first_succeeded = ++ticks_;
+}
+
+void Ledger::write_effect(SQLite::Database& db, const SubscriberPlan& subscriber, Number number) {
+  db.exec(fmt::format("INSERT INTO effects VALUES ('{}', {})", subscriber.name, integer(number)));
+}
+
+void Ledger::note_discard(std::string_view subscriber, Number number) {
+  trace_->note("discards {} for {}", name_of(number), subscriber);
+  records_[{std::string{subscriber}, number}].discarded = true;
+}
+
+const Ledger::Record& Ledger::record(std::string_view subscriber, Number number) const {
+  static const Record none;
+  const auto found = records_.find({std::string{subscriber}, number});
+  return found == records_.end() ? none : found->second;
+}
+
+int Ledger::calls(const SubscriberPlan& subscriber, Number number) const {
+  return record(subscriber.name, number).calls;
+}
+
+bool Ledger::succeeded(const SubscriberPlan& subscriber, Number number) const {
+  return record(subscriber.name, number).first_succeeded != 0;
+}
+
+std::uint64_t Ledger::judge(SQLite::Database& db) const {
+  std::set<Number> dead;
+  for (SQLite::Statement rows{db, "SELECT payload FROM outbox_events WHERE failed_at IS NOT NULL"};
+       rows.executeStep();) {
+    dead.insert(number_in(rows.getColumn(0).getText()));
+  }
+  std::vector<Order> orders;
+  std::set<Number> stored;
+  for (SQLite::Statement rows{db, "SELECT * FROM orders ORDER BY rowid"}; rows.executeStep();) {
+    Order& order =
+        orders.emplace_back(Number{rows.getColumn(0).getInt64()}, rows.getColumn(1).getString());
+    if (!rows.isColumnNull(2)) order.key = rows.getColumn(2).getString();
+    stored.insert(order.number);
+    const bool wanted = std::ranges::any_of(plan_->subscribers, [&](const SubscriberPlan& each) {
+      return each.handler_for(order.tag);
+    });
+    if (!wanted && !dead.contains(order.number)) {
+      const std::string name = name_of(order.number);
+      trace_->fail(name + " is lost: it has no subscriber, and is no dead letter", {name});
+    }
+  }
+  for (const Number number : committed_) {
+    const std::string name = name_of(number);
+    if (!stored.contains(number)) trace_->fail(name + " is lost, though it was committed", {name});
+  }
+  for (const SubscriberPlan& each : plan_->subscribers) judge_subscriber(db, each, orders);
+  return orders.size();
+}
+
+void Ledger::judge_subscriber(SQLite::Database& db, const SubscriberPlan& subscriber,
+                              const std::vector<Order>& orders) const {
+  const auto fail = [&](Number number, std::string_view what, std::optional<Number> other = {}) {
+    const std::string second = other ? name_of(*other) : "";
+    trace_->fail(fmt::format("for {}, {} {}{}", subscriber.name, name_of(number), what, second),
+                 {name_of(number), other ? second : name_of(number)});
+  };
+  std::map<Number, std::int64_t> places;
+  SQLite::Statement effects{db, "SELECT number, rowid FROM effects WHERE subscriber = ?"};
+  for (effects.bind(1, subscriber.name); effects.executeStep();) {
+    const Number number{effects.getColumn(0).getInt64()};
+    if (!places.emplace(number, effects.getColumn(1).getInt64()).second) {
+      fail(number, "is doubled: it has two effects");
+    }
+  }
+
+  std::map<std::string, Number> last_called;
+  std::map<std::string, Number> last_effect;
+  for (const auto& [number, tag, key] : orders) {
+    const HandlerPlan* handler = subscriber.handler_for(tag);
+    const Record& own = record(subscriber.name, number);
+    if (handler == nullptr && own.calls > 0) fail(number, "has run with no subscription");
+    if (handler == nullptr || own.discarded) continue;
+    const bool has_effect = places.contains(number);
+    if (handler->kind == Kind::calls ? own.first_succeeded == 0 : !has_effect)
+      fail(number, "is lost");
+    if (!key) continue;
+
+    if (const auto before = last_called.find(*key); before != last_called.end()) {
+      const std::uint64_t ended = record(subscriber.name, before->second).first_succeeded;
+      if (ended > own.first_called && own.came_behind != before->second) {
+        fail(number, "is out of order: it started before the end of ", before->second);
+      }
+    }
+    last_called[*key] = number;
+    if (!has_effect) continue;
+    if (const auto before = last_effect.find(*key);
+        before != last_effect.end() && places.at(before->second) > places.at(number)) {
+      fail(number, "is out of order: its effect came before that of ", before->second);
+    }
+    last_effect[*key] = number;
+  }
+}
+
+}  // namespace onceward::sim

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <map>
+#include <onceward/sqlite_store.hpp>
+#include <set>
+#include <span>
+
+#include "tests/sim/app/plan.hpp"
+
+namespace onceward::sim {
+
+/// Names an event in its payload, in the application's tables and in the trace.
+enum class Number : std::int64_t {};
+
+Number number_in(std::string_view payload);
+inline Number number_of(const Event& event) { return number_in(event.payload); }
+std::string name_of(Number number);
+
+/// The application's own record of what it appended and what its handlers did, and the judge of the
+/// first three promises and of each key's order. Its tables change in the transactions that
+/// Onceward runs, so they hold the truth even where a commit's outcome was unknown.
+class Ledger {
+ public:
+  Ledger(const Plan& plan, Trace& trace) : plan_{&plan}, trace_{&trace} {}
+
+  static void create_tables(SQLite::Database& db);
+
+  /// Appends the event, which has no payload yet, and records it in the same transaction.
+  Number append(sqlite::Transaction& tx, NewEvent event, std::size_t padding_bytes = 0);
+  void note_committed(std::span<const Number> numbers);
+  void note_rolled_back(std::span<const Number> numbers);
+
+  /// A handler has been called with these.
+  void note_call(const SubscriberPlan& subscriber, std::span<const Delivery* const> deliveries);
+  void note_success(const SubscriberPlan& subscriber, Number number);
+  static void write_effect(SQLite::Database& db, const SubscriberPlan& subscriber, Number number);
+  /// An operator is about to discard it.
+  void note_discard(std::string_view subscriber, Number number);
+
+  [[nodiscard]] int calls(const SubscriberPlan& subscriber, Number number) const;
+  [[nodiscard]] bool succeeded(const SubscriberPlan& subscriber, Number number) const;
+
+  /// When all has been delivered. Gives the number of events.
+  std::uint64_t judge(SQLite::Database& db) const;
+
+ private:
+  struct Record {
+    int calls = 0;
+    std::string idempotency_key;
+    /// Both are on the clock `ticks_`, and 0 until then.
+    std::uint64_t first_called = 0;
+    std::uint64_t first_succeeded = 0;
+    /// The event of the same key before it in the batch of its first call.
+    std::optional<Number> came_behind;
+    bool discarded = false;
+  };
+  struct Order {
+    Number number{};
+    std::string tag;
+    std::optional<std::string> key;
+  };
+
+  [[nodiscard]] const Record& record(std::string_view subscriber, Number number) const;
+  void judge_subscriber(SQLite::Database& db, const SubscriberPlan& subscriber,
+                        const std::vector<Order>& orders) const;
+
+  const Plan* plan_;
+  Trace* trace_;
+  std::int64_t last_number_ = 0;
+  std::uint64_t ticks_ = 0;
+  std::vector<Number> committed_;
+  std::set<Number> rolled_back_;
+  std::map<std::pair<std::string, Number>, Record> records_;
+};
+
+}  // namespace onceward::sim

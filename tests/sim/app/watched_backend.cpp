@@ -1,0 +1,69 @@
+#include <algorithm>
+
+#include "runtime/delivery/policy.hpp"
+#include "runtime/delivery/sizing.hpp"
+#include "tests/sim/app/world.hpp"
+#include "tests/sim/forwarding.hpp"
+
+namespace onceward::sim {
+namespace {
+
+using namespace detail;
+
+class WatchedBackend final : public ForwardingBackend {
+ public:
+  WatchedBackend(World& world, Program::Life& life, const AnyStore& store)
+      : ForwardingBackend{store}, world_{&world}, life_{&life} {}
+
+  Claim claim(const ClaimRequest& request) override {
+    ++world_->claims;
+    Claim claim = inner().claim(request);
+    if (life_->stopped && !claim.rows.empty()) {
+      world_->trace.fail("rows were leased after the relay had stopped");
+    }
+    std::vector<std::size_t> rows(request.demands.size());
+    for (const ClaimedRow& row : claim.rows) {
+      const Number number = number_of(row.event);
+      const Demand* demand = row.demand ? &request.demands.at(*row.demand) : nullptr;
+      const std::string subscriber = demand != nullptr ? demand->subscriber : "nobody";
+      const std::string& name = names_[row.ref.id] = name_of(number) + " for " + subscriber;
+      world_->trace.note("claims {}, attempt {}{}{}", name, row.event.attempt,
+                         row.expired ? ", expired" : "", row.suspect ? ", suspect" : "");
+      if (demand == nullptr) continue;
+      if (++rows[*row.demand] > std::min(demand->rows, bounds::claim_rows)) {
+        world_->trace.fail("a claim has too many rows for " + subscriber);
+      }
+      const auto plan =
+          std::ranges::find(world_->plan.subscribers, subscriber, &SubscriberPlan::name);
+      life_->leases[{subscriber, number}] = {
+          row.suspect, is_on_trial(row, {.max_attempts = plan->options.max_attempts.value()})};
+    }
+    return claim;
+  }
+
+  void settle(std::span<const Settlement> settlements) override {
+    try {
+      inner().settle(settlements);
+    } catch (const StoreError& error) {
+      world_->trace.note("cannot settle {} rows: {}", settlements.size(), error.what());
+      throw;
+    }
+    for (const Settlement& each : settlements) {
+      world_->trace.note("settles {} as {} {}", names_[each.ref.id], to_string(each.action),
+                         each.error);
+    }
+  }
+
+ private:
+  World* world_;
+  Program::Life* life_;
+  std::map<EventId, std::string> names_;  ///< Of the rows that it has claimed.
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> watch_over(World& world, Program::Life& life, const AnyStore& store) {
+  return std::make_unique<WatchedBackend>(world, life, store);
+}
+
+}  // namespace onceward::sim

@@ -1,0 +1,124 @@
+#include "tests/sim/breaks.hpp"
+
+#include <spdlog/fmt/fmt.h>
+
+#include "tests/sim/forwarding.hpp"
+
+namespace onceward::sim {
+namespace {
+
+using detail::Session;
+using detail::SessionOptions;
+
+SQLite::Database& database_of(Session& session) {
+  return *static_cast<SQLite::Database*>(session.native());
+}
+
+/// Commits although another claim has the rows.
+struct UnfencedSession final : ForwardingSession {
+  using ForwardingSession::ForwardingSession;
+
+  void must_finish(std::span<const detail::RowRef> rows, Finish how) override {
+    inner->finish(rows, how);
+  }
+};
+
+struct ForgetfulSession final : ForwardingSession {
+  using ForwardingSession::ForwardingSession;
+
+  std::vector<bool> add_receipts(detail::Consumer /*consumer*/,
+                                 std::span<const std::string> keys) override {
+    std::vector<bool> all_fresh(keys.size(), true);
+    return all_fresh;
+  }
+};
+
+/// Takes the effects out of the transaction, and commits them in a second one.
+class TwoStepSession final : public ForwardingSession {
+ public:
+  TwoStepSession(detail::Backend& backend, const SessionOptions& options)
+      : ForwardingSession{backend.begin(options)}, backend_{&backend} {
+    last_effect_ = sql("SELECT coalesce(max(rowid), 0) FROM effects");
+  }
+
+  void commit() override {
+    const std::string effects = sql(fmt::format(
+        "SELECT group_concat(format('(%Q, %d)', subscriber, number)) FROM effects WHERE rowid > {}",
+        last_effect_));
+    sql("DELETE FROM effects WHERE rowid > " + last_effect_);
+    inner->commit();
+    if (effects.empty()) return;
+    inner.reset();
+    inner = backend_->begin({});
+    sql("INSERT INTO effects VALUES " + effects);
+    inner->commit();
+  }
+
+ private:
+  std::string sql(const std::string& statement) {
+    try {
+      SQLite::Statement query{database_of(*inner), statement};
+      return query.executeStep() ? query.getColumn(0).getString() : "";
+    } catch (const SQLite::Exception& error) {
+      throw Unavailable{error.what()};
+    }
+  }
+
+  detail::Backend* backend_;
+  std::string last_effect_;
+};
+
+class BrokenBackend final : public ForwardingBackend {
+ public:
+  BrokenBackend(Break chosen, const AnyStore& store) : ForwardingBackend{store}, break_{chosen} {}
+
+  std::unique_ptr<Session> begin(const SessionOptions& options) override {
+    switch (break_) {
+      case Break::no_fence:
+        return std::make_unique<UnfencedSession>(inner().begin(options));
+      case Break::no_receipt:
+        return std::make_unique<ForgetfulSession>(inner().begin(options));
+      case Break::settle_before_effect:
+        return std::make_unique<TwoStepSession>(inner(), options);
+      case Break::lock_held_by_failure:
+        // The deadline no longer takes the write lock from a handler that hangs.
+        return inner().begin({});
+      default:
+        return inner().begin(options);
+    }
+  }
+
+  // A row that is to be tried again gives up its place at the head of its key.
+  void settle(std::span<const detail::Settlement> settlements) override {
+    inner().settle(settlements);
+    for (const detail::Settlement& each : settlements) {
+      if (break_ != Break::key_freed_early || each.action != detail::Settlement::Action::retry)
+        continue;
+      const std::unique_ptr<Session> session = inner().begin({});
+      database_of(*session).tryExec(
+          fmt::format("UPDATE outbox_events SET position = position + 1000000 WHERE id = '{}'",
+                      each.ref.id.str()));
+      session->commit();
+    }
+  }
+
+  void watch(const std::function<void()>& changed, const std::stop_token& stop) override {
+    const auto sometimes = [&] {
+      if (break_ != Break::lost_wake_up || env().random_bits() % 10 != 0) changed();
+    };
+    inner().watch(sometimes, stop);
+  }
+
+ private:
+  Break break_;
+};
+
+}  // namespace
+
+sqlite::Store with_break(Break chosen, const sqlite::Store& store) {
+  if (chosen == Break::none) return store;
+  return sqlite::Store{
+      std::make_shared<detail::StoreCore>(std::make_unique<BrokenBackend>(chosen, store))};
+}
+
+}  // namespace onceward::sim

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <onceward/sqlite_store.hpp>
+
+namespace onceward::sim {
+
+/// A fault that is put into the store on purpose, to show that the simulator would find it.
+enum class Break : std::uint8_t {
+  none,
+  no_fence,
+  no_receipt,
+  settle_before_effect,
+  key_freed_early,
+  lost_wake_up,
+  lock_held_by_failure,
+};
+
+sqlite::Store with_break(Break chosen, const sqlite::Store& store);
+
+}  // namespace onceward::sim

@@ -1,0 +1,237 @@
+// The course of one run: a storm of faults, the recovery, one faulty subscriber, and the calm.
+
+#include "tests/sim/scenario.hpp"
+
+#include <algorithm>
+#include <csignal>
+#include <onceward/operations.hpp>
+
+#include "tests/sim/app/world.hpp"
+
+namespace onceward::sim {
+namespace {
+
+using namespace std::chrono_literals;
+
+class Scenario {
+ public:
+  explicit Scenario(World& world)
+      : world_{&world}, plan_{&world.plan}, scheduler_{&world.scheduler} {}
+
+  std::uint64_t run() {
+    install();
+    world_->storm = true;
+    scheduler_
+        ->start(scheduler_->process(), [this](const auto&) { keep_programs_running(*world_); })
+        .detach();
+    blow_storm(*world_);
+    // It is opened only now, as it would not survive a loss of power.
+    store_ = world_->open_store(nullptr);
+    recover();
+    try_one_faulty_subscriber();
+    recover();
+    try_calm();
+    return judge();
+  }
+
+ private:
+  void install() {
+    sqlite::Store store = world_->open_store(nullptr);
+    if (plan_->cleans_up) store.set_retention({.processed = 2s});
+    store.transact([](sqlite::Transaction& tx) {
+      Ledger::create_tables(tx.db());
+      tx.db().exec(R"(
+        CREATE TRIGGER refuse AFTER UPDATE OF processed_at ON outbox_events
+        WHEN NEW.processed_at IS NOT NULL AND refused(NEW.subscriber, NEW.payload)
+        BEGIN SELECT RAISE(ABORT, 'the trigger refuses'); END)");
+    });
+    for (const SubscriberPlan& subscriber : plan_->subscribers) {
+      for (const HandlerPlan& handler : subscriber.handlers) {
+        if (!subscriber.late) Operations{store}.subscribe(subscriber.name, {handler.tag});
+      }
+    }
+    for (int at = 0; at < plan_->workers; ++at) {
+      world_->programs.push_back({fmt::format("worker{}", at), run_worker, at, true});
+    }
+    world_->programs.push_back({"producer", run_producer});
+    world_->programs.push_back({"operator", run_operator});
+  }
+
+  template <class Test>
+  void expect_within(SteadyDuration time, std::string_view what, const Test& holds) {
+    for (const SteadyTime due = scheduler_->now() + time; !holds(); scheduler_->sleep(50ms)) {
+      if (scheduler_->now() > due)
+        fail_with_backlog(fmt::format("it took too long until {}", what));
+    }
+  }
+
+  [[noreturn]] void fail_with_backlog(const std::string& why) {
+    Operations operations{*store_};
+    std::vector<std::string> names;
+    for (const RowState state : {RowState::running, RowState::pending}) {
+      const std::vector<Row> rows = operations.list({}, {.state = state, .limit = 10'000}).rows;
+      for (const Row& row : std::span{rows}.last(std::min<std::size_t>(rows.size(), 3))) {
+        names.push_back(name_of(number_in(operations.show(row.id, 20).payload)));
+        world_->trace.headline(fmt::format("{} is still {} for {}", names.back(), to_string(state),
+                                           row.subscriber.value_or("nobody")));
+      }
+    }
+    world_->trace.fail(why, names);
+  }
+
+  /// With `sound_only`, of the subscribers that are not faulty.
+  std::int64_t unfinished(bool sound_only = false) {
+    const Backlog backlog = Operations{*store_}.backlog();
+    if (!sound_only) return backlog.size.pending + backlog.size.running;
+    std::int64_t rows = 0;
+    for (const Backlog::Subscriber& each : backlog.subscribers) {
+      if (each.name != world_->faulty->name)
+        rows += each.size.pending + each.size.running + each.size.failed;
+    }
+    return rows;
+  }
+
+  [[nodiscard]] bool workers_are_healthy() const {
+    return std::ranges::all_of(world_->programs, [](Program& each) {
+      return !each.is_worker || (each.is_running() && !each.life().told_to_stop &&
+                                 each.life().relay != nullptr && each.life().relay->health().ok());
+    });
+  }
+
+  // The longest that anything waits after a fault is the backoff of 30 s, and what the clock lost.
+  void recover() {
+    constexpr auto longest_wait = 60s;
+    expect_within(longest_wait, "all was appended",
+                  [&] { return world_->events_left == 0 && world_->operator_has_left; });
+    expect_within(longest_wait, "the workers were healthy", [&] { return workers_are_healthy(); });
+    Operations operations{*store_};
+    for (const SubscriberPlan& each : plan_->subscribers) operations.resume(each.name);
+    const auto requeue = [&] {
+      std::int64_t rows = 0;
+      for (const SubscriberPlan& each : plan_->subscribers) {
+        const Filter own{.subscriber = each.name};
+        if (operations.count_dead_letters(own) > 0) rows += operations.requeue(own);
+      }
+      return rows;
+    };
+    for (std::int64_t left = unfinished(); requeue() > 0 || left > 0; left = unfinished()) {
+      left = unfinished();
+      expect_within(longest_wait, "the backlog shrank",
+                    [&] { return left == 0 || requeue() > 0 || unfinished() < left; });
+      scheduler_->sleep(100ms);
+    }
+    expect_within(longest_wait, "the workers were healthy", [&] { return workers_are_healthy(); });
+    world_->trace.headline("all is delivered");
+  }
+
+  void try_one_faulty_subscriber() {
+    constexpr int events = 40;
+    Random& random = world_->random;
+    const SubscriberPlan& faulty = plan_->subscribers[random.below(plan_->subscribers.size())];
+    world_->faulty = &faulty;
+    world_->vice = random.one_of(
+        {Vice::fails, Vice::hangs, Vice::hangs_deaf, Vice::dawdles, Vice::cannot_settle});
+    constexpr std::array vices{"fails", "hangs", "hangs and is deaf", "dawdles", "cannot settle"};
+    world_->trace.fault(
+        fmt::format("{} always {}", faulty.name, vices.at(static_cast<std::size_t>(world_->vice))));
+    if (world_->vice == Vice::cannot_settle) {
+      world_->refuses = [&](std::string_view subscriber, Number) {
+        return subscriber == faulty.name;
+      };
+    }
+    if (random.chance(0.5)) {
+      world_->trace.fault("all logs and observers block");
+      for (Program& each : world_->programs) {
+        each.life().log_blocked_until = each.life().observer_blocked_until = SteadyTime::max();
+      }
+    }
+
+    for (int round = 0; round < 2; ++round) {
+      const std::vector<Number> numbers = store_->transact(
+          [&](sqlite::Transaction& tx) { return append_events(*world_, tx, events); });
+      const SteadyTime began = scheduler_->now();
+      while (unfinished(true) > 0) {
+        const SteadyDuration work =
+            events * 2 * std::ssize(plan_->subscribers) * plan_->machine.sync_time;
+        const SteadyDuration locked = world_->hangs_with_lock * (plan_->relay.timeout + 100ms);
+        if (scheduler_->now() > began + 2s + work + locked) {
+          fail_with_backlog("the others have not finished while " + faulty.name + " is faulty");
+        }
+        scheduler_->sleep(50ms);
+      }
+      scheduler_->sleep(random.up_to(2 * plan_->relay.timeout));
+    }
+    end_faults(*world_);
+  }
+
+  void try_calm() {
+    const SubscriberPlan& first = plan_->subscribers.front();
+    const std::string tag = first.handler_for(tags[0]) != nullptr ? tags[0] : tags[1];
+    for (int probe = 0; probe < 5; ++probe) {
+      scheduler_->sleep(world_->random.up_to(200ms));
+      NewEvent event{tag, ""};
+      if (world_->random.chance(0.5)) event.options.key = "probe";
+      const Number number = store_->transact(
+          [&](sqlite::Transaction& tx) { return world_->ledger.append(tx, event); });
+      const std::string name = name_of(number);
+      if (!scheduler_->wait(scheduler_->now() + 500ms,
+                            [&] { return world_->ledger.succeeded(first, number); })) {
+        world_->trace.fail("no idle worker has woken for " + name, {name});
+      }
+      expect_within(1s, "the event was settled", [&] { return unfinished() == 0; });
+      if (world_->ledger.calls(first, number) > 1)
+        world_->trace.fail(name + " ran twice with no fault", {name});
+    }
+    const std::uint64_t before = world_->claims;
+    scheduler_->sleep(1s);
+    if (world_->claims > before + 20 * plan_->workers)
+      world_->trace.fail("idle workers keep claiming");
+    if (plan_->cleans_up) {
+      expect_within(60s, "the cleanup was done",
+                    [&] { return store_->status().counts.processed == 0; });
+    }
+  }
+
+  std::uint64_t judge() {
+    return store_->transact([&](sqlite::Transaction& tx) {
+      const auto check_none = [&](std::string_view what, const std::string& sql) {
+        if (tx.db().execAndGet(sql).getInt() != 0) world_->trace.fail(what);
+      };
+      check_none("the file is corrupt", "SELECT quick_check <> 'ok' FROM pragma_quick_check");
+      check_none("a row has too long an error, or too many failures",
+                 fmt::format("SELECT count(*) FROM outbox_events WHERE length(last_error) > {} "
+                             "OR json_array_length(failures) > 20",
+                             limits::error_bytes));
+      return world_->ledger.judge(tx.db());
+    });
+  }
+
+  World* world_;
+  const Plan* plan_;
+  Scheduler* scheduler_;
+  std::optional<sqlite::Store> store_;
+};
+
+const Trace* running_trace = nullptr;
+
+}  // namespace
+
+Tally run_seed(std::uint64_t seed, Break broken, bool whole_trace) {
+  // Neither is ever destroyed, as the threads that are left behind use them.
+  auto* const world = new World{Plan{seed}, seed, broken, whole_trace};
+  auto* const scenario = new Scenario{*world};
+  running_trace = &world->trace;
+  std::signal(SIGABRT,
+              [](int) { running_trace->fail("an assertion failed, or the program aborted"); });
+  world->trace.headline(fmt::format("seed {}: {}", seed, world->plan.describe()));
+  std::uint64_t events = 0;
+  try {
+    events = scenario->run();
+  } catch (const std::exception& error) {
+    world->trace.fail(error.what());
+  }
+  if (whole_trace) world->trace.print();
+  return {events, world->trace.faults(), world->handler_faults, world->trace.hash()};
+}
+
+}  // namespace onceward::sim
