@@ -46,8 +46,13 @@ struct Demand {
   bool take_suspect = false;
 };
 
-/// Of the keyed rows that no subscription matches.
+/// A claim sets the new rows that no subscription matches aside, which is a move. It leases up to
+/// this many of those that were set aside, but may lease none while it moves more.
 inline constexpr std::size_t unmatched_rows_per_claim = 100;
+
+/// A claim routes as many new rows as the largest demand can take. If they fall to several demands,
+/// it may go on up to this many, until one of those is full.
+inline constexpr std::size_t new_rows_per_claim = 10'000;
 
 struct ClaimRequest {
   Fence fence{};

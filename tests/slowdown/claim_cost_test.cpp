@@ -1,9 +1,12 @@
 // What a claim and its settle cost does not depend on what else the table holds.
 
+#include <algorithm>
+#include <array>
 #include <onceward/operations.hpp>
 
 #include "meter.hpp"
 #include "rows.hpp"
+#include "runtime/delivery/claim_planner.hpp"
 #include "runtime/transaction/store_core.hpp"
 #include "tests/support/outbox.hpp"
 #include "tests/support/stores.hpp"
@@ -226,6 +229,84 @@ TEST_CASE("other keys flow at their usual cost beside a blocked key with 100,000
 
   CHECK(bench.cost_of_round(keyed) <= 2 * alone);
   CHECK(bench.box.counts() == "100000 pending, 300 processed, 1 failed");
+}
+
+struct MixedCost {
+  std::int64_t work = 0;
+  std::int64_t claims = 0;
+};
+
+/// Of delivering a backlog whose tags are shuffled, to subscribers that have one tag each.
+MixedCost cost_of_mixed(StoreKind kind, int subscribers) {
+  constexpr int events = 8000;
+  Bench bench{kind, {}};
+  for (int at = 0; at < subscribers; ++at) {
+    const std::string name = "part" + std::to_string(at);
+    Operations{bench.box.store}.subscribe(name, {name});
+    bench.request.demands.push_back({name, {name}, 1h, 40, 10, 10});
+  }
+  insert_events(bench.box.db, events,
+                {.tag = "'part' || (n * n % 10007 % " + std::to_string(subscribers) + ")"});
+  const std::int64_t work = bench.cost_of([&] { bench.deliver(events); });
+  return {work, bench.fences};
+}
+
+TEST_CASE("a backlog of mixed tags costs about the same for one, 20 or 200 subscribers") {
+  ON_EACH_STORE(kind);
+  const MixedCost one = cost_of_mixed(kind, 1);
+  const MixedCost twenty = cost_of_mixed(kind, 20);
+  const MixedCost two_hundred = cost_of_mixed(kind, 200);
+
+  CHECK(twenty.work <= 2 * one.work);
+  CHECK(two_hundred.work <= 2 * twenty.work);
+  // A claim fills each subscriber's room to at least a third.
+  CHECK(20 * twenty.claims <= 3 * one.claims);
+  CHECK(200 * two_hundred.claims <= 3 * one.claims);
+}
+
+TEST_CASE("an idle subscriber makes a claim route no more rows than a busy one can take") {
+  ON_EACH_STORE(kind);
+  Bench bench{kind};
+  Operations{bench.box.store}.subscribe("idle", {"Other"});
+  bench.request.demands.push_back({"idle", {"Other"}, 1h, round_rows, 10, 10});
+  insert_events(bench.box.db, 10 * round_rows);
+
+  const detail::Claim claimed = bench.claim();
+
+  CHECK(claimed.rows.size() == round_rows);
+  CHECK_FALSE(claimed.moved);
+}
+
+TEST_CASE("a wanted event waits for no attempts of the 50,000 unmatched ones ahead of it") {
+  ON_EACH_STORE(kind);
+  Bench bench{kind};
+  constexpr int pile = 50'000;
+  const std::int64_t round = bench.cost_of_round();
+  insert_events(bench.box.db, pile, {.tag = "'Stray'"});
+  insert_events(bench.box.db, 1);
+  detail::RelayConfig config{{}, bench.backend().tuning()};
+  config.add("worker", {}, {.tags = {"Ping"}});
+  detail::ClaimPlanner planner{config};
+  int claims = 0;
+  std::size_t attempts = 0;
+
+  const std::int64_t cost = bench.cost_of([&] {
+    std::string cursor;
+    for (bool found = false; !found && claims < pile; ++claims) {
+      bench.request = planner.plan(std::array{detail::Room{.rows = 10, .keys = 10, .run = 1}});
+      bench.request.cursor = cursor;
+      detail::Claim claimed = bench.claim();
+      planner.learn(claimed);
+      cursor = claimed.cursor;
+      attempts += claimed.rows.size();
+      found = std::ranges::any_of(claimed.rows, [](const auto& row) { return row.demand == 0U; });
+    }
+  });
+
+  CHECK(claims <= 52);
+  CHECK(attempts <= 1 + detail::unmatched_rows_per_claim);
+  // Less than it takes to deliver as many.
+  CHECK(cost < round * pile / round_rows);
 }
 
 }  // namespace

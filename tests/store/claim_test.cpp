@@ -375,6 +375,33 @@ TEST_CASE("a row that no subscription matches is claimed for nobody") {
   CHECK(box.of(id, "subscriber") == "NULL");
 }
 
+TEST_CASE("rows that were set aside for want of a subscription are routed once they have one") {
+  ON_EACH_STORE(kind);
+  Claims box{kind};
+  for (const int n : up_to(150)) box.append({"Stray", R"({"n":)" + std::to_string(n) + "}"});
+  box.worker.request.route_ahead = 1000;
+  const ClaimedRows tried = box.worker.claim();
+  REQUIRE(tried.size() == detail::unmatched_rows_per_claim);
+  box.worker.settle(tried, Action::retry);
+
+  Operations{box.store}.subscribe("worker", {"Stray"});
+  box.worker.demand().tags.emplace_back("Stray");
+  box.worker.demand().rows = 1000;
+  const ClaimedRows rows = box.worker.claim();
+
+  CHECK(sorted(numbers_of(rows)) == up_to(150));
+  for (const auto& row : rows) REQUIRE((row.demand == 0U && row.event.attempt == 1));
+}
+
+TEST_CASE("PostgreSQL: a row that is set aside just as it gets a subscription is still routed") {
+  Claims box{StoreKind::postgres};
+  box.append(1);
+  box.db.sql("UPDATE outbox_events SET lane = '*'");
+  const ClaimedRows rows = box.worker.claim();
+  REQUIRE(rows.size() == 1);
+  CHECK(rows[0].demand == 0U);
+}
+
 TEST_CASE("a key is claimed a run at a time, by one worker, from its first unfinished row") {
   ON_EACH_STORE(kind);
   Claims box{kind};

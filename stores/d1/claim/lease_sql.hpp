@@ -113,26 +113,14 @@ inline constexpr std::string_view lease_demanded = R"(
     ) AS lacks_receipt,
     {row_columns})";
 
-/// Leases the rows that no subscription matches: up to `:rows` without keys, and as many with.
+/// Leases up to `:rows` of the rows that no subscription matches.
 inline constexpr std::string_view lease_unmatched = R"(
-  WITH found AS (
-    SELECT * FROM (
-      SELECT rowid AS row, available_at, event_tag, subscriber, lane, octet_length(payload) AS bytes
-      FROM outbox_events INDEXED BY outbox_events_due
-      WHERE lane = '' AND suspect = 0 AND available_at <= :now
-        AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*') AND {is_free}
-      ORDER BY available_at, rowid LIMIT :rows)
-    UNION ALL
-    SELECT * FROM (
-      SELECT rowid, available_at, event_tag, subscriber, lane, octet_length(payload)
-      FROM outbox_events INDEXED BY outbox_events_due
-      WHERE lane = '*' AND suspect = 0 AND available_at <= :now
-        AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*') AND {is_free}
-      ORDER BY available_at, rowid LIMIT :rows)),
-  candidates AS (
-    SELECT row, available_at, bytes FROM found e
-    WHERE lane = '*' OR (subscriber IS NULL AND NOT EXISTS (
-      SELECT 1 FROM outbox_subscriptions p WHERE {matches})))
+  WITH candidates AS (
+    SELECT rowid AS row, available_at, octet_length(payload) AS bytes
+    FROM outbox_events INDEXED BY outbox_events_due
+    WHERE lane = '*' AND suspect = 0 AND available_at <= :now
+      AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*') AND {is_free}
+    ORDER BY available_at, rowid LIMIT :rows)
   UPDATE outbox_events SET
     fence = :fence, attempts = min(max(CAST(attempts AS INTEGER), 0), 2147483646) + 1,
     claimed_until = :now + :lease_ms, lease_ms = :lease_ms

@@ -125,7 +125,7 @@ std::string claim_statement(const Outbox& outbox, const ClaimRequest& request) {
   Composite terms;
   terms.add(outbox.manual_ms()).add(request.fence).add(request.skip.first).add(request.skip.last);
   terms.add(request.payload_bytes).add(limits::payload_bytes).add(limits::headers_bytes);
-  terms.add(new_rows).add(request.only_new).add(names);
+  terms.add(new_rows).add(request.only_new).add(names).add(new_rows_per_claim);
   return fmt::format(claim_rows, outbox.claim_lock(), outbox.schema, terms.literal(),
                      demands.literal(), literal(array_of(cursors_of(request))));
 }

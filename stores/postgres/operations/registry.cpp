@@ -53,6 +53,12 @@ constexpr std::string_view insert_catch_ups = R"(
     FROM unnest(ARRAY['', {1}]) AS name), {4}
   FROM unnest({2}) AS tag ON CONFLICT DO NOTHING;)";
 
+// {1} tags. Rows without a key that were set aside for lack of a subscription are new again.
+constexpr std::string_view return_unmatched = R"(
+  UPDATE {0}.outbox_events SET lane = ''
+  WHERE lane = '*' AND processed_at IS NULL AND failed_at IS NULL AND ordering_key IS NULL
+    AND EXISTS (SELECT FROM unnest({1}) AS pattern WHERE {0}.outbox_matches(pattern, event_tag));)";
+
 // {1} tags, {2} now. Rows that failed for lack of a subscription become due again.
 // `outbox_subscribe` does the same for keyed rows.
 constexpr std::string_view revive_unmatched = R"(
@@ -118,6 +124,7 @@ std::string statements_for(const Outbox& outbox, const RegistryChange& change) {
                       literal(*change.former), name);
   }
   sql += fmt::format(upsert_subscriber, outbox.schema, name, change.has_start);
+  sql += fmt::format(return_unmatched, outbox.schema, tags);
   if (change.history == RegistryChange::History::none) return sql;
   sql += fmt::format(insert_catch_ups, outbox.schema, name, tags, outbox.now(),
                      time_or_null(change.forgotten_until));

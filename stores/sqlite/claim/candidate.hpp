@@ -23,6 +23,7 @@ class Candidate {
 
   explicit Candidate(const Query& query) : query_{&query} {}
 
+  [[nodiscard]] std::int64_t rowid() const { return query_->integer(Column::rowid); }
   [[nodiscard]] Timestamp available_at() const { return time(Column::available_at); }
   [[nodiscard]] std::string_view tag() const { return query_->text(Column::event_tag); }
   [[nodiscard]] bool is_dead() const { return !query_->is_null(Column::failed_at); }

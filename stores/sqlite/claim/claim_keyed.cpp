@@ -24,10 +24,14 @@ constexpr std::string_view select_ready_keys = R"(
   SELECT ordering_key FROM outbox_keys INDEXED BY outbox_keys_ready
   WHERE lane = ? AND suspect = ? AND ready_at <= ? ORDER BY ready_at)";
 
-constexpr std::string_view select_run = R"(
-  SELECT {} FROM outbox_events INDEXED BY outbox_events_keyed
-  WHERE lane = ? AND ordering_key = ? AND position IS NOT NULL AND processed_at IS NULL
-  ORDER BY position)";
+const std::string& select_run() {
+  static const std::string select = fmt::format(R"(
+    SELECT {} FROM outbox_events INDEXED BY outbox_events_keyed
+    WHERE lane = ? AND ordering_key = ? AND position IS NOT NULL AND processed_at IS NULL
+    ORDER BY position)",
+                                                Candidate::columns);
+  return select;
+}
 
 constexpr std::string_view insert_key = R"(
   INSERT OR IGNORE INTO outbox_keys (lane, ordering_key, ready_at) VALUES (?, ?, ?))";
@@ -83,7 +87,7 @@ class KeyScan {
     std::vector<std::string> keys;
     while (keys.size() < most && changes_.size() < keys_changed_at_once && ready.next()) {
       std::string key{ready.text(0)};
-      Query rows = leasing_.sql.query(select_run_, demand_.subscriber, key);
+      Query rows = leasing_.sql.query(select_run(), demand_.subscriber, key);
       const Candidate head{rows};
       if (!rows.next()) {
         changes_.push_back({std::move(key)});
@@ -102,7 +106,7 @@ class KeyScan {
   void take_run(const std::string& key, std::size_t most) {
     std::vector<ClaimedRow> run;
     Timestamp last_due{};
-    for (Query rows = leasing_.sql.query(select_run_, demand_.subscriber, key);
+    for (Query rows = leasing_.sql.query(select_run(), demand_.subscriber, key);
          run.size() < most && has_bytes_left() && rows.next();) {
       const Candidate row{rows};
       // Rows whose leases expired do not run, so none may run behind them.
@@ -130,7 +134,6 @@ class KeyScan {
   Leasing::DemandIndex index_;
   const detail::Demand& demand_;
   bool suspects_;
-  std::string select_run_ = fmt::format(select_run, Candidate::columns);
   std::size_t bytes_ = 0;
   std::vector<Change> changes_;
 };

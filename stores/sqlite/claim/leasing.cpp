@@ -27,7 +27,10 @@ Leasing::Leasing(Statements& statements, const ClaimRequest& asked, const Env& e
       now{env.store_time()},
       writes_{asked, now, env},
       subscriptions_{read_subscriptions(statements)} {
-  for (const Demand& demand : request.demands) room_.push_back({demand.rows, demand.take_suspect});
+  for (const Demand& demand : request.demands) {
+    demands_.emplace(demand.subscriber, room_.size());
+    room_.push_back({demand.rows, demand.take_suspect});
+  }
   for (Query paused = sql.query("SELECT name FROM outbox_subscribers WHERE paused");
        paused.next();) {
     if (const auto demand = demand_of(paused.text(0))) room_[*demand] = {};
@@ -86,9 +89,8 @@ void Leasing::park_copy(std::int64_t rowid, const std::string& subscriber,
 }
 
 std::optional<Leasing::DemandIndex> Leasing::demand_of(std::string_view subscriber) const {
-  const auto found = std::ranges::find(request.demands, subscriber, &Demand::subscriber);
-  if (found == request.demands.end()) return std::nullopt;
-  return found - request.demands.begin();
+  const auto found = demands_.find(subscriber);
+  return found == demands_.end() ? std::nullopt : std::optional{found->second};
 }
 
 void Leasing::add(ClaimedRow row, std::optional<DemandIndex> demand) {

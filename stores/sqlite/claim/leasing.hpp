@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "runtime/store/census.hpp"
@@ -59,6 +60,7 @@ class Leasing {
   void add(detail::ClaimedRow row, std::optional<DemandIndex> demand);
 
   RowWrites writes_;
+  std::unordered_map<std::string_view, DemandIndex> demands_;
   std::vector<Room> room_;
   std::vector<detail::Census::Subscription> subscriptions_;
   std::map<std::string, std::vector<std::string>> targets_;

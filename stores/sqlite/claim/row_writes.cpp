@@ -17,11 +17,12 @@ constexpr std::string_view lease_rows = R"(
   WHERE rowid BETWEEN ? AND ?)";
 
 // An unmatched row keeps the place that it had when it was first met, for when it gets a
-// subscriber.
+// subscriber. Neither its attempts nor its lease are that subscriber's.
 constexpr std::string_view move_rows = R"(
   UPDATE outbox_events SET subscriber = ?1, lane = ?2, position = iif(?1 IS NULL, NULL, ?3 + (rowid - ?4)),
     first_position = iif(?1 IS NULL AND last_error IS NULL, ?3 + (rowid - ?4), first_position),
-    attempts = iif(subscriber IS NULL AND ?1 IS NOT NULL AND last_error IS NOT NULL, 0, attempts)
+    attempts = iif(subscriber IS NULL AND ?1 IS NOT NULL AND last_error IS NOT NULL, 0, attempts),
+    claimed_until = iif(subscriber IS NULL, NULL, claimed_until)
   WHERE rowid BETWEEN ?4 AND ?5)";
 
 // ?1 to ?2 the originals, ?3 id, ?4 subscriber, ?5 position, ?6 now, ?7 lease, ?8 fence.

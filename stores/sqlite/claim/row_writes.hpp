@@ -12,7 +12,7 @@
 
 namespace onceward::sqlite {
 
-/// The lane of keyed rows that no subscription matches.
+/// The lane of rows that no subscription matches.
 inline constexpr std::string_view unmatched_lane = "*";
 
 /// Collects a claim's writes, to make them a run of rows at a time.

@@ -67,6 +67,13 @@ std::string is_added() {
                      tag_matches("p.tag"));
 }
 
+// ?1 the lane of new rows, ?2 tags. Rows without a key that were set aside for want of a
+// subscription are new again.
+constexpr std::string_view return_unmatched = R"(
+  UPDATE outbox_events INDEXED BY outbox_events_due SET lane = ?1
+  WHERE lane = '*' AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
+    AND ordering_key IS NULL AND {})";
+
 // ?1 now, ?2 tags, ?3 whether keyed rows or the others. Those that failed for want of a
 // subscription are new again, and due.
 constexpr std::string_view revive_unmatched = R"(
@@ -175,6 +182,7 @@ void add_subscriber(Steps& steps, const RegistryChange& change, Timestamp now) {
   }
   steps.emplace_back(upsert_subscriber, name, change.has_start);
   steps.emplace_back(insert_subscriptions, name, tags);
+  steps.emplace_back(fmt::format(return_unmatched, is_added()), std::string{}, tags);
   if (change.history == RegistryChange::History::none) return;
   steps.emplace_back(insert_catch_ups, name, tags, now, change.forgotten_until);
   if (change.history == RegistryChange::History::all) {

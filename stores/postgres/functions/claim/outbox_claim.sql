@@ -1,5 +1,5 @@
--- One claim: routes new rows, and leases due ones. The `outbox_pick_*` functions and `outbox_route`
--- lock rows and note them in a demand's `picked`. This function then leases them.
+-- One claim: routes new rows, and leases due ones. The `outbox_pick_*` functions lock rows,
+-- and note them in a demand's `picked`. This function then leases them.
 --
 -- `terms` holds for the whole claim:
 --   now_ms                  a test's time, or NULL for the server's
@@ -11,6 +11,7 @@
 --   route_ahead             route this many new rows, even if no demand has room for them
 --   only_new                look only at new rows without an ordering key
 --   names                   the subscribers of `wants`, in order
+--   most_new_rows           route no more new rows than this to fill the demands
 --
 -- `wants` are the demands: what the claim asks for each subscriber. The last one is named '*', and
 -- takes the rows that no subscription matches.
@@ -46,7 +47,9 @@ DECLARE
   leased boolean := false;
   next_due_ms bigint;
   want outbox_want;
+  has_unmatched boolean;
   waiting record;
+  unmatched record;
   routed record;
   last_row outbox_claimed;
 BEGIN
@@ -57,12 +60,20 @@ BEGIN
     cursors := waiting.cursors;
     most := waiting.most;
     moved := waiting.moved;
+    has_unmatched := waiting.has_unmatched;
   END IF;
   IF most > 0 THEN
-    routed := outbox_route(terms, most, wants, cursors[2 * last - 1:]);
+    routed := outbox_pick_new(terms, most, wants, cursors[2 * last - 1:]);
     wants := routed.wants;
     cursors[2 * last - 1:] := routed.after;
     moved := moved OR routed.moved;
+    -- Wanted rows may lie behind a pile of unmatched ones, so the whole pile is set aside first.
+    has_unmatched := has_unmatched AND routed.unmatched < wants[last].room;
+  END IF;
+  IF has_unmatched THEN
+    unmatched := outbox_pick_unmatched(terms, wants[last]);
+    wants[last] := unmatched.want;
+    moved := moved OR unmatched.moved;
   END IF;
 
   FOR w IN 1 .. last LOOP

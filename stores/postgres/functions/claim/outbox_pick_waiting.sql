@@ -1,15 +1,16 @@
 -- Routes new keyed rows, and fills the demands with rows that were routed before.
 --
--- `most` is how many new rows `outbox_route` should read afterwards. `moved` says whether rows or
--- keys were moved. It is NULL if none were, but another claim is routing.
+-- `most` is how many new rows `outbox_pick_new` should read afterwards. `moved` says whether rows or
+-- keys were moved. It is NULL if none were, but another claim is routing. `has_unmatched` says
+-- whether a row that no subscription matches is due.
 CREATE OR REPLACE FUNCTION outbox_pick_waiting(
-  terms outbox_terms, INOUT wants outbox_want[], INOUT cursors bigint[], OUT most integer, OUT moved boolean)
+  terms outbox_terms, INOUT wants outbox_want[], INOUT cursors bigint[], OUT most integer, OUT moved boolean,
+  OUT has_unmatched boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
   unmatched CONSTANT integer := cardinality(wants);
   paused_names text[];
   has_new_keyed boolean;
-  has_unmatched boolean;
   horizon bigint;
   own record;
 BEGIN
@@ -44,10 +45,6 @@ BEGIN
     moved := moved OR own.corrected;
     most := greatest(most, wants[mine].room);
   END LOOP;
-  IF has_unmatched THEN
-    wants[unmatched].picked :=
-      (outbox_pick_rows(terms, wants[unmatched], false, terms.now_ms, wants[unmatched].room, NULL)).tids;
-  END IF;
   IF horizon IS NULL THEN
     most := 0;
   END IF;

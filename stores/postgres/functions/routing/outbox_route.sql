@@ -3,9 +3,12 @@
 -- A row goes to the first of its subscribers, and each other subscriber gets a copy. If that
 -- subscriber's demand has room, the row is added to its `picked`, for `outbox_claim` to lease.
 -- Otherwise the row waits in the subscriber's lane, and `moved` is set. Rows that no subscription
--- matches are added to the last demand.
+-- matches are set aside in the lane '*'.
+--
+-- It counts the rows that it has `read`, their `read_bytes`, and those that were `unmatched`.
 CREATE OR REPLACE FUNCTION outbox_route(
-  terms outbox_terms, most integer, INOUT wants outbox_want[], INOUT after bigint[], OUT moved boolean)
+  terms outbox_terms, most integer, INOUT wants outbox_want[], INOUT after bigint[], OUT moved boolean,
+  OUT read integer, OUT read_bytes bigint, OUT unmatched integer)
 LANGUAGE plpgsql AS $$
 DECLARE
   alike record;
@@ -14,9 +17,13 @@ DECLARE
   w integer;
 BEGIN
   moved := false;
+  read := 0;
+  read_bytes := 0;
+  unmatched := 0;
   -- Rows with the same tag and subscriber have the same targets, so they are routed together.
   FOR alike IN
     SELECT event_tag, subscriber, array_agg(tid) AS tids, max(ARRAY[available_at, seq]) AS last,
+           sum(bytes) AS bytes,
            -- A row that has a subscriber was routed by an earlier claim, whose lease has run out.
            CASE WHEN subscriber IS NULL THEN outbox_targets(event_tag) ELSE ARRAY[subscriber] END AS targets,
            ARRAY(SELECT name FROM outbox_subscribers WHERE paused) AS paused
@@ -34,9 +41,12 @@ BEGIN
     GROUP BY event_tag, subscriber ORDER BY min(seq)
   LOOP
     after := greatest(after, alike.last);
+    read := read + cardinality(alike.tids);
+    read_bytes := read_bytes + alike.bytes;
     IF cardinality(alike.targets) = 0 THEN
-      w := cardinality(wants);
-      wants[w].picked := wants[w].picked || alike.tids;
+      UPDATE outbox_events SET lane = '*', claimed_until = NULL WHERE ctid = ANY (alike.tids);
+      unmatched := unmatched + cardinality(alike.tids);
+      moved := true;
     END IF;
     -- The first target comes last. Updating a row changes its ctid, which the copies are made by.
     FOR t IN REVERSE cardinality(alike.targets) .. 1 LOOP

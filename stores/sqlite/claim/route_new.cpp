@@ -1,0 +1,87 @@
+#include <algorithm>
+
+#include "stores/sqlite/claim/lane_scan.hpp"
+
+namespace onceward::sqlite {
+namespace {
+
+using namespace detail;
+
+/// Gives new rows without a key to their subscribers, and leases those that there is room for.
+class NewRows {
+ public:
+  explicit NewRows(Leasing& leasing) : leasing_{leasing}, least_{leasing.request.route_ahead} {
+    for (Leasing::DemandIndex demand = 0; demand < leasing.request.demands.size(); ++demand) {
+      least_ = std::max(least_, leasing.room(demand));
+    }
+  }
+
+  std::size_t take(Cursor& cursor) {
+    for (LaneScan scan{leasing_, new_lane, leasing_.now, cursor}; wants_more() && scan.next();) {
+      Found found = scan.row().read();
+      ++read_;
+      bytes_ += found.row.event.payload.size();
+      cursor = scan.place();
+      if (found.subscriber) {
+        // An earlier claim routed it, and its lease has run out.
+        leasing_.park(found.row.ref.hint, *found.subscriber);
+      } else {
+        route(std::move(found.row), found.has_failed);
+      }
+    }
+    return unmatched_;
+  }
+
+ private:
+  // A row that has to wait costs one more write. So reading on pays only while most rows are
+  // leased, and no demand that they go to is full.
+  [[nodiscard]] bool wants_more() const {
+    const bool filling = leased_ > 0 && 2 * leased_ >= read_ && !filled_one_;
+    return bytes_ < leasing_.request.payload_bytes &&
+           (read_ < least_ || (filling && read_ < new_rows_per_claim));
+  }
+
+  void route(ClaimedRow row, bool has_failed) {
+    const std::vector<std::string>& names = leasing_.targets(row.event.tag);
+    if (names.empty()) {
+      leasing_.park(row.ref.hint, std::nullopt);
+      ++unmatched_;
+      return;
+    }
+    // Attempts that failed for want of a subscription are not the subscriber's.
+    if (has_failed) row.event.attempt = 0;
+    for (std::size_t at = 1; at < names.size(); ++at) {
+      if (const auto demand = leasing_.taker(names[at], row.event.tag)) {
+        leasing_.lease_copy(row, *demand);
+        note_lease(*demand);
+      } else {
+        leasing_.park_copy(row.ref.hint, names[at]);
+      }
+    }
+    if (const auto demand = leasing_.taker(names.front(), row.event.tag)) {
+      leasing_.lease(std::move(row), demand);
+      note_lease(*demand);
+    } else {
+      leasing_.park(row.ref.hint, names.front());
+    }
+  }
+
+  void note_lease(Leasing::DemandIndex demand) {
+    ++leased_;
+    filled_one_ |= leasing_.room(demand) == 0;
+  }
+
+  Leasing& leasing_;
+  std::size_t least_;
+  std::size_t read_ = 0;
+  std::size_t bytes_ = 0;
+  std::size_t leased_ = 0;
+  std::size_t unmatched_ = 0;
+  bool filled_one_ = false;
+};
+
+}  // namespace
+
+std::size_t route_new(Leasing& leasing, Cursor& cursor) { return NewRows{leasing}.take(cursor); }
+
+}  // namespace onceward::sqlite
