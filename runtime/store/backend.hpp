@@ -138,6 +138,14 @@ struct SessionOptions {
   std::stop_token abort{};
   /// A limit for the server to enforce too, in case this process freezes.
   std::optional<Duration> timeout{};
+  /// Whose handler it is for, and so whose share of the connections it uses. Empty for the
+  /// application.
+  std::string_view subscriber{};
+  /// When it is too late for the handler to have its transaction. A wait for a connection takes at
+  /// most half of the time until then, and ends in `Contention`.
+  std::optional<SteadyTime> too_late{};
+  /// Where rows are locked one by one, a longer wait for a lock ends in `Contention`.
+  std::optional<Duration> lock_wait{};
 };
 
 bool is_contention(const StoreError& error);
@@ -177,7 +185,8 @@ class Backend {
   /// Safe to repeat.
   virtual void settle(std::span<const Settlement> settlements) = 0;
 
-  /// One retention pass, in small transactions, until it is done or `stop` fires.
+  /// One retention pass, in small transactions, until it is done or `stop` fires. It throws only
+  /// after it has deleted all that it can.
   virtual Cleaned clean(const std::stop_token& stop) = 0;
   /// Passes the stored settings to `change`, and stores what it leaves there unless it throws.
   virtual void change_retention(const std::function<void(RetentionSettings&)>& change) = 0;

@@ -84,6 +84,10 @@ Store open(std::string url, Options options) {
 }
 
 Store open(std::function<std::string()> url, Options options) {
+  return open(std::move(url), std::move(options), make_system_env());
+}
+
+Store open(std::function<std::string()> url, Options options, SharedEnv env) {
   if (options.max_connections < 3) {
     throw InvalidInput{
         fmt::format("max_connections is {}; it must be at least 3", options.max_connections)};
@@ -93,7 +97,7 @@ Store open(std::function<std::string()> url, Options options) {
                                    format_duration(options.wait_timeout))};
   }
   PoolSettings settings{std::move(url), static_cast<std::size_t>(options.max_connections),
-                        options.wait_timeout, std::move(options.on_connect), make_system_env()};
+                        options.wait_timeout, std::move(options.on_connect), std::move(env)};
   try {
     return Store{std::make_shared<StoreCore>(
         std::make_unique<PostgresBackend>(std::move(settings), options))};

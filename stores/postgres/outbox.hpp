@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <onceward/postgres_store.hpp>
 #include <span>
 
 #include "runtime/store/backend.hpp"
@@ -31,6 +32,9 @@ struct Outbox {
   /// An expression for whether the schema has a table or view. `name` is an SQL expression too.
   [[nodiscard]] std::string has_table(std::string_view name) const;
 };
+
+// backend.cpp
+Store open(std::function<std::string()> url, Options options, detail::SharedEnv env);
 
 // schema.cpp
 /// Throws `InvalidInput` unless it is empty or can name a schema.

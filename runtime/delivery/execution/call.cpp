@@ -49,6 +49,9 @@ Attempted attempt_call(Execution& execution, const Jobs& jobs) {
   attempted.outcome = caller.outcome_of([&] {
     const ThreadScope scope{execution.core, execution.session};
     for (const Session::Finish how : passes_of(execution)) {
+      if (const auto timeout = execution.session.timeout) {
+        execution.session.too_late = execution.core.env().now() + *timeout;
+      }
       JobCommitter committer{execution, jobs, how, attempted.committed};
       caller.call(jobs, nullptr, &committer);
     }

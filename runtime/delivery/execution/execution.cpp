@@ -63,16 +63,20 @@ Jobs batch_from(Execution& execution, Job* first) {
 
 void execute(StoreCore& core, const RelayConfig& config, const Subscriber& subscriber,
              Assignment& assignment, Deadlines deadlines) {
-  Execution execution{.core = core,
-                      .config = config,
-                      .subscriber = subscriber,
-                      .first_name = core.first_name(subscriber.name),
-                      .assignment = assignment,
-                      .feed = JobFeed{assignment},
-                      .session = {.abort = assignment.abort_token()}};
+  Execution execution{
+      .core = core,
+      .config = config,
+      .subscriber = subscriber,
+      .first_name = core.first_name(subscriber.name),
+      .assignment = assignment,
+      .feed = JobFeed{assignment},
+      .session = {.abort = assignment.abort_token(), .subscriber = subscriber.name}};
   if (deadlines == Deadlines::enforced) execution.session.timeout = subscriber.settings.timeout;
 
   while (Job* job = execution.feed.next()) {
+    if (const auto timeout = execution.session.timeout) {
+      execution.session.too_late = job->claimed_at + subscriber.settings.lease - *timeout;
+    }
     const Handler& handler = *job->handler;
     if (subscriber.settings.shared_commit && !handler.batch && handler.kind != HandlerKind::calls) {
       for (Jobs& left : attempt_shared_commit(execution, job)) deliver(execution, std::move(left));

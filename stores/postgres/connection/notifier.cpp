@@ -69,7 +69,7 @@ void Notifier::send(const std::stop_token& stop) {
 }
 
 void Notifier::watch(const std::function<void()>& changed, const std::stop_token& stop) {
-  PooledConnection pooled{*pool_, Pool::Use::listening, stop};
+  PooledConnection pooled{*pool_, Pool::Use::listening, {.abort = stop}};
   pooled.retire();
   const auto heard = [&](std::string_view payload) {
     const std::size_t colon = payload.find(':');

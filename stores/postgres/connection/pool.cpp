@@ -9,6 +9,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr Duration longest_idle = 30s;
+
 std::size_t relay_share(std::size_t max_connections) { return max_connections >= 8 ? 3 : 1; }
 
 }  // namespace
@@ -17,7 +19,8 @@ Pool::Pool(PoolSettings settings)
     : settings_{std::move(settings)},
       relay_{relay_share(settings_.max_connections)},
       application_{application_share()},
-      watchdog_{env().start_thread([this](const std::stop_token& stop) { cut_silent(stop); })} {}
+      handlers_{application_share(), env()},
+      watchdog_{env().start_thread([this](const std::stop_token& stop) { watch_over(stop); })} {}
 
 Pool::~Pool() = default;
 
@@ -27,7 +30,7 @@ std::size_t Pool::application_share() const {
 
 std::shared_ptr<Connection> Pool::take() {
   for (const std::scoped_lock lock{mutex_}; !idle_.empty();) {
-    std::shared_ptr<Connection> connection = std::move(idle_.back());
+    std::shared_ptr<Connection> connection = std::move(idle_.back().connection);
     idle_.pop_back();
     if (!connection->retired && connection->is_quiet()) return connection;
   }
@@ -46,7 +49,7 @@ std::shared_ptr<Connection> Pool::take() {
 void Pool::put_back(std::shared_ptr<Connection> connection) {
   if (connection->retired || !connection->pq.is_open()) return;
   const std::scoped_lock lock{mutex_};
-  idle_.push_back(std::move(connection));
+  idle_.push_back({std::move(connection), env().now()});
 }
 
 void Pool::retire_all() {
@@ -56,20 +59,30 @@ void Pool::retire_all() {
   }
 }
 
-// Keepalives notice a dead host, but not a frozen server or a proxy that has stopped forwarding.
-void Pool::cut_silent(const std::stop_token& stop) {
+void Pool::watch_over(const std::stop_token& stop) {
   const Duration interval = std::clamp<Duration>(settings_.wait_timeout / 4, 1ms, 1s);
   while (env().sleep(interval, stop)) {
-    const std::scoped_lock lock{mutex_};
-    std::erase_if(open_, [](const auto& open) { return open.expired(); });
-    for (const auto& open : open_) {
-      const auto connection = open.lock();
-      if (!connection || env().now() < connection->reply_due.load()) continue;
-      connection->cut();
-      // The idle ones have probably gone silent too, and each would cost another full wait.
-      for (const auto& idle : idle_) idle->retired = true;
-    }
+    cut_silent();
+    close_surplus();
   }
+}
+
+// Keepalives notice a dead host, but not a frozen server or a proxy that has stopped forwarding.
+void Pool::cut_silent() {
+  const std::scoped_lock lock{mutex_};
+  std::erase_if(open_, [](const auto& open) { return open.expired(); });
+  for (const auto& open : open_) {
+    const auto connection = open.lock();
+    if (!connection || env().now() < connection->reply_due.load()) continue;
+    connection->cut();
+    // The idle ones have probably gone silent too, and each would cost another full wait.
+    for (const Idle& idle : idle_) idle.connection->retired = true;
+  }
+}
+
+void Pool::close_surplus() {
+  const std::scoped_lock lock{mutex_};
+  while (idle_.size() > 1 && env().now() - idle_.front().since >= longest_idle) idle_.pop_front();
 }
 
 }  // namespace onceward::postgres

@@ -7,10 +7,10 @@
 #include <mutex>
 #include <stop_token>
 #include <thread>
-#include <vector>
 
 #include "runtime/base/semaphore.hpp"
 #include "stores/postgres/connection/connection.hpp"
+#include "stores/postgres/connection/handler_shares.hpp"
 
 namespace onceward::postgres {
 
@@ -23,7 +23,8 @@ struct PoolSettings {
 };
 
 /// A bounded set of connections. Each use has its own share, so that handlers can never take the
-/// connections that claims and settles need. Thread-safe.
+/// connections that claims and settles need. Handlers use a part of the application's. Connections
+/// that stay idle are closed, except the last. Thread-safe.
 class Pool {
  public:
   enum class Use : std::uint8_t { application, relay, listening };
@@ -40,17 +41,25 @@ class Pool {
  private:
   friend class PooledConnection;
 
+  struct Idle {
+    std::shared_ptr<Connection> connection;
+    detail::SteadyTime since;
+  };
+
   std::shared_ptr<Connection> take();
   void put_back(std::shared_ptr<Connection> connection);
   void retire_all();
-  void cut_silent(const std::stop_token& stop);
+  void watch_over(const std::stop_token& stop);
+  void cut_silent();
+  void close_surplus();
 
   PoolSettings settings_;
   detail::Semaphore listening_{1};
   detail::Semaphore relay_;
   detail::Semaphore application_;
+  HandlerShares handlers_;
   std::mutex mutex_;
-  std::vector<std::shared_ptr<Connection>> idle_;
+  std::list<Idle> idle_;  ///< The last is taken first, so that those which are not needed grow old.
   std::list<std::weak_ptr<Connection>> open_;
   std::atomic<bool> deallocates_{false};  ///< The user's code deallocates prepared statements.
   std::jthread watchdog_;

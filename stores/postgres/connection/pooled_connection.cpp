@@ -1,29 +1,45 @@
 #include "stores/postgres/connection/pooled_connection.hpp"
 
+#include <algorithm>
+#include <system_error>
+
 #include "runtime/store/backend.hpp"
 
 namespace onceward::postgres {
 
-PooledConnection::PooledConnection(Pool& pool, Pool::Use use, const std::stop_token& abort)
+PooledConnection::PooledConnection(Pool& pool, Pool::Use use, const detail::SessionOptions& session)
     : pool_{&pool} {
+  const std::stop_token& abort = session.abort;
+  const detail::SteadyTime start = pool.env().now();
+  Duration wait = pool.wait_timeout();
+  if (session.too_late) {
+    wait =
+        std::clamp(std::chrono::floor<Duration>(*session.too_late - start) / 2, Duration{}, wait);
+  }
+  if (!session.subscriber.empty()) share_.emplace(pool.handlers_, session, start + wait);
   detail::Semaphore& semaphore = use == Pool::Use::application ? pool.application_
                                  : use == Pool::Use::relay     ? pool.relay_
                                                                : pool.listening_;
-  permit_ = semaphore.enter(pool.env(), pool.wait_timeout(), abort);
+  permit_ = semaphore.enter(pool.env(),
+                            wait - std::chrono::floor<Duration>(pool.env().now() - start), abort);
   if (abort.stop_requested()) detail::refuse_aborted();
   if (!permit_) {
-    throw Contention{"no PostgreSQL connection came free within " +
-                     format_duration(pool.wait_timeout()) +
+    throw Contention{"no PostgreSQL connection came free within " + format_duration(wait) +
                      "; shorten your transactions, or raise max_connections"};
   }
   connection_ = pool.take();
   if (!connection_->is_set_up) run([&] { connection_->set_up(pool.settings_.on_connect); });
   if (!abort.stop_possible() || use == Pool::Use::listening) return;
   on_abort_.emplace(abort, [this] {
-    // The server would not notice the cut until the statement had ended.
-    cancel_statement(connection_, pool_->env());
+    try {
+      // The server may not notice the cut until the statement has ended.
+      cancel_statement(connection_, pool_->env());
+    } catch (const std::system_error&) {
+      // Ignored: there is no thread for the cancel, and the cut still keeps it from committing.
+    }
     connection_->cut();
     permit_.reset();
+    share_.reset();
   });
 }
 

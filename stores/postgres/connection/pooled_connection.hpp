@@ -14,9 +14,10 @@ namespace onceward::postgres {
 /// One thread's use of a connection.
 class PooledConnection {
  public:
-  /// If `abort` fires, the running statement is cancelled and the connection is cut and replaced.
+  /// If the session is aborted, the running statement is cancelled and the connection is cut and
+  /// replaced.
   /// Throws `Contention` if no connection comes free, and `Unavailable` if none can be made.
-  PooledConnection(Pool& pool, Pool::Use use, const std::stop_token& abort = {});
+  PooledConnection(Pool& pool, Pool::Use use, const detail::SessionOptions& session = {});
   PooledConnection(const PooledConnection&) = delete;
   PooledConnection& operator=(const PooledConnection&) = delete;
   ~PooledConnection();
@@ -70,6 +71,7 @@ class PooledConnection {
   };
 
   Pool* pool_;
+  std::optional<HandlerShares::Share> share_;
   detail::Semaphore::Permit permit_;
   std::shared_ptr<Connection> connection_;
   std::optional<std::stop_callback<std::function<void()>>> on_abort_;

@@ -11,7 +11,7 @@ constexpr std::string_view deferrable_constraints = R"(
 }  // namespace
 
 LazyTransaction::LazyTransaction(Pool& pool, const detail::SessionOptions& options)
-    : abort_{options.abort}, pooled_{pool, Pool::Use::application, options.abort} {
+    : abort_{options.abort}, pooled_{pool, Pool::Use::application, options} {
   pooled_.run([&] { return &pooled_.statements(); });
   // A transaction that can be aborted is a handler's, and will end by settling its row.
   if (abort_.stop_possible()) {
@@ -25,6 +25,9 @@ LazyTransaction::LazyTransaction(Pool& pool, const detail::SessionOptions& optio
     own_settings_ += fmt::format(
         "SET LOCAL statement_timeout = {0}; SET LOCAL idle_in_transaction_session_timeout = {0};",
         options.timeout->count());
+  }
+  if (options.lock_wait) {
+    own_settings_ += fmt::format("SET LOCAL lock_timeout = {};", options.lock_wait->count());
   }
 }
 

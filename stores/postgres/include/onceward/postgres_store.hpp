@@ -23,8 +23,9 @@ struct Options {
   /// The schema of Onceward's tables, if not the connection's current one.
   /// It does not change the `search_path` of your own statements.
   std::string schema{};
-  /// The most connections at once, and at least 3. A few are kept for claims, settles and waking,
-  /// and a subscriber with only `sets` and `adds` handlers takes at most half of the rest.
+  /// The most connections at once, and at least 3. A few are kept for claims, settles and waking.
+  /// Handlers leave a fifth of the rest to your own transactions, and one subscriber takes about
+  /// half at most. Connections that have been idle for 30 s are closed, except the last.
   int max_connections = 24;
   /// How long to wait for a free connection, or for the reply to a claim, a settle or a commit.
   Duration wait_timeout = std::chrono::seconds{30};
