@@ -11,7 +11,8 @@ namespace {
 
 using namespace detail;
 
-constexpr int rows_per_cleaning = 10'000;
+constexpr sqlite_dialect::CleanupBounds cleanup_bounds{.batch_rows = 10'000,
+                                                       .spare_statements = 100};
 
 constexpr std::string_view retention_as_text = R"(
   SELECT json_array(processed_ms, receipts_ms,
@@ -61,7 +62,7 @@ class D1Backend final : public Backend {
   }
 
   Cleaned clean(const std::stop_token& stop) override {
-    return sqlite_dialect::clean(database_, rows_per_cleaning, env(), stop);
+    return sqlite_dialect::clean(database_, cleanup_bounds, env(), stop);
   }
 
   void change_retention(const std::function<void(RetentionSettings&)>& change) override {

@@ -22,7 +22,7 @@ using namespace sqlite_dialect;
 /// How often `watch` looks for another connection's commits.
 constexpr std::chrono::milliseconds watch_interval{20};
 
-constexpr int rows_per_cleaning = 1000;
+constexpr CleanupBounds cleanup_bounds{.batch_rows = 1000, .spare_statements = 1000};
 
 class SqliteBackend final : public Backend {
  public:
@@ -71,7 +71,7 @@ class SqliteBackend final : public Backend {
   }
 
   Cleaned clean(const std::stop_token& stop) override {
-    return sqlite_dialect::clean(executor_, rows_per_cleaning, env(), stop);
+    return sqlite_dialect::clean(executor_, cleanup_bounds, env(), stop);
   }
 
   void change_retention(const std::function<void(RetentionSettings&)>& change) override {

@@ -86,6 +86,125 @@ TEST_CASE("one retention pass works through more rows than a batch holds") {
   CHECK(batches.count() > 1);
 }
 
+/// Adds processed rows that have long expired, whose payloads count from 1.
+void insert_expired(const Outbox& box, int rows) {
+  box.db.sql(
+      "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < " +
+      std::to_string(rows) + R"()
+      INSERT INTO outbox_events (event_tag, payload, created_at, available_at, processed_at)
+      SELECT 'Old', CAST(n AS text), 1, 1, 1 FROM numbers)");
+}
+
+/// Makes a table of the user's refer to those events.
+void refer_to_events(const Outbox& box, const std::string& which, const std::string& mode = "") {
+  const std::string type = box.db.kind() == StoreKind::postgres ? "uuid" : "text";
+  box.db.sql("CREATE TABLE audit (event_id " + type +
+             " PRIMARY KEY REFERENCES outbox_events (id) " + mode +
+             "); INSERT INTO audit SELECT id FROM outbox_events WHERE " + which);
+}
+
+void refuse_deletes(const Outbox& box, const std::string& table, const std::string& when) {
+  const std::string trigger =
+      "CREATE TRIGGER keep BEFORE DELETE ON " + table + " FOR EACH ROW WHEN (" + when + ") ";
+  box.db.sql(box.db.kind() != StoreKind::postgres
+                 ? trigger + "BEGIN SELECT RAISE(ABORT, 'on legal hold'); END"
+                 : "CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS "
+                   "$$BEGIN RAISE 'on legal hold'; END$$;" +
+                       trigger + "EXECUTE FUNCTION hold()");
+}
+
+void add_expired_receipts(const Outbox& box, const Row& keys) {
+  for (const std::string& key : keys) box.store.once("billing.quota", key, nothing);
+  box.db.sql("UPDATE billing_receipts SET created_at = 1");
+}
+
+TEST_CASE("cleanup deletes all but the rows that a user's table refers to, and reports those") {
+  ON_EACH_STORE(kind);
+  Outbox box{kind};
+  const std::string mode = GENERATE("", "DEFERRABLE INITIALLY DEFERRED");
+  CAPTURE(mode);
+  insert_expired(box, 2500);
+  refer_to_events(box, "payload IN ('1', '1700', '2500')", mode);
+  add_expired_receipts(box, {"a"});
+
+  CHECK_THROWS_WITH(box.store.cleanup(),
+                    contains("deleted 2498 rows") && contains("3 expired rows in outbox_events"));
+  CHECK(box.db.column("SELECT payload FROM outbox_events ORDER BY payload") ==
+        Row{"1", "1700", "2500"});
+  CHECK(box.db.count("billing_receipts") == 0);
+
+  box.db.sql("DELETE FROM audit");
+  CHECK(box.store.cleanup().events == 3);
+}
+
+TEST_CASE("a relay's cleanup goes around a delete that a user's trigger refuses, and logs why") {
+  ON_EACH_STORE(kind);
+  Outbox box{kind};
+  add_expired_receipts(box, {"a", "b", "c"});
+  refuse_deletes(box, "billing_receipts", "OLD.event_id = 'b'");
+  std::ignore = box.store.respond({"s", "k"}, "r", [](Transaction&) { return Response{}; });
+  box.db.sql("UPDATE outbox_intents SET created_at = 1");
+  Relay relay{box.store, box.logged({.cleanup_interval = 100ms})};
+  relay.on<Ping>("worker").calls([](const Ping&) {});
+  relay.start();
+
+  REQUIRE(eventually([&] { return box.log.has("warning", "1 expired row in billing_receipts"); }));
+  CHECK(box.log.has("warning", "on legal hold"));
+  CHECK(box.db.column("SELECT event_id FROM billing_receipts") == Row{"b"});
+  CHECK(box.db.count("outbox_intents") == 0);
+}
+
+TEST_CASE("rows that can never be deleted do not keep cleanup from the newer ones") {
+  ON_EACH_STORE(kind);
+  Outbox box{kind};
+  insert_expired(box, 4000);
+  refer_to_events(box, "CAST(payload AS integer) <= 3000 OR payload = '3500'");
+
+  CHECK_THROWS_WITH(box.store.cleanup(), contains("3001 expired rows"));
+  CHECK(box.db.count("outbox_events") == 3001);
+}
+
+TEST_CASE("a cleanup of which every delete is refused makes fewer tries than there are rows") {
+  Outbox box{StoreKind::postgres};
+  insert_expired(box, 5000);
+  // A sequence counts also in a transaction that fails.
+  box.db.sql("CREATE SEQUENCE tries");
+  refuse_deletes(box, "outbox_events", "nextval('tries') > 0");
+
+  CHECK_THROWS_WITH(box.store.cleanup(), contains("5000 expired rows"));
+  CHECK(box.db.number("SELECT last_value FROM tries") < 1100);
+}
+
+TEST_CASE("a table that someone has locked does not keep cleanup from the others") {
+  Outbox box{StoreKind::postgres};
+  insert_expired(box, 1);
+  add_expired_receipts(box, {"a"});
+  Store impatient = box.db.open({.on_connect = "SET lock_timeout = '1ms'"});
+  const Connection holder = box.db.connect();
+  holder.sql("BEGIN; LOCK TABLE outbox_events");
+
+  CHECK_THROWS_AS(impatient.cleanup(), Contention);
+  CHECK(box.db.count("billing_receipts") == 0);
+}
+
+TEST_CASE("a batch of a cleanup ends when its rows have 16 MiB") {
+  ON_EACH_STORE_BUT_D1(kind, "its events are over the size of a row");
+  Outbox box{kind};
+  // PostgreSQL counts the bytes that it stores, and would compress these to nothing.
+  if (kind == StoreKind::postgres)
+    box.db.sql("ALTER TABLE outbox_events ALTER payload SET STORAGE EXTERNAL");
+  const NewEvent large{"Large", '"' + std::string(std::size_t{9} << 20U, 'x') + '"'};
+  for (int n = 0; n < 5; ++n) box.append(large);
+  box.db.sql("UPDATE outbox_events SET processed_at = 1");
+  std::vector<std::int64_t> left;
+  testing::Failpoints failpoints{box.store};
+  failpoints.on(Failpoint::after_cleanup, [&] { left.push_back(box.db.count("outbox_events")); });
+
+  CHECK(box.store.cleanup().events == 5);
+  left.resize(3);
+  CHECK(left == std::vector<std::int64_t>{3, 1, 0});
+}
+
 TEST_CASE("a retention pass with nothing to delete does not wait for SQLite's write lock") {
   Outbox box{StoreKind::sqlite};
   box.append(1);

@@ -73,7 +73,8 @@ class AnyStore {
   /// Reads every row. `Operations::backlog` is the cheaper call to poll.
   [[nodiscard]] Status status() const;
 
-  /// Makes one retention pass, in small transactions.
+  /// Makes one retention pass, in small transactions. If the database refuses to delete some rows,
+  /// it deletes the others, and then throws a `StoreError` that counts both.
   Cleaned cleanup();
 
   [[nodiscard]] Retention retention() const;

@@ -16,8 +16,13 @@ detail::RetentionSettings read_retained(Reader& reader);
 /// The statements that store the settings.
 std::vector<Sql> write_retention(const detail::RetentionSettings& settings);
 
-/// One retention pass, which looks at `batch_rows` in each write.
-Cleaned clean(Executor& executor, int batch_rows, const detail::Env& env,
+struct CleanupBounds {
+  int batch_rows = 0;        ///< The most that one write looks at.
+  int spare_statements = 0;  ///< As `CleanupPass` takes them.
+};
+
+/// One retention pass.
+Cleaned clean(Executor& executor, CleanupBounds bounds, const detail::Env& env,
               const std::stop_token& stop);
 
 }  // namespace onceward::sqlite_dialect
