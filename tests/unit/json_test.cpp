@@ -140,6 +140,13 @@ TEST_CASE("canonical JSON sorts names by their UTF-16 code units") {
         "{\"\":5,\"b\":{\"Z\":4,\"z\":3},\"😀\":2,\"\uFB33\":1}");
 }
 
+TEST_CASE("canonical JSON sorts the objects inside and beside one that it sorts") {
+  CHECK(
+      json::canonical(
+          R"([{"c":{"y":[{"q":1,"p":2}],"x":{}},"a":{"k":{"n":1,"m":2}},"b":[]},{"e":1,"d":2}])") ==
+      R"([{"a":{"k":{"m":2,"n":1}},"b":[],"c":{"x":{},"y":[{"p":2,"q":1}]}},{"d":2,"e":1}])");
+}
+
 TEST_CASE("canonical JSON refuses a repeated name and a number that no double holds") {
   CHECK_THROWS_AS(json::canonical(R"({"a":1,"\u0061":2})"), json::Malformed);
   CHECK_THROWS_AS(json::canonical("1e400"), json::Malformed);
