@@ -5,11 +5,13 @@
 #include <condition_variable>
 #include <iterator>
 #include <list>
+#include <map>
 #include <mutex>
 #include <onceward/redact.hpp>
 #include <set>
 
 #include "connectors/http/exchange.hpp"
+#include "connectors/http/threads.hpp"
 #include "connectors/inbox/events/events.hpp"
 #include "runtime/store/backend.hpp"
 
@@ -18,10 +20,14 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+constexpr Clock::time_point never = Clock::time_point::max();
 constexpr std::chrono::seconds warning_interval{10};
-/// A commit may wait for a lock that a frozen process holds, or on a connection that went silent.
+/// A commit may wait for SQLite's write lock, or on a connection that went silent.
 constexpr std::chrono::seconds stuck_after{1};
 constexpr int most_commits_at_once = 4;
+/// A blocked request rests for as long as it has been blocked, within these bounds.
+constexpr Clock::duration shortest_rest = std::chrono::milliseconds{10};
+constexpr Clock::duration longest_rest = std::chrono::seconds{1};
 
 bool is_exclusive(const Submission& submission) {
   return submission.idempotency && submission.idempotency->exclusive;
@@ -57,14 +63,17 @@ class Committer::State {
   void run() {
     std::unique_lock lock{mutex_};
     while (!closed_) {
-      if (waiting_.empty()) {
-        changed_.wait(lock);
-      } else if (const Clock::time_point now = Clock::now(); now < next_commit_at_) {
-        changed_.wait_until(lock, Clock::time_point{next_commit_at_});
-      } else {
+      const Clock::time_point commit_at = waiting_.empty() ? never : next_commit_at_;
+      const Clock::time_point retry_at =
+          blocked_.empty() || retrying_ ? never : blocked_.begin()->first;
+      if (const Clock::time_point now = Clock::now(); now >= retry_at) {
+        retry_first_blocked(lock);
+      } else if (now >= commit_at) {
         const Clock::time_point stuck_at = next_commit_at_ = now + stuck_after;
         store_waiting(lock);
         if (next_commit_at_ == stuck_at) next_commit_at_ = {};
+      } else {
+        changed_.wait_until(lock, std::min(commit_at, retry_at));
       }
     }
     changed_.notify_all();
@@ -92,6 +101,33 @@ class Committer::State {
     --storing_;
   }
 
+  void retry_first_blocked(std::unique_lock<std::mutex>& lock) {
+    auto first = blocked_.extract(blocked_.begin());
+    retrying_ = true;
+    ++storing_;
+    lock.unlock();
+    // Another thread must take over what this one was to commit.
+    changed_.notify_one();
+    store({&first.mapped(), 1});
+    first = {};
+    lock.lock();
+    --storing_;
+    retrying_ = false;
+  }
+
+  /// False if it has been blocked for so long that nobody awaits its answer.
+  bool set_aside(Submission& submission) {
+    const Clock::time_point now = Clock::now();
+    if (!submission.blocked_since) submission.blocked_since = now;
+    const Clock::duration blocked_for = now - *submission.blocked_since;
+    if (blocked_for >= http::Limits{}.answer_timeout) return false;
+    const std::scoped_lock lock{mutex_};
+    blocked_.emplace(now + std::clamp(blocked_for, shortest_rest, longest_rest),
+                     std::move(submission));
+    changed_.notify_one();
+    return true;
+  }
+
   void store(Group group) {
     Responses responses;
     try {
@@ -102,6 +138,7 @@ class Committer::State {
         store(group.subspan(group.size() / 2));
         return;
       }
+      if (dynamic_cast<const Blocked*>(&error) != nullptr && set_aside(group.front())) return;
       responses.assign(group.size(), failure(error, group.front()));
     }
     for (std::size_t at = 0; at < group.size(); ++at) {
@@ -138,6 +175,8 @@ class Committer::State {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::list<Submission> waiting_;
+  std::multimap<Clock::time_point, Submission> blocked_;  ///< By when each is tried again.
+  bool retrying_ = false;
   std::set<std::string> keys_in_flight_;
   Clock::time_point next_commit_at_;
   int storing_ = 0;
@@ -145,11 +184,9 @@ class Committer::State {
 };
 
 Committer::Committer(std::function<AnyStore()> store, Log log)
-    : state_{std::make_shared<State>(std::move(store), std::move(log))} {
-  for (int n = 0; n < most_commits_at_once; ++n) {
-    threads_.emplace_back([state = state_] { state->run(); });
-  }
-}
+    : state_{std::make_shared<State>(std::move(store), std::move(log))},
+      threads_{http::start_threads(most_commits_at_once, "for the inbox's commits",
+                                   [state = state_](int /*thread*/) { state->run(); })} {}
 
 Committer::~Committer() {
   const bool ending = state_->close();

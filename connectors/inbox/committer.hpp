@@ -11,7 +11,9 @@
 namespace onceward::inbox {
 
 /// Stores submissions and answers each after its commit. Those that arrive during one commit share
-/// the next, which starts without it only if it seems stuck. Thread-safe.
+/// the next, which starts without it only if it seems stuck. One that meets another transaction's
+/// lock is set aside and tried again alone, so it holds no thread or connection meanwhile.
+/// Thread-safe.
 class Committer {
  public:
   Committer(std::function<AnyStore()> store, Log log);

@@ -3,6 +3,7 @@
 #include <onceward/wording.hpp>
 
 #include "connectors/http/late_store.hpp"
+#include "connectors/http/server/dispatcher.hpp"
 #include "connectors/http/text.hpp"
 #include "connectors/inbox/committer.hpp"
 #include "connectors/inbox/events/events.hpp"
@@ -14,6 +15,8 @@ namespace onceward::inbox {
 namespace {
 
 constexpr std::string_view events_path = "/events";
+/// To check and hash a longer body would keep the server's thread from its other requests.
+constexpr std::size_t short_body_bytes = std::size_t{128} * 1024;
 
 std::string path_of(std::string_view source) { return "/hooks/" + std::string{source}; }
 
@@ -113,8 +116,14 @@ Inbox::Inbox(const AnyStore& store, const Options& options)
 
 Inbox::Inbox(std::function<AnyStore()> store, const Options& options) {
   const auto routes = std::make_shared<Routes>(std::move(store), options);
+  const auto reader = std::make_shared<const http::Dispatcher>(
+      http::Service{.handle = std::bind_front(&Routes::handle, routes), .threads = 1});
+  const auto handle = [routes, reader](http::Request request, const http::Reply& reply) {
+    if (request.body.size() <= short_body_bytes) return routes->handle(request, reply);
+    reader->handle(std::move(request), reply);
+  };
   service_ = http::self_screening({.screen = std::bind_front(&Routes::screen, routes),
-                                   .handle = std::bind_front(&Routes::handle, routes),
+                                   .handle = handle,
                                    .limits = default_limits()});
 }
 

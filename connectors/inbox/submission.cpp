@@ -10,9 +10,13 @@
 
 #include "connectors/http/exchange.hpp"
 #include "runtime/transaction/former_keys.hpp"
+#include "runtime/transaction/transaction_core.hpp"
 
 namespace onceward::inbox {
 namespace {
+
+/// Long enough for another inbox's commit of the same request.
+constexpr Duration lock_wait{20};
 
 /// The inbox runs no statement of its own, so it needs no driver.
 struct NoDriver {
@@ -111,12 +115,21 @@ Responses commit(const AnyStore& store, Group group) {
   const auto plain = static_cast<std::size_t>(
       std::ranges::count_if(group, [](const Submission& each) { return !each.idempotency; }));
   Responses responses;
-  Store<NoDriver>{detail::Access::core(store)}.transact([&](Transaction<NoDriver>& tx) {
+  bool began = false;
+  const auto append_group = [&](detail::TransactionCore& transaction) {
+    began = true;
+    Transaction<NoDriver> tx{transaction};
     responses = append_together(tx, group.first(plain));
-    for (Submission& each : group.subspan(plain)) {
-      responses.push_back(append_once(tx, each));
-    }
-  });
+    for (Submission& each : group.subspan(plain)) responses.push_back(append_once(tx, each));
+  };
+  try {
+    detail::run_transaction(*detail::Access::core(store), detail::Purpose::application,
+                            {.lock_wait = lock_wait}, append_group);
+  } catch (const Contention& error) {
+    // No request is to blame for a wait for the transaction itself.
+    if (!began) throw;
+    throw Blocked{error.what()};
+  }
   return responses;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <onceward/http.hpp>
 #include <onceward/store.hpp>
 #include <optional>
@@ -26,6 +27,8 @@ struct Submission {
   std::optional<IdempotencyKey> idempotency{};
   std::optional<std::string> former_key{};  ///< As in `Received`, for its only event.
   http::Reply reply{};
+  /// When it first met another transaction's lock, with no other request beside it.
+  std::optional<std::chrono::steady_clock::time_point> blocked_since{};
 };
 
 using Group = std::span<Submission>;
@@ -35,7 +38,14 @@ using Responses = std::vector<http::Response>;
 /// inboxes that get the same requests take their locks in the same order.
 std::pair<bool, std::string_view> rank_of(const Submission& submission);
 
-/// Stores a group that is in order, in one transaction, and gives the answer to each.
+/// Another transaction is in the way of one of a group's requests. Nothing was committed.
+class Blocked : public StoreError {
+ public:
+  using StoreError::StoreError;
+};
+
+/// Stores a group that is in order, in one transaction, and gives the answer to each. It waits only
+/// a moment for a row that is locked, and then throws `Blocked`.
 Responses commit(const AnyStore& store, Group group);
 
 }  // namespace onceward::inbox

@@ -5,6 +5,8 @@
 #include <mutex>
 #include <utility>
 
+#include "connectors/http/threads.hpp"
+
 namespace onceward::http {
 namespace {
 
@@ -50,11 +52,10 @@ struct Dispatcher::State {
   bool closed = false;
 };
 
-Dispatcher::Dispatcher(const Service& service) : state_{std::make_shared<State>(service)} {
-  for (int thread = 0; thread < service.threads; ++thread) {
-    threads_.emplace_back([state = state_, thread] { state->work(thread); });
-  }
-}
+Dispatcher::Dispatcher(const Service& service)
+    : state_{std::make_shared<State>(service)},
+      threads_{start_threads(service.threads, "for HTTP requests",
+                             [state = state_](int thread) { state->work(thread); })} {}
 
 Dispatcher::~Dispatcher() {
   std::unique_lock lock{state_->mutex};

@@ -19,6 +19,7 @@
 #include "connectors/http/server/dispatcher.hpp"
 #include "connectors/http/server/refusals.hpp"
 #include "connectors/http/text.hpp"
+#include "connectors/http/threads.hpp"
 
 namespace onceward::http {
 
@@ -323,7 +324,7 @@ struct Server::State {
         sweeper{*site.io},
         endpoint{std::move(where.ip), acceptor.local_endpoint().port()} {
     accept();
-    thread = std::thread{[this] { site.io->run(); }};
+    thread = std::move(start_threads(1, "to listen", [this](int) { site.io->run(); }).front());
   }
 
   void accept() {

@@ -44,19 +44,24 @@ bool may_lose_digits(std::string_view json) {
 
 std::string hash_of_bytes(std::string_view json) { return detail::to_hex(detail::sha256(json)); }
 
-}  // namespace
-
-std::string body_hash(std::string_view source, std::string_view json) {
-  return may_lose_digits(json) ? hash_of_bytes(json) : rounded_body_hash(source, json);
-}
-
-std::string rounded_body_hash(std::string_view source, std::string_view json) {
+std::string rounded_hash(std::string_view source, std::string_view json) {
   try {
     return content_hash(source, json, "");
   } catch (const json::Malformed&) {
     // Valid JSON with a repeated name, or a huge number, has no canonical form.
     return hash_of_bytes(json);
   }
+}
+
+}  // namespace
+
+std::string body_hash(std::string_view source, std::string_view json) {
+  return may_lose_digits(json) ? hash_of_bytes(json) : rounded_hash(source, json);
+}
+
+BodyHashes body_hashes(std::string_view source, std::string_view json) {
+  const std::string rounded = rounded_hash(source, json);
+  return {may_lose_digits(json) ? hash_of_bytes(json) : rounded, rounded};
 }
 
 }  // namespace onceward::inbox

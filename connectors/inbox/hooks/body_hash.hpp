@@ -10,8 +10,14 @@ namespace onceward::inbox {
 /// unless the body has no canonical form that keeps all of its values.
 std::string body_hash(std::string_view source, std::string_view json);
 
-/// The hash of release 0.1, which first rounds each number with a fraction or an exponent to a
-/// double. It equals `body_hash` wherever that changes no number.
-std::string rounded_body_hash(std::string_view source, std::string_view json);
+struct BodyHashes {
+  std::string exact;  ///< The `body_hash`.
+  /// The hash of release 0.1, which first rounds each number with a fraction or an exponent to a
+  /// double. It equals the other wherever that changes no number.
+  std::string rounded;
+};
+
+/// Both, for the work of one.
+BodyHashes body_hashes(std::string_view source, std::string_view json);
 
 }  // namespace onceward::inbox

@@ -81,12 +81,12 @@ Keys keys_of(const Source& source, const Hook& hook, const http::Request& reques
   if (by_id && (source.type != Type::token || source.dedup == Source::Dedup::id)) {
     return {by_id};
   }
-  Keys keys{.former = by_id};
-  if (!by_id) keys.former = dedup_key(scope, rounded_body_hash(source.name, hook.payload));
   // A sender that gives keys can mean the same body twice.
-  if (!hook_key_of(request)) {
-    keys.present = dedup_key(scope, body_hash(source.name, hook.payload));
-  }
+  const bool by_body = !hook_key_of(request);
+  if (by_id && !by_body) return {.former = by_id};
+  const BodyHashes hashes = body_hashes(source.name, hook.payload);
+  Keys keys{.former = by_id.value_or(dedup_key(scope, hashes.rounded))};
+  if (by_body) keys.present = dedup_key(scope, hashes.exact);
   if (keys.former == keys.present) keys.former.reset();
   return keys;
 }

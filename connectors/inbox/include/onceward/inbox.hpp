@@ -47,8 +47,8 @@ struct Options {
 };
 
 /// A request gets 2xx only after its event has committed, and a repeat stores nothing. Requests
-/// that arrive together share a commit, on the inbox's own threads. Copies share those.
-/// Thread-safe.
+/// that arrive together share a commit, on the inbox's own threads. Long bodies are read on
+/// one of those too. Copies share them. Thread-safe.
 class Inbox {
  public:
   /// Throws `InvalidInput` for an option that cannot be used. The message quotes no secret.
