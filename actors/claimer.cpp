@@ -110,12 +110,12 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
       rest(State::idle, next_rewind());
     }
     failures_ = 0;
+    context_.status.store_worked({StoreUse::subscribe});
     context_.status.store_worked({StoreUse::claim});
     plan();
   }
 
   void on(TaskDone /*recorded*/, SteadyTime now) {
-    context_.status.store_worked({StoreUse::subscribe});
     claim(now);
   }
 

@@ -14,6 +14,11 @@ class SettlerActor final : public ActorOf<SettlerActor> {
   SettlerActor(Context& context, Port& port, std::size_t index)
       : ActorOf{context, port}, index_{index} {}
 
+  // A crashed predecessor's failure may still be on show.
+  void on(Started /*started*/, SteadyTime /*now*/) {
+    context_.status.store_worked({StoreUse::settle, index_});
+  }
+
   void on(Settle settle, SteadyTime /*now*/) {
     queues_[settle.sender.id].add(std::move(settle.settlements));
     plan();

@@ -181,7 +181,8 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
     const std::optional<Assignment::Running> call = slot.assignment->running();
     const Duration timeout = subscriber_.settings.timeout;
     if (call && now - call->since > timeout &&
-        abandon(slot, timed_out(timeout, call->kind, call->jobs), now, call->since)) {
+        abandon(slot, timed_out(timeout, call->kind, call->jobs, slot.assignment->waited(now)), now,
+                call->since)) {
       sizing_ = next_sizing(sizing_, call->jobs, now - call->since, capacity_);
       return;
     }

@@ -27,8 +27,14 @@ Outcome outcome_of_exception() {
   }
 }
 
-Outcome timed_out(Duration timeout, HandlerKind kind, std::size_t events) {
+Outcome timed_out(Duration timeout, HandlerKind kind, std::size_t events,
+                  std::chrono::nanoseconds waited) {
   using enum Outcome::Kind;
+  // Whoever held the write lock or the connections may be to blame, and not the event.
+  if (10 * waited >= timeout) {
+    return {put_off, "the handler passed its deadline of " + format_duration(timeout) +
+                         " after a long wait for the database"};
+  }
   return {kind != HandlerKind::calls && events > 1 ? in_hung_batch : failed,
           "the handler passed its deadline of " + format_duration(timeout)};
 }

@@ -41,7 +41,9 @@ struct AttemptEnded {
 /// Inside a catch block: what the current exception means for an attempt.
 Outcome outcome_of_exception();
 
-/// The outcome for each of the `events` of a handler call that passed its deadline.
-Outcome timed_out(Duration timeout, HandlerKind kind, std::size_t events);
+/// The outcome for each of the `events` of a handler call that passed its deadline, and
+/// that `waited` so long for its transactions to begin.
+Outcome timed_out(Duration timeout, HandlerKind kind, std::size_t events,
+                  std::chrono::nanoseconds waited);
 
 }  // namespace onceward::detail

@@ -146,6 +146,8 @@ struct SessionOptions {
   std::optional<SteadyTime> too_late{};
   /// Where rows are locked one by one, a longer wait for a lock ends in `Contention`.
   std::optional<Duration> lock_wait{};
+  /// Told `true` before the wait for a transaction to begin, and `false` after it.
+  std::function<void(bool waiting)> note_wait{};
 };
 
 bool is_contention(const StoreError& error);

@@ -10,6 +10,19 @@ namespace {
 
 thread_local const ThreadScope* innermost_scope = nullptr;
 
+std::unique_ptr<Session> begin(const StoreCore& core, const SessionOptions& options) {
+  if (!options.note_wait) return core.backend().begin(options);
+  options.note_wait(true);
+  try {
+    std::unique_ptr<Session> session = core.backend().begin(options);
+    options.note_wait(false);
+    return session;
+  } catch (...) {
+    options.note_wait(false);
+    throw;
+  }
+}
+
 }  // namespace
 
 void TransactionCore::nested(const Work& work) {
@@ -68,7 +81,7 @@ void TransactionCore::committed() {
 void run_transaction(StoreCore& core, Purpose purpose, const SessionOptions& options,
                      const Work& work) {
   const bool effect = purpose == Purpose::effect;
-  std::unique_ptr<Session> session = core.backend().begin(options);
+  std::unique_ptr<Session> session = begin(core, options);
   TransactionCore transaction{core, *session};
   try {
     const ThreadScope scope{core, options, &transaction};

@@ -143,6 +143,13 @@ TEST_CASE("a subscriber whose every settlement is refused delays another's by on
   CHECK(take_stored(settler) == Hints{2000});
 }
 
+TEST_CASE("a new settler does not keep showing the failure of the one that it replaces") {
+  Rig settler{Role::settler};
+  settler.context.status.store_failed({StoreUse::settle}, outage(), 1);
+  settler.give(Started{});
+  CHECK(settler.context.health().ok());
+}
+
 TEST_CASE("a drain gives up on a refused settlement, goes on, and fails in the end") {
   Rig settler{Role::settler, {.mode = Mode::drain}};
   PickyStore store{{1}};

@@ -71,7 +71,8 @@ struct ThreadEnd {
   }
 };
 
-/// Puts off the end of the thread that has such a `ThreadEnd`, and checks that `stop` waits for it.
+/// Puts off the end of the threads that have such a `ThreadEnd`, and checks that `stop` waits for
+/// them.
 void check_awaits_thread(const Gate& ending, const Counter& ended,
                          const std::function<void()>& stop) {
   auto ended_by_then = std::async(std::launch::async, [&] {
@@ -83,7 +84,8 @@ void check_awaits_thread(const Gate& ending, const Counter& ended,
   ended_by_then.wait_for(400ms);
   ending.open();
 
-  CHECK(ended_by_then.get() == 1);
+  const int ended_at_return = ended_by_then.get();
+  CHECK(ended_at_return == ending.arrivals());
 }
 
 TEST_CASE("when a relay has stopped, its threads have run their last destructor") {

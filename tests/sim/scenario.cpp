@@ -68,8 +68,12 @@ class Scenario {
   [[noreturn]] void fail_with_backlog(const std::string& why) {
     Operations operations{*store_};
     std::vector<std::string> names;
-    for (const RowState state : {RowState::running, RowState::pending}) {
-      const std::vector<Row> rows = operations.list({}, {.state = state, .limit = 10'000}).rows;
+    for (const RowState state : {RowState::running, RowState::pending, RowState::failed}) {
+      std::vector<Row> rows = operations.list({}, {.state = state, .limit = 10'000}).rows;
+      std::erase_if(rows, [&](const Row& row) {
+        return (state == RowState::failed && !row.subscriber) ||
+               (world_->faulty != nullptr && row.subscriber == world_->faulty->name);
+      });
       for (const Row& row : std::span{rows}.last(std::min<std::size_t>(rows.size(), 3))) {
         names.push_back(name_of(number_in(operations.show(row.id, 20).payload)));
         world_->trace.headline(fmt::format("{} is still {} for {}", names.back(), to_string(state),

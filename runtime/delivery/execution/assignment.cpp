@@ -43,7 +43,19 @@ bool Assignment::enter(std::span<Job* const> jobs, SteadyTime now) {
   if (abandoned_) return false;
   running_.assign(jobs.begin(), jobs.end());
   running_since_ = now;
+  waited_ = {};
   return true;
+}
+
+void Assignment::note_wait(bool waiting, SteadyTime now) {
+  const std::scoped_lock lock{mutex_};
+  waited_ += now - waiting_since_.value_or(now);
+  waiting_since_ = waiting ? std::optional{now} : std::nullopt;
+}
+
+SteadyDuration Assignment::waited(SteadyTime now) const {
+  const std::scoped_lock lock{mutex_};
+  return waited_ + (now - waiting_since_.value_or(now));
 }
 
 void Assignment::leave(SteadyTime now) {

@@ -28,6 +28,8 @@ class Assignment {
   Job* take(const Handler* handler = nullptr);
   /// Starts the deadline of a handler call. False if the assignment was abandoned.
   bool enter(std::span<Job* const> jobs, SteadyTime now);
+  /// The call begins or ends a wait for a transaction.
+  void note_wait(bool waiting, SteadyTime now);
   void leave(SteadyTime now);
   void conclude(const Job& job, Outcome outcome);
   /// The job's row is processed, so that is its outcome whatever else comes of the call.
@@ -58,6 +60,9 @@ class Assignment {
   /// The handler call in progress.
   [[nodiscard]] std::optional<Running> running() const;
 
+  /// How long the last call has waited for transactions to begin.
+  [[nodiscard]] SteadyDuration waited(SteadyTime now) const;
+
   /// How long the runner has been inside handlers.
   [[nodiscard]] SteadyDuration handler_time(SteadyTime now) const;
 
@@ -83,6 +88,8 @@ class Assignment {
   std::size_t end_;
   std::vector<Job*> running_;
   SteadyTime running_since_{};
+  SteadyDuration waited_{};
+  std::optional<SteadyTime> waiting_since_;
   SteadyDuration handler_time_{};
   std::vector<std::pair<std::size_t, Outcome>> concluded_;  ///< By their places in `jobs_`.
   bool abandoned_ = false;

@@ -50,11 +50,13 @@ Attempted attempt_call(Execution& execution, const Jobs& jobs) {
   Attempted attempted;
   HandlerCaller caller{execution};
   attempted.outcome = caller.outcome_of([&] {
-    const ThreadScope scope{execution.core, execution.session};
+    SessionOptions session = execution.session;
+    session.too_late.reset();
+    session.note_wait = [&](bool waiting) {
+      execution.assignment.note_wait(waiting, execution.core.env().now());
+    };
+    const ThreadScope scope{execution.core, session};
     for (const Session::Finish how : passes_of(execution)) {
-      if (const auto timeout = execution.session.timeout) {
-        execution.session.too_late = execution.core.env().now() + *timeout;
-      }
       JobCommitter committer{execution, jobs, how, attempted.committed};
       caller.call(jobs, nullptr, &committer);
     }

@@ -74,9 +74,7 @@ void execute(StoreCore& core, const RelayConfig& config, const Subscriber& subsc
   if (deadlines == Deadlines::enforced) execution.session.timeout = subscriber.settings.timeout;
 
   while (Job* job = execution.feed.next()) {
-    if (const auto timeout = execution.session.timeout) {
-      execution.session.too_late = job->claimed_at + subscriber.settings.lease - *timeout;
-    }
+    if (deadlines == Deadlines::enforced) execution.session.too_late = job->start_by;
     const Handler& handler = *job->handler;
     if (subscriber.settings.shared_commit && !handler.batch && handler.kind != HandlerKind::calls) {
       for (Jobs& left : attempt_shared_commit(execution, job)) deliver(execution, std::move(left));

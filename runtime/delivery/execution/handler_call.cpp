@@ -21,7 +21,8 @@ void HandlerCaller::call(std::span<Job* const> jobs, TransactionCore* transactio
   const SteadyTime end = env.now();
   execution_->assignment.leave(end);
   if (const auto timeout = execution_->session.timeout; timeout && end - start > *timeout) {
-    throw AttemptEnded{timed_out(*timeout, handler.kind, jobs.size())};
+    throw AttemptEnded{
+        timed_out(*timeout, handler.kind, jobs.size(), execution_->assignment.waited(end))};
   }
   if (thrown_) std::rethrow_exception(thrown_);
   if (transaction != nullptr) transaction->session().end_handler();

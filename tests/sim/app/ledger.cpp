@@ -46,7 +46,7 @@ void Ledger::note_rolled_back(std::span<const Number> numbers) {
 
 void Ledger::note_call(const SubscriberPlan& subscriber,
                        std::span<const Delivery* const> deliveries) {
-  std::map<std::string_view, Number> last_of_key;
+  const auto batch = std::make_shared<std::vector<Number>>();
   for (const Delivery* delivery : deliveries) {
     const Event& event = delivery->event();
     const Number number = number_of(event);
@@ -57,14 +57,11 @@ void Ledger::note_call(const SubscriberPlan& subscriber,
     if (own.calls++ == 0) {
       own.idempotency_key = delivery->idempotency_key();
       own.first_called = ++ticks_;
-      if (const auto before = last_of_key.find(event.key.value_or(""));
-          before != last_of_key.end()) {
-        own.came_behind = before->second;
-      }
+      own.first_batch = batch;
     } else if (own.idempotency_key != delivery->idempotency_key()) {
       trace_->fail(name + " has another idempotency key than before", {name});
     }
-    if (event.key) last_of_key[*event.key] = number;
+    batch->push_back(number);
   }
 }
 
@@ -80,6 +77,7 @@ void Ledger::write_effect(SQLite::Database& db, const SubscriberPlan& subscriber
 void Ledger::note_discard(std::string_view subscriber, Number number) {
   trace_->note("discards {} for {}", name_of(number), subscriber);
   records_[{std::string{subscriber}, number}].discarded = true;
+  discarded_.insert(number);
 }
 
 const Ledger::Record& Ledger::record(std::string_view subscriber, Number number) const {
@@ -148,6 +146,8 @@ void Ledger::judge_subscriber(SQLite::Database& db, const SubscriberPlan& subscr
     const Record& own = record(subscriber.name, number);
     if (handler == nullptr && own.calls > 0) fail(number, "has run with no subscription");
     if (handler == nullptr || own.discarded) continue;
+    // An event whose every row was discarded is no longer in the history.
+    if (subscriber.late && own.calls == 0 && discarded_.contains(number)) continue;
     const bool has_effect = places.contains(number);
     if (handler->kind == Kind::calls ? own.first_succeeded == 0 : !has_effect)
       fail(number, "is lost");
@@ -155,7 +155,9 @@ void Ledger::judge_subscriber(SQLite::Database& db, const SubscriberPlan& subscr
 
     if (const auto before = last_called.find(*key); before != last_called.end()) {
       const std::uint64_t ended = record(subscriber.name, before->second).first_succeeded;
-      if (ended > own.first_called && own.came_behind != before->second) {
+      const std::vector<Number>& batch = *own.first_batch;
+      if (ended > own.first_called &&
+          std::ranges::find(batch, before->second) > std::ranges::find(batch, number)) {
         fail(number, "is out of order: it started before the end of ", before->second);
       }
     }

@@ -50,8 +50,8 @@ class Ledger {
     /// Both are on the clock `ticks_`, and 0 until then.
     std::uint64_t first_called = 0;
     std::uint64_t first_succeeded = 0;
-    /// The event of the same key before it in the batch of its first call.
-    std::optional<Number> came_behind;
+    /// The events of its first call, in their order.
+    std::shared_ptr<const std::vector<Number>> first_batch;
     bool discarded = false;
   };
   struct Order {
@@ -70,6 +70,7 @@ class Ledger {
   std::uint64_t ticks_ = 0;
   std::vector<Number> committed_;
   std::set<Number> rolled_back_;
+  std::set<Number> discarded_;  ///< For any subscriber.
   std::map<std::pair<std::string, Number>, Record> records_;
 };
 

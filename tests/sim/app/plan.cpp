@@ -59,7 +59,7 @@ Plan::Plan(std::uint64_t seed) {
   has_observer = random.chance(0.5);
 
   const bool flood = random.chance(0.03);
-  events = flood ? 6000 : random.between(300, 1400);
+  events = flood ? 6000 : random.between(400, 1300);
   most_per_transaction = flood ? 3000 : random.one_of({10, 50, 300});
   keys = random.one_of({3, 20, 200});
   keyed = random.one_of({0.0, 0.0, 0.3, 1.0});

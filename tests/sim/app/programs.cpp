@@ -100,7 +100,7 @@ RelayOptions options_for(World& world, Program::Life& life) {
     wait_until(world, life.log_blocked_until);
     if (record.level == LogLevel::debug) return;
     const std::string line = to_text(record);
-    world.trace.note("logs {}", line);
+    world.trace.note("logs {:.200}", line);
     const bool unprovoked =
         line.find(" crashed: ") != std::string::npos && !line.ends_with("\"a bug\"");
     if (unprovoked && record.level == LogLevel::error) world.trace.fail(line);

@@ -50,7 +50,7 @@ class WatchedBackend final : public ForwardingBackend {
     }
     for (const Settlement& each : settlements) {
       world_->trace.note("settles {} as {} {}", names_[each.ref.id], to_string(each.action),
-                         each.error);
+                         each.error.substr(0, 80));
     }
   }
 
