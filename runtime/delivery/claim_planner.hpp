@@ -2,11 +2,22 @@
 
 #include <cstddef>
 #include <span>
+#include <vector>
 
 #include "runtime/delivery/config/relay_config.hpp"
 #include "runtime/store/claim.hpp"
 
 namespace onceward::detail {
+
+namespace bounds {
+/// Divided evenly among a relay's subscribers, so that none can keep small rows from another.
+inline constexpr std::size_t reserved_bytes = std::size_t{16} << 20U;
+/// For what they hold beyond that. Those whose rows do not fit get it in the order that they asked.
+inline constexpr std::size_t pooled_bytes = std::size_t{64} << 20U;
+/// The `held_bytes` of all rooms and the `bytes` of their demands add up to no more than this.
+inline constexpr std::size_t relay_bytes = reserved_bytes + pooled_bytes;
+static_assert(pooled_bytes >= largest_row_bytes);
+}  // namespace bounds
 
 /// What one subscriber can take from the next claim.
 struct Room {
@@ -28,17 +39,29 @@ class ClaimPlanner {
 
   /// `rooms` has one for each subscriber. The caller adds the fence, and where the claim looks.
   [[nodiscard]] ClaimRequest plan(std::span<const Room> rooms);
-  /// Takes in what came of the last plan.
-  void learn(const Claim& claim);
+  /// Takes in what came of the last plan. Sets `claim.moved` if the claim is empty, but the next
+  /// plan may find rows at once by sharing the memory otherwise.
+  void learn(Claim& claim);
 
   /// Whether the last claim left rows for want of memory, so that another may find them once a
   /// subscriber holds less.
   [[nodiscard]] bool is_short_of_bytes() const { return short_of_bytes_; }
 
  private:
+  /// A subscriber whose next row did not fit.
+  struct Waiter {
+    std::size_t subscriber = 0;
+    std::size_t needed_bytes = 0;
+  };
+
+  void share_bytes(std::span<const Room> rooms, std::span<Demand> demands);
+  /// Says whether the line has changed.
+  bool update_line(const Claim& claim, const std::vector<bool>& served);
+
   const RelayConfig* config_;
   std::vector<bool> asked_;
   std::size_t route_ahead_ = 0;
+  std::vector<Waiter> line_;  ///< In the order in which they came.
   bool short_of_bytes_ = false;
 };
 

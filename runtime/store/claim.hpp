@@ -3,6 +3,8 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
+#include <map>
 #include <onceward/error.hpp>
 #include <onceward/event.hpp>
 #include <optional>
@@ -44,7 +46,12 @@ struct Demand {
   std::optional<std::string> consumer{};
   /// One of its `rows` may be a suspect. Without this, none is.
   bool take_suspect = false;
+  /// The `bytes()` of its rows add up to no more than this, even if it then gets none.
+  std::size_t bytes = std::numeric_limits<std::size_t>::max();
 };
+
+/// No `ClaimedRow` has more `bytes()`: a payload or headers past their limit are left out of it.
+inline constexpr std::size_t largest_row_bytes = limits::payload_bytes + limits::headers_bytes;
 
 /// A claim sets the new rows that no subscription matches aside, which is a move. It leases up to
 /// this many of those that were set aside, but may lease none while it moves more.
@@ -58,7 +65,8 @@ struct ClaimRequest {
   Fence fence{};
   std::vector<Demand> demands{};
   Duration unmatched_lease{};
-  /// Each source of rows is read only until their payloads pass this.
+  /// New rows are routed only until their payloads and headers pass this: those with keys, and
+  /// those without. The unmatched rows of a claim have at most this and `largest_row_bytes`.
   std::size_t payload_bytes = 0;
   /// Route at least this many new rows, even if nobody here has room for them.
   std::size_t route_ahead = 0;
@@ -115,6 +123,9 @@ struct Claim {
   std::string cursor{};
   /// If the claim did nothing: how long until one of the wanted rows is due.
   std::optional<Duration> next_due{};
+  /// By the index of a demand, the size of a row that its `bytes` kept from it. If they kept all
+  /// rows from it, then this is more than its `bytes`, or else `moved` is set.
+  std::map<std::size_t, std::size_t> needed_bytes{};
   /// Some ordering keys whose new rows were left out, as another transaction has them locked.
   std::vector<std::string> locked_keys{};
 };

@@ -95,7 +95,7 @@ struct Replayable {
   EventId event{};
   EventId source{};  ///< Any of the event's rows.
   Timestamp created_at{};
-  std::int64_t payload_bytes = 0;
+  std::int64_t bytes = 0;  ///< Of its payload and headers.
   std::int64_t own_rows = 0;
   Timestamp last_processed_at{};  ///< Of its own rows.
   bool unfinished = false;        ///< One of its own rows is, or the event is not routed yet.

@@ -69,7 +69,7 @@ std::vector<Copy> next_batch(std::span<const Replayable>& events, const Recipien
        events = events.subspan(1)) {
     const Replayable& event = events.front();
     batch.push_back({id_of_copy(event, recipient), event.source, event.position});
-    bytes += event.payload_bytes;
+    bytes += event.bytes;
   }
   return batch;
 }

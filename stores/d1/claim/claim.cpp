@@ -1,6 +1,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <limits>
 #include <map>
 
 #include "runtime/event/names.hpp"
@@ -27,8 +28,11 @@ std::string spelled_out(std::string_view sql, std::string_view slice) {
       "(fence IS NULL OR fence NOT BETWEEN :skip_from AND :skip_to) AND NOT " +
       sqlite_dialect::is_leased(":now");
   static const std::string matches = sqlite_dialect::tag_matches("p.tag");
-  return fmt::format(fmt::runtime(sql), fmt::arg("is_free", is_free), fmt::arg("matches", matches),
-                     fmt::arg("row_columns", row_columns), fmt::arg("slice", slice));
+  return fmt::format(
+      fmt::runtime(sql), fmt::arg("is_free", is_free), fmt::arg("matches", matches),
+      fmt::arg("row_columns", row_columns), fmt::arg("payload", payload_column),
+      fmt::arg("slice", slice),
+      fmt::arg("bytes", "(octet_length(payload) + coalesce(octet_length(headers), 0))"));
 }
 
 /// D1 has only numbered parameters, so this gives each `:name` its number.
@@ -110,6 +114,11 @@ class Plan {
       }
       sort_oldest_first(records);
       for (Record& record : records) {
+        if (const std::size_t bytes = record["needed_bytes"].integer(); bytes > 0) {
+          std::size_t& needed = claim.needed_bytes[leased->second.value()];
+          needed = std::max(needed, bytes);
+          continue;
+        }
         ClaimedRow& row = claim.rows.emplace_back(read_row(record));
         row.demand = leased->second;
         row.ref.fence = row.expired ? Fence{-number(request_->fence)} : request_->fence;
@@ -135,6 +144,8 @@ class Plan {
          {"patterns", json_list(demand.tags)},
          {"consumer", demand.consumer},
          {"rows", suspect ? 1 : demand.rows},
+         {"demand_bytes",
+          std::min<std::size_t>(demand.bytes, std::numeric_limits<std::int64_t>::max())},
          {"run", std::max<std::size_t>(demand.run, 1)},
          {"lease_ms", demand.lease.count()},
          {"suspect", suspect}},
@@ -204,8 +215,9 @@ Timestamp Claims::horizon() {
 }
 
 std::vector<ClaimedRow> Claims::appended() {
-  const Statement select{fmt::format(
-      "SELECT {} FROM outbox_events WHERE origin_id IS NULL ORDER BY rowid", row_columns)};
+  const Statement select{
+      fmt::format("SELECT {}, {} FROM outbox_events WHERE origin_id IS NULL ORDER BY rowid",
+                  payload_column, row_columns)};
   std::vector<ClaimedRow> rows;
   for (Record& record : database_->read(select)) rows.push_back(read_row(record));
   return rows;

@@ -49,15 +49,17 @@ inline constexpr std::string_view correct_keys = R"(
 /// - `room` is what that leaves, or none if the subscriber is paused.
 /// - `ready` has the keys whose first row can be leased. That row's lease holds the whole key.
 /// - `runs` has up to `:run` rows of each, and is `unbroken` until one cannot go with the first.
+/// - `sized` has those within the bytes, and the first that is not. That one is left as it is, and
+///   comes back only to give its `needed_bytes`.
 /// - `lacks_receipt` saves the handlers of a `:consumer` a request.
 inline constexpr std::string_view lease_demanded = R"(
   WITH patterns AS MATERIALIZED (SELECT value AS tag FROM json_each(:patterns)),
   suspects AS MATERIALIZED (
-    SELECT rowid AS row FROM outbox_events INDEXED BY outbox_events_due
+    SELECT {bytes} AS bytes FROM outbox_events INDEXED BY outbox_events_due
     WHERE NOT :suspect AND lane = :subscriber AND suspect = 1 AND available_at <= :now AND abs(fence) = :fence
       AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
     UNION ALL
-    SELECT e.rowid FROM outbox_keys k INDEXED BY outbox_keys_ready
+    SELECT {bytes} FROM outbox_keys k INDEXED BY outbox_keys_ready
     CROSS JOIN outbox_events e ON e.rowid = (
       SELECT rowid FROM outbox_events INDEXED BY outbox_events_keyed
       WHERE lane = k.lane AND ordering_key = k.ordering_key AND position IS NOT NULL AND processed_at IS NULL
@@ -66,7 +68,8 @@ inline constexpr std::string_view lease_demanded = R"(
     LIMIT 1),
   room AS MATERIALIZED (
     SELECT iif(EXISTS (SELECT 1 FROM outbox_subscribers WHERE name = :subscriber AND paused),
-               0, :rows - (SELECT count(*) FROM suspects)) AS rows),
+               0, :rows - (SELECT count(*) FROM suspects)) AS rows,
+      :demand_bytes - coalesce((SELECT bytes FROM suspects), 0) AS bytes),
   ready AS MATERIALIZED (
     SELECT k.lane, k.ordering_key, e.rowid AS head, e.available_at AS turn, e.claimed_until IS NULL AS fresh
     FROM outbox_keys k INDEXED BY outbox_keys_ready
@@ -79,7 +82,7 @@ inline constexpr std::string_view lease_demanded = R"(
       AND EXISTS (SELECT 1 FROM patterns p WHERE {matches})
     ORDER BY k.ready_at LIMIT (SELECT rows FROM room)),
   runs AS (
-    SELECT e.rowid AS row, k.turn, k.head, e.position, octet_length(e.payload) AS bytes,
+    SELECT e.rowid AS row, k.turn, k.head, e.position, {bytes} AS bytes,
       min((e.claimed_until IS NULL) = k.fresh
         AND e.failed_at IS NULL AND e.suspect = :suspect AND e.available_at <= :now AND {is_free}
         AND EXISTS (SELECT 1 FROM patterns p WHERE {matches})
@@ -89,7 +92,7 @@ inline constexpr std::string_view lease_demanded = R"(
       WHERE lane = k.lane AND ordering_key = k.ordering_key AND position IS NOT NULL AND processed_at IS NULL
       ORDER BY position LIMIT (SELECT min(:run, :rows / max(count(*), 1)) FROM ready))),
   keyless AS (
-    SELECT e.rowid AS row, e.available_at AS turn, e.rowid AS head, 0 AS position, octet_length(e.payload) AS bytes
+    SELECT e.rowid AS row, e.available_at AS turn, e.rowid AS head, 0 AS position, {bytes} AS bytes
     FROM outbox_events e INDEXED BY outbox_events_due
     WHERE e.lane = :subscriber AND e.suspect = :suspect AND e.available_at <= :now
       AND e.processed_at IS NULL AND e.failed_at IS NULL AND (e.ordering_key IS NULL OR e.lane = '*') AND {is_free}
@@ -99,24 +102,28 @@ inline constexpr std::string_view lease_demanded = R"(
     SELECT * FROM keyless
     UNION ALL
     SELECT row, turn, head, position, bytes FROM runs WHERE unbroken
-    ORDER BY turn, head, position LIMIT (SELECT rows FROM room))
+    ORDER BY turn, head, position LIMIT (SELECT rows FROM room)),
+  sized AS MATERIALIZED (
+    SELECT row, ahead + bytes <= (SELECT bytes FROM room) AS fits
+    FROM (SELECT row, bytes, sum(bytes) OVER (ORDER BY turn, head, position) - bytes AS ahead FROM candidates)
+    WHERE ahead < :bytes AND ahead <= (SELECT bytes FROM room))
   UPDATE outbox_events SET
-    fence = iif(claimed_until IS NULL, :fence, -:fence),
-    attempts = min(max(CAST(attempts AS INTEGER), 0), 2147483646) + (claimed_until IS NULL),
-    claimed_until = :now + :lease_ms, lease_ms = :lease_ms
-  WHERE rowid IN (
-    SELECT row FROM (SELECT row, sum(bytes) OVER (ORDER BY turn, head, position) - bytes AS ahead FROM candidates)
-    WHERE ahead < :bytes)
+    fence = iif(fits, iif(claimed_until IS NULL, :fence, -:fence), fence),
+    attempts = iif(fits, min(max(CAST(attempts AS INTEGER), 0), 2147483646) + (claimed_until IS NULL), attempts),
+    claimed_until = iif(fits, :now + :lease_ms, claimed_until), lease_ms = iif(fits, :lease_ms, lease_ms)
+  FROM sized WHERE outbox_events.rowid = sized.row
   RETURNING
     :consumer IS NOT NULL AND NOT EXISTS (
       SELECT 1 FROM {slice}_receipts r WHERE r.consumer = :consumer AND r.event_id = coalesce(origin_id, id)
     ) AS lacks_receipt,
+    iif(abs(fence) IS :fence, NULL, {bytes}) AS needed_bytes,
+    iif(abs(fence) IS :fence AND typeof(payload) <> 'blob', payload, NULL) AS payload,
     {row_columns})";
 
 /// Leases up to `:rows` of the rows that no subscription matches.
 inline constexpr std::string_view lease_unmatched = R"(
   WITH candidates AS (
-    SELECT rowid AS row, available_at, octet_length(payload) AS bytes
+    SELECT rowid AS row, available_at, {bytes} AS bytes
     FROM outbox_events INDEXED BY outbox_events_due
     WHERE lane = '*' AND suspect = 0 AND available_at <= :now
       AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*') AND {is_free}
@@ -127,7 +134,7 @@ inline constexpr std::string_view lease_unmatched = R"(
   WHERE rowid IN (
     SELECT row FROM (SELECT row, sum(bytes) OVER (ORDER BY available_at, row) - bytes AS ahead FROM candidates)
     WHERE ahead < :bytes)
-  RETURNING {row_columns})";
+  RETURNING {payload}, {row_columns})";
 
 /// D1's time, and when the next row of the `:lanes` is due.
 inline constexpr std::string_view select_times = R"(

@@ -5,8 +5,9 @@
 /// The statements that begin a claim, in the order that they run. They give new rows to their
 /// subscribers. D1 bills for the rows that are read, so each names its index.
 ///
-/// Two conditions go by a name. `{is_free}`: the row has no live lease, and has not had its attempt
-/// in this drain. `{matches}`: the pattern `p.tag` matches the row's tag.
+/// Three expressions go by a name. `{is_free}`: the row has no live lease, and has not had its
+/// attempt in this drain. `{matches}`: the pattern `p.tag` matches the row's tag. `{bytes}`: the
+/// size of the row's payload and headers.
 ///
 /// D1 has no temporary tables, so each statement selects the new rows again. All must select the
 /// same ones: that is why their `:now` is a fixed time. Of the rows with keys, and of those
@@ -30,7 +31,7 @@ inline constexpr std::string_view reserve_positions = R"(
   WITH new AS MATERIALIZED (
     SELECT row FROM (
       SELECT row, sum(bytes) OVER (ORDER BY row) - bytes AS ahead FROM (
-        SELECT rowid AS row, octet_length(payload) AS bytes FROM outbox_events INDEXED BY outbox_events_new_keyed
+        SELECT rowid AS row, {bytes} AS bytes FROM outbox_events INDEXED BY outbox_events_new_keyed
         WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
         ORDER BY rowid LIMIT 1000))
     WHERE ahead < :bytes)
@@ -42,7 +43,7 @@ inline constexpr std::string_view add_keys = R"(
   WITH new AS MATERIALIZED (
     SELECT * FROM (
       SELECT *, sum(bytes) OVER (ORDER BY row) - bytes AS ahead FROM (
-        SELECT rowid AS row, event_tag, subscriber, ordering_key, available_at, octet_length(payload) AS bytes
+        SELECT rowid AS row, event_tag, subscriber, ordering_key, available_at, {bytes} AS bytes
         FROM outbox_events INDEXED BY outbox_events_new_keyed
         WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
         ORDER BY rowid LIMIT 1000))
@@ -60,14 +61,14 @@ inline constexpr std::string_view add_keys = R"(
 inline constexpr std::string_view copy_rows = R"(
   WITH found AS (
     SELECT * FROM (
-      SELECT rowid AS row, event_tag, subscriber, ordering_key, available_at AS turn, octet_length(payload) AS bytes
+      SELECT rowid AS row, event_tag, subscriber, ordering_key, available_at AS turn, {bytes} AS bytes
       FROM outbox_events INDEXED BY outbox_events_due
       WHERE lane = '' AND suspect = 0 AND available_at <= :now
         AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*') AND {is_free}
       ORDER BY available_at, rowid LIMIT 1000)
     UNION ALL
     SELECT * FROM (
-      SELECT rowid, event_tag, subscriber, ordering_key, 0, octet_length(payload)
+      SELECT rowid, event_tag, subscriber, ordering_key, 0, {bytes}
       FROM outbox_events INDEXED BY outbox_events_new_keyed
       WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
       ORDER BY rowid LIMIT 1000)),
@@ -93,14 +94,14 @@ inline constexpr std::string_view copy_rows = R"(
 inline constexpr std::string_view move_rows = R"(
   WITH found AS (
     SELECT * FROM (
-      SELECT rowid AS row, event_tag, subscriber, ordering_key, available_at AS turn, octet_length(payload) AS bytes
+      SELECT rowid AS row, event_tag, subscriber, ordering_key, available_at AS turn, {bytes} AS bytes
       FROM outbox_events INDEXED BY outbox_events_due
       WHERE lane = '' AND suspect = 0 AND available_at <= :now
         AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*') AND {is_free}
       ORDER BY available_at, rowid LIMIT 1000)
     UNION ALL
     SELECT * FROM (
-      SELECT rowid, event_tag, subscriber, ordering_key, 0, octet_length(payload)
+      SELECT rowid, event_tag, subscriber, ordering_key, 0, {bytes}
       FROM outbox_events INDEXED BY outbox_events_new_keyed
       WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
       ORDER BY rowid LIMIT 1000)),

@@ -39,6 +39,10 @@ ClaimedRow read_row(Record& record) {
   } else {
     row.defect = size_defect(row.event.payload.size(), row.headers_json.size());
   }
+  if (row.defect) {
+    row.event.payload.clear();
+    row.headers_json.clear();
+  }
   return row;
 }
 

@@ -8,11 +8,14 @@
 
 namespace onceward::d1 {
 
-/// What `read_row` needs.
+inline constexpr std::string_view payload_column =
+    "iif(typeof(payload) = 'blob', NULL, payload) AS payload";
+
+/// What `read_row` needs besides.
 inline constexpr std::string_view row_columns = R"(
   rowid AS row, id, origin_id, subscriber, event_tag, ordering_key, position, created_at, available_at,
   attempts, expiries, put_offs, suspect, fence < 0 AS expired, typeof(payload) = 'blob' AS is_blob,
-  iif(typeof(payload) = 'blob', NULL, payload) AS payload, CAST(headers AS TEXT) AS headers,
+  CAST(headers AS TEXT) AS headers,
   octet_length(payload) + octet_length(event_tag)
     + coalesce(octet_length(ordering_key), 0) + coalesce(octet_length(headers), 0) AS text_bytes)";
 

@@ -48,7 +48,7 @@ constexpr std::string_view claim_rows = R"(
 // Just after an append, the oldest new row mostly has had no attempt, and has one subscriber. This
 // leases such a row in half the time of `outbox_claim`, and changes nothing in any other case.
 // $1 a test's time, $2 the fence, $3 and $4 the cursor. $5 lists tags, $6 the subscriber of each,
-// and $7 the length of its lease.
+// $7 the length of its lease, and $8 the bytes that it can take.
 constexpr std::string_view claim_plain_row = R"(
   UPDATE {0}.outbox_events
   SET subscriber = ($6::text[])[array_position($5::text[], event_tag)], fence = $2, attempts = 1,
@@ -62,6 +62,7 @@ constexpr std::string_view claim_plain_row = R"(
       ORDER BY available_at, seq LIMIT 1 FOR UPDATE SKIP LOCKED)
     AND subscriber IS NULL AND attempts = 0
     AND octet_length(payload) <= {1} AND coalesce(octet_length(headers), 0) <= {2}
+    AND octet_length(payload) + coalesce(octet_length(headers), 0) <= ($8::bigint[])[array_position($5, event_tag)]
     AND ARRAY(SELECT subscriber FROM {0}.outbox_subscriptions WHERE {0}.outbox_matches(tag, event_tag))
         = ARRAY[($6::text[])[array_position($5::text[], event_tag)]]
     AND NOT EXISTS (SELECT FROM {0}.outbox_subscribers WHERE paused)
@@ -73,7 +74,12 @@ constexpr std::string_view execute_plain_claim = R"(
   SET LOCAL synchronous_commit = off; SET LOCAL plan_cache_mode = force_generic_plan;
   SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off; SET LOCAL lock_timeout = '2s';
   SELECT pg_advisory_xact_lock_shared({});
-  EXECUTE onceward_claim ({}, {}, {}, {}, {}, {}, {}))";
+  EXECUTE onceward_claim ({}, {}, {}, {}, {}, {}, {}, {}))";
+
+std::int64_t bytes_of(const Demand& demand) {
+  return static_cast<std::int64_t>(
+      std::min<std::size_t>(demand.bytes, std::numeric_limits<std::int64_t>::max()));
+}
 
 /// As a value of the type `outbox_want`.
 Composite composite_of(const Demand& demand) {
@@ -89,6 +95,7 @@ Composite composite_of(const Demand& demand) {
   Composite fields;
   fields.add(demand.subscriber).add(exact).add(prefixes).add(demand.lease);
   fields.add(demand.rows).add(demand.keys).add(demand.run).add(Array{}).add(demand.take_suspect);
+  fields.add(bytes_of(demand)).add(0);
   return fields;
 }
 
@@ -120,7 +127,11 @@ std::string claim_statement(const Outbox& outbox, const ClaimRequest& request) {
     ask(demand);
     if (request.only_new) new_rows = std::max(new_rows, demand.rows);
   }
-  ask({"*", {"*"}, request.unmatched_lease, unmatched_rows_per_claim});
+  ask({.subscriber = "*",
+       .tags = {"*"},
+       .lease = request.unmatched_lease,
+       .rows = unmatched_rows_per_claim,
+       .bytes = std::max(request.payload_bytes, largest_row_bytes)});
 
   Composite terms;
   terms.add(outbox.manual_ms()).add(request.fence).add(request.skip.first).add(request.skip.last);
@@ -208,18 +219,19 @@ std::optional<Claim> claim_if_plain(PooledConnection& pooled, const Outbox& outb
   if (demands.empty() || !pooled.run([&] { return pooled.prepare("onceward_claim", sql); }))
     return {};
 
-  Array tags, subscribers, leases;
+  Array tags, subscribers, leases, bytes;
   for (const auto& [tag, at] : demands) {
     tags.add(tag);
     subscribers.add(request.demands[at].subscriber);
     leases.add(request.demands[at].lease);
+    bytes.add(bytes_of(request.demands[at]));
   }
   std::vector<std::int64_t> cursors = cursors_of(request);
   const std::span after = std::span{cursors}.last<2>();
   const pqxx::result result = pooled.execute(
       fmt::format(execute_plain_claim, outbox.claim_lock(), outbox.manual_ms().value_or("NULL"),
                   static_cast<std::int64_t>(request.fence), after[0], after[1], tags.literal(),
-                  subscribers.literal(), leases.literal()));
+                  subscribers.literal(), leases.literal(), bytes.literal()));
   if (result.empty()) return {};
 
   ClaimedRow row = read_row(result[0]);
@@ -242,7 +254,12 @@ Claim claim(PooledConnection& pooled, const Outbox& outbox, const ClaimRequest& 
   const pqxx::result result = pooled.execute(claim_statement(outbox, request));
   const int rows = static_cast<int>(result.size()) - 1;
   const std::vector<std::int64_t> notes = integers_in(text_of(result[rows][int{Column::notes}]));
-  Claim claim{.moved = notes[0] != 0, .cursor = array_of(std::span{notes}.subspan(2))};
+  const std::span needs = std::span{notes}.subspan(2, request.demands.size() + 1);
+  Claim claim{.moved = notes[0] != 0,
+              .cursor = array_of(std::span{notes}.subspan(2 + needs.size()))};
+  for (std::size_t demand = 0; demand < request.demands.size(); ++demand) {
+    if (needs[demand] > 0) claim.needed_bytes[demand] = needs[demand];
+  }
   if (notes[1] > 0) claim.next_due = Duration{notes[1]};
 
   claim.rows.reserve(rows);

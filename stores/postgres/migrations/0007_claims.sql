@@ -1,11 +1,19 @@
 INSERT INTO outbox_migrations (version, name, breaking) VALUES (7, 'claims', true);
 
 ALTER TYPE outbox_terms DROP ATTRIBUTE take_suspect, ADD ATTRIBUTE most_new_rows integer;
-ALTER TYPE outbox_want ADD ATTRIBUTE take_suspect boolean;
+ALTER TYPE outbox_want ADD ATTRIBUTE take_suspect boolean, ADD ATTRIBUTE bytes bigint,
+  ADD ATTRIBUTE needed_bytes bigint;
 
-DROP FUNCTION outbox_pick_routed, outbox_pick_waiting, outbox_route;
+DROP FUNCTION outbox_pick_keyed, outbox_pick_routed, outbox_pick_rows, outbox_pick_runs,
+  outbox_pick_waiting, outbox_route;
 
 -- The functions are explained in ../functions/.
+
+CREATE OR REPLACE FUNCTION outbox_bytes(payload text, headers text, terms outbox_terms)
+RETURNS integer LANGUAGE sql IMMUTABLE AS $$
+  SELECT CASE WHEN octet_length(payload) <= terms.payload_limit_bytes THEN octet_length(payload) ELSE 0 END
+       + CASE WHEN octet_length(headers) <= terms.headers_limit_bytes THEN octet_length(headers) ELSE 0 END
+$$;
 
 CREATE OR REPLACE FUNCTION outbox_route(
   terms outbox_terms, most integer, INOUT wants outbox_want[], INOUT after bigint[], OUT moved boolean,
@@ -15,6 +23,7 @@ DECLARE
   alike record;
   tids tid[];
   taken integer;
+  taken_bytes bigint;
   w integer;
 BEGIN
   moved := false;
@@ -24,14 +33,14 @@ BEGIN
   -- Rows with the same tag and subscriber have the same targets, so they are routed together.
   FOR alike IN
     SELECT event_tag, subscriber, array_agg(tid) AS tids, max(ARRAY[available_at, seq]) AS last,
-           sum(bytes) AS bytes,
+           array_agg(bytes) AS sizes, sum(bytes) AS bytes,
            -- A row that has a subscriber was routed by an earlier claim, whose lease has run out.
            CASE WHEN subscriber IS NULL THEN outbox_targets(event_tag) ELSE ARRAY[subscriber] END AS targets,
            ARRAY(SELECT name FROM outbox_subscribers WHERE paused) AS paused
     FROM (
       SELECT *, sum(bytes) OVER (ORDER BY available_at, seq ROWS UNBOUNDED PRECEDING) - bytes AS bytes_before
       FROM (
-        SELECT ctid AS tid, available_at, seq, event_tag, subscriber, octet_length(payload) AS bytes
+        SELECT ctid AS tid, available_at, seq, event_tag, subscriber, outbox_bytes(payload, headers, terms) AS bytes
         FROM outbox_events
         WHERE lane = '' AND NOT suspect AND (available_at, seq) > (after[1], after[2])
           AND available_at <= terms.now_ms
@@ -58,17 +67,23 @@ BEGIN
                                      available_at, subscriber, lane)
           SELECT id, seq, event_tag, payload, headers, created_at, available_at,
                  alike.targets[t], alike.targets[t]
-          FROM outbox_events WHERE ctid = ANY (alike.tids) RETURNING ctid, seq)
-        SELECT array_agg(ctid ORDER BY seq) INTO tids FROM copied;
+          FROM outbox_events WHERE ctid = ANY (alike.tids) RETURNING ctid, available_at, seq)
+        SELECT array_agg(ctid ORDER BY available_at, seq) INTO tids FROM copied;
       END IF;
       -- `w` is NULL if this claim has no demand for the subscriber, and then nothing is taken.
       w := array_position(terms.names, alike.targets[t]);
       taken := 0;
       IF alike.subscriber IS NULL AND alike.targets[t] <> ALL (alike.paused)
          AND (alike.event_tag = ANY (wants[w].exact) OR alike.event_tag ^@ ANY (wants[w].prefixes)) THEN
-        taken := least(wants[w].room, cardinality(tids));
-        wants[w].picked := wants[w].picked || tids[:taken];
-        wants[w].room := wants[w].room - taken;
+        taken := cardinality(tids);
+        taken_bytes := alike.bytes;
+        IF taken > wants[w].room OR taken_bytes > wants[w].bytes THEN
+          SELECT count(*), max(so_far) INTO taken, taken_bytes
+          FROM (SELECT sum(size) OVER (ROWS UNBOUNDED PRECEDING) AS so_far
+                FROM unnest(alike.sizes[:wants[w].room]) AS size) AS sums
+          WHERE so_far <= wants[w].bytes;
+        END IF;
+        wants[w] := outbox_take(wants[w], tids[:taken], taken_bytes, NULL);
       END IF;
       IF taken < cardinality(tids) THEN
         moved := true;
@@ -79,6 +94,69 @@ BEGIN
       END IF;
     END LOOP;
   END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_route_keyed(payload_bytes bigint) RETURNS boolean
+LANGUAGE plpgsql SET lock_timeout = '250ms' AS $$
+DECLARE
+  last_position bigint;
+  fresh tid[];
+  alike record;
+  targets text[];
+BEGIN
+  -- Whoever locks this one row is the only router of keyed rows.
+  SELECT position INTO last_position FROM outbox_router FOR UPDATE SKIP LOCKED;
+  IF NOT FOUND THEN
+    RETURN NULL;
+  END IF;
+  -- No cursor and no SKIP LOCKED here: to pass a row would put later ones before it.
+  fresh := ARRAY(
+    SELECT tid FROM (
+      SELECT tid, sum(bytes) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - bytes AS bytes_before
+      FROM (
+        SELECT ctid AS tid, seq, octet_length(payload) + coalesce(octet_length(headers), 0) AS bytes
+        FROM outbox_events
+        WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
+        ORDER BY seq LIMIT 5000 FOR UPDATE) AS oldest) AS sized
+    WHERE bytes_before < payload_bytes);
+  UPDATE outbox_router SET position = position + cardinality(fresh);
+
+  FOR alike IN
+    SELECT e.event_tag, e.subscriber, array_agg(f.tid) AS tids, array_agg(last_position + f.n) AS positions
+    FROM unnest(fresh) WITH ORDINALITY AS f (tid, n) JOIN outbox_events e ON e.ctid = f.tid
+    GROUP BY e.event_tag, e.subscriber
+  LOOP
+    targets := CASE WHEN alike.subscriber IS NULL THEN outbox_targets(alike.event_tag)
+                    ELSE ARRAY[alike.subscriber] END;
+    IF cardinality(targets) = 0 THEN
+      -- No subscription matches. The rows wait in the lane '*', and `first_position` keeps the
+      -- place that each had when it was first routed, for the day that it gets a subscriber.
+      UPDATE outbox_events e
+      SET lane = '*', first_position = CASE WHEN e.last_error IS NULL THEN r.position ELSE e.first_position END
+      FROM unnest(alike.tids, alike.positions) AS r (tid, position) WHERE e.ctid = r.tid;
+      CONTINUE;
+    END IF;
+    WITH routed AS (
+      UPDATE outbox_events e SET subscriber = targets[1], lane = targets[1], position = r.position,
+        attempts = outbox_own_attempts(e.attempts, e.subscriber, e.last_error)
+      FROM unnest(alike.tids, alike.positions) AS r (tid, position) WHERE e.ctid = r.tid
+      RETURNING e.id, e.seq, e.event_tag, e.payload, e.headers, e.created_at, e.available_at,
+                e.ordering_key, e.position),
+    copied AS (
+      INSERT INTO outbox_events (origin_id, seq, event_tag, payload, headers, created_at, available_at,
+                                 ordering_key, position, subscriber, lane)
+      SELECT routed.*, further, further FROM unnest(targets[2:]) AS further, routed)
+    -- ON CONFLICT locks a key that exists, so that no claim deletes it for having no rows.
+    INSERT INTO outbox_keys AS k (lane, ordering_key, ready_at, head)
+    SELECT target, ordering_key, min(available_at), last_position
+    FROM unnest(targets) AS target, routed GROUP BY target, ordering_key
+    ON CONFLICT (lane, ordering_key) DO UPDATE SET ready_at = excluded.ready_at
+    WHERE excluded.ready_at < k.ready_at;
+  END LOOP;
+  RETURN cardinality(fresh) > 0;
+EXCEPTION WHEN lock_not_available THEN
+  -- Someone's open transaction holds one of these rows or keys. Rows without a key can go on.
+  RETURN false;
 END $$;
 
 CREATE OR REPLACE FUNCTION outbox_claim(terms outbox_terms, wants outbox_want[], cursors bigint[])
@@ -92,6 +170,7 @@ DECLARE
   moved boolean := false;
   leased boolean := false;
   next_due_ms bigint;
+  needs bigint[];
   want outbox_want;
   has_unmatched boolean;
   waiting record;
@@ -124,6 +203,7 @@ BEGIN
 
   FOR w IN 1 .. last LOOP
     want := wants[w];
+    needs[w] := want.needed_bytes;
     CONTINUE WHEN cardinality(want.picked) = 0;
     leased := true;
     RETURN QUERY
@@ -156,8 +236,26 @@ BEGIN
       next_due_ms := outbox_next_due(terms.now_ms, terms.names || ''::text) - terms.now_ms;
     END IF;
   END IF;
-  last_row.notes := ARRAY[(moved IS TRUE)::integer, coalesce(next_due_ms, 0)] || cursors;
+  last_row.notes := ARRAY[(moved IS TRUE)::integer, coalesce(next_due_ms, 0)] || needs || cursors;
   RETURN NEXT last_row;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_pick_keyed(
+  terms outbox_terms, INOUT want outbox_want, suspects boolean, until_ms bigint, OUT corrected boolean)
+LANGUAGE plpgsql AS $$
+DECLARE
+  room CONSTANT integer := CASE WHEN suspects THEN 1 ELSE want.room END;
+  wanted CONSTANT integer := least(greatest(want.keys, 1), room);
+  runs record := outbox_pick_runs(terms, want, suspects, until_ms, room, wanted, '{}');
+  taken CONSTANT integer := want.room - (runs.want).room;
+BEGIN
+  corrected := runs.corrected;
+  IF taken < room AND cardinality(runs.seen) = wanted THEN
+    runs := outbox_pick_runs(terms, runs.want, suspects, until_ms, room - taken,
+      greatest((room - taken) / greatest(taken / wanted, 1), 1), runs.seen);
+    corrected := corrected OR runs.corrected;
+  END IF;
+  want := runs.want;
 END $$;
 
 CREATE OR REPLACE FUNCTION outbox_pick_new(
@@ -181,8 +279,10 @@ BEGIN
     terms.payload_bytes := terms.payload_bytes - routed.read_bytes;
     EXIT WHEN routed.read < most OR terms.payload_bytes <= 0;
 
-    SELECT least(min(room::bigint * read / taken), terms.most_new_rows - read) INTO most
-    FROM (SELECT wants[w].room, wants_before[w].room - wants[w].room AS taken
+    SELECT least(min(room::bigint * read / taken), min(floor(bytes::numeric * read / nullif(taken_bytes, 0))),
+                 terms.most_new_rows - read) INTO most
+    FROM (SELECT wants[w].room, wants_before[w].room - wants[w].room AS taken,
+                 wants[w].bytes, wants_before[w].bytes - wants[w].bytes AS taken_bytes
           FROM generate_subscripts(wants, 1) AS w) AS demands
     WHERE taken > 0 HAVING 2 * sum(taken) >= read;
     -- A short round is not worth its statements.
@@ -194,18 +294,17 @@ CREATE OR REPLACE FUNCTION outbox_pick_routed(
   terms outbox_terms, horizon bigint, INOUT want outbox_want, INOUT after bigint[], OUT corrected boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
-  source text;
-  rows record;
+  source record;
   runs record;
-  tids tid[];
+  lane_rows record;
 BEGIN
   corrected := false;
   -- Most sources are empty most of the time, and one query finds those that are not. Keys go before
   -- rows under an even fence, and behind them under an odd one.
   FOR source IN
-    SELECT name FROM (VALUES ('suspect row', 0, true, false), ('suspect key', 1, true, true),
-                             ('rows', 3, false, false), ('keys', 2 + 2 * (terms.fence & 1), false, true))
-      AS sources (name, turn, suspects, keyed)
+    SELECT suspects, keyed
+    FROM (VALUES (0, true, false), (1, true, true), (3, false, false), (2 + 2 * (terms.fence & 1), false, true))
+      AS sources (turn, suspects, keyed)
     WHERE (want.take_suspect OR NOT suspects) AND CASE
       WHEN keyed THEN (
         SELECT true FROM outbox_keys k
@@ -219,29 +318,133 @@ BEGIN
         ORDER BY e.available_at DESC LIMIT 1) END
     ORDER BY turn
   LOOP
-    CONTINUE WHEN want.room = 0 OR (source ^@ 'suspect' AND NOT want.take_suspect);
-    IF source = 'suspect row' THEN
-      tids := (outbox_pick_rows(terms, want, true, terms.now_ms, 1, NULL)).tids;
-    ELSIF source = 'rows' THEN
-      rows := outbox_pick_rows(terms, want, false, horizon, want.room, after);
-      after := rows.after;
-      tids := rows.tids;
-    ELSE
-      runs := CASE source WHEN 'keys' THEN outbox_pick_keyed(terms, want, false, horizon, want.room)
-                          ELSE outbox_pick_keyed(terms, want, true, terms.now_ms, 1) END;
+    CONTINUE WHEN want.room = 0 OR (source.suspects AND cardinality(want.picked) > 0);
+    IF source.keyed THEN
+      runs := outbox_pick_keyed(terms, want, source.suspects,
+                                CASE WHEN source.suspects THEN terms.now_ms ELSE horizon END);
+      want := runs.want;
       corrected := corrected OR runs.corrected;
-      tids := runs.tids;
+    ELSIF source.suspects THEN
+      want := (outbox_pick_rows(terms, want, true, terms.now_ms, NULL)).want;
+    ELSE
+      lane_rows := outbox_pick_rows(terms, want, false, horizon, after);
+      want := lane_rows.want;
+      after := lane_rows.after;
     END IF;
-    want.take_suspect := want.take_suspect AND NOT (source ^@ 'suspect' AND cardinality(tids) > 0);
-    want.picked := want.picked || tids;
-    want.room := want.room - cardinality(tids);
   END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_pick_rows(
+  terms outbox_terms, INOUT want outbox_want, suspects boolean, until_ms bigint, INOUT after bigint[])
+LANGUAGE plpgsql AS $$
+DECLARE
+  found_rows record;
+BEGIN
+  SELECT max(ARRAY[available_at, seq]) FILTER (WHERE bytes_so_far <= want.bytes) AS last,
+         array_agg(tid) FILTER (WHERE bytes_so_far <= want.bytes) AS tids,
+         max(bytes_so_far) FILTER (WHERE bytes_so_far <= want.bytes) AS bytes,
+         max(bytes) FILTER (WHERE bytes_so_far > want.bytes) AS needed_bytes
+  INTO found_rows
+  FROM (
+    SELECT *, sum(bytes) OVER (ORDER BY available_at, seq ROWS UNBOUNDED PRECEDING) AS bytes_so_far
+    FROM (
+      SELECT ctid AS tid, available_at, seq, outbox_bytes(payload, headers, terms) AS bytes FROM outbox_events
+      WHERE lane = want.subscriber AND suspect = suspects
+        AND (available_at, seq) > (coalesce(after[1], -9223372036854775808), coalesce(after[2], 0))
+        AND available_at <= until_ms
+        AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
+        AND outbox_is_free(claimed_until, lease_ms, fence, terms)
+        AND (event_tag = ANY (want.exact) OR event_tag ^@ ANY (want.prefixes))
+      ORDER BY available_at, seq LIMIT CASE WHEN suspects THEN 1 ELSE want.room END
+      FOR UPDATE SKIP LOCKED) AS due) AS sized
+  WHERE bytes_so_far - bytes <= want.bytes;
+  want := outbox_take(want, found_rows.tids, found_rows.bytes, found_rows.needed_bytes);
+  after := coalesce(found_rows.last, after);
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_pick_runs(
+  terms outbox_terms, INOUT want outbox_want, suspects boolean, until_ms bigint, room integer,
+  wanted integer, INOUT seen text[], OUT corrected boolean)
+LANGUAGE plpgsql AS $$
+DECLARE
+  share integer;
+  found_rows record;
+BEGIN
+  seen := ARRAY(
+    SELECT k.ordering_key FROM outbox_keys k
+    WHERE k.lane = want.subscriber AND k.suspect = suspects AND k.ready_at <= until_ms
+      AND k.ordering_key <> ALL (seen)
+      -- Skips a key whose first row is due, but is leased or has a tag that this worker lacks.
+      AND (SELECT e.failed_at IS NULL AND e.available_at <= terms.now_ms AND e.suspect = suspects
+                  AND NOT (outbox_is_free(e.claimed_until, e.lease_ms, e.fence, terms)
+                           AND (e.event_tag = ANY (want.exact) OR e.event_tag ^@ ANY (want.prefixes)))
+           FROM outbox_events e
+           WHERE e.lane = k.lane AND e.ordering_key = k.ordering_key AND e.position >= k.head
+             AND e.processed_at IS NULL
+           ORDER BY e.position LIMIT 1) IS NOT TRUE
+    ORDER BY k.ready_at LIMIT wanted FOR UPDATE SKIP LOCKED);
+  corrected := false;
+  IF cardinality(seen) = 0 THEN
+    RETURN;
+  END IF;
+  share := least(want.run, room / cardinality(seen));
+
+  -- A statement of its own, so that it sees all that the keys' last holders committed.
+  WITH runs AS MATERIALIZED (
+    SELECT k.ctid AS key_tid, run.*,
+           sum(run.bytes) OVER (ORDER BY locked.n) <= want.bytes AS fits
+    FROM unnest(seen) WITH ORDINALITY AS locked (key, n),
+    LATERAL (SELECT ctid, * FROM outbox_keys
+             WHERE lane = want.subscriber AND ordering_key = locked.key LIMIT 1) AS k,
+    LATERAL (
+      SELECT array_agg(tid) FILTER (WHERE takes) AS taken,
+             coalesce(sum(bytes) FILTER (WHERE takes), 0) AS bytes,
+             max(bytes) FILTER (WHERE first) AS first_bytes,
+             max(bytes) FILTER (WHERE unbroken AND NOT takes AND bytes_so_far - bytes <= want.bytes) AS needed_bytes,
+             min(position) AS head,
+             bool_or(suspect) FILTER (WHERE first) AS suspect,
+             CASE WHEN NOT bool_or(dead AND first)
+                  THEN max(available_at) FILTER (WHERE takes OR first) END AS ready_at
+      FROM (
+        -- A run ends before the first row that cannot run, or that passes the bytes. Rows whose
+        -- leases ran out are settled and not run, so they share a run with no others.
+        SELECT *, row_number() OVER so_far = 1 AS first,
+               bool_and(runnable) OVER so_far AND bool_and(leased) OVER so_far = bool_or(leased) OVER so_far
+               AS unbroken,
+               sum(bytes) OVER so_far AS bytes_so_far
+        FROM (
+          SELECT e.ctid AS tid, e.position, e.available_at, e.suspect,
+                 outbox_bytes(e.payload, e.headers, terms) AS bytes,
+                 e.failed_at IS NOT NULL AS dead, e.claimed_until IS NOT NULL AS leased,
+                 e.failed_at IS NULL AND e.available_at <= terms.now_ms AND e.suspect = suspects
+                 AND outbox_is_free(e.claimed_until, e.lease_ms, e.fence, terms)
+                 AND (e.event_tag = ANY (want.exact) OR e.event_tag ^@ ANY (want.prefixes)) AS runnable
+          FROM outbox_events e
+          WHERE e.lane = k.lane AND e.ordering_key = k.ordering_key AND e.position >= k.head
+            AND e.processed_at IS NULL
+          ORDER BY e.position LIMIT share) AS first_rows
+        WINDOW so_far AS (ORDER BY position ROWS UNBOUNDED PRECEDING)) AS marked,
+      LATERAL (SELECT unbroken AND bytes_so_far <= want.bytes AS takes) AS judged) AS run),
+  emptied AS (
+    DELETE FROM outbox_keys k USING runs WHERE k.ctid = runs.key_tid AND runs.head IS NULL),
+  advanced AS (
+    UPDATE outbox_keys k SET ready_at = runs.ready_at, head = runs.head, suspect = runs.suspect
+    FROM runs WHERE k.ctid = runs.key_tid AND runs.head IS NOT NULL AND (runs.fits OR runs.taken IS NULL))
+  -- If someone else is changing one of a run's rows, the run would have a gap, and is left out.
+  SELECT ARRAY(SELECT unnest(taken) FROM runs WHERE fits AND taken <@ ARRAY(
+                 SELECT ctid FROM outbox_events WHERE ctid = ANY (taken) FOR UPDATE SKIP LOCKED)) AS tids,
+         (SELECT sum(bytes) FROM runs WHERE fits) AS bytes,
+         (SELECT max(CASE WHEN fits OR taken IS NULL THEN needed_bytes ELSE first_bytes END) FROM runs) AS needed_bytes,
+         EXISTS (SELECT FROM runs WHERE runs.taken IS NULL AND runs.needed_bytes IS NULL) AS corrected
+  INTO found_rows;
+  want := outbox_take(want, found_rows.tids, found_rows.bytes::bigint, found_rows.needed_bytes);
+  corrected := found_rows.corrected;
 END $$;
 
 CREATE OR REPLACE FUNCTION outbox_pick_unmatched(terms outbox_terms, INOUT want outbox_want, OUT moved boolean)
 LANGUAGE plpgsql AS $$
 BEGIN
-  want.picked := (outbox_pick_rows(terms, want, false, terms.now_ms, want.room, NULL)).tids;
+  want := (outbox_pick_rows(terms, want, false, terms.now_ms, NULL)).want;
   UPDATE outbox_events SET lane = ''
   WHERE ctid = ANY (want.picked) AND ordering_key IS NULL
     AND EXISTS (SELECT FROM outbox_subscriptions WHERE outbox_matches(tag, event_tag));
@@ -286,14 +489,24 @@ BEGIN
     CONTINUE WHEN wants[mine].room = 0 OR wants[mine].subscriber = ANY (paused_names);
     own := outbox_pick_routed(terms, coalesce(horizon, terms.now_ms), wants[mine], cursors[2 * mine - 1 : 2 * mine]);
     wants[mine] := own.want;
-    -- Copies that were leased as they were made lie in the lane too. If the lane gave nothing, its
+    -- Copies that were leased as they were made lie in the lane too. If the lane had nothing, its
     -- cursor catches up with that of the new rows, so that later claims skip those copies.
     cursors[2 * mine - 1 : 2 * mine] := greatest(own.after,
-      CASE WHEN cardinality(wants[mine].picked) = 0 THEN cursors[2 * unmatched - 1:] END);
+      CASE WHEN cardinality(wants[mine].picked) = 0 AND wants[mine].needed_bytes = 0
+           THEN cursors[2 * unmatched - 1:] END);
     moved := moved OR own.corrected;
     most := greatest(most, wants[mine].room);
   END LOOP;
   IF horizon IS NULL THEN
     most := 0;
   END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_take(INOUT want outbox_want, tids tid[], bytes bigint, needed_bytes bigint)
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+  want.picked := want.picked || tids;
+  want.room := want.room - coalesce(cardinality(tids), 0);
+  want.bytes := want.bytes - coalesce(bytes, 0);
+  want.needed_bytes := greatest(want.needed_bytes, needed_bytes);
 END $$;

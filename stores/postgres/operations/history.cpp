@@ -27,7 +27,8 @@ constexpr std::string_view select_replayable = R"(
     tag, key, position
   FROM (
     SELECT min(seq) AS place, coalesce(origin_id, id) AS event, min(id::text COLLATE "C") AS source,
-      min(created_at) AS created_at, max(octet_length(payload)) AS bytes, min(event_tag) AS tag,
+      min(created_at) AS created_at, max(octet_length(payload) + coalesce(octet_length(headers), 0)) AS bytes,
+      min(event_tag) AS tag,
       min(ordering_key) AS key, min(coalesce(first_position, position)) AS position,
       count(*) FILTER (WHERE subscriber = ANY ({names})) AS own_rows,
       max(processed_at) FILTER (WHERE subscriber = ANY ({names})) AS last_processed_at,
@@ -102,7 +103,7 @@ Replayables PostgresOperations::replayables(const Selection& selection, const Re
         {.event = id_of(row[0]),
          .source = id_of(row[1]),
          .created_at = time_of(row[2]).value(),
-         .payload_bytes = integer_of(row[3]),
+         .bytes = integer_of(row[3]),
          .own_rows = integer_of(row[4]),
          .last_processed_at = time_of(row[5]).value_or(Timestamp{}),
          .unfinished = row[6].as<bool>(),

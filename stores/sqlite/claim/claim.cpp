@@ -23,13 +23,11 @@ constexpr std::string_view select_next_due = R"(
 void take_lane(Leasing& leasing, DemandIndex demand, bool suspects, Timestamp until,
                Cursor& cursor) {
   if (leasing.room(demand, suspects) == 0) return;
-  std::size_t bytes = 0;
   for (LaneScan scan{leasing, leasing.request.demands[demand].subscriber, until, cursor, suspects};
-       leasing.room(demand, suspects) > 0 && bytes < leasing.request.payload_bytes &&
-       scan.next();) {
+       leasing.room(demand, suspects) > 0 && scan.next();) {
     if (!leasing.handles(demand, scan.row().tag())) continue;
     ClaimedRow row = scan.row().read().row;
-    bytes += row.event.payload.size();
+    if (!leasing.fits(demand, row)) return;
     cursor = scan.place();
     leasing.lease(std::move(row), demand);
   }
@@ -52,7 +50,7 @@ void take_unmatched(Leasing& leasing) {
        rows < unmatched_rows_per_claim && bytes < leasing.request.payload_bytes && scan.next();
        ++rows) {
     ClaimedRow row = scan.row().read().row;
-    bytes += row.event.payload.size();
+    bytes += row.bytes();
     leasing.lease(std::move(row), std::nullopt);
   }
 }

@@ -15,7 +15,8 @@ constexpr std::size_t keys_changed_at_once = 5000;
 constexpr std::size_t short_run = 10;
 
 constexpr std::string_view select_new = R"(
-  SELECT rowid, event_tag, subscriber, ordering_key, available_at, length(CAST(payload AS BLOB))
+  SELECT rowid, event_tag, subscriber, ordering_key, available_at,
+    length(CAST(payload AS BLOB)) + coalesce(length(CAST(headers AS BLOB)), 0)
   FROM outbox_events INDEXED BY outbox_events_new_keyed
   WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
   ORDER BY rowid LIMIT ?)";
@@ -51,7 +52,7 @@ class KeyScan {
 
   void take(Timestamp until) {
     for (Query ready = leasing_.sql.query(select_ready_keys, demand_.subscriber, suspects_, until);
-         room() > 0 && has_bytes_left();) {
+         room() > 0 && has_bytes_left_;) {
       const std::size_t wanted_keys =
           std::clamp<std::size_t>(std::max(demand_.keys, room() / short_run), 1, room());
       const std::vector<std::string> keys = runnable_keys(ready, wanted_keys);
@@ -72,7 +73,6 @@ class KeyScan {
   };
 
   [[nodiscard]] std::size_t room() const { return leasing_.room(index_, suspects_); }
-  [[nodiscard]] bool has_bytes_left() const { return bytes_ < leasing_.request.payload_bytes; }
 
   [[nodiscard]] bool is_due(const Candidate& row) const {
     return !row.is_dead() && row.available_at() <= leasing_.now && row.is_suspect() == suspects_;
@@ -104,20 +104,22 @@ class KeyScan {
   }
 
   void take_run(const std::string& key, std::size_t most) {
-    std::vector<ClaimedRow> run;
+    std::size_t taken = 0;
+    bool expired = false;
     Timestamp last_due{};
     for (Query rows = leasing_.sql.query(select_run(), demand_.subscriber, key);
-         run.size() < most && has_bytes_left() && rows.next();) {
+         taken < most && has_bytes_left_ && rows.next(); ++taken) {
       const Candidate row{rows};
       // Rows whose leases expired do not run, so none may run behind them.
-      if (!is_due(row) || !is_ours(row) || (!run.empty() && row.has_lease() != run.front().expired))
-        break;
-      run.push_back(row.read().row);
-      bytes_ += run.back().event.payload.size();
+      if (!is_due(row) || !is_ours(row) || (taken > 0 && row.has_lease() != expired)) break;
+      ClaimedRow claimed = row.read().row;
+      has_bytes_left_ = leasing_.fits(index_, claimed);
+      if (!has_bytes_left_) break;
+      expired = claimed.expired;
       last_due = row.available_at();
+      leasing_.lease(std::move(claimed), index_);
     }
-    if (!run.empty()) changes_.push_back({key, true, last_due, suspects_});
-    for (ClaimedRow& row : run) leasing_.lease(std::move(row), index_);
+    if (taken > 0) changes_.push_back({key, true, last_due, suspects_});
   }
 
   void store(const Change& change) {
@@ -134,7 +136,7 @@ class KeyScan {
   Leasing::DemandIndex index_;
   const detail::Demand& demand_;
   bool suspects_;
-  std::size_t bytes_ = 0;
+  bool has_bytes_left_ = true;
   std::vector<Change> changes_;
 };
 

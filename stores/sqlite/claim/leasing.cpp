@@ -29,7 +29,7 @@ Leasing::Leasing(Statements& statements, const ClaimRequest& asked, const Env& e
       subscriptions_{read_subscriptions(statements)} {
   for (const Demand& demand : request.demands) {
     demands_.emplace(demand.subscriber, room_.size());
-    room_.push_back({demand.rows, demand.take_suspect});
+    room_.push_back({demand.rows, demand.bytes, demand.take_suspect});
   }
   for (Query paused = sql.query("SELECT name FROM outbox_subscribers WHERE paused");
        paused.next();) {
@@ -40,6 +40,13 @@ Leasing::Leasing(Statements& statements, const ClaimRequest& asked, const Env& e
 std::size_t Leasing::room(DemandIndex demand, bool suspects) const {
   const Room& room = room_[demand];
   return suspects ? std::min<std::size_t>(room.rows, room.suspect ? 1 : 0) : room.rows;
+}
+
+bool Leasing::fits(DemandIndex demand, const ClaimedRow& row) {
+  if (row.bytes() <= room_[demand].bytes) return true;
+  std::size_t& needed = claim.needed_bytes[demand];
+  needed = std::max(needed, row.bytes());
+  return false;
 }
 
 bool Leasing::handles(DemandIndex demand, std::string_view tag) const {
@@ -98,6 +105,7 @@ void Leasing::add(ClaimedRow row, std::optional<DemandIndex> demand) {
   row.demand = demand;
   if (demand) {
     --room_[*demand].rows;
+    room_[*demand].bytes -= row.bytes();
     if (row.suspect) room_[*demand].suspect = false;
   }
   claim.rows.push_back(std::move(row));

@@ -28,6 +28,8 @@ class Leasing {
 
   /// How many more rows the demand can take, of the suspects or of the others.
   [[nodiscard]] std::size_t room(DemandIndex demand, bool suspects = false) const;
+  /// Whether the demand has the bytes for the row. If not, the claim says what it needs.
+  bool fits(DemandIndex demand, const detail::ClaimedRow& row);
   [[nodiscard]] bool handles(DemandIndex demand, std::string_view tag) const;
   /// The demand that can take a subscriber's row with this tag now, if any.
   [[nodiscard]] std::optional<DemandIndex> taker(std::string_view subscriber,
@@ -53,6 +55,7 @@ class Leasing {
   /// What a demand can still take.
   struct Room {
     std::size_t rows = 0;
+    std::size_t bytes = 0;
     bool suspect = false;
   };
 

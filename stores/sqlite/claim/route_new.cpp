@@ -20,7 +20,7 @@ class NewRows {
     for (LaneScan scan{leasing_, new_lane, leasing_.now, cursor}; wants_more() && scan.next();) {
       Found found = scan.row().read();
       ++read_;
-      bytes_ += found.row.event.payload.size();
+      bytes_ += found.row.bytes();
       cursor = scan.place();
       if (found.subscriber) {
         // An earlier claim routed it, and its lease has run out.
@@ -51,19 +51,26 @@ class NewRows {
     // Attempts that failed for want of a subscription are not the subscriber's.
     if (has_failed) row.event.attempt = 0;
     for (std::size_t at = 1; at < names.size(); ++at) {
-      if (const auto demand = leasing_.taker(names[at], row.event.tag)) {
+      if (const auto demand = taker(names[at], row)) {
         leasing_.lease_copy(row, *demand);
         note_lease(*demand);
       } else {
         leasing_.park_copy(row.ref.hint, names[at]);
       }
     }
-    if (const auto demand = leasing_.taker(names.front(), row.event.tag)) {
+    if (const auto demand = taker(names.front(), row)) {
       leasing_.lease(std::move(row), demand);
       note_lease(*demand);
     } else {
       leasing_.park(row.ref.hint, names.front());
     }
+  }
+
+  std::optional<Leasing::DemandIndex> taker(std::string_view subscriber, const ClaimedRow& row) {
+    const auto demand = leasing_.taker(subscriber, row.event.tag);
+    if (!demand || leasing_.fits(*demand, row)) return demand;
+    filled_one_ = true;
+    return std::nullopt;
   }
 
   void note_lease(Leasing::DemandIndex demand) {

@@ -16,7 +16,8 @@ using namespace detail;
 // the appended row, so a replay's own copies do not move it.
 constexpr std::string_view select_replayable = R"(
   SELECT place, event, source, created_at, own_rows, last_processed_at, unfinished, {receipt},
-    (SELECT length(CAST(payload AS BLOB)) FROM outbox_events WHERE id = source),
+    (SELECT length(CAST(payload AS BLOB)) + coalesce(length(CAST(headers AS BLOB)), 0)
+     FROM outbox_events WHERE id = source),
     EXISTS (SELECT 1 FROM outbox_discards
             WHERE event_id = event AND +subscriber IN (SELECT value FROM json_each(?14))),
     tag, key, first
@@ -138,7 +139,7 @@ Replayables SqlOperations::replayables(const Selection& selection, const Recipie
         {.event = place.id,
          .source = row[2].id(),
          .created_at = row[3].time().value(),
-         .payload_bytes = row[8].integer(),
+         .bytes = row[8].integer(),
          .own_rows = row[4].integer(),
          .last_processed_at = row[5].time().value_or(Timestamp{}),
          .unfinished = row[6].integer() != 0,

@@ -5,7 +5,7 @@
 --   now_ms                  a test's time, or NULL for the server's
 --   fence                   names this claim; a row can be settled only under it
 --   skip_first, skip_last   rows whose fence is in this range are left alone
---   payload_bytes           each source of rows is read only until their payloads pass this
+--   payload_bytes           new rows are routed only until their payloads and headers pass this
 --   payload_limit_bytes,
 --   headers_limit_bytes     a longer payload, or longer headers, are returned as NULL
 --   route_ahead             route this many new rows, even if no demand has room for them
@@ -20,7 +20,9 @@
 --   room                    how many more rows it can take
 --   keys, run               over how many keys to spread them, and the most rows of one key
 --   picked                  the rows that have been locked for it
---   take_suspect            whether it can still take a suspect
+--   take_suspect            whether one of its rows may be a suspect
+--   bytes                   how many more it can take, as `outbox_bytes` counts them
+--   needed_bytes            the size of a row that did not fit, or 0
 --
 -- `cursors` has two numbers for each demand, the `available_at` and `seq` that the last claim got
 -- to in its lane. The last pair is for the new rows.
@@ -31,7 +33,8 @@
 --    the bytes of its payload, the bytes of its headers}
 --
 -- One more row ends the result. It describes the claim itself, and has only `notes`:
---   {whether rows were moved, the milliseconds until one is due or 0, the new cursors...}
+--   {whether rows were moved, the milliseconds until one is due or 0, the `needed_bytes` of each
+--    demand..., the new cursors...}
 --
 -- The planner settings hold the plans to the indexes, whatever the statistics said when they were
 -- made. With no sort before a grouping, a group's rows stay in their order.
@@ -46,6 +49,7 @@ DECLARE
   moved boolean := false;
   leased boolean := false;
   next_due_ms bigint;
+  needs bigint[];
   want outbox_want;
   has_unmatched boolean;
   waiting record;
@@ -78,6 +82,7 @@ BEGIN
 
   FOR w IN 1 .. last LOOP
     want := wants[w];
+    needs[w] := want.needed_bytes;
     CONTINUE WHEN cardinality(want.picked) = 0;
     leased := true;
     RETURN QUERY
@@ -110,6 +115,6 @@ BEGIN
       next_due_ms := outbox_next_due(terms.now_ms, terms.names || ''::text) - terms.now_ms;
     END IF;
   END IF;
-  last_row.notes := ARRAY[(moved IS TRUE)::integer, coalesce(next_due_ms, 0)] || cursors;
+  last_row.notes := ARRAY[(moved IS TRUE)::integer, coalesce(next_due_ms, 0)] || needs || cursors;
   RETURN NEXT last_row;
 END $$;

@@ -1,22 +1,20 @@
--- Locks up to `room` rows from a demand's keys. Long runs from a few keys are cheapest, so it
--- starts with `want.keys` of them. If their runs are short, a second round takes as many more keys
--- as should fill the room.
+-- Fills a demand from its keys, with one suspect or with other rows. Long runs from a few keys are
+-- cheapest, so it starts with `want.keys` of them. If their runs are short, a second round takes as
+-- many more keys as should fill the room.
 CREATE OR REPLACE FUNCTION outbox_pick_keyed(
-  terms outbox_terms, want outbox_want, suspects boolean, until_ms bigint, room integer,
-  OUT tids tid[], OUT corrected boolean)
+  terms outbox_terms, INOUT want outbox_want, suspects boolean, until_ms bigint, OUT corrected boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
-  wanted integer := least(greatest(want.keys, 1), room);
-  first_round record := outbox_pick_runs(terms, want, suspects, until_ms, room, wanted, '{}');
-  second_round record;
+  room CONSTANT integer := CASE WHEN suspects THEN 1 ELSE want.room END;
+  wanted CONSTANT integer := least(greatest(want.keys, 1), room);
+  runs record := outbox_pick_runs(terms, want, suspects, until_ms, room, wanted, '{}');
+  taken CONSTANT integer := want.room - (runs.want).room;
 BEGIN
-  tids := first_round.tids;
-  corrected := first_round.corrected;
-  room := room - cardinality(tids);
-  IF room > 0 AND cardinality(first_round.seen) = wanted THEN
-    second_round := outbox_pick_runs(terms, want, suspects, until_ms, room,
-      greatest(room / greatest(cardinality(tids) / wanted, 1), 1), first_round.seen);
-    tids := tids || second_round.tids;
-    corrected := corrected OR second_round.corrected;
+  corrected := runs.corrected;
+  IF taken < room AND cardinality(runs.seen) = wanted THEN
+    runs := outbox_pick_runs(terms, runs.want, suspects, until_ms, room - taken,
+      greatest((room - taken) / greatest(taken / wanted, 1), 1), runs.seen);
+    corrected := corrected OR runs.corrected;
   END IF;
+  want := runs.want;
 END $$;

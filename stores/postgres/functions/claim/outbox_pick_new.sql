@@ -24,8 +24,10 @@ BEGIN
     terms.payload_bytes := terms.payload_bytes - routed.read_bytes;
     EXIT WHEN routed.read < most OR terms.payload_bytes <= 0;
 
-    SELECT least(min(room::bigint * read / taken), terms.most_new_rows - read) INTO most
-    FROM (SELECT wants[w].room, wants_before[w].room - wants[w].room AS taken
+    SELECT least(min(room::bigint * read / taken), min(floor(bytes::numeric * read / nullif(taken_bytes, 0))),
+                 terms.most_new_rows - read) INTO most
+    FROM (SELECT wants[w].room, wants_before[w].room - wants[w].room AS taken,
+                 wants[w].bytes, wants_before[w].bytes - wants[w].bytes AS taken_bytes
           FROM generate_subscripts(wants, 1) AS w) AS demands
     WHERE taken > 0 HAVING 2 * sum(taken) >= read;
     -- A short round is not worth its statements.

@@ -7,18 +7,17 @@ CREATE OR REPLACE FUNCTION outbox_pick_routed(
   terms outbox_terms, horizon bigint, INOUT want outbox_want, INOUT after bigint[], OUT corrected boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
-  source text;
-  rows record;
+  source record;
   runs record;
-  tids tid[];
+  lane_rows record;
 BEGIN
   corrected := false;
   -- Most sources are empty most of the time, and one query finds those that are not. Keys go before
   -- rows under an even fence, and behind them under an odd one.
   FOR source IN
-    SELECT name FROM (VALUES ('suspect row', 0, true, false), ('suspect key', 1, true, true),
-                             ('rows', 3, false, false), ('keys', 2 + 2 * (terms.fence & 1), false, true))
-      AS sources (name, turn, suspects, keyed)
+    SELECT suspects, keyed
+    FROM (VALUES (0, true, false), (1, true, true), (3, false, false), (2 + 2 * (terms.fence & 1), false, true))
+      AS sources (turn, suspects, keyed)
     WHERE (want.take_suspect OR NOT suspects) AND CASE
       WHEN keyed THEN (
         SELECT true FROM outbox_keys k
@@ -32,21 +31,18 @@ BEGIN
         ORDER BY e.available_at DESC LIMIT 1) END
     ORDER BY turn
   LOOP
-    CONTINUE WHEN want.room = 0 OR (source ^@ 'suspect' AND NOT want.take_suspect);
-    IF source = 'suspect row' THEN
-      tids := (outbox_pick_rows(terms, want, true, terms.now_ms, 1, NULL)).tids;
-    ELSIF source = 'rows' THEN
-      rows := outbox_pick_rows(terms, want, false, horizon, want.room, after);
-      after := rows.after;
-      tids := rows.tids;
-    ELSE
-      runs := CASE source WHEN 'keys' THEN outbox_pick_keyed(terms, want, false, horizon, want.room)
-                          ELSE outbox_pick_keyed(terms, want, true, terms.now_ms, 1) END;
+    CONTINUE WHEN want.room = 0 OR (source.suspects AND cardinality(want.picked) > 0);
+    IF source.keyed THEN
+      runs := outbox_pick_keyed(terms, want, source.suspects,
+                                CASE WHEN source.suspects THEN terms.now_ms ELSE horizon END);
+      want := runs.want;
       corrected := corrected OR runs.corrected;
-      tids := runs.tids;
+    ELSIF source.suspects THEN
+      want := (outbox_pick_rows(terms, want, true, terms.now_ms, NULL)).want;
+    ELSE
+      lane_rows := outbox_pick_rows(terms, want, false, horizon, after);
+      want := lane_rows.want;
+      after := lane_rows.after;
     END IF;
-    want.take_suspect := want.take_suspect AND NOT (source ^@ 'suspect' AND cardinality(tids) > 0);
-    want.picked := want.picked || tids;
-    want.room := want.room - cardinality(tids);
   END LOOP;
 END $$;

@@ -1,22 +1,30 @@
--- Locks up to `room` rows of a demand's lane that are free and were due by `until_ms`: either
--- suspects, or the others. It starts behind the cursor `after`, an {available_at, seq}, and moves
+-- Fills a demand with rows of its lane that are free and were due by `until_ms`: either one
+-- suspect, or the others. It starts behind the cursor `after`, an {available_at, seq}, and moves
 -- that on.
 CREATE OR REPLACE FUNCTION outbox_pick_rows(
-  terms outbox_terms, want outbox_want, suspects boolean, until_ms bigint, room integer,
-  INOUT after bigint[], OUT tids tid[])
+  terms outbox_terms, INOUT want outbox_want, suspects boolean, until_ms bigint, INOUT after bigint[])
 LANGUAGE plpgsql AS $$
+DECLARE
+  found_rows record;
 BEGIN
-  SELECT coalesce(max(ARRAY[available_at, seq]), after), coalesce(array_agg(tid), '{}') INTO after, tids
+  SELECT max(ARRAY[available_at, seq]) FILTER (WHERE bytes_so_far <= want.bytes) AS last,
+         array_agg(tid) FILTER (WHERE bytes_so_far <= want.bytes) AS tids,
+         max(bytes_so_far) FILTER (WHERE bytes_so_far <= want.bytes) AS bytes,
+         max(bytes) FILTER (WHERE bytes_so_far > want.bytes) AS needed_bytes
+  INTO found_rows
   FROM (
-    SELECT *, sum(bytes) OVER (ORDER BY available_at, seq ROWS UNBOUNDED PRECEDING) - bytes AS bytes_before
+    SELECT *, sum(bytes) OVER (ORDER BY available_at, seq ROWS UNBOUNDED PRECEDING) AS bytes_so_far
     FROM (
-      SELECT ctid AS tid, available_at, seq, octet_length(payload) AS bytes FROM outbox_events
+      SELECT ctid AS tid, available_at, seq, outbox_bytes(payload, headers, terms) AS bytes FROM outbox_events
       WHERE lane = want.subscriber AND suspect = suspects
         AND (available_at, seq) > (coalesce(after[1], -9223372036854775808), coalesce(after[2], 0))
         AND available_at <= until_ms
         AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
         AND outbox_is_free(claimed_until, lease_ms, fence, terms)
         AND (event_tag = ANY (want.exact) OR event_tag ^@ ANY (want.prefixes))
-      ORDER BY available_at, seq LIMIT room FOR UPDATE SKIP LOCKED) AS due) AS sized
-  WHERE bytes_before < terms.payload_bytes;
+      ORDER BY available_at, seq LIMIT CASE WHEN suspects THEN 1 ELSE want.room END
+      FOR UPDATE SKIP LOCKED) AS due) AS sized
+  WHERE bytes_so_far - bytes <= want.bytes;
+  want := outbox_take(want, found_rows.tids, found_rows.bytes, found_rows.needed_bytes);
+  after := coalesce(found_rows.last, after);
 END $$;

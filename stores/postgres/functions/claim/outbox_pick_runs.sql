@@ -1,15 +1,16 @@
 -- Locks up to `wanted` keys other than those in `seen`, and then a run of each: its first rows, in
 -- order. No row is claimed while one before it is leased.
 --
--- Gives the keys in `seen` and the rows in `tids`. A settle never touches `outbox_keys`, so a key
+-- Gives the keys in `seen`, and the rows to `want`. A settle never touches `outbox_keys`, so a key
 -- may look ready though its first row is dead, not due or gone. Such a key is corrected here, and
 -- `corrected` is set.
 CREATE OR REPLACE FUNCTION outbox_pick_runs(
-  terms outbox_terms, want outbox_want, suspects boolean, until_ms bigint, room integer,
-  wanted integer, INOUT seen text[], OUT tids tid[], OUT corrected boolean)
+  terms outbox_terms, INOUT want outbox_want, suspects boolean, until_ms bigint, room integer,
+  wanted integer, INOUT seen text[], OUT corrected boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
   share integer;
+  found_rows record;
 BEGIN
   seen := ARRAY(
     SELECT k.ordering_key FROM outbox_keys k
@@ -24,7 +25,6 @@ BEGIN
              AND e.processed_at IS NULL
            ORDER BY e.position LIMIT 1) IS NOT TRUE
     ORDER BY k.ready_at LIMIT wanted FOR UPDATE SKIP LOCKED);
-  tids := '{}';
   corrected := false;
   IF cardinality(seen) = 0 THEN
     RETURN;
@@ -34,13 +34,15 @@ BEGIN
   -- A statement of its own, so that it sees all that the keys' last holders committed.
   WITH runs AS MATERIALIZED (
     SELECT k.ctid AS key_tid, run.*,
-           sum(run.bytes) OVER (ORDER BY locked.n) - run.bytes < terms.payload_bytes AS fits
+           sum(run.bytes) OVER (ORDER BY locked.n) <= want.bytes AS fits
     FROM unnest(seen) WITH ORDINALITY AS locked (key, n),
     LATERAL (SELECT ctid, * FROM outbox_keys
              WHERE lane = want.subscriber AND ordering_key = locked.key LIMIT 1) AS k,
     LATERAL (
       SELECT array_agg(tid) FILTER (WHERE takes) AS taken,
              coalesce(sum(bytes) FILTER (WHERE takes), 0) AS bytes,
+             max(bytes) FILTER (WHERE first) AS first_bytes,
+             max(bytes) FILTER (WHERE unbroken AND NOT takes AND bytes_so_far - bytes <= want.bytes) AS needed_bytes,
              min(position) AS head,
              bool_or(suspect) FILTER (WHERE first) AS suspect,
              CASE WHEN NOT bool_or(dead AND first)
@@ -50,9 +52,11 @@ BEGIN
         -- leases ran out are settled and not run, so they share a run with no others.
         SELECT *, row_number() OVER so_far = 1 AS first,
                bool_and(runnable) OVER so_far AND bool_and(leased) OVER so_far = bool_or(leased) OVER so_far
-               AND sum(bytes) OVER so_far - bytes < terms.payload_bytes AS takes
+               AS unbroken,
+               sum(bytes) OVER so_far AS bytes_so_far
         FROM (
-          SELECT e.ctid AS tid, e.position, e.available_at, e.suspect, octet_length(e.payload) AS bytes,
+          SELECT e.ctid AS tid, e.position, e.available_at, e.suspect,
+                 outbox_bytes(e.payload, e.headers, terms) AS bytes,
                  e.failed_at IS NOT NULL AS dead, e.claimed_until IS NOT NULL AS leased,
                  e.failed_at IS NULL AND e.available_at <= terms.now_ms AND e.suspect = suspects
                  AND outbox_is_free(e.claimed_until, e.lease_ms, e.fence, terms)
@@ -61,7 +65,8 @@ BEGIN
           WHERE e.lane = k.lane AND e.ordering_key = k.ordering_key AND e.position >= k.head
             AND e.processed_at IS NULL
           ORDER BY e.position LIMIT share) AS first_rows
-        WINDOW so_far AS (ORDER BY position ROWS UNBOUNDED PRECEDING)) AS marked) AS run),
+        WINDOW so_far AS (ORDER BY position ROWS UNBOUNDED PRECEDING)) AS marked,
+      LATERAL (SELECT unbroken AND bytes_so_far <= want.bytes AS takes) AS judged) AS run),
   emptied AS (
     DELETE FROM outbox_keys k USING runs WHERE k.ctid = runs.key_tid AND runs.head IS NULL),
   advanced AS (
@@ -69,7 +74,11 @@ BEGIN
     FROM runs WHERE k.ctid = runs.key_tid AND runs.head IS NOT NULL AND (runs.fits OR runs.taken IS NULL))
   -- If someone else is changing one of a run's rows, the run would have a gap, and is left out.
   SELECT ARRAY(SELECT unnest(taken) FROM runs WHERE fits AND taken <@ ARRAY(
-                 SELECT ctid FROM outbox_events WHERE ctid = ANY (taken) FOR UPDATE SKIP LOCKED)),
-         EXISTS (SELECT FROM runs WHERE taken IS NULL)
-  INTO tids, corrected;
+                 SELECT ctid FROM outbox_events WHERE ctid = ANY (taken) FOR UPDATE SKIP LOCKED)) AS tids,
+         (SELECT sum(bytes) FROM runs WHERE fits) AS bytes,
+         (SELECT max(CASE WHEN fits OR taken IS NULL THEN needed_bytes ELSE first_bytes END) FROM runs) AS needed_bytes,
+         EXISTS (SELECT FROM runs WHERE runs.taken IS NULL AND runs.needed_bytes IS NULL) AS corrected
+  INTO found_rows;
+  want := outbox_take(want, found_rows.tids, found_rows.bytes::bigint, found_rows.needed_bytes);
+  corrected := found_rows.corrected;
 END $$;

@@ -38,10 +38,11 @@ BEGIN
     CONTINUE WHEN wants[mine].room = 0 OR wants[mine].subscriber = ANY (paused_names);
     own := outbox_pick_routed(terms, coalesce(horizon, terms.now_ms), wants[mine], cursors[2 * mine - 1 : 2 * mine]);
     wants[mine] := own.want;
-    -- Copies that were leased as they were made lie in the lane too. If the lane gave nothing, its
+    -- Copies that were leased as they were made lie in the lane too. If the lane had nothing, its
     -- cursor catches up with that of the new rows, so that later claims skip those copies.
     cursors[2 * mine - 1 : 2 * mine] := greatest(own.after,
-      CASE WHEN cardinality(wants[mine].picked) = 0 THEN cursors[2 * unmatched - 1:] END);
+      CASE WHEN cardinality(wants[mine].picked) = 0 AND wants[mine].needed_bytes = 0
+           THEN cursors[2 * unmatched - 1:] END);
     moved := moved OR own.corrected;
     most := greatest(most, wants[mine].room);
   END LOOP;

@@ -14,6 +14,7 @@ DECLARE
   alike record;
   tids tid[];
   taken integer;
+  taken_bytes bigint;
   w integer;
 BEGIN
   moved := false;
@@ -23,14 +24,14 @@ BEGIN
   -- Rows with the same tag and subscriber have the same targets, so they are routed together.
   FOR alike IN
     SELECT event_tag, subscriber, array_agg(tid) AS tids, max(ARRAY[available_at, seq]) AS last,
-           sum(bytes) AS bytes,
+           array_agg(bytes) AS sizes, sum(bytes) AS bytes,
            -- A row that has a subscriber was routed by an earlier claim, whose lease has run out.
            CASE WHEN subscriber IS NULL THEN outbox_targets(event_tag) ELSE ARRAY[subscriber] END AS targets,
            ARRAY(SELECT name FROM outbox_subscribers WHERE paused) AS paused
     FROM (
       SELECT *, sum(bytes) OVER (ORDER BY available_at, seq ROWS UNBOUNDED PRECEDING) - bytes AS bytes_before
       FROM (
-        SELECT ctid AS tid, available_at, seq, event_tag, subscriber, octet_length(payload) AS bytes
+        SELECT ctid AS tid, available_at, seq, event_tag, subscriber, outbox_bytes(payload, headers, terms) AS bytes
         FROM outbox_events
         WHERE lane = '' AND NOT suspect AND (available_at, seq) > (after[1], after[2])
           AND available_at <= terms.now_ms
@@ -57,17 +58,23 @@ BEGIN
                                      available_at, subscriber, lane)
           SELECT id, seq, event_tag, payload, headers, created_at, available_at,
                  alike.targets[t], alike.targets[t]
-          FROM outbox_events WHERE ctid = ANY (alike.tids) RETURNING ctid, seq)
-        SELECT array_agg(ctid ORDER BY seq) INTO tids FROM copied;
+          FROM outbox_events WHERE ctid = ANY (alike.tids) RETURNING ctid, available_at, seq)
+        SELECT array_agg(ctid ORDER BY available_at, seq) INTO tids FROM copied;
       END IF;
       -- `w` is NULL if this claim has no demand for the subscriber, and then nothing is taken.
       w := array_position(terms.names, alike.targets[t]);
       taken := 0;
       IF alike.subscriber IS NULL AND alike.targets[t] <> ALL (alike.paused)
          AND (alike.event_tag = ANY (wants[w].exact) OR alike.event_tag ^@ ANY (wants[w].prefixes)) THEN
-        taken := least(wants[w].room, cardinality(tids));
-        wants[w].picked := wants[w].picked || tids[:taken];
-        wants[w].room := wants[w].room - taken;
+        taken := cardinality(tids);
+        taken_bytes := alike.bytes;
+        IF taken > wants[w].room OR taken_bytes > wants[w].bytes THEN
+          SELECT count(*), max(so_far) INTO taken, taken_bytes
+          FROM (SELECT sum(size) OVER (ROWS UNBOUNDED PRECEDING) AS so_far
+                FROM unnest(alike.sizes[:wants[w].room]) AS size) AS sums
+          WHERE so_far <= wants[w].bytes;
+        END IF;
+        wants[w] := outbox_take(wants[w], tids[:taken], taken_bytes, NULL);
       END IF;
       IF taken < cardinality(tids) THEN
         moved := true;

@@ -21,7 +21,8 @@ BEGIN
     SELECT tid FROM (
       SELECT tid, sum(bytes) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - bytes AS bytes_before
       FROM (
-        SELECT ctid AS tid, seq, octet_length(payload) AS bytes FROM outbox_events
+        SELECT ctid AS tid, seq, octet_length(payload) + coalesce(octet_length(headers), 0) AS bytes
+        FROM outbox_events
         WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
         ORDER BY seq LIMIT 5000 FOR UPDATE) AS oldest) AS sized
     WHERE bytes_before < payload_bytes);
