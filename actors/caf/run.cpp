@@ -36,8 +36,7 @@ Run::Run(const std::shared_ptr<StoreCore>& core, SharedContext context)
         });
   } catch (const std::system_error& error) {
     context_->finish_reports(context_->env->now());
-    throw Error{std::string{"the relay cannot start its threads: "} + error.what() +
-                "; raise the process's limit on threads, such as systemd's TasksMax"};
+    throw Error{error.what()};
   }
 }
 

@@ -37,7 +37,12 @@ class SystemEnv final : public detail::Env {
 
   [[nodiscard]] std::jthread start_thread(
       std::function<void(std::stop_token)> body) const override {
-    return std::jthread{std::move(body)};
+    try {
+      return std::jthread{std::move(body)};
+    } catch (const std::system_error& error) {
+      throw std::system_error{error.code(),
+                              "cannot start a thread; raise the process's limit on threads, such as systemd's TasksMax"};
+    }
   }
 };
 

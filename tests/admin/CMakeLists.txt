@@ -1,8 +1,14 @@
+add_library(thread_limit MODULE thread_limit.cpp)
+target_compile_options(thread_limit PRIVATE -fno-sanitize=all)
+target_link_options(thread_limit PRIVATE -fno-sanitize=all)
+
 onceward_add_tests(admin_tests
   admin_worker.cpp guard_test.cpp log_test.cpp metrics_test.cpp observer_test.cpp paced_test.cpp
-  repair_test.cpp token_test.cpp)
+  repair_test.cpp shortage_test.cpp token_test.cpp)
+add_dependencies(admin_tests thread_limit)
 target_link_libraries(admin_tests PRIVATE cli_outbox onceward_cli)
-target_compile_definitions(admin_tests PRIVATE "ONCEWARD_SOURCE=\"${PROJECT_SOURCE_DIR}\"")
+target_compile_definitions(admin_tests PRIVATE "ONCEWARD_SOURCE=\"${PROJECT_SOURCE_DIR}\""
+  ONCEWARD_THREAD_LIMIT="$<TARGET_FILE:thread_limit>")
 
 add_test(NAME "promtool passes the tests of the alert rules"
   COMMAND promtool test rules "${CMAKE_CURRENT_SOURCE_DIR}/alerts_test.yml")

@@ -6,12 +6,30 @@
 
 #include <cerrno>
 #include <csignal>
-#include <cstdio>
 #include <cstring>
 #include <onceward/wording.hpp>
 #include <string>
 
 namespace onceward::cli {
+namespace {
+
+// Gives 0, or an `errno` value.
+int write_all(int stream, std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t written = ::write(stream, text.data(), text.size());
+    if (written >= 0) {
+      text.remove_prefix(static_cast<std::size_t>(written));
+    } else if (errno == EAGAIN) {
+      pollfd output{.fd = stream, .events = POLLOUT, .revents = 0};
+      ::poll(&output, 1, -1);
+    } else if (errno != EINTR) {
+      return errno;
+    }
+  }
+  return 0;
+}
+
+}  // namespace
 
 void guard_standard_streams() {
   std::signal(SIGPIPE, SIG_IGN);
@@ -25,25 +43,15 @@ void guard_standard_streams() {
 }
 
 void print(std::string_view text) {
-  while (!text.empty()) {
-    const ssize_t written = ::write(STDOUT_FILENO, text.data(), text.size());
-    if (written >= 0) {
-      text.remove_prefix(static_cast<std::size_t>(written));
-    } else if (errno == EAGAIN) {
-      pollfd output{.fd = STDOUT_FILENO, .events = POLLOUT, .revents = 0};
-      ::poll(&output, 1, -1);
-    } else if (errno != EINTR) {
-      fail_output(errno);
-    }
-  }
+  if (const int error = write_all(STDOUT_FILENO, text); error != 0) fail_output(error);
 }
 
 void fail_output(int error) {
   throw OutputFailed{std::string{"cannot write to stdout: "} + std::strerror(error)};
 }
 
-// Not through `stderr`, whose lock a blocked log would hold against the program's exit.
-void print_error_line(const std::string& line) { ::dprintf(STDERR_FILENO, "%s\n", line.c_str()); }
+// Not through stdio, which at the program's exit would wait to flush what a blocked log holds.
+void print_error_line(const std::string& line) { write_all(STDERR_FILENO, line + '\n'); }
 
 void report(std::string_view message) { print_error_line(printable(message)); }
 

@@ -26,6 +26,7 @@ class Invocation {
     call_ = life.calls.insert(life.calls.end(), {&subscriber, deliveries.front()->stop_token(),
                                                  world.scheduler.now() + world.plan.relay.timeout,
                                                  life.leases.at({subscriber.name, first})});
+    for (const Delivery* each : deliveries) call_->bytes += each->event().payload.size();
     check_bounds(deliveries);
   }
   Invocation(const Invocation&) = delete;

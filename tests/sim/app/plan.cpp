@@ -64,7 +64,7 @@ Plan::Plan(std::uint64_t seed) {
   keys = random.one_of({3, 20, 200});
   keyed = random.one_of({0.0, 0.0, 0.3, 1.0});
   delayed = random.one_of({0.0, 0.02});
-  large = random.chance(0.02) ? 0.005 : 0;
+  large = !flood && random.chance(0.005) ? 0.005 : 0;
 
   storm = random.one_of({3s, 6s, 12s});
   const double share = random.one_of({0.2, 0.5, 1.0});

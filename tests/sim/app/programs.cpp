@@ -135,7 +135,7 @@ std::vector<Number> append_events(World& world, sqlite::Transaction& tx, int cou
     NewEvent event{random.chance(0.01) ? tags.back() : tags[random.below(tags.size() - 1)], ""};
     if (random.chance(plan.keyed)) event.options.key = fmt::format("k{}", random.below(plan.keys));
     if (world.storm && random.chance(plan.delayed)) event.options.delay = random.up_to(500ms);
-    const std::size_t padding_bytes = random.chance(plan.large) ? random.below(6 << 20) : 0;
+    const std::size_t padding_bytes = random.chance(plan.large) ? random.below(24 << 20) : 0;
     numbers.push_back(world.ledger.append(tx, std::move(event), padding_bytes));
   }
   return numbers;
@@ -169,7 +169,7 @@ void run_worker(World& world, Program& program) {
   for (const SubscriberPlan& subscriber : world.plan.subscribers) {
     if (subscriber.late && !world.late_subscriber_is_deployed) continue;
     for (const HandlerPlan& handler :
-         std::span{subscriber.handlers}.first(old ? 1 : subscriber.handlers.size())) {
+         std::span{subscriber.handlers}.first(old && !subscriber.late ? 1 : subscriber.handlers.size())) {
       add_handler(world, life, relay, subscriber, handler);
     }
   }

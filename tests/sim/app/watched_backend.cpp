@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "runtime/delivery/claim_planner.hpp"
 #include "runtime/delivery/policy.hpp"
 #include "runtime/delivery/sizing.hpp"
 #include "tests/sim/app/world.hpp"
@@ -22,6 +23,7 @@ class WatchedBackend final : public ForwardingBackend {
       world_->trace.fail("rows were leased after the relay had stopped");
     }
     std::vector<std::size_t> rows(request.demands.size());
+    check_memory(claim);
     for (const ClaimedRow& row : claim.rows) {
       const Number number = number_of(row.event);
       const Demand* demand = row.demand ? &request.demands.at(*row.demand) : nullptr;
@@ -55,6 +57,17 @@ class WatchedBackend final : public ForwardingBackend {
   }
 
  private:
+  void check_memory(const Claim& claim) const {
+    std::size_t bytes = 0;
+    for (const ClaimedRow& row : claim.rows) bytes += row.demand ? row.bytes() : 0;
+    if (life_->relay != nullptr && life_->relay->health().restarts == 0) {
+      for (const Program::Life::Call& call : life_->calls) {
+        if (world_->scheduler.now() < call.deadline) bytes += call.bytes;
+      }
+    }
+    if (bytes > bounds::relay_bytes) world_->trace.fail(fmt::format("it holds {} bytes", bytes));
+  }
+
   World* world_;
   Program::Life* life_;
   std::map<EventId, std::string> names_;  ///< Of the rows that it has claimed.

@@ -41,6 +41,7 @@ struct Program {
       std::stop_token stop;
       SteadyTime deadline;
       Lease lease;
+      std::size_t bytes = 0;
     };
     std::list<Call> calls{};
   };
