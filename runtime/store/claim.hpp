@@ -127,6 +127,7 @@ struct Claim {
   /// rows from it, then this is more than its `bytes`, or else `moved` is set.
   std::map<std::size_t, std::size_t> needed_bytes{};
   /// Some ordering keys whose new rows were left out, as another transaction has them locked.
+  /// Other keys go on. Only PostgreSQL has such locks.
   std::vector<std::string> locked_keys{};
 };
 

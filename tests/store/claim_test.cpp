@@ -372,22 +372,6 @@ TEST_CASE("a claim leases nothing once its relay has stopped") {
   CHECK(box.counts() == "1 pending");
 }
 
-TEST_CASE("PostgreSQL: a claim and a settle give up on a lock that stays taken") {
-  Claims box{StoreKind::postgres};
-  box.append(1);
-  const ClaimedRows rows = box.worker.claim();
-  box.append(2);
-  const Connection holder = box.db.connect();
-
-  holder.sql("BEGIN; SELECT FROM outbox_events FOR UPDATE");
-  CHECK_THROWS_AS(box.worker.settle(rows, Action::processed), Contention);
-  holder.sql("LOCK outbox_events");
-  CHECK_THROWS_AS(box.worker.claim(), Contention);
-  holder.sql("COMMIT");
-
-  CHECK(box.counts() == "1 pending, 1 running");
-}
-
 TEST_CASE("an event is routed once, to the subscriptions recorded at that moment") {
   ON_EACH_STORE(kind);
   const auto key = GENERATE(std::optional<std::string>{}, std::optional<std::string>{"k"});

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <onceward/json.hpp>
 #include <set>
 
 #include "runtime/event/event_format.hpp"
@@ -261,6 +262,10 @@ Claim claim(PooledConnection& pooled, const Outbox& outbox, const ClaimRequest& 
     if (needs[demand] > 0) claim.needed_bytes[demand] = needs[demand];
   }
   if (notes[1] > 0) claim.next_due = Duration{notes[1]};
+  if (const std::string_view keys = text_of(result[rows][int{Column::payload}]); !keys.empty()) {
+    for (const std::string_view key : json::elements(keys))
+      claim.locked_keys.push_back(json::unquote(key));
+  }
 
   claim.rows.reserve(rows);
   for (const int at : delivery_order(result, rows)) {

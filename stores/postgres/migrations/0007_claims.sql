@@ -5,7 +5,7 @@ ALTER TYPE outbox_want ADD ATTRIBUTE take_suspect boolean, ADD ATTRIBUTE bytes b
   ADD ATTRIBUTE needed_bytes bigint;
 
 DROP FUNCTION outbox_pick_keyed, outbox_pick_routed, outbox_pick_rows, outbox_pick_runs,
-  outbox_pick_waiting, outbox_route;
+  outbox_pick_waiting, outbox_route, outbox_route_keyed;
 
 -- The functions are explained in ../functions/.
 
@@ -14,6 +14,38 @@ RETURNS integer LANGUAGE sql IMMUTABLE AS $$
   SELECT CASE WHEN octet_length(payload) <= terms.payload_limit_bytes THEN octet_length(payload) ELSE 0 END
        + CASE WHEN octet_length(headers) <= terms.headers_limit_bytes THEN octet_length(headers) ELSE 0 END
 $$;
+
+CREATE OR REPLACE FUNCTION outbox_lock_for_routing(tids tid[], keys text[]) RETURNS text[]
+LANGUAGE plpgsql AS $$
+DECLARE
+  of_locked_rows CONSTANT text[] := ARRAY(
+    SELECT key FROM unnest(tids, keys) AS fresh (tid, key)
+    WHERE tid NOT IN (SELECT ctid FROM outbox_events WHERE ctid = ANY (tids) FOR UPDATE SKIP LOCKED));
+  lanes text[];
+  claims xid[] := '{}';
+BEGIN
+  SELECT array_agg(target), array_agg(key) INTO lanes, keys
+  FROM (
+    SELECT DISTINCT target, key
+    FROM (SELECT event_tag, subscriber, array_agg(ordering_key) AS own_keys FROM outbox_events
+          WHERE ctid = ANY (tids) GROUP BY event_tag, subscriber) AS alike,
+      unnest(CASE WHEN subscriber IS NULL THEN outbox_targets(event_tag) ELSE ARRAY[subscriber] END) AS target,
+      unnest(own_keys) AS key) AS lines;
+
+  -- The second pass tries what the first could not lock, knowing which transactions are claims.
+  FOR pass IN 1 .. 2 LOOP
+    SELECT array_agg(target), array_agg(key) INTO lanes, keys FROM unnest(lanes, keys) AS line (target, key)
+    WHERE CASE WHEN NOT EXISTS (SELECT FROM outbox_keys WHERE lane = target AND ordering_key = key
+                                FOR UPDATE SKIP LOCKED)
+               THEN (SELECT NOT xmax = ANY (claims) FROM outbox_keys WHERE lane = target AND ordering_key = key) END;
+    EXIT WHEN keys IS NULL OR pass = 2;
+    WITH locks AS MATERIALIZED (SELECT * FROM pg_locks WHERE granted)
+    SELECT coalesce(array_agg(transactionid), '{}') INTO claims FROM locks
+    WHERE locktype = 'transactionid'
+      AND pid IN (SELECT pid FROM locks WHERE locktype = 'advisory' AND classid = hashtext('onceward.claim')::oid);
+  END LOOP;
+  RETURN ARRAY(SELECT DISTINCT unnest(of_locked_rows || keys));
+END $$;
 
 CREATE OR REPLACE FUNCTION outbox_route(
   terms outbox_terms, most integer, INOUT wants outbox_want[], INOUT after bigint[], OUT moved boolean,
@@ -96,29 +128,41 @@ BEGIN
   END LOOP;
 END $$;
 
-CREATE OR REPLACE FUNCTION outbox_route_keyed(payload_bytes bigint) RETURNS boolean
+CREATE OR REPLACE FUNCTION outbox_route_keyed(payload_bytes bigint, OUT routed boolean, OUT locked_keys text[])
 LANGUAGE plpgsql SET lock_timeout = '250ms' AS $$
 DECLARE
   last_position bigint;
+  oldest record;
+  locked text[];
   fresh tid[];
   alike record;
   targets text[];
 BEGIN
+  locked_keys := '{}';
   -- Whoever locks this one row is the only router of keyed rows.
   SELECT position INTO last_position FROM outbox_router FOR UPDATE SKIP LOCKED;
   IF NOT FOUND THEN
-    RETURN NULL;
+    RETURN;
   END IF;
-  -- No cursor and no SKIP LOCKED here: to pass a row would put later ones before it.
-  fresh := ARRAY(
-    SELECT tid FROM (
-      SELECT tid, sum(bytes) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - bytes AS bytes_before
+  LOOP
+    -- No cursor here: to pass a row would put later ones of its key before it.
+    SELECT coalesce(array_agg(tid), '{}') AS tids, array_agg(ordering_key) AS keys INTO oldest
+    FROM (
+      SELECT *, sum(bytes) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - bytes AS bytes_before
       FROM (
-        SELECT ctid AS tid, seq, octet_length(payload) + coalesce(octet_length(headers), 0) AS bytes
+        SELECT ctid AS tid, seq, ordering_key, octet_length(payload) + coalesce(octet_length(headers), 0) AS bytes
         FROM outbox_events
         WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
-        ORDER BY seq LIMIT 5000 FOR UPDATE) AS oldest) AS sized
-    WHERE bytes_before < payload_bytes);
+          AND ordering_key NOT IN (SELECT unnest(locked_keys))
+        ORDER BY seq LIMIT 5000) AS waiting) AS sized
+    WHERE bytes_before < payload_bytes;
+    locked := outbox_lock_for_routing(oldest.tids, oldest.keys);
+    locked_keys := locked_keys || locked;
+    fresh := ARRAY(SELECT tid FROM unnest(oldest.tids, oldest.keys) AS r (tid, key)
+                   WHERE key NOT IN (SELECT unnest(locked)));
+    -- If most of these rows must wait, it reads again without them.
+    EXIT WHEN 2 * cardinality(fresh) >= cardinality(oldest.tids);
+  END LOOP;
   UPDATE outbox_router SET position = position + cardinality(fresh);
 
   FOR alike IN
@@ -136,7 +180,7 @@ BEGIN
       FROM unnest(alike.tids, alike.positions) AS r (tid, position) WHERE e.ctid = r.tid;
       CONTINUE;
     END IF;
-    WITH routed AS (
+    WITH placed AS (
       UPDATE outbox_events e SET subscriber = targets[1], lane = targets[1], position = r.position,
         attempts = outbox_own_attempts(e.attempts, e.subscriber, e.last_error)
       FROM unnest(alike.tids, alike.positions) AS r (tid, position) WHERE e.ctid = r.tid
@@ -145,18 +189,19 @@ BEGIN
     copied AS (
       INSERT INTO outbox_events (origin_id, seq, event_tag, payload, headers, created_at, available_at,
                                  ordering_key, position, subscriber, lane)
-      SELECT routed.*, further, further FROM unnest(targets[2:]) AS further, routed)
+      SELECT placed.*, further, further FROM unnest(targets[2:]) AS further, placed)
     -- ON CONFLICT locks a key that exists, so that no claim deletes it for having no rows.
     INSERT INTO outbox_keys AS k (lane, ordering_key, ready_at, head)
     SELECT target, ordering_key, min(available_at), last_position
-    FROM unnest(targets) AS target, routed GROUP BY target, ordering_key
+    FROM unnest(targets) AS target, placed GROUP BY target, ordering_key
     ON CONFLICT (lane, ordering_key) DO UPDATE SET ready_at = excluded.ready_at
     WHERE excluded.ready_at < k.ready_at;
   END LOOP;
-  RETURN cardinality(fresh) > 0;
+  routed := cardinality(fresh) > 0;
 EXCEPTION WHEN lock_not_available THEN
-  -- Someone's open transaction holds one of these rows or keys. Rows without a key can go on.
-  RETURN false;
+  -- Another claim is slow, or an open transaction has added one of these keys. Rows without a key
+  -- can go on.
+  routed := false;
 END $$;
 
 CREATE OR REPLACE FUNCTION outbox_claim(terms outbox_terms, wants outbox_want[], cursors bigint[])
@@ -186,6 +231,7 @@ BEGIN
     most := waiting.most;
     moved := waiting.moved;
     has_unmatched := waiting.has_unmatched;
+    last_row.payload := to_json(nullif(waiting.locked_keys[:10], '{}'));
   END IF;
   IF most > 0 THEN
     routed := outbox_pick_new(terms, most, wants, cursors[2 * last - 1:]);
@@ -456,7 +502,7 @@ END $$;
 
 CREATE OR REPLACE FUNCTION outbox_pick_waiting(
   terms outbox_terms, INOUT wants outbox_want[], INOUT cursors bigint[], OUT most integer, OUT moved boolean,
-  OUT has_unmatched boolean)
+  OUT has_unmatched boolean, OUT locked_keys text[])
 LANGUAGE plpgsql AS $$
 DECLARE
   unmatched CONSTANT integer := cardinality(wants);
@@ -482,7 +528,10 @@ BEGIN
             AND outbox_is_free(claimed_until, lease_ms, fence, terms)
           ORDER BY available_at, seq LIMIT 1 FOR UPDATE SKIP LOCKED)
   INTO paused_names, has_new_keyed, has_unmatched, horizon;
-  moved := CASE WHEN has_new_keyed THEN outbox_route_keyed(terms.payload_bytes) ELSE false END;
+  moved := false;
+  IF has_new_keyed THEN
+    SELECT * INTO moved, locked_keys FROM outbox_route_keyed(terms.payload_bytes);
+  END IF;
   most := terms.route_ahead;
 
   FOR mine IN 1 .. unmatched - 1 LOOP

@@ -32,7 +32,8 @@
 --   {whether its last lease ran out, whether it is a suspect, expiries, put_offs,
 --    the bytes of its payload, the bytes of its headers}
 --
--- One more row ends the result. It describes the claim itself, and has only `notes`:
+-- One more row ends the result. It describes the claim itself. Its `payload` is NULL, or a JSON
+-- array of up to ten keys that someone has locked. Its `notes` are:
 --   {whether rows were moved, the milliseconds until one is due or 0, the `needed_bytes` of each
 --    demand..., the new cursors...}
 --
@@ -65,6 +66,7 @@ BEGIN
     most := waiting.most;
     moved := waiting.moved;
     has_unmatched := waiting.has_unmatched;
+    last_row.payload := to_json(nullif(waiting.locked_keys[:10], '{}'));
   END IF;
   IF most > 0 THEN
     routed := outbox_pick_new(terms, most, wants, cursors[2 * last - 1:]);

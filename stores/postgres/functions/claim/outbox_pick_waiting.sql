@@ -2,10 +2,10 @@
 --
 -- `most` is how many new rows `outbox_pick_new` should read afterwards. `moved` says whether rows or
 -- keys were moved. It is NULL if none were, but another claim is routing. `has_unmatched` says
--- whether a row that no subscription matches is due.
+-- whether a row that no subscription matches is due. `locked_keys` is as in `outbox_route_keyed`.
 CREATE OR REPLACE FUNCTION outbox_pick_waiting(
   terms outbox_terms, INOUT wants outbox_want[], INOUT cursors bigint[], OUT most integer, OUT moved boolean,
-  OUT has_unmatched boolean)
+  OUT has_unmatched boolean, OUT locked_keys text[])
 LANGUAGE plpgsql AS $$
 DECLARE
   unmatched CONSTANT integer := cardinality(wants);
@@ -31,7 +31,10 @@ BEGIN
             AND outbox_is_free(claimed_until, lease_ms, fence, terms)
           ORDER BY available_at, seq LIMIT 1 FOR UPDATE SKIP LOCKED)
   INTO paused_names, has_new_keyed, has_unmatched, horizon;
-  moved := CASE WHEN has_new_keyed THEN outbox_route_keyed(terms.payload_bytes) ELSE false END;
+  moved := false;
+  IF has_new_keyed THEN
+    SELECT * INTO moved, locked_keys FROM outbox_route_keyed(terms.payload_bytes);
+  END IF;
   most := terms.route_ahead;
 
   FOR mine IN 1 .. unmatched - 1 LOOP

@@ -2,30 +2,43 @@
 -- not. A row that commits late goes behind those that were routed already, so a key's line grows
 -- only at its end.
 --
--- Says whether it routed any rows, or gives NULL if another claim is routing.
-CREATE OR REPLACE FUNCTION outbox_route_keyed(payload_bytes bigint) RETURNS boolean
+-- `routed` says whether it routed any rows, and is NULL if another claim is routing. It leaves out
+-- all the rows of the `locked_keys`, for which someone's open transaction holds a lock.
+CREATE OR REPLACE FUNCTION outbox_route_keyed(payload_bytes bigint, OUT routed boolean, OUT locked_keys text[])
 LANGUAGE plpgsql SET lock_timeout = '250ms' AS $$
 DECLARE
   last_position bigint;
+  oldest record;
+  locked text[];
   fresh tid[];
   alike record;
   targets text[];
 BEGIN
+  locked_keys := '{}';
   -- Whoever locks this one row is the only router of keyed rows.
   SELECT position INTO last_position FROM outbox_router FOR UPDATE SKIP LOCKED;
   IF NOT FOUND THEN
-    RETURN NULL;
+    RETURN;
   END IF;
-  -- No cursor and no SKIP LOCKED here: to pass a row would put later ones before it.
-  fresh := ARRAY(
-    SELECT tid FROM (
-      SELECT tid, sum(bytes) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - bytes AS bytes_before
+  LOOP
+    -- No cursor here: to pass a row would put later ones of its key before it.
+    SELECT coalesce(array_agg(tid), '{}') AS tids, array_agg(ordering_key) AS keys INTO oldest
+    FROM (
+      SELECT *, sum(bytes) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - bytes AS bytes_before
       FROM (
-        SELECT ctid AS tid, seq, octet_length(payload) + coalesce(octet_length(headers), 0) AS bytes
+        SELECT ctid AS tid, seq, ordering_key, octet_length(payload) + coalesce(octet_length(headers), 0) AS bytes
         FROM outbox_events
         WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
-        ORDER BY seq LIMIT 5000 FOR UPDATE) AS oldest) AS sized
-    WHERE bytes_before < payload_bytes);
+          AND ordering_key NOT IN (SELECT unnest(locked_keys))
+        ORDER BY seq LIMIT 5000) AS waiting) AS sized
+    WHERE bytes_before < payload_bytes;
+    locked := outbox_lock_for_routing(oldest.tids, oldest.keys);
+    locked_keys := locked_keys || locked;
+    fresh := ARRAY(SELECT tid FROM unnest(oldest.tids, oldest.keys) AS r (tid, key)
+                   WHERE key NOT IN (SELECT unnest(locked)));
+    -- If most of these rows must wait, it reads again without them.
+    EXIT WHEN 2 * cardinality(fresh) >= cardinality(oldest.tids);
+  END LOOP;
   UPDATE outbox_router SET position = position + cardinality(fresh);
 
   FOR alike IN
@@ -43,7 +56,7 @@ BEGIN
       FROM unnest(alike.tids, alike.positions) AS r (tid, position) WHERE e.ctid = r.tid;
       CONTINUE;
     END IF;
-    WITH routed AS (
+    WITH placed AS (
       UPDATE outbox_events e SET subscriber = targets[1], lane = targets[1], position = r.position,
         attempts = outbox_own_attempts(e.attempts, e.subscriber, e.last_error)
       FROM unnest(alike.tids, alike.positions) AS r (tid, position) WHERE e.ctid = r.tid
@@ -52,16 +65,17 @@ BEGIN
     copied AS (
       INSERT INTO outbox_events (origin_id, seq, event_tag, payload, headers, created_at, available_at,
                                  ordering_key, position, subscriber, lane)
-      SELECT routed.*, further, further FROM unnest(targets[2:]) AS further, routed)
+      SELECT placed.*, further, further FROM unnest(targets[2:]) AS further, placed)
     -- ON CONFLICT locks a key that exists, so that no claim deletes it for having no rows.
     INSERT INTO outbox_keys AS k (lane, ordering_key, ready_at, head)
     SELECT target, ordering_key, min(available_at), last_position
-    FROM unnest(targets) AS target, routed GROUP BY target, ordering_key
+    FROM unnest(targets) AS target, placed GROUP BY target, ordering_key
     ON CONFLICT (lane, ordering_key) DO UPDATE SET ready_at = excluded.ready_at
     WHERE excluded.ready_at < k.ready_at;
   END LOOP;
-  RETURN cardinality(fresh) > 0;
+  routed := cardinality(fresh) > 0;
 EXCEPTION WHEN lock_not_available THEN
-  -- Someone's open transaction holds one of these rows or keys. Rows without a key can go on.
-  RETURN false;
+  -- Another claim is slow, or an open transaction has added one of these keys. Rows without a key
+  -- can go on.
+  routed := false;
 END $$;
