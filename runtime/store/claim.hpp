@@ -37,7 +37,9 @@ struct RowRef {
 /// What a claim asks for one subscriber.
 struct Demand {
   std::string subscriber;
-  std::vector<std::string> tags;  ///< Those that this process handles; more may be recorded.
+  /// Those that this process handles; more may be recorded. A claim may park the rows and keys that
+  /// wait for another tag, which is a move. Any claim but one of `only_new` finds them again.
+  std::vector<std::string> tags;
   Duration lease{};
   std::size_t rows = 0;
   std::size_t keys = 1;  ///< Spread the rows over this many ordering keys, if as many are ready.

@@ -1,4 +1,5 @@
 #include <onceward/d1.hpp>
+#include <onceward/operations.hpp>
 
 #include "stores/d1/connection/request_budget.hpp"
 #include "tests/store/worker.hpp"
@@ -174,6 +175,35 @@ TEST_CASE("D1: a claim reads as many rows beside a long history and backlog as w
       iif(n % 5 = 4, 'k', NULL), iif(n % 5 = 4, n, NULL) FROM numbers)");
   CHECK(alone > 0);
   CHECK(rows_read() < alone + 50);
+}
+
+TEST_CASE("D1: a claim reads no more beside rows that wait for a tag which its worker lacks") {
+  const auto key = GENERATE(std::optional<std::string>{}, std::optional<std::string>{"k"});
+  OnD1 box;
+  Worker worker{box.store, "worker"};
+  Operations{box.store}.subscribe("worker", {"Newer"});
+  worker.demand().rows = worker.demand().run = 10;
+  const auto rows_read = [&] {
+    box.append_all(up_to(10), {.key = key});
+    const std::int64_t before = box.server.usage("rows_read");
+    const ClaimedRows rows = worker.claim();
+    CHECK(rows.size() == 10);
+    worker.settle(rows, Action::processed);
+    CHECK(worker.claim().empty());
+    return box.server.usage("rows_read") - before;
+  };
+  const std::int64_t alone = rows_read();
+  box.db.sql(R"(
+    WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 4000)
+    INSERT INTO outbox_events (event_tag, payload, ordering_key)
+    SELECT 'Newer', '1', iif(n % 2, 'key-' || n, NULL) FROM numbers)");
+  REQUIRE(worker.claim().empty());
+  CHECK(rows_read() < alone + 50);
+
+  worker.demand().tags = {"New*"};
+  const std::int64_t before = box.server.usage("rows_read");
+  CHECK(worker.claim().size() == 10);
+  CHECK(box.server.usage("rows_read") - before < 2000);
 }
 
 TEST_CASE("D1: no five minutes hold more requests than their share") {

@@ -231,6 +231,28 @@ TEST_CASE("other keys flow at their usual cost beside a blocked key with 100,000
   CHECK(bench.box.counts() == "100000 pending, 300 processed, 1 failed");
 }
 
+TEST_CASE("50,000 rows under a tag that the worker lacks add nothing to its other events' cost") {
+  ON_EACH_STORE(kind);
+  const Shape shape = GENERATE(Shape{}, Shape{keyed});
+  CAPTURE(shape.key);
+  Bench bench{kind};
+  Operations{bench.box.store}.subscribe("worker", {"Newer"});
+  const std::int64_t alone = bench.cost_of_round(shape);
+
+  constexpr int pile = 50'000;
+  insert_events(bench.box.db, pile, {.tag = "'Newer'", .key = shape.key + " || '-' || (n / 20)"});
+  bench.exhaust();
+  bench.vacuum();
+  CHECK(bench.fences < 120);
+
+  CHECK(4 * bench.cost_of_round(shape) <= 5 * alone);
+  CHECK(bench.box.counts() == "50000 pending, 200 processed");
+  bench.request.demands[0].tags.emplace_back("Newer");
+  bench.request.demands[0].rows = 1000;
+  bench.deliver(pile);
+  CHECK(bench.box.counts() == "50200 processed");
+}
+
 struct MixedCost {
   std::int64_t work = 0;
   std::int64_t claims = 0;

@@ -1,14 +1,17 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <map>
 
 #include "runtime/event/names.hpp"
 #include "stores/d1/claim/lease_sql.hpp"
+#include "stores/d1/claim/park_sql.hpp"
 #include "stores/d1/claim/route_sql.hpp"
 #include "stores/d1/claim/rows.hpp"
 #include "stores/d1/outbox.hpp"
+#include "stores/sqlite_dialect/parking.hpp"
 #include "stores/sqlite_dialect/rules.hpp"
 
 namespace onceward::d1 {
@@ -28,10 +31,11 @@ std::string spelled_out(std::string_view sql, std::string_view slice) {
       "(fence IS NULL OR fence NOT BETWEEN :skip_from AND :skip_to) AND NOT " +
       sqlite_dialect::is_leased(":now");
   static const std::string matches = sqlite_dialect::tag_matches("p.tag");
+  static const std::string parked_lane = sqlite_dialect::parked_lane("subscriber", "event_tag");
   return fmt::format(
-      fmt::runtime(sql), fmt::arg("is_free", is_free), fmt::arg("matches", matches),
-      fmt::arg("row_columns", row_columns), fmt::arg("payload", payload_column),
-      fmt::arg("slice", slice),
+      fmt::runtime(sql), fmt::arg("parked_lane", parked_lane), fmt::arg("is_free", is_free),
+      fmt::arg("matches", matches), fmt::arg("row_columns", row_columns),
+      fmt::arg("payload", payload_column), fmt::arg("slice", slice),
       fmt::arg("bytes", "(octet_length(payload) + coalesce(octet_length(headers), 0))"));
 }
 
@@ -81,6 +85,27 @@ class Plan {
     for (const std::string_view step : {claim_sql::reserve_positions, claim_sql::add_keys,
                                         claim_sql::copy_rows, claim_sql::move_rows}) {
       add(step, {{"now", horizon.time_since_epoch().count()}, {"bytes", request_->payload_bytes}});
+    }
+  }
+
+  /// Parks what the demands do not handle, and brings back what they do.
+  void park() {
+    std::vector<std::string> subscribers;
+    std::vector<std::string> patterns;
+    std::size_t rows = 0;
+    for (const Demand& demand : request_->demands) {
+      if (demand.rows == 0) continue;
+      subscribers.insert(subscribers.end(), demand.tags.size(), demand.subscriber);
+      patterns.insert(patterns.end(), demand.tags.begin(), demand.tags.end());
+      rows = std::max(rows, demand.rows);
+    }
+    for (const std::string_view step : std::array<std::string_view, 4>{
+             sqlite_dialect::unpark_rows(), sqlite_dialect::unpark_keys(), claim_sql::park_rows,
+             claim_sql::park_keys}) {
+      add(step, {{"subscribers", json_list(subscribers)},
+                 {"patterns", json_list(patterns)},
+                 {"rows", rows},
+                 {"most", std::max(rows, sqlite_dialect::parked_per_claim)}});
     }
   }
 
@@ -176,6 +201,7 @@ Claim Claims::claim(const ClaimRequest& request) {
   Plan plan{*database_, request};
   plan.undo(lost);
   plan.route(horizon());
+  plan.park();
   plan.lease();
   const auto asked = database_->env().now();
   std::vector<Answer> answers;

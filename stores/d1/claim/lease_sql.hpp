@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-/// The statements of a claim that follow those of route_sql.hpp, in the order that they run.
+/// The statements of a claim that follow those of park_sql.hpp, in the order that they run.
 ///
 /// RETURNING cannot show what a row was. So a row whose lease had expired is leased under the
 /// negated fence, and is known by that.

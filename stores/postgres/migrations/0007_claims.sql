@@ -1,5 +1,10 @@
 INSERT INTO outbox_migrations (version, name, breaking) VALUES (7, 'claims', true);
 
+-- A key is parked, with no ready_at, while its first row has a tag that a worker did not handle.
+-- This is the lane that such a row would be parked in if it had no key.
+ALTER TABLE outbox_keys ADD COLUMN parked_in text COLLATE "C";
+CREATE INDEX outbox_keys_parked ON outbox_keys (parked_in) WHERE parked_in IS NOT NULL;
+
 ALTER TYPE outbox_terms DROP ATTRIBUTE take_suspect, ADD ATTRIBUTE most_new_rows integer;
 ALTER TYPE outbox_want ADD ATTRIBUTE take_suspect boolean, ADD ATTRIBUTE bytes bigint,
   ADD ATTRIBUTE needed_bytes bigint;
@@ -13,6 +18,11 @@ CREATE OR REPLACE FUNCTION outbox_bytes(payload text, headers text, terms outbox
 RETURNS integer LANGUAGE sql IMMUTABLE AS $$
   SELECT CASE WHEN octet_length(payload) <= terms.payload_limit_bytes THEN octet_length(payload) ELSE 0 END
        + CASE WHEN octet_length(headers) <= terms.headers_limit_bytes THEN octet_length(headers) ELSE 0 END
+$$;
+
+CREATE OR REPLACE FUNCTION outbox_handles(want outbox_want, tag text)
+RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+  SELECT tag = ANY (want.exact) OR tag ^@ ANY (want.prefixes)
 $$;
 
 CREATE OR REPLACE FUNCTION outbox_lock_for_routing(tids tid[], keys text[]) RETURNS text[]
@@ -106,7 +116,7 @@ BEGIN
       w := array_position(terms.names, alike.targets[t]);
       taken := 0;
       IF alike.subscriber IS NULL AND alike.targets[t] <> ALL (alike.paused)
-         AND (alike.event_tag = ANY (wants[w].exact) OR alike.event_tag ^@ ANY (wants[w].prefixes)) THEN
+         AND outbox_handles(wants[w], alike.event_tag) THEN
         taken := cardinality(tids);
         taken_bytes := alike.bytes;
         IF taken > wants[w].room OR taken_bytes > wants[w].bytes THEN
@@ -202,6 +212,81 @@ EXCEPTION WHEN lock_not_available THEN
   -- Another claim is slow, or an open transaction has added one of these keys. Rows without a key
   -- can go on.
   routed := false;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_awaited_tag(want outbox_want, line outbox_keys)
+RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (
+    SELECT CASE WHEN claimed_until IS NULL AND failed_at IS NULL AND NOT suspect
+                     AND NOT outbox_handles(want, event_tag) THEN event_tag END
+    FROM outbox_events
+    WHERE lane = line.lane AND ordering_key = line.ordering_key AND position >= line.head AND processed_at IS NULL
+    ORDER BY position LIMIT 1);
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_park_keys(terms outbox_terms, want outbox_want, seen text[])
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  candidates CONSTANT tid[] := ARRAY(
+    (SELECT ctid FROM outbox_keys WHERE lane = want.subscriber AND NOT suspect AND ready_at <= terms.now_ms
+     ORDER BY ready_at LIMIT 5000)
+    UNION ALL
+    SELECT (SELECT ctid FROM outbox_keys WHERE lane = want.subscriber AND ordering_key = key) FROM unnest(seen) AS key);
+  locked CONSTANT tid[] := ARRAY(
+    SELECT ctid FROM outbox_keys k WHERE ctid = ANY (candidates) AND outbox_awaited_tag(want, k) IS NOT NULL
+    FOR UPDATE SKIP LOCKED);
+BEGIN
+  -- A statement of its own, so that it sees all that the keys' last holders committed.
+  WITH waiting AS MATERIALIZED (
+    SELECT ctid AS tid, outbox_awaited_tag(want, k) AS tag FROM outbox_keys k WHERE ctid = ANY (locked))
+  UPDATE outbox_keys SET ready_at = NULL, parked_in = outbox_parked_lane(lane, tag)
+  FROM waiting WHERE ctid = tid AND tag IS NOT NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_park_rows(terms outbox_terms, want outbox_want, after bigint[])
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  unhandled CONSTANT tid[] := ARRAY(
+    SELECT tid FROM (
+      SELECT ctid AS tid, event_tag FROM outbox_events
+      WHERE lane = want.subscriber AND NOT suspect
+        AND (available_at, seq) > (after[1], after[2]) AND available_at <= terms.now_ms
+        AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
+        AND outbox_is_free(claimed_until, lease_ms, fence, terms)
+      ORDER BY available_at, seq LIMIT greatest(want.room, 5000)) AS due
+    WHERE NOT outbox_handles(want, event_tag));
+BEGIN
+  UPDATE outbox_events SET lane = outbox_parked_lane(want.subscriber, event_tag)
+  WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM outbox_events WHERE ctid = ANY (unhandled) FOR UPDATE SKIP LOCKED));
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_parked_lane(subscriber text, tag text)
+RETURNS text LANGUAGE sql STABLE AS $$
+  SELECT '*' || subscriber || '*' || encode(substr(convert_to(tag, getdatabaseencoding()), 1, 512), 'hex') || '.'
+$$;
+
+CREATE OR REPLACE FUNCTION outbox_unpark(want outbox_want) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+  starts CONSTANT text[] := ARRAY(
+    SELECT outbox_parked_lane(want.subscriber, tag) FROM unnest(want.exact) AS tag
+    UNION ALL
+    SELECT rtrim(outbox_parked_lane(want.subscriber, prefix), '.') FROM unnest(want.prefixes) AS prefix);
+BEGIN
+  UPDATE outbox_keys SET ready_at = 0, parked_in = NULL WHERE ctid = ANY (ARRAY(
+    SELECT tid FROM unnest(starts) AS start, LATERAL (
+      SELECT ctid AS tid FROM outbox_keys WHERE parked_in >= start AND parked_in < start || 'g'
+      ORDER BY parked_in LIMIT want.room FOR UPDATE SKIP LOCKED) AS parked
+    LIMIT want.room));
+  UPDATE outbox_events SET lane = want.subscriber WHERE ctid = ANY (ARRAY(
+    SELECT tid FROM unnest(starts) AS start, LATERAL (
+      SELECT ctid AS tid FROM outbox_events
+      WHERE lane >= start AND lane < start || 'g'
+        AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
+      ORDER BY lane, suspect, available_at, seq LIMIT want.room FOR UPDATE SKIP LOCKED) AS parked
+    LIMIT want.room));
+  RETURN FOUND;
 END $$;
 
 CREATE OR REPLACE FUNCTION outbox_claim(terms outbox_terms, wants outbox_want[], cursors bigint[])
@@ -376,34 +461,43 @@ BEGIN
       lane_rows := outbox_pick_rows(terms, want, false, horizon, after);
       want := lane_rows.want;
       after := lane_rows.after;
+      corrected := corrected OR lane_rows.parked;
     END IF;
   END LOOP;
 END $$;
 
 CREATE OR REPLACE FUNCTION outbox_pick_rows(
-  terms outbox_terms, INOUT want outbox_want, suspects boolean, until_ms bigint, INOUT after bigint[])
+  terms outbox_terms, INOUT want outbox_want, suspects boolean, until_ms bigint, INOUT after bigint[],
+  OUT parked boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
   found_rows record;
 BEGIN
-  SELECT max(ARRAY[available_at, seq]) FILTER (WHERE bytes_so_far <= want.bytes) AS last,
-         array_agg(tid) FILTER (WHERE bytes_so_far <= want.bytes) AS tids,
+  SELECT max(ARRAY[available_at, seq]) FILTER (WHERE handled AND bytes_so_far <= want.bytes) AS last,
+         array_agg(tid) FILTER (WHERE handled AND bytes_so_far <= want.bytes) AS tids,
          max(bytes_so_far) FILTER (WHERE bytes_so_far <= want.bytes) AS bytes,
-         max(bytes) FILTER (WHERE bytes_so_far > want.bytes) AS needed_bytes
+         max(bytes) FILTER (WHERE bytes_so_far > want.bytes) AS needed_bytes,
+         bool_or(NOT handled) AS has_unhandled
   INTO found_rows
   FROM (
     SELECT *, sum(bytes) OVER (ORDER BY available_at, seq ROWS UNBOUNDED PRECEDING) AS bytes_so_far
     FROM (
-      SELECT ctid AS tid, available_at, seq, outbox_bytes(payload, headers, terms) AS bytes FROM outbox_events
+      SELECT ctid AS tid, available_at, seq, outbox_handles(want, event_tag) AS handled,
+             CASE WHEN outbox_handles(want, event_tag) THEN outbox_bytes(payload, headers, terms) ELSE 0 END AS bytes
+      FROM outbox_events
       WHERE lane = want.subscriber AND suspect = suspects
         AND (available_at, seq) > (coalesce(after[1], -9223372036854775808), coalesce(after[2], 0))
         AND available_at <= until_ms
         AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
         AND outbox_is_free(claimed_until, lease_ms, fence, terms)
-        AND (event_tag = ANY (want.exact) OR event_tag ^@ ANY (want.prefixes))
+        AND (NOT suspects OR outbox_handles(want, event_tag))
       ORDER BY available_at, seq LIMIT CASE WHEN suspects THEN 1 ELSE want.room END
       FOR UPDATE SKIP LOCKED) AS due) AS sized
   WHERE bytes_so_far - bytes <= want.bytes;
+  parked := found_rows.has_unhandled IS TRUE;
+  IF parked THEN
+    PERFORM outbox_park_rows(terms, want, after);
+  END IF;
   want := outbox_take(want, found_rows.tids, found_rows.bytes, found_rows.needed_bytes);
   after := coalesce(found_rows.last, after);
 END $$;
@@ -420,10 +514,10 @@ BEGIN
     SELECT k.ordering_key FROM outbox_keys k
     WHERE k.lane = want.subscriber AND k.suspect = suspects AND k.ready_at <= until_ms
       AND k.ordering_key <> ALL (seen)
-      -- Skips a key whose first row is due, but is leased or has a tag that this worker lacks.
+      -- Skips a key whose first row is due, but can be neither taken nor parked.
       AND (SELECT e.failed_at IS NULL AND e.available_at <= terms.now_ms AND e.suspect = suspects
                   AND NOT (outbox_is_free(e.claimed_until, e.lease_ms, e.fence, terms)
-                           AND (e.event_tag = ANY (want.exact) OR e.event_tag ^@ ANY (want.prefixes)))
+                           AND (outbox_handles(want, e.event_tag) OR (NOT suspects AND e.claimed_until IS NULL)))
            FROM outbox_events e
            WHERE e.lane = k.lane AND e.ordering_key = k.ordering_key AND e.position >= k.head
              AND e.processed_at IS NULL
@@ -447,6 +541,7 @@ BEGIN
              coalesce(sum(bytes) FILTER (WHERE takes), 0) AS bytes,
              max(bytes) FILTER (WHERE first) AS first_bytes,
              max(bytes) FILTER (WHERE unbroken AND NOT takes AND bytes_so_far - bytes <= want.bytes) AS needed_bytes,
+             bool_or(first AND NOT handled) AS unhandled,
              min(position) AS head,
              bool_or(suspect) FILTER (WHERE first) AS suspect,
              CASE WHEN NOT bool_or(dead AND first)
@@ -464,7 +559,8 @@ BEGIN
                  e.failed_at IS NOT NULL AS dead, e.claimed_until IS NOT NULL AS leased,
                  e.failed_at IS NULL AND e.available_at <= terms.now_ms AND e.suspect = suspects
                  AND outbox_is_free(e.claimed_until, e.lease_ms, e.fence, terms)
-                 AND (e.event_tag = ANY (want.exact) OR e.event_tag ^@ ANY (want.prefixes)) AS runnable
+                 AND outbox_handles(want, e.event_tag) AS runnable,
+                 outbox_handles(want, e.event_tag) AS handled
           FROM outbox_events e
           WHERE e.lane = k.lane AND e.ordering_key = k.ordering_key AND e.position >= k.head
             AND e.processed_at IS NULL
@@ -481,8 +577,12 @@ BEGIN
                  SELECT ctid FROM outbox_events WHERE ctid = ANY (taken) FOR UPDATE SKIP LOCKED)) AS tids,
          (SELECT sum(bytes) FROM runs WHERE fits) AS bytes,
          (SELECT max(CASE WHEN fits OR taken IS NULL THEN needed_bytes ELSE first_bytes END) FROM runs) AS needed_bytes,
-         EXISTS (SELECT FROM runs WHERE runs.taken IS NULL AND runs.needed_bytes IS NULL) AS corrected
+         EXISTS (SELECT FROM runs WHERE runs.taken IS NULL AND runs.needed_bytes IS NULL) AS corrected,
+         EXISTS (SELECT FROM runs WHERE unhandled) AS has_unhandled
   INTO found_rows;
+  IF found_rows.has_unhandled THEN
+    PERFORM outbox_park_keys(terms, want, seen);
+  END IF;
   want := outbox_take(want, found_rows.tids, found_rows.bytes::bigint, found_rows.needed_bytes);
   corrected := found_rows.corrected;
 END $$;
@@ -508,6 +608,7 @@ DECLARE
   unmatched CONSTANT integer := cardinality(wants);
   paused_names text[];
   has_new_keyed boolean;
+  has_parked boolean;
   horizon bigint;
   own record;
 BEGIN
@@ -519,6 +620,11 @@ BEGIN
           WHERE lane = '*' AND NOT suspect AND available_at <= terms.now_ms
             AND processed_at IS NULL AND failed_at IS NULL
           ORDER BY available_at DESC LIMIT 1),
+         (SELECT true FROM outbox_events
+          WHERE lane > '*' AND lane < '+'
+            AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
+          ORDER BY lane DESC LIMIT 1)
+         OR (SELECT true FROM outbox_keys WHERE parked_in IS NOT NULL ORDER BY parked_in DESC LIMIT 1),
          -- The oldest new row. Routed rows go first only if they are no newer, so that neither kind
          -- starves.
          (SELECT available_at FROM outbox_events
@@ -527,7 +633,7 @@ BEGIN
             AND processed_at IS NULL AND failed_at IS NULL AND ordering_key IS NULL
             AND outbox_is_free(claimed_until, lease_ms, fence, terms)
           ORDER BY available_at, seq LIMIT 1 FOR UPDATE SKIP LOCKED)
-  INTO paused_names, has_new_keyed, has_unmatched, horizon;
+  INTO paused_names, has_new_keyed, has_unmatched, has_parked, horizon;
   moved := false;
   IF has_new_keyed THEN
     SELECT * INTO moved, locked_keys FROM outbox_route_keyed(terms.payload_bytes);
@@ -536,12 +642,15 @@ BEGIN
 
   FOR mine IN 1 .. unmatched - 1 LOOP
     CONTINUE WHEN wants[mine].room = 0 OR wants[mine].subscriber = ANY (paused_names);
+    IF (CASE WHEN has_parked THEN outbox_unpark(wants[mine]) END) THEN
+      cursors[2 * mine - 1] := -9223372036854775808;
+    END IF;
     own := outbox_pick_routed(terms, coalesce(horizon, terms.now_ms), wants[mine], cursors[2 * mine - 1 : 2 * mine]);
     wants[mine] := own.want;
     -- Copies that were leased as they were made lie in the lane too. If the lane had nothing, its
     -- cursor catches up with that of the new rows, so that later claims skip those copies.
     cursors[2 * mine - 1 : 2 * mine] := greatest(own.after,
-      CASE WHEN cardinality(wants[mine].picked) = 0 AND wants[mine].needed_bytes = 0
+      CASE WHEN cardinality(wants[mine].picked) = 0 AND wants[mine].needed_bytes = 0 AND NOT own.corrected
            THEN cursors[2 * unmatched - 1:] END);
     moved := moved OR own.corrected;
     most := greatest(most, wants[mine].room);

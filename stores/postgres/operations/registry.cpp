@@ -89,7 +89,7 @@ constexpr std::string_view move_line_rows = R"(
 constexpr std::string_view move_other_rows = R"(
   WITH part AS MATERIALIZED (SELECT id, subscriber FROM {0}.outbox_events WHERE {3} ORDER BY id LIMIT {4}),
   moved AS (
-    UPDATE {0}.outbox_events SET subscriber = {2}, lane = CASE lane WHEN {1} THEN {2} ELSE lane END
+    UPDATE {0}.outbox_events SET subscriber = {2}, lane = CASE lane WHEN '' THEN '' ELSE {2} END
     WHERE id = ANY (ARRAY(SELECT id FROM part WHERE subscriber = {1}))
       AND EXISTS (SELECT FROM {0}.outbox_renames WHERE former = {1} AND name = {2} AND moving))
   SELECT id FROM part ORDER BY id DESC LIMIT 1)";

@@ -4,7 +4,9 @@
 #include <sstream>
 
 #include "stores/sqlite/claim/lane_scan.hpp"
+#include "stores/sqlite/claim/parking.hpp"
 #include "stores/sqlite/outbox.hpp"
+#include "stores/sqlite_dialect/parking.hpp"
 
 namespace onceward::sqlite {
 namespace {
@@ -23,14 +25,22 @@ constexpr std::string_view select_next_due = R"(
 void take_lane(Leasing& leasing, DemandIndex demand, bool suspects, Timestamp until,
                Cursor& cursor) {
   if (leasing.room(demand, suspects) == 0) return;
+  std::vector<std::int64_t> unhandled;
   for (LaneScan scan{leasing, leasing.request.demands[demand].subscriber, until, cursor, suspects};
-       leasing.room(demand, suspects) > 0 && scan.next();) {
-    if (!leasing.handles(demand, scan.row().tag())) continue;
+       leasing.room(demand, suspects) > 0 && unhandled.size() < sqlite_dialect::parked_per_claim &&
+       scan.next();) {
+    if (!leasing.handles(demand, scan.row().tag())) {
+      // A suspect stays. A worker that handles it but cannot take it yet would bring it back.
+      if (!suspects) unhandled.push_back(scan.row().rowid());
+      continue;
+    }
     ClaimedRow row = scan.row().read().row;
-    if (!leasing.fits(demand, row)) return;
+    if (!leasing.fits(demand, row)) break;
     cursor = scan.place();
     leasing.lease(std::move(row), demand);
   }
+  for (const std::int64_t rowid : unhandled) park_row(leasing.sql, rowid);
+  leasing.claim.moved |= !unhandled.empty();
 }
 
 void take_routed(Leasing& leasing, DemandIndex demand, Timestamp until, Cursor& cursor) {
@@ -79,7 +89,9 @@ void take_all(Leasing& leasing, std::vector<Cursor>& cursors) {
   route_keyed(leasing);
   // Routed rows go first only if they are older than every new one, so neither kind starves.
   const std::optional<Timestamp> horizon = oldest_new(leasing, cursors.back());
+  const bool has_parked = is_anything_parked(leasing.sql);
   for (DemandIndex demand = 0; demand < request.demands.size(); ++demand) {
+    if (has_parked && unpark(leasing, demand)) cursors[demand] = {};
     take_routed(leasing, demand, horizon.value_or(leasing.now), cursors[demand]);
   }
   const std::size_t set_aside = horizon ? route_new(leasing, cursors.back()) : 0;

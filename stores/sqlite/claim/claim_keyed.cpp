@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "stores/sqlite/claim/leasing.hpp"
+#include "stores/sqlite/claim/parking.hpp"
 
 namespace onceward::sqlite {
 namespace {
@@ -70,6 +71,7 @@ class KeyScan {
     bool has_rows = false;
     std::optional<Timestamp> ready_at{};
     bool suspect = false;
+    std::optional<std::string> awaited_tag{};  ///< If the key is to be parked.
   };
 
   [[nodiscard]] std::size_t room() const { return leasing_.room(index_, suspects_); }
@@ -82,7 +84,8 @@ class KeyScan {
     return leasing_.is_free(row) && leasing_.handles(index_, row.tag());
   }
 
-  // Corrects on its way the keys whose first rows are gone, dead or not due.
+  // Corrects on its way the keys whose first rows are gone, dead or not due, and parks those
+  // that wait for another tag. A row with a lease may yet be settled, which would wake no key.
   std::vector<std::string> runnable_keys(Query& ready, std::size_t most) {
     std::vector<std::string> keys;
     while (keys.size() < most && changes_.size() < keys_changed_at_once && ready.next()) {
@@ -94,6 +97,8 @@ class KeyScan {
       } else if (!is_due(head)) {
         const auto ready_at = head.is_dead() ? std::nullopt : std::optional{head.available_at()};
         changes_.push_back({std::move(key), true, ready_at, head.is_suspect()});
+      } else if (!suspects_ && !head.has_lease() && !leasing_.handles(index_, head.tag())) {
+        changes_.push_back({.key = std::move(key), .awaited_tag = std::string{head.tag()}});
       } else {
         if (is_ours(head)) keys.push_back(std::move(key));
         continue;
@@ -123,7 +128,9 @@ class KeyScan {
   }
 
   void store(const Change& change) {
-    if (change.has_rows) {
+    if (change.awaited_tag) {
+      park_key(leasing_.sql, demand_.subscriber, change.key, *change.awaited_tag);
+    } else if (change.has_rows) {
       leasing_.sql.execute(update_key, change.ready_at, change.suspect, demand_.subscriber,
                            change.key);
     } else {
@@ -168,12 +175,12 @@ void route_keyed(Leasing& leasing) {
   for (const NewRow& row : rows) {
     const auto names = row.subscriber ? std::vector{*row.subscriber} : leasing.targets(row.tag);
     if (names.empty()) {
-      leasing.park(row.rowid, std::nullopt, ++position);
+      leasing.queue(row.rowid, std::nullopt, ++position);
       continue;
     }
-    leasing.park(row.rowid, names.front(), ++position);
+    leasing.queue(row.rowid, names.front(), ++position);
     for (std::size_t at = 1; at < names.size(); ++at)
-      leasing.park_copy(row.rowid, names[at], position);
+      leasing.queue_copy(row.rowid, names[at], position);
     for (const std::string& name : names) keys.try_emplace({name, row.key}, row.available_at);
   }
   leasing.store();

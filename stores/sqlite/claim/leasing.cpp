@@ -83,14 +83,14 @@ void Leasing::lease_copy(ClaimedRow row, DemandIndex demand) {
   add(std::move(row), demand);
 }
 
-void Leasing::park(std::int64_t rowid, std::optional<std::string_view> subscriber,
-                   std::optional<std::int64_t> position) {
+void Leasing::queue(std::int64_t rowid, std::optional<std::string_view> subscriber,
+                    std::optional<std::int64_t> position) {
   writes_.move(rowid, subscriber, position);
   claim.moved = true;
 }
 
-void Leasing::park_copy(std::int64_t rowid, const std::string& subscriber,
-                        std::optional<std::int64_t> position) {
+void Leasing::queue_copy(std::int64_t rowid, const std::string& subscriber,
+                         std::optional<std::int64_t> position) {
   writes_.copy(rowid, subscriber, position);
   claim.moved = true;
 }

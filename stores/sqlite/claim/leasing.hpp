@@ -44,10 +44,10 @@ class Leasing {
   void lease_copy(detail::ClaimedRow row, DemandIndex demand);
 
   /// Puts the row, or a copy of it, in a subscriber's lane, or with none in the unmatched one.
-  void park(std::int64_t rowid, std::optional<std::string_view> subscriber,
-            std::optional<std::int64_t> position = {});
-  void park_copy(std::int64_t rowid, const std::string& subscriber,
-                 std::optional<std::int64_t> position = {});
+  void queue(std::int64_t rowid, std::optional<std::string_view> subscriber,
+             std::optional<std::int64_t> position = {});
+  void queue_copy(std::int64_t rowid, const std::string& subscriber,
+                  std::optional<std::int64_t> position = {});
 
   void store() { writes_.store(sql, claim.rows); }
 

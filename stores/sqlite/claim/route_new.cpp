@@ -24,7 +24,7 @@ class NewRows {
       cursor = scan.place();
       if (found.subscriber) {
         // An earlier claim routed it, and its lease has run out.
-        leasing_.park(found.row.ref.hint, *found.subscriber);
+        leasing_.queue(found.row.ref.hint, *found.subscriber);
       } else {
         route(std::move(found.row), found.has_failed);
       }
@@ -44,7 +44,7 @@ class NewRows {
   void route(ClaimedRow row, bool has_failed) {
     const std::vector<std::string>& names = leasing_.targets(row.event.tag);
     if (names.empty()) {
-      leasing_.park(row.ref.hint, std::nullopt);
+      leasing_.queue(row.ref.hint, std::nullopt);
       ++unmatched_;
       return;
     }
@@ -55,14 +55,14 @@ class NewRows {
         leasing_.lease_copy(row, *demand);
         note_lease(*demand);
       } else {
-        leasing_.park_copy(row.ref.hint, names[at]);
+        leasing_.queue_copy(row.ref.hint, names[at]);
       }
     }
     if (const auto demand = taker(names.front(), row)) {
       leasing_.lease(std::move(row), demand);
       note_lease(*demand);
     } else {
-      leasing_.park(row.ref.hint, names.front());
+      leasing_.queue(row.ref.hint, names.front());
     }
   }
 

@@ -143,7 +143,7 @@ constexpr std::string_view select_last_id =
 
 // ?3 to ?4 the ids.
 constexpr std::string_view move_other_rows = R"(
-  UPDATE outbox_events SET subscriber = ?2, lane = iif(lane = ?1, ?2, lane)
+  UPDATE outbox_events SET subscriber = ?2, lane = iif(lane = '', '', ?2)
   WHERE id > ?3 AND id <= ?4 AND subscriber = ?1
     AND EXISTS (SELECT 1 FROM outbox_renames WHERE former = ?1 AND name = ?2 AND moving))";
 

@@ -2,7 +2,8 @@
 -- `after` is the lane's cursor.
 --
 -- There are four sources: suspects without a key, suspects with one, other rows without a key, and
--- other keys. It takes at most one suspect. `corrected` is as in `outbox_pick_runs`.
+-- other keys. It takes at most one suspect. `corrected` says whether it corrected keys, or parked
+-- keys or rows.
 CREATE OR REPLACE FUNCTION outbox_pick_routed(
   terms outbox_terms, horizon bigint, INOUT want outbox_want, INOUT after bigint[], OUT corrected boolean)
 LANGUAGE plpgsql AS $$
@@ -43,6 +44,7 @@ BEGIN
       lane_rows := outbox_pick_rows(terms, want, false, horizon, after);
       want := lane_rows.want;
       after := lane_rows.after;
+      corrected := corrected OR lane_rows.parked;
     END IF;
   END LOOP;
 END $$;

@@ -1,30 +1,38 @@
 -- Fills a demand with rows of its lane that are free and were due by `until_ms`: either one
 -- suspect, or the others. It starts behind the cursor `after`, an {available_at, seq}, and moves
--- that on.
+-- that on. If it meets rows that the demand does not handle, it parks them and sets `parked`.
 CREATE OR REPLACE FUNCTION outbox_pick_rows(
-  terms outbox_terms, INOUT want outbox_want, suspects boolean, until_ms bigint, INOUT after bigint[])
+  terms outbox_terms, INOUT want outbox_want, suspects boolean, until_ms bigint, INOUT after bigint[],
+  OUT parked boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
   found_rows record;
 BEGIN
-  SELECT max(ARRAY[available_at, seq]) FILTER (WHERE bytes_so_far <= want.bytes) AS last,
-         array_agg(tid) FILTER (WHERE bytes_so_far <= want.bytes) AS tids,
+  SELECT max(ARRAY[available_at, seq]) FILTER (WHERE handled AND bytes_so_far <= want.bytes) AS last,
+         array_agg(tid) FILTER (WHERE handled AND bytes_so_far <= want.bytes) AS tids,
          max(bytes_so_far) FILTER (WHERE bytes_so_far <= want.bytes) AS bytes,
-         max(bytes) FILTER (WHERE bytes_so_far > want.bytes) AS needed_bytes
+         max(bytes) FILTER (WHERE bytes_so_far > want.bytes) AS needed_bytes,
+         bool_or(NOT handled) AS has_unhandled
   INTO found_rows
   FROM (
     SELECT *, sum(bytes) OVER (ORDER BY available_at, seq ROWS UNBOUNDED PRECEDING) AS bytes_so_far
     FROM (
-      SELECT ctid AS tid, available_at, seq, outbox_bytes(payload, headers, terms) AS bytes FROM outbox_events
+      SELECT ctid AS tid, available_at, seq, outbox_handles(want, event_tag) AS handled,
+             CASE WHEN outbox_handles(want, event_tag) THEN outbox_bytes(payload, headers, terms) ELSE 0 END AS bytes
+      FROM outbox_events
       WHERE lane = want.subscriber AND suspect = suspects
         AND (available_at, seq) > (coalesce(after[1], -9223372036854775808), coalesce(after[2], 0))
         AND available_at <= until_ms
         AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
         AND outbox_is_free(claimed_until, lease_ms, fence, terms)
-        AND (event_tag = ANY (want.exact) OR event_tag ^@ ANY (want.prefixes))
+        AND (NOT suspects OR outbox_handles(want, event_tag))
       ORDER BY available_at, seq LIMIT CASE WHEN suspects THEN 1 ELSE want.room END
       FOR UPDATE SKIP LOCKED) AS due) AS sized
   WHERE bytes_so_far - bytes <= want.bytes;
+  parked := found_rows.has_unhandled IS TRUE;
+  IF parked THEN
+    PERFORM outbox_park_rows(terms, want, after);
+  END IF;
   want := outbox_take(want, found_rows.tids, found_rows.bytes, found_rows.needed_bytes);
   after := coalesce(found_rows.last, after);
 END $$;

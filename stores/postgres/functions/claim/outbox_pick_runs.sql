@@ -3,7 +3,7 @@
 --
 -- Gives the keys in `seen`, and the rows to `want`. A settle never touches `outbox_keys`, so a key
 -- may look ready though its first row is dead, not due or gone. Such a key is corrected here, and
--- `corrected` is set.
+-- `corrected` is set. So is one that is parked, as its first row has a tag that the demand lacks.
 CREATE OR REPLACE FUNCTION outbox_pick_runs(
   terms outbox_terms, INOUT want outbox_want, suspects boolean, until_ms bigint, room integer,
   wanted integer, INOUT seen text[], OUT corrected boolean)
@@ -16,10 +16,10 @@ BEGIN
     SELECT k.ordering_key FROM outbox_keys k
     WHERE k.lane = want.subscriber AND k.suspect = suspects AND k.ready_at <= until_ms
       AND k.ordering_key <> ALL (seen)
-      -- Skips a key whose first row is due, but is leased or has a tag that this worker lacks.
+      -- Skips a key whose first row is due, but can be neither taken nor parked.
       AND (SELECT e.failed_at IS NULL AND e.available_at <= terms.now_ms AND e.suspect = suspects
                   AND NOT (outbox_is_free(e.claimed_until, e.lease_ms, e.fence, terms)
-                           AND (e.event_tag = ANY (want.exact) OR e.event_tag ^@ ANY (want.prefixes)))
+                           AND (outbox_handles(want, e.event_tag) OR (NOT suspects AND e.claimed_until IS NULL)))
            FROM outbox_events e
            WHERE e.lane = k.lane AND e.ordering_key = k.ordering_key AND e.position >= k.head
              AND e.processed_at IS NULL
@@ -43,6 +43,7 @@ BEGIN
              coalesce(sum(bytes) FILTER (WHERE takes), 0) AS bytes,
              max(bytes) FILTER (WHERE first) AS first_bytes,
              max(bytes) FILTER (WHERE unbroken AND NOT takes AND bytes_so_far - bytes <= want.bytes) AS needed_bytes,
+             bool_or(first AND NOT handled) AS unhandled,
              min(position) AS head,
              bool_or(suspect) FILTER (WHERE first) AS suspect,
              CASE WHEN NOT bool_or(dead AND first)
@@ -60,7 +61,8 @@ BEGIN
                  e.failed_at IS NOT NULL AS dead, e.claimed_until IS NOT NULL AS leased,
                  e.failed_at IS NULL AND e.available_at <= terms.now_ms AND e.suspect = suspects
                  AND outbox_is_free(e.claimed_until, e.lease_ms, e.fence, terms)
-                 AND (e.event_tag = ANY (want.exact) OR e.event_tag ^@ ANY (want.prefixes)) AS runnable
+                 AND outbox_handles(want, e.event_tag) AS runnable,
+                 outbox_handles(want, e.event_tag) AS handled
           FROM outbox_events e
           WHERE e.lane = k.lane AND e.ordering_key = k.ordering_key AND e.position >= k.head
             AND e.processed_at IS NULL
@@ -77,8 +79,12 @@ BEGIN
                  SELECT ctid FROM outbox_events WHERE ctid = ANY (taken) FOR UPDATE SKIP LOCKED)) AS tids,
          (SELECT sum(bytes) FROM runs WHERE fits) AS bytes,
          (SELECT max(CASE WHEN fits OR taken IS NULL THEN needed_bytes ELSE first_bytes END) FROM runs) AS needed_bytes,
-         EXISTS (SELECT FROM runs WHERE runs.taken IS NULL AND runs.needed_bytes IS NULL) AS corrected
+         EXISTS (SELECT FROM runs WHERE runs.taken IS NULL AND runs.needed_bytes IS NULL) AS corrected,
+         EXISTS (SELECT FROM runs WHERE unhandled) AS has_unhandled
   INTO found_rows;
+  IF found_rows.has_unhandled THEN
+    PERFORM outbox_park_keys(terms, want, seen);
+  END IF;
   want := outbox_take(want, found_rows.tids, found_rows.bytes::bigint, found_rows.needed_bytes);
   corrected := found_rows.corrected;
 END $$;

@@ -65,7 +65,7 @@ BEGIN
       w := array_position(terms.names, alike.targets[t]);
       taken := 0;
       IF alike.subscriber IS NULL AND alike.targets[t] <> ALL (alike.paused)
-         AND (alike.event_tag = ANY (wants[w].exact) OR alike.event_tag ^@ ANY (wants[w].prefixes)) THEN
+         AND outbox_handles(wants[w], alike.event_tag) THEN
         taken := cardinality(tids);
         taken_bytes := alike.bytes;
         IF taken > wants[w].room OR taken_bytes > wants[w].bytes THEN
