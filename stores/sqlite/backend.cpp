@@ -57,11 +57,19 @@ class SqliteBackend final : public Backend {
     return borrow_session(*static_cast<SQLite::Database*>(transaction), env());
   }
 
+  // A claim that finds nothing only reads, so an idle worker leaves the write lock to others.
   Claim claim(const ClaimRequest& request) override {
-    WriteTransaction transaction{writer_, Durability::unsynced, request.stop, OnStop::run_on};
-    Claim claimed = sqlite::claim(transaction.sql(), request, env());
-    transaction.commit();
-    return claimed;
+    for (Locking locking = Locking::at_first_write;; locking = Locking::at_once) {
+      WriteTransaction transaction{writer_,
+                                   {Durability::unsynced, locking, request.stop, OnStop::run_on}};
+      try {
+        Claim claimed = sqlite::claim(transaction.sql(), request, env());
+        transaction.commit();
+        return claimed;
+      } catch (const Contention&) {
+        if (locking == Locking::at_once) throw;
+      }
+    }
   }
 
   void settle(std::span<const Settlement> settlements) override {

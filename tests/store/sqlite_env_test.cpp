@@ -1,3 +1,8 @@
+#include <sqlite3.h>
+
+#include <filesystem>
+#include <onceward/operations.hpp>
+
 #include "runtime/base/env.hpp"
 #include "stores/sqlite/outbox.hpp"
 #include "tests/store/worker.hpp"
@@ -66,6 +71,70 @@ TEST_CASE("on SQLite a stop ends a claim's wait for the write lock, and nothing 
 
   CHECK(waits == 3);
   CHECK(db.count("outbox_events WHERE claimed_until IS NULL AND attempts = 0") == 1);
+}
+
+TEST_CASE("on SQLite a claim needs the write lock only when it finds something to do") {
+  const TestDatabase db{StoreKind::sqlite};
+  const auto env = std::make_shared<HurriedEnv>();
+  const sqlite::Store store = sqlite::open(db.address(), {}, env);
+  Worker worker{store, "worker"};
+  Operations{store}.subscribe("worker", {"Newer"});
+  // Rows that are running, not due, or parked, with keys and without.
+  db.sql(R"(
+    INSERT INTO outbox_events (event_tag, available_at, ordering_key, payload)
+    SELECT column1, column2, iif(value, column1 || column2, NULL), '{}'
+    FROM (VALUES ('Ping', 1), ('Ping', 9999), ('Newer', 1)), json_each('[0, 1]'))");
+  REQUIRE(worker.claim().size() == 2);
+  REQUIRE(worker.claim().empty());
+  worker.request.only_new = GENERATE(false, true);
+  int waits = 0;
+  env->during_wait = [&] {
+    ++waits;
+    db.sql("COMMIT");
+  };
+
+  db.sql("BEGIN IMMEDIATE");
+  CHECK(worker.claim().empty());
+  CHECK(waits == 0);
+
+  db.sql(
+      "INSERT INTO outbox_events (event_tag, available_at, payload) VALUES ('Ping', 1, '{}');"
+      "COMMIT; BEGIN IMMEDIATE");
+  CHECK(worker.claim().size() == 1);
+  CHECK(waits == 1);
+}
+
+TEST_CASE("on SQLite idle claims checkpoint a large WAL once a minute, or when it has grown") {
+  const TestDatabase db{StoreKind::sqlite};
+  const auto env = std::make_shared<HurriedEnv>();
+  int locks = 0;
+  const auto count_locks = [&](SQLite::Database& connection) {
+    const auto trace = [](unsigned /*event*/, void* count, void* /*statement*/, void* text) {
+      *static_cast<int*>(count) +=
+          std::string_view{static_cast<char*>(text)} == "BEGIN IMMEDIATE" ? 1 : 0;
+      return 0;
+    };
+    sqlite3_trace_v2(connection.getHandle(), SQLITE_TRACE_STMT, trace, &locks);
+  };
+  const sqlite::Store store = sqlite::open(db.address(), {.on_connect = count_locks}, env);
+  Worker worker{store, "worker"};
+  const auto locks_of_claims = [&] {
+    locks = 0;
+    for (int claim = 0; claim < 10; ++claim) REQUIRE(worker.claim().empty());
+    return locks;
+  };
+  CHECK(locks_of_claims() == 0);
+
+  db.sql("PRAGMA wal_autocheckpoint = 0; CREATE TABLE large AS SELECT zeroblob(70000000)");
+  CHECK(locks_of_claims() == 1);
+  CHECK(std::filesystem::file_size(db.address()) > 70'000'000);
+  env->elapsed += std::chrono::minutes{1};
+  CHECK(locks_of_claims() == 1);
+
+  db.sql("INSERT INTO large VALUES (0)");
+  CHECK(locks_of_claims() == 0);
+  db.sql("INSERT INTO large VALUES (zeroblob(140000000))");
+  CHECK(locks_of_claims() == 1);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <onceward/options.hpp>
+#include <utility>
 
 #include "runtime/event/names.hpp"
 #include "stores/sqlite_dialect/statements.hpp"
@@ -85,6 +86,7 @@ void Leasing::lease_copy(ClaimedRow row, DemandIndex demand) {
 
 void Leasing::queue(std::int64_t rowid, std::optional<std::string_view> subscriber,
                     std::optional<std::int64_t> position) {
+  take_write_lock();
   writes_.move(rowid, subscriber, position);
   claim.moved = true;
 }
@@ -100,7 +102,15 @@ std::optional<Leasing::DemandIndex> Leasing::demand_of(std::string_view subscrib
   return found == demands_.end() ? std::nullopt : std::optional{found->second};
 }
 
+// A write that changes nothing. The real ones come last, and if another connection had committed by
+// then, all of the claim's reading would be in vain.
+void Leasing::take_write_lock() {
+  if (!std::exchange(has_write_lock_, true))
+    sql.execute("UPDATE outbox_router SET position = position WHERE false");
+}
+
 void Leasing::add(ClaimedRow row, std::optional<DemandIndex> demand) {
+  take_write_lock();
   row.ref.fence = request.fence;
   row.demand = demand;
   if (demand) {

@@ -60,9 +60,11 @@ class Leasing {
   };
 
   [[nodiscard]] std::optional<DemandIndex> demand_of(std::string_view subscriber) const;
+  void take_write_lock();
   void add(detail::ClaimedRow row, std::optional<DemandIndex> demand);
 
   RowWrites writes_;
+  bool has_write_lock_ = false;
   std::unordered_map<std::string_view, DemandIndex> demands_;
   std::vector<Room> room_;
   std::vector<detail::Census::Subscription> subscriptions_;

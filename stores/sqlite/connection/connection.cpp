@@ -133,7 +133,7 @@ void Connection::use_wal() {
   committing_ = false;
 }
 
-void Connection::begin(Durability durability, const std::stop_token& give_up) {
+void Connection::begin(Durability durability, Locking locking, const std::stop_token& give_up) {
   give_up_ = give_up;
   baseline_.take_once();
   if (durability != durability_) {
@@ -142,12 +142,28 @@ void Connection::begin(Durability durability, const std::stop_token& give_up) {
                             durability == Durability::synced ? synchronous_ : unsynced));
     durability_ = durability;
   }
-  if (checkpoint_is_due()) {
+  if (locking == Locking::at_once && checkpoint_is_due()) {
     sql_.execute("BEGIN IMMEDIATE");
     checkpoint();
   }
-  sql_.execute("BEGIN IMMEDIATE");
+  sql_.execute(locking == Locking::at_once ? "BEGIN IMMEDIATE" : "BEGIN DEFERRED");
   rolled_back_ = false;
+}
+
+// The hook hears only of our own writes, and others may leave their checkpoints to us. A checkpoint
+// does not shrink the file, so one that is large but has not grown gets a checkpoint once a minute.
+void Connection::measure_wal() {
+  std::error_code missing;
+  const std::uintmax_t wal_bytes = std::filesystem::file_size(
+      sqlite3_filename_wal(sqlite3_db_filename(db_.getHandle(), "main")), missing);
+  if (missing) return;
+  if (wal_bytes < checkpointed_wal_bytes_) checkpointed_wal_bytes_ = 0;
+  const detail::SteadyTime now = settings_.env->now();
+  const std::uintmax_t known_bytes = now < next_idle_checkpoint_ ? checkpointed_wal_bytes_ : 0;
+  if (wal_bytes <= known_bytes + kept_wal_bytes) return;
+  wal_is_full_ = true;
+  checkpointed_wal_bytes_ = wal_bytes;
+  next_idle_checkpoint_ = now + 1min;
 }
 
 // The connection is made first, as `on_connect` may need the write lock.
@@ -230,14 +246,8 @@ void Connection::commit() {
     throw CommitUnknown{std::string{"the outcome of the commit is unknown: "} + error.what()};
   }
   committing_ = false;
-  // The hook hears only of our own writes, and others may leave their checkpoints to us.
-  if (durability_ == Durability::unsynced && checkpoint_pages_ != 0) {
-    std::error_code missing;
-    const std::uintmax_t wal_bytes = std::filesystem::file_size(
-        sqlite3_filename_wal(sqlite3_db_filename(db_.getHandle(), "main")), missing);
-    wal_is_full_ |= !missing && wal_bytes > kept_wal_bytes;
-  }
-  // If another writer has the lock by now, the checkpoint is left to the next `begin`.
+  if (durability_ == Durability::unsynced && checkpoint_pages_ != 0) measure_wal();
+  // If another writer has the lock by now, the checkpoint is left to the next transaction.
   if (!checkpoint_is_due()) return;
   impatient_ = true;
   if (db_.tryExec("BEGIN IMMEDIATE") == SQLITE_OK) checkpoint();

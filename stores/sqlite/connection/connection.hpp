@@ -25,6 +25,13 @@ enum class Durability : std::uint8_t {
   unsynced,  ///< A power cut may lose the commit, unless a synced one follows.
 };
 
+enum class Locking : std::uint8_t {
+  at_once,
+  /// That write waits for nobody. It throws `Contention` if another connection has the lock, or has
+  /// committed since the transaction's first read.
+  at_first_write,
+};
+
 /// A connection on which nothing commits but through `commit`, and whose settings each transaction
 /// finds as `on_connect` left them. The file must exist.
 class Connection {
@@ -40,7 +47,7 @@ class Connection {
   void use_wal();
 
   /// `give_up` ends its wait for the write lock, unless `on_connect` has set a busy timeout.
-  void begin(Durability durability, const std::stop_token& give_up);
+  void begin(Durability durability, Locking locking, const std::stop_token& give_up);
   /// Throws unless the transaction that `begin` started is still open.
   void check_open() const;
   /// Throws `Unavailable` if the file was moved, replaced or deleted.
@@ -61,6 +68,7 @@ class Connection {
   bool wait_while_busy(int tries);
   void close_queries() const noexcept;
   void restore_settings();
+  void measure_wal();
   bool checkpoint_is_due();
   void checkpoint();
 
@@ -74,6 +82,9 @@ class Connection {
   int own_busy_timeout_ms_ = 0;
   int checkpoint_pages_ = 0;  ///< 0 if the application sees to checkpoints.
   bool wal_is_full_ = false;
+  /// Of the last checkpoint that `measure_wal` asked for.
+  std::uintmax_t checkpointed_wal_bytes_ = 0;
+  detail::SteadyTime next_idle_checkpoint_ = detail::SteadyTime::min();
   bool reusable_ = true;
   std::atomic<bool> committing_{false};
   std::atomic<bool> rolled_back_{false};

@@ -4,28 +4,27 @@
 
 namespace onceward::sqlite {
 
-WriteTransaction::WriteTransaction(Writer& writer, Durability durability,
-                                   const std::stop_token& abort, OnStop on_stop)
-    : writer_{&writer}, abort_{abort} {
+WriteTransaction::WriteTransaction(Writer& writer, const WriteOptions& options)
+    : writer_{&writer}, abort_{options.abort} {
   try {
     const Duration timeout = writer.settings_.busy_timeout;
-    turn_ = writer.semaphore_.enter(*writer.settings_.env, timeout, abort);
+    turn_ = writer.semaphore_.enter(*writer.settings_.env, timeout, abort_);
     if (!turn_) {
       throw Contention{"another transaction of this process has held the write lock for over " +
                        format_duration(timeout)};
     }
     if (!writer.connection_) writer.connection_ = std::make_shared<Connection>(writer.settings_);
     connection_ = writer.connection_;
-    if (abort.stop_possible() && on_stop == OnStop::condemn) {
-      on_abort_.emplace(abort, [this] {
+    if (abort_.stop_possible() && options.on_stop == OnStop::condemn) {
+      on_abort_.emplace(abort_, [this] {
         connection_->condemn();
         pass_on(false);
       });
     }
-    connection_->begin(durability, abort);
+    connection_->begin(options.durability, options.locking, abort_);
   } catch (...) {
     end();
-    if (abort.stop_requested()) detail::refuse_aborted();
+    if (abort_.stop_requested()) detail::refuse_aborted();
     throw;
   }
 }

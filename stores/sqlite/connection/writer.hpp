@@ -29,11 +29,17 @@ enum class OnStop : std::uint8_t {
   run_on,   ///< Its statements go on. That suits Onceward's own, which are short.
 };
 
-/// A turn at the writer, inside BEGIN IMMEDIATE. It rolls back unless committed.
+struct WriteOptions {
+  Durability durability = Durability::synced;
+  Locking locking = Locking::at_once;
+  std::stop_token abort{};
+  OnStop on_stop = OnStop::condemn;
+};
+
+/// A turn at the writer, inside a transaction. It rolls back unless committed.
 class WriteTransaction {
  public:
-  explicit WriteTransaction(Writer& writer, Durability durability = Durability::synced,
-                            const std::stop_token& abort = {}, OnStop on_stop = OnStop::condemn);
+  explicit WriteTransaction(Writer& writer, const WriteOptions& options = {});
   WriteTransaction(const WriteTransaction&) = delete;
   WriteTransaction& operator=(const WriteTransaction&) = delete;
   ~WriteTransaction();

@@ -46,8 +46,8 @@ std::vector<Cells> SqliteExecutor::select(std::size_t columns, const Sql& sql) {
 Timestamp SqliteExecutor::now() { return env_->store_time(); }
 
 std::int64_t SqliteExecutor::write(std::span<const Sql> statements, Loss loss) {
-  WriteTransaction transaction{*writer_,
-                               loss == Loss::harmless ? Durability::unsynced : Durability::synced};
+  WriteTransaction transaction{
+      *writer_, {loss == Loss::harmless ? Durability::unsynced : Durability::synced}};
   const std::int64_t changed = execute(transaction.sql(), statements);
   transaction.commit();
   return changed;

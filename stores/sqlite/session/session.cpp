@@ -201,7 +201,7 @@ class SqlSession : public Session {
 class OwnedSession final : public SqlSession {
  public:
   OwnedSession(Writer& writer, Migrate migrate, const Env& env, const std::stop_token& abort)
-      : SqlSession{migrate, env}, transaction_{writer, Durability::synced, abort} {}
+      : SqlSession{migrate, env}, transaction_{writer, {.abort = abort}} {}
 
   void end_handler() override { transaction_.end_handler(); }
   bool prepare_next_handler() override { return transaction_.is_reusable(); }
