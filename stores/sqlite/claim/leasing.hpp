@@ -44,10 +44,10 @@ class Leasing {
   void lease_copy(detail::ClaimedRow row, DemandIndex demand);
 
   /// Puts the row, or a copy of it, in a subscriber's lane, or with none in the unmatched one.
-  void park(std::int64_t rowid, std::optional<std::string_view> subscriber,
-            std::optional<std::int64_t> position = {});
-  void park_copy(std::int64_t rowid, const std::string& subscriber,
-                 std::optional<std::int64_t> position = {});
+  void queue(std::int64_t rowid, std::optional<std::string_view> subscriber,
+             std::optional<std::int64_t> position = {});
+  void queue_copy(std::int64_t rowid, const std::string& subscriber,
+                  std::optional<std::int64_t> position = {});
 
   void store() { writes_.store(sql, claim.rows); }
 
@@ -60,9 +60,11 @@ class Leasing {
   };
 
   [[nodiscard]] std::optional<DemandIndex> demand_of(std::string_view subscriber) const;
+  void take_write_lock();
   void add(detail::ClaimedRow row, std::optional<DemandIndex> demand);
 
   RowWrites writes_;
+  bool has_write_lock_ = false;
   std::unordered_map<std::string_view, DemandIndex> demands_;
   std::vector<Room> room_;
   std::vector<detail::Census::Subscription> subscriptions_;
