@@ -1,11 +1,17 @@
+// Random steps on a real store, each checked against the model.
+
 #include "tests/store/model.hpp"
 
 #include <rapidcheck.h>
+#include <spdlog/fmt/fmt.h>
+#include <spdlog/fmt/ranges.h>
 
-#include <array>
 #include <cstdlib>
+#include <onceward/operations.hpp>
 #include <sstream>
 
+#include "runtime/transaction/store_core.hpp"
+#include "tests/store/dice.hpp"
 #include "tests/support/outbox.hpp"
 #include "tests/support/stores.hpp"
 
@@ -13,161 +19,381 @@ namespace onceward::test {
 namespace {
 
 using namespace std::chrono_literals;
+using detail::Claim;
+using detail::ClaimedRow;
+using detail::ClaimRequest;
+using detail::Demand;
+using detail::Fence;
+using detail::Settlement;
+using Action = Settlement::Action;
 
 // The clock moves in whole minutes and these are not, so that nothing ends exactly now.
+constexpr Duration lease = 90s;
 constexpr Duration delay = 150s;
 constexpr Duration retention = 210s;
 
-constexpr std::array subscribers{"first", "second"};
+const Row subscribers{"audit", "billing", "crm"};
+const Row event_tags{"order.placed", "order.placed", "order.paid", "order.paid", "mail"};
+const Rows tag_lists{{"*"}, {"order.*"}, {"order.paid"}, {"order.placed", "mail"}, {"mail"}};
 
-/// Applies each step to a store and to the model, and throws where they differ.
+/// Applies each step to a new store and to the model, and throws where they differ.
 class Comparison {
  public:
-  explicit Comparison(Outbox& box)
-      : box_{&box},
-        clock_{box.store},
-        workers_{Worker{box.store, subscribers[0]}, Worker{box.store, subscribers[1]}} {
-    box.db.sql("DELETE FROM outbox_events; DELETE FROM outbox_keys");
+  explicit Comparison(StoreKind kind) : box_{kind} {
+    box_.store.set_retention({.processed = retention});
+    subscribe_to("audit", {"order.*"});
+    subscribe_to("billing", {"order.paid"});
+    for (const Row& names : Rows{subscribers, {"billing", "audit"}, {"audit"}}) {
+      ClaimRequest& worker = workers_.emplace_back(ClaimRequest{.unmatched_lease = lease});
+      for (const std::string& name : names) {
+        worker.demands.push_back({.subscriber = name, .tags = {"*"}, .lease = lease});
+      }
+    }
+    workers_.back().demands.front().tags = {"order.paid"};
   }
 
   /// Every number is a step, so that any shrunk list of them is a valid run.
-  void step(std::size_t choice) {
-    choice_ = choice;
-    // Listing a step twice makes it twice as likely.
-    constexpr std::array steps{&Comparison::append, &Comparison::append, &Comparison::claim,
-                               &Comparison::claim,  &Comparison::claim,  &Comparison::settle,
-                               &Comparison::settle, &Comparison::settle, &Comparison::settle,
-                               &Comparison::expire, &Comparison::mend,   &Comparison::clean};
-    (this->*steps.at(pick(steps.size())))();
-    RC_ASSERT(stored_rows() == model_.rows());
+  void step(std::size_t seed) {
+    dice_ = Dice{seed};
+    using C = Comparison;
+    const auto operate = dice_.among({&C::subscribe, &C::subscribe, &C::unsubscribe, &C::pause,
+                                      &C::pause, &C::deploy, &C::deploy, &C::clean});
+    (this->*dice_.among({&C::append, &C::append, &C::append, &C::claim, &C::claim, &C::claim,
+                         &C::exhaust, &C::settle, &C::settle, &C::settle, &C::settle, &C::finish,
+                         &C::advance, &C::mend, operate, operate}))();
+    compare_rows();
+  }
+
+  /// With every obstacle removed, all must end processed.
+  void converge() {
+    RC_LOG() << "converge\n";
+    for (const std::string& name : subscribers) {
+      subscribe_to(name, {"*"});
+      set_paused(name, false);
+    }
+    for (const int n : model_.dead_letters()) requeue(n, Model::Requeue::by_operations);
+    advance_by(3min);
+    ClaimRequest request{.unmatched_lease = lease, .payload_bytes = limits::payload_bytes};
+    for (const std::string& name : subscribers) {
+      request.demands.push_back({.subscriber = name,
+                                 .tags = {"*"},
+                                 .lease = lease,
+                                 .rows = 100,
+                                 .run = 100,
+                                 .take_suspect = true});
+    }
+    for (held_.clear(); claim_all(request), !held_.empty(); held_.clear()) {
+      std::vector<Settlement> settlements;
+      for (const Held& held : held_)
+        settlements.push_back(note_settlement(held, {.ref = held.row.ref}));
+      backend_.settle(settlements);
+    }
+    compare_rows();
+    RC_ASSERT(model_.all_processed());
   }
 
  private:
   struct Held {
-    std::size_t worker = 0;
-    detail::ClaimedRow row;
-    Model::Lease lease;
+    std::string subscriber;  ///< Empty if no subscription matched.
+    Fence claim;
+    ClaimedRow row;
   };
 
-  std::size_t pick(std::size_t options) {
-    return std::exchange(choice_, choice_ / options) % options;
+  void append() {
+    std::vector<NewEvent> events(1 + dice_.roll(3));
+    for (int n = static_cast<int>(ids_.size()); NewEvent & event : events) {
+      const std::string key = dice_.among({"", "", "a", "a", "a", "b", "c"});
+      event = {dice_.among(event_tags),
+               std::to_string(n) + std::string(dice_.among({0, 0, 40}), ' '),
+               {.delay = dice_.one_in(8) ? delay : 0s}};
+      if (!key.empty()) event.options.key = key;
+      RC_LOG() << fmt::format("append {}: {}, key '{}', {} bytes, after {}\n", n, event.tag, key,
+                              event.payload.size(), format_duration(event.options.delay));
+      model_.append(n++, event.tag, event.options.key, event.options.delay);
+    }
+    for (const Appended& each :
+         box_.store.transact([&](Transaction& tx) { return tx.append_all(events); })) {
+      ids_.push_back(each.id);
+    }
   }
 
-  void append() {
-    const std::array<std::optional<std::string>, 4> keys{std::nullopt, "a", "a", "b"};
-    const AppendOptions options{.key = keys.at(pick(keys.size())),
-                                .delay = pick(5) == 4 ? delay : 0s};
-    const int n = static_cast<int>(ids_.size());
-    RC_LOG() << "append " << n << " under " << options.key.value_or("no key") << " after "
-             << format_duration(options.delay) << '\n';
-    ids_.push_back(box_->append({"Ping", std::to_string(n), options}));
-    for (const char* name : subscribers) model_.append({n, name, options.key}, options.delay);
+  /// One of the workers, with a new choice of all that a relay decides for each claim.
+  ClaimRequest& any_worker() {
+    ClaimRequest& request = workers_.at(dice_.roll(workers_.size()));
+    for (Demand& demand : request.demands) {
+      demand.rows = dice_.among({0, 1, 2, 3, 5, 30});
+      demand.keys = dice_.among({1, 2, 10});
+      demand.run = dice_.among({1, 2, 10});
+      demand.take_suspect = !dice_.one_in(3);
+    }
+    request.payload_bytes = dice_.one_in(4) ? 50 : limits::payload_bytes;
+    request.route_ahead = dice_.among({0, 0, 2, 100});
+    request.skip = {};
+    if (dice_.one_in(4)) request.skip = {Fence{std::max(1, last_fence_ - 10)}, Fence{last_fence_}};
+    request.only_new = false;
+    return request;
   }
 
   void claim() {
-    const std::size_t worker = pick(workers_.size());
-    RC_LOG() << "claim for " << subscribers.at(worker) << '\n';
-    ClaimedRows rows;
-    for (ClaimedRows more; !(more = workers_.at(worker).claim()).empty();) {
-      rows.insert(rows.end(), more.begin(), more.end());
+    ClaimRequest& request = any_worker();
+    const bool partial = backend_.tuning().partial_claims;
+    request.only_new = dice_.one_in(4) && partial;
+    if (dice_.one_in(3) || !partial) request.cursor.clear();
+    request.cursor = claim_once(request).cursor;
+  }
+
+  void exhaust() { claim_all(any_worker()); }
+
+  /// Claims from the oldest row until a claim does nothing, at which the model demands that nothing
+  /// is left.
+  void claim_all(ClaimRequest request) {
+    request.cursor.clear();
+    for (int claims = 0; claims < 1000; ++claims) {
+      const Claim claim = claim_once(request);
+      if (claim.rows.empty() && !claim.moved) return;
     }
-    std::ranges::sort(rows, {}, [](const detail::ClaimedRow& row) { return row.event.id; });
-    const std::vector<Model::Lease> leases = model_.claim(subscribers.at(worker));
-    RC_ASSERT(rows.size() == leases.size());
-    for (std::size_t at = 0; at < rows.size(); ++at) {
-      RC_ASSERT(rows[at].event.id.str() == ids_.at(leases[at].n).str());
-      RC_ASSERT(rows[at].event.attempt == leases[at].attempt);
-      RC_ASSERT(rows[at].expired == leases[at].expired);
-      held_.push_back({worker, rows[at], leases[at]});
+    throw Breach{"the claims never come to an end"};
+  }
+
+  Claim claim_once(ClaimRequest request) {
+    request.fence = Fence{++last_fence_};
+    log(request);
+    Claim claim = backend_.claim(request);
+    for (const ClaimedRow& row : claim.rows) {
+      held_.push_back(
+          {row.demand ? request.demands.at(*row.demand).subscriber : "", request.fence, row});
+      RC_LOG() << fmt::format("  got {} for '{}'\n", Model::number_of(row),
+                              held_.back().subscriber);
+      RC_ASSERT(row.event.id == ids_.at(Model::number_of(row)));
+    }
+    note_routing();
+    model_.note_claim(request, claim);
+    return claim;
+  }
+
+  static void log(const ClaimRequest& request) {
+    const auto number = [](Fence fence) { return static_cast<std::int64_t>(fence); };
+    RC_LOG() << fmt::format(
+        "claim {}: {} bytes, route_ahead {}, only_new {}, skip {} to {}, cursor '{}'\n",
+        number(request.fence), request.payload_bytes, request.route_ahead, request.only_new,
+        number(request.skip.first), number(request.skip.last), request.cursor);
+    for (const Demand& demand : request.demands) {
+      RC_LOG() << fmt::format("  {} of {}: rows {}, keys {}, run {}, take_suspect {}\n",
+                              demand.subscriber, fmt::join(demand.tags, " "), demand.rows,
+                              demand.keys, demand.run, demand.take_suspect);
     }
   }
 
-  /// Some claims are kept after their settle, to be settled again or under a stale fence.
+  /// Some rows stay held after their settle, to be settled again or under a stale fence.
+  Held take_held() {
+    // Mostly the oldest, as a relay does, so that keys move on.
+    const auto place =
+        held_.begin() + static_cast<std::ptrdiff_t>(dice_.one_in(2) ? 0 : dice_.roll(held_.size()));
+    Held held = *place;
+    if (!dice_.one_in(6)) held_.erase(place);
+    return held;
+  }
+
+  Settlement any_settlement(const Held& held) {
+    using enum Action;
+    const Action action = held.subscriber.empty()
+                              ? dice_.among({retry, retry, dead})
+                              : dice_.among({processed, processed, processed, retry, dead, postpone,
+                                             release, recover});
+    if (action == processed) return {.ref = held.row.ref};
+    const bool had_no_attempt = action == postpone || action == release;
+    return {.ref = held.row.ref,
+            .action = action,
+            .delay = dice_.one_in(3) ? delay : 0s,
+            .error = had_no_attempt ? "" : "it failed",
+            .suspect = !held.subscriber.empty() &&
+                       dice_.one_in(had_no_attempt || action == recover ? 2 : 8),
+            .refund = had_no_attempt || (action == recover && dice_.one_in(2)),
+            .put_offs = had_no_attempt ? static_cast<int>(dice_.roll(3)) : 0};
+  }
+
+  Settlement note_settlement(const Held& held, Settlement settlement) {
+    const int n = Model::number_of(held.row);
+    RC_LOG() << fmt::format("settle {} for '{}' of claim {}: {} after {}, suspect {}, refund {}\n",
+                            n, held.subscriber, static_cast<std::int64_t>(held.claim),
+                            to_string(settlement.action), format_duration(settlement.delay),
+                            settlement.suspect, settlement.refund);
+    model_.settle(n, held.subscriber, held.claim, settlement);
+    return settlement;
+  }
+
   void settle() {
+    std::vector<Settlement> batch;
+    for (std::size_t left = 1 + dice_.roll(5); left > 0 && !held_.empty(); --left) {
+      const Held held = take_held();
+      const auto is_same = [&](const Settlement& other) { return other.ref.id == held.row.ref.id; };
+      if (std::ranges::none_of(batch, is_same))
+        batch.push_back(note_settlement(held, any_settlement(held)));
+    }
+    if (!batch.empty()) backend_.settle(batch);
+  }
+
+  /// Settles in a handler's transaction, which must not commit under a stale fence.
+  void finish() {
     if (held_.empty()) return;
-    constexpr std::array actions{Action::processed, Action::processed, Action::retry,  Action::dead,
-                                 Action::postpone,  Action::release,   Action::recover};
-    const Action action = actions.at(pick(actions.size()));
-    const Duration wait = pick(2) == 0 ? 0s : delay;
-    const bool keep = pick(4) == 3;
-    const auto held = held_.begin() + static_cast<std::ptrdiff_t>(pick(held_.size()));
-    RC_LOG() << "settle " << held->lease.n << " for " << subscribers.at(held->worker)
-             << " under claim " << held->lease.fence << " with action " << static_cast<int>(action)
-             << " after " << format_duration(wait) << '\n';
-    workers_.at(held->worker).settle(held->row, action, wait);
-    model_.settle(subscribers.at(held->worker), held->lease, action, wait);
-    if (!keep) held_.erase(held);
+    const Held held = take_held();
+    if (held.subscriber.empty()) return;
+    const int n = Model::number_of(held.row);
+    RC_LOG() << fmt::format("finish {} for '{}' of claim {}\n", n, held.subscriber,
+                            static_cast<std::int64_t>(held.claim));
+    bool committed = true;
+    try {
+      const std::stop_source deadline;
+      const auto session = backend_.begin({.abort = deadline.get_token()});
+      session->must_finish({&held.row.ref, 1}, detail::Session::Finish::processed);
+      session->commit();
+    } catch (const detail::TakenOver&) {
+      committed = false;
+    }
+    const bool may_commit = model_.settle(n, held.subscriber, held.claim, {.ref = held.row.ref});
+    RC_ASSERT(committed == may_commit);
   }
 
-  void expire() {
-    const Duration by = 1min * (1 + pick(3));
-    RC_LOG() << "advance " << format_duration(by) << '\n';
-    clock_.advance(by);
-    model_.advance(by);
+  void advance() { advance_by(dice_.among({1min, 1min, 2min, 3min})); }
+
+  void advance_by(Duration time) {
+    RC_LOG() << "advance " << format_duration(time) << '\n';
+    clock_.advance(time);
+    model_.advance(time);
   }
 
-  /// Requeues or discards the dead letters of one event, with the statements that users are given.
   void mend() {
-    const bool discard = pick(3) == 2;
-    const Row dead =
-        box_->db.column("SELECT payload FROM outbox_events WHERE failed_at IS NOT NULL ORDER BY 1");
+    const std::vector<int> dead = model_.dead_letters();
     if (dead.empty()) return;
-    const int n = std::stoi(dead.at(pick(dead.size())));
-    RC_LOG() << (discard ? "discard " : "requeue ") << n << '\n';
-    box_->db.sql(std::string{discard ? "DELETE FROM outbox_events"
-                                     : "UPDATE outbox_events SET failed_at = NULL, attempts = 0"} +
-                 " WHERE failed_at IS NOT NULL AND " + literal(ids_.at(n).str()) +
-                 " IN (id, origin_id)");
-    discard ? model_.discard(n) : model_.requeue(n);
+    const int n = dice_.among(dead);
+    if (!dice_.one_in(3))
+      return requeue(n, dice_.among({Model::Requeue::by_sql, Model::Requeue::by_operations}));
+    RC_LOG() << "discard " << n << '\n';
+    box_.db.sql("DELETE FROM outbox_events" + dead_letters_of(n));
+    model_.discard(n);
+  }
+
+  void requeue(int n, Model::Requeue how) {
+    const bool by_sql = how == Model::Requeue::by_sql;
+    RC_LOG() << "requeue " << n << (by_sql ? " by SQL\n" : "\n");
+    if (by_sql) {
+      box_.db.sql("UPDATE outbox_events SET failed_at = NULL, attempts = 0" + dead_letters_of(n));
+    } else {
+      operations_.requeue({.ids = {ids_.at(n)}});
+    }
+    model_.requeue(n, how);
+  }
+
+  [[nodiscard]] std::string dead_letters_of(int n) const {
+    return " WHERE failed_at IS NOT NULL AND " + literal(ids_.at(n).str()) + " IN (id, origin_id)";
+  }
+
+  void subscribe() {
+    const std::string name = dice_.among(subscribers);
+    subscribe_to(name, dice_.among(tag_lists));
+  }
+
+  void subscribe_to(const std::string& name, const Row& tags) {
+    RC_LOG() << fmt::format("subscribe {} to {}\n", name, fmt::join(tags, " "));
+    operations_.subscribe(name, tags);
+    model_.subscribe(name, tags);
+    note_routing();
+  }
+
+  /// A tag is retired by subscribing again without it.
+  void unsubscribe() {
+    const std::string name = dice_.among(subscribers);
+    if (!model_.is_subscribed(name)) return;
+    RC_LOG() << "unsubscribe " << name << '\n';
+    operations_.unsubscribe(name, OnBacklog::discard);
+    model_.unsubscribe(name);
+    if (dice_.one_in(2)) subscribe_to(name, dice_.among(tag_lists));
+  }
+
+  void pause() {
+    const std::string name = dice_.among(subscribers);
+    if (model_.is_subscribed(name)) set_paused(name, dice_.one_in(2));
+  }
+
+  void set_paused(const std::string& name, bool paused) {
+    RC_LOG() << (paused ? "pause " : "resume ") << name << '\n';
+    paused ? operations_.pause(name) : operations_.resume(name);
+    model_.set_paused(name, paused);
+  }
+
+  /// A worker starts again, with other handlers.
+  void deploy() {
+    ClaimRequest& worker = workers_.at(dice_.roll(workers_.size()));
+    for (Demand& demand : worker.demands)
+      demand.tags = dice_.one_in(2) ? Row{"*"} : dice_.among(tag_lists);
+    worker.cursor.clear();
   }
 
   void clean() {
     RC_LOG() << "clean\n";
     const auto expected = static_cast<std::int64_t>(model_.clean(retention));
-    const std::int64_t cleaned = box_->store.cleanup().events;
+    const std::int64_t cleaned = box_.store.cleanup().events;
     RC_ASSERT(cleaned == expected);
   }
 
-  /// A row that is not routed yet stands for one delivery to each subscriber.
-  [[nodiscard]] std::multiset<Row> stored_rows() const {
-    const Rows rows = box_->db.sql(
-        "SELECT payload, name, attempts,"
-        "  CASE WHEN processed_at IS NOT NULL THEN 'processed'"
-        "       WHEN failed_at IS NOT NULL THEN 'dead'"
-        "       WHEN claimed_until > " +
-        std::to_string(clock_.now().time_since_epoch().count()) +
-        " THEN 'running' ELSE 'pending' END"
-        " FROM outbox_events JOIN outbox_subscribers ON name = coalesce(subscriber, name)");
-    return {rows.begin(), rows.end()};
+  void note_routing() {
+    std::set<int> routed;
+    for (const std::string& payload :
+         box_.db.column("SELECT payload FROM outbox_events WHERE subscriber IS NOT NULL")) {
+      routed.insert(std::stoi(payload));
+    }
+    for (const int n : routed) model_.note_routed(n);
   }
 
-  Outbox* box_;
-  testing::ManualClock clock_;
-  std::array<Worker, 2> workers_;
+  void compare_rows() const {
+    const Rows rows = box_.db.sql(fmt::format(R"(
+      SELECT trim(payload), coalesce(subscriber, ''), attempts,
+        CASE WHEN processed_at IS NOT NULL THEN 'processed' WHEN failed_at IS NOT NULL THEN 'dead'
+             WHEN claimed_until > {} THEN 'running' ELSE 'pending' END
+      FROM outbox_events)",
+                                              clock_.now().time_since_epoch().count()));
+    const std::multiset<Row> stored{rows.begin(), rows.end()};
+    const std::multiset<Row> expected = model_.rows();
+    Rows unexpected;
+    Rows missing;
+    std::ranges::set_difference(stored, expected, std::back_inserter(unexpected));
+    std::ranges::set_difference(expected, stored, std::back_inserter(missing));
+    if (stored != expected)
+      throw Breach{fmt::format("the store has {} in place of {}", unexpected, missing)};
+  }
+
+  Outbox box_;
+  testing::ManualClock clock_{box_.store};
+  detail::Backend& backend_ = detail::Access::core(box_.store)->backend();
+  Operations operations_{box_.store};
   Model model_;
+  std::vector<ClaimRequest> workers_;  ///< What each last asked for, and its cursor.
   std::vector<EventId> ids_;
   std::vector<Held> held_;
-  std::size_t choice_ = 0;
+  int last_fence_ = 0;
+  Dice dice_{0};
 };
 
-TEST_CASE("any sequence of append, claim, settle, expire, requeue and clean matches the model") {
+TEST_CASE(
+    "any sequence of claims, settles, repairs and changes of subscribers keeps the contract") {
   ON_EACH_STORE(kind);
-  Outbox box{kind};
-  box.store.set_retention({.processed = retention});
   const auto property = [&] {
-    const auto choice = rc::gen::resize(rc::kNominalSize, rc::gen::inRange(0, 1'000'000));
-    const auto choices = *rc::gen::container<std::vector<int>>(choice);
-    Comparison comparison{box};
-    for (const int each : choices) comparison.step(each);
+    const auto seed =
+        rc::gen::noShrink(rc::gen::resize(rc::kNominalSize, rc::gen::inRange(0, 1'000'000'000)));
+    const auto seeds = *rc::gen::container<std::vector<int>>(seed);
+    Comparison comparison{kind};
+    for (const int each : seeds) comparison.step(each);
+    comparison.converge();
   };
 
-  // RC_PARAMS, as in "seed=7 max_success=1000", takes the place of the quick, fixed run.
+  // RC_PARAMS, as in "seed=7 max_success=1000 max_size=200", takes the place of the quick, fixed
+  // run.
   rc::detail::TestParams params = rc::detail::configuration().testParams;
   if (std::getenv("RC_PARAMS") == nullptr) {
     params.seed = 1;
     // On D1 each step takes several requests.
-    params.maxSuccess = kind == StoreKind::d1 ? 5 : 25;
-    params.maxSize = 150;
+    params.maxSuccess = kind == StoreKind::d1 ? 6 : 25;
+    params.maxSize = 200;
   }
   const auto result = rc::detail::checkTestable(property, rc::detail::TestMetadata{}, params);
   std::ostringstream report;
