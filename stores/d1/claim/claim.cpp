@@ -1,13 +1,17 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <array>
+#include <limits>
 #include <map>
 
 #include "runtime/event/names.hpp"
 #include "stores/d1/claim/lease_sql.hpp"
+#include "stores/d1/claim/park_sql.hpp"
 #include "stores/d1/claim/route_sql.hpp"
 #include "stores/d1/claim/rows.hpp"
 #include "stores/d1/outbox.hpp"
+#include "stores/sqlite_dialect/parking.hpp"
 #include "stores/sqlite_dialect/rules.hpp"
 
 namespace onceward::d1 {
@@ -27,8 +31,12 @@ std::string spelled_out(std::string_view sql, std::string_view slice) {
       "(fence IS NULL OR fence NOT BETWEEN :skip_from AND :skip_to) AND NOT " +
       sqlite_dialect::is_leased(":now");
   static const std::string matches = sqlite_dialect::tag_matches("p.tag");
-  return fmt::format(fmt::runtime(sql), fmt::arg("is_free", is_free), fmt::arg("matches", matches),
-                     fmt::arg("row_columns", row_columns), fmt::arg("slice", slice));
+  static const std::string parked_lane = sqlite_dialect::parked_lane("subscriber", "event_tag");
+  return fmt::format(
+      fmt::runtime(sql), fmt::arg("parked_lane", parked_lane), fmt::arg("is_free", is_free),
+      fmt::arg("matches", matches), fmt::arg("row_columns", row_columns),
+      fmt::arg("payload", payload_column), fmt::arg("slice", slice),
+      fmt::arg("bytes", "(octet_length(payload) + coalesce(octet_length(headers), 0))"));
 }
 
 /// D1 has only numbered parameters, so this gives each `:name` its number.
@@ -80,6 +88,27 @@ class Plan {
     }
   }
 
+  /// Parks what the demands do not handle, and brings back what they do.
+  void park() {
+    std::vector<std::string> subscribers;
+    std::vector<std::string> patterns;
+    std::size_t rows = 0;
+    for (const Demand& demand : request_->demands) {
+      if (demand.rows == 0) continue;
+      subscribers.insert(subscribers.end(), demand.tags.size(), demand.subscriber);
+      patterns.insert(patterns.end(), demand.tags.begin(), demand.tags.end());
+      rows = std::max(rows, demand.rows);
+    }
+    for (const std::string_view step : std::array<std::string_view, 4>{
+             sqlite_dialect::unpark_rows(), sqlite_dialect::unpark_keys(), claim_sql::park_rows,
+             claim_sql::park_keys}) {
+      add(step, {{"subscribers", json_list(subscribers)},
+                 {"patterns", json_list(patterns)},
+                 {"rows", rows},
+                 {"most", std::max(rows, sqlite_dialect::parked_per_claim)}});
+    }
+  }
+
   void lease() {
     const std::vector<Demand>& demands = request_->demands;
     for (std::size_t demand = 0; demand < demands.size(); ++demand) {
@@ -110,6 +139,11 @@ class Plan {
       }
       sort_oldest_first(records);
       for (Record& record : records) {
+        if (const std::size_t bytes = record["needed_bytes"].integer(); bytes > 0) {
+          std::size_t& needed = claim.needed_bytes[leased->second.value()];
+          needed = std::max(needed, bytes);
+          continue;
+        }
         ClaimedRow& row = claim.rows.emplace_back(read_row(record));
         row.demand = leased->second;
         row.ref.fence = row.expired ? Fence{-number(request_->fence)} : request_->fence;
@@ -135,6 +169,8 @@ class Plan {
          {"patterns", json_list(demand.tags)},
          {"consumer", demand.consumer},
          {"rows", suspect ? 1 : demand.rows},
+         {"demand_bytes",
+          std::min<std::size_t>(demand.bytes, std::numeric_limits<std::int64_t>::max())},
          {"run", std::max<std::size_t>(demand.run, 1)},
          {"lease_ms", demand.lease.count()},
          {"suspect", suspect}},
@@ -165,6 +201,7 @@ Claim Claims::claim(const ClaimRequest& request) {
   Plan plan{*database_, request};
   plan.undo(lost);
   plan.route(horizon());
+  plan.park();
   plan.lease();
   const auto asked = database_->env().now();
   std::vector<Answer> answers;
@@ -204,8 +241,9 @@ Timestamp Claims::horizon() {
 }
 
 std::vector<ClaimedRow> Claims::appended() {
-  const Statement select{fmt::format(
-      "SELECT {} FROM outbox_events WHERE origin_id IS NULL ORDER BY rowid", row_columns)};
+  const Statement select{
+      fmt::format("SELECT {}, {} FROM outbox_events WHERE origin_id IS NULL ORDER BY rowid",
+                  payload_column, row_columns)};
   std::vector<ClaimedRow> rows;
   for (Record& record : database_->read(select)) rows.push_back(read_row(record));
   return rows;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "stores/sqlite/claim/leasing.hpp"
+#include "stores/sqlite/claim/parking.hpp"
 
 namespace onceward::sqlite {
 namespace {
@@ -15,7 +16,8 @@ constexpr std::size_t keys_changed_at_once = 5000;
 constexpr std::size_t short_run = 10;
 
 constexpr std::string_view select_new = R"(
-  SELECT rowid, event_tag, subscriber, ordering_key, available_at, length(CAST(payload AS BLOB))
+  SELECT rowid, event_tag, subscriber, ordering_key, available_at,
+    length(CAST(payload AS BLOB)) + coalesce(length(CAST(headers AS BLOB)), 0)
   FROM outbox_events INDEXED BY outbox_events_new_keyed
   WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
   ORDER BY rowid LIMIT ?)";
@@ -24,10 +26,14 @@ constexpr std::string_view select_ready_keys = R"(
   SELECT ordering_key FROM outbox_keys INDEXED BY outbox_keys_ready
   WHERE lane = ? AND suspect = ? AND ready_at <= ? ORDER BY ready_at)";
 
-constexpr std::string_view select_run = R"(
-  SELECT {} FROM outbox_events INDEXED BY outbox_events_keyed
-  WHERE lane = ? AND ordering_key = ? AND position IS NOT NULL AND processed_at IS NULL
-  ORDER BY position)";
+const std::string& select_run() {
+  static const std::string select = fmt::format(R"(
+    SELECT {} FROM outbox_events INDEXED BY outbox_events_keyed
+    WHERE lane = ? AND ordering_key = ? AND position IS NOT NULL AND processed_at IS NULL
+    ORDER BY position)",
+                                                Candidate::columns);
+  return select;
+}
 
 constexpr std::string_view insert_key = R"(
   INSERT OR IGNORE INTO outbox_keys (lane, ordering_key, ready_at) VALUES (?, ?, ?))";
@@ -47,7 +53,7 @@ class KeyScan {
 
   void take(Timestamp until) {
     for (Query ready = leasing_.sql.query(select_ready_keys, demand_.subscriber, suspects_, until);
-         room() > 0 && has_bytes_left();) {
+         room() > 0 && has_bytes_left_;) {
       const std::size_t wanted_keys =
           std::clamp<std::size_t>(std::max(demand_.keys, room() / short_run), 1, room());
       const std::vector<std::string> keys = runnable_keys(ready, wanted_keys);
@@ -65,10 +71,10 @@ class KeyScan {
     bool has_rows = false;
     std::optional<Timestamp> ready_at{};
     bool suspect = false;
+    std::optional<std::string> awaited_tag{};  ///< If the key is to be parked.
   };
 
   [[nodiscard]] std::size_t room() const { return leasing_.room(index_, suspects_); }
-  [[nodiscard]] bool has_bytes_left() const { return bytes_ < leasing_.request.payload_bytes; }
 
   [[nodiscard]] bool is_due(const Candidate& row) const {
     return !row.is_dead() && row.available_at() <= leasing_.now && row.is_suspect() == suspects_;
@@ -78,18 +84,21 @@ class KeyScan {
     return leasing_.is_free(row) && leasing_.handles(index_, row.tag());
   }
 
-  // Corrects on its way the keys whose first rows are gone, dead or not due.
+  // Corrects on its way the keys whose first rows are gone, dead or not due, and parks those
+  // that wait for another tag. A row with a lease may yet be settled, which would wake no key.
   std::vector<std::string> runnable_keys(Query& ready, std::size_t most) {
     std::vector<std::string> keys;
     while (keys.size() < most && changes_.size() < keys_changed_at_once && ready.next()) {
       std::string key{ready.text(0)};
-      Query rows = leasing_.sql.query(select_run_, demand_.subscriber, key);
+      Query rows = leasing_.sql.query(select_run(), demand_.subscriber, key);
       const Candidate head{rows};
       if (!rows.next()) {
         changes_.push_back({std::move(key)});
       } else if (!is_due(head)) {
         const auto ready_at = head.is_dead() ? std::nullopt : std::optional{head.available_at()};
         changes_.push_back({std::move(key), true, ready_at, head.is_suspect()});
+      } else if (!suspects_ && !head.has_lease() && !leasing_.handles(index_, head.tag())) {
+        changes_.push_back({.key = std::move(key), .awaited_tag = std::string{head.tag()}});
       } else {
         if (is_ours(head)) keys.push_back(std::move(key));
         continue;
@@ -100,24 +109,28 @@ class KeyScan {
   }
 
   void take_run(const std::string& key, std::size_t most) {
-    std::vector<ClaimedRow> run;
+    std::size_t taken = 0;
+    bool expired = false;
     Timestamp last_due{};
-    for (Query rows = leasing_.sql.query(select_run_, demand_.subscriber, key);
-         run.size() < most && has_bytes_left() && rows.next();) {
+    for (Query rows = leasing_.sql.query(select_run(), demand_.subscriber, key);
+         taken < most && has_bytes_left_ && rows.next(); ++taken) {
       const Candidate row{rows};
       // Rows whose leases expired do not run, so none may run behind them.
-      if (!is_due(row) || !is_ours(row) || (!run.empty() && row.has_lease() != run.front().expired))
-        break;
-      run.push_back(row.read().row);
-      bytes_ += run.back().event.payload.size();
+      if (!is_due(row) || !is_ours(row) || (taken > 0 && row.has_lease() != expired)) break;
+      ClaimedRow claimed = row.read().row;
+      has_bytes_left_ = leasing_.fits(index_, claimed);
+      if (!has_bytes_left_) break;
+      expired = claimed.expired;
       last_due = row.available_at();
+      leasing_.lease(std::move(claimed), index_);
     }
-    if (!run.empty()) changes_.push_back({key, true, last_due, suspects_});
-    for (ClaimedRow& row : run) leasing_.lease(std::move(row), index_);
+    if (taken > 0) changes_.push_back({key, true, last_due, suspects_});
   }
 
   void store(const Change& change) {
-    if (change.has_rows) {
+    if (change.awaited_tag) {
+      park_key(leasing_.sql, demand_.subscriber, change.key, *change.awaited_tag);
+    } else if (change.has_rows) {
       leasing_.sql.execute(update_key, change.ready_at, change.suspect, demand_.subscriber,
                            change.key);
     } else {
@@ -130,8 +143,7 @@ class KeyScan {
   Leasing::DemandIndex index_;
   const detail::Demand& demand_;
   bool suspects_;
-  std::string select_run_ = fmt::format(select_run, Candidate::columns);
-  std::size_t bytes_ = 0;
+  bool has_bytes_left_ = true;
   std::vector<Change> changes_;
 };
 
@@ -163,12 +175,12 @@ void route_keyed(Leasing& leasing) {
   for (const NewRow& row : rows) {
     const auto names = row.subscriber ? std::vector{*row.subscriber} : leasing.targets(row.tag);
     if (names.empty()) {
-      leasing.park(row.rowid, std::nullopt, ++position);
+      leasing.queue(row.rowid, std::nullopt, ++position);
       continue;
     }
-    leasing.park(row.rowid, names.front(), ++position);
+    leasing.queue(row.rowid, names.front(), ++position);
     for (std::size_t at = 1; at < names.size(); ++at)
-      leasing.park_copy(row.rowid, names[at], position);
+      leasing.queue_copy(row.rowid, names[at], position);
     for (const std::string& name : names) keys.try_emplace({name, row.key}, row.available_at);
   }
   leasing.store();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <onceward/options.hpp>
+#include <utility>
 
 #include "runtime/event/names.hpp"
 #include "stores/sqlite_dialect/statements.hpp"
@@ -27,7 +28,10 @@ Leasing::Leasing(Statements& statements, const ClaimRequest& asked, const Env& e
       now{env.store_time()},
       writes_{asked, now, env},
       subscriptions_{read_subscriptions(statements)} {
-  for (const Demand& demand : request.demands) room_.push_back({demand.rows, demand.take_suspect});
+  for (const Demand& demand : request.demands) {
+    demands_.emplace(demand.subscriber, room_.size());
+    room_.push_back({demand.rows, demand.bytes, demand.take_suspect});
+  }
   for (Query paused = sql.query("SELECT name FROM outbox_subscribers WHERE paused");
        paused.next();) {
     if (const auto demand = demand_of(paused.text(0))) room_[*demand] = {};
@@ -37,6 +41,13 @@ Leasing::Leasing(Statements& statements, const ClaimRequest& asked, const Env& e
 std::size_t Leasing::room(DemandIndex demand, bool suspects) const {
   const Room& room = room_[demand];
   return suspects ? std::min<std::size_t>(room.rows, room.suspect ? 1 : 0) : room.rows;
+}
+
+bool Leasing::fits(DemandIndex demand, const ClaimedRow& row) {
+  if (row.bytes() <= room_[demand].bytes) return true;
+  std::size_t& needed = claim.needed_bytes[demand];
+  needed = std::max(needed, row.bytes());
+  return false;
 }
 
 bool Leasing::handles(DemandIndex demand, std::string_view tag) const {
@@ -73,29 +84,38 @@ void Leasing::lease_copy(ClaimedRow row, DemandIndex demand) {
   add(std::move(row), demand);
 }
 
-void Leasing::park(std::int64_t rowid, std::optional<std::string_view> subscriber,
-                   std::optional<std::int64_t> position) {
+void Leasing::queue(std::int64_t rowid, std::optional<std::string_view> subscriber,
+                    std::optional<std::int64_t> position) {
+  take_write_lock();
   writes_.move(rowid, subscriber, position);
   claim.moved = true;
 }
 
-void Leasing::park_copy(std::int64_t rowid, const std::string& subscriber,
-                        std::optional<std::int64_t> position) {
+void Leasing::queue_copy(std::int64_t rowid, const std::string& subscriber,
+                         std::optional<std::int64_t> position) {
   writes_.copy(rowid, subscriber, position);
   claim.moved = true;
 }
 
 std::optional<Leasing::DemandIndex> Leasing::demand_of(std::string_view subscriber) const {
-  const auto found = std::ranges::find(request.demands, subscriber, &Demand::subscriber);
-  if (found == request.demands.end()) return std::nullopt;
-  return found - request.demands.begin();
+  const auto found = demands_.find(subscriber);
+  return found == demands_.end() ? std::nullopt : std::optional{found->second};
+}
+
+// A write that changes nothing. The real ones come last, and if another connection had committed by
+// then, all of the claim's reading would be in vain.
+void Leasing::take_write_lock() {
+  if (!std::exchange(has_write_lock_, true))
+    sql.execute("UPDATE outbox_router SET position = position WHERE false");
 }
 
 void Leasing::add(ClaimedRow row, std::optional<DemandIndex> demand) {
+  take_write_lock();
   row.ref.fence = request.fence;
   row.demand = demand;
   if (demand) {
     --room_[*demand].rows;
+    room_[*demand].bytes -= row.bytes();
     if (row.suspect) room_[*demand].suspect = false;
   }
   claim.rows.push_back(std::move(row));

@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "runtime/store/census.hpp"
@@ -27,6 +28,8 @@ class Leasing {
 
   /// How many more rows the demand can take, of the suspects or of the others.
   [[nodiscard]] std::size_t room(DemandIndex demand, bool suspects = false) const;
+  /// Whether the demand has the bytes for the row. If not, the claim says what it needs.
+  bool fits(DemandIndex demand, const detail::ClaimedRow& row);
   [[nodiscard]] bool handles(DemandIndex demand, std::string_view tag) const;
   /// The demand that can take a subscriber's row with this tag now, if any.
   [[nodiscard]] std::optional<DemandIndex> taker(std::string_view subscriber,
@@ -41,10 +44,10 @@ class Leasing {
   void lease_copy(detail::ClaimedRow row, DemandIndex demand);
 
   /// Puts the row, or a copy of it, in a subscriber's lane, or with none in the unmatched one.
-  void park(std::int64_t rowid, std::optional<std::string_view> subscriber,
-            std::optional<std::int64_t> position = {});
-  void park_copy(std::int64_t rowid, const std::string& subscriber,
-                 std::optional<std::int64_t> position = {});
+  void queue(std::int64_t rowid, std::optional<std::string_view> subscriber,
+             std::optional<std::int64_t> position = {});
+  void queue_copy(std::int64_t rowid, const std::string& subscriber,
+                  std::optional<std::int64_t> position = {});
 
   void store() { writes_.store(sql, claim.rows); }
 
@@ -52,13 +55,17 @@ class Leasing {
   /// What a demand can still take.
   struct Room {
     std::size_t rows = 0;
+    std::size_t bytes = 0;
     bool suspect = false;
   };
 
   [[nodiscard]] std::optional<DemandIndex> demand_of(std::string_view subscriber) const;
+  void take_write_lock();
   void add(detail::ClaimedRow row, std::optional<DemandIndex> demand);
 
   RowWrites writes_;
+  bool has_write_lock_ = false;
+  std::unordered_map<std::string_view, DemandIndex> demands_;
   std::vector<Room> room_;
   std::vector<detail::Census::Subscription> subscriptions_;
   std::map<std::string, std::vector<std::string>> targets_;

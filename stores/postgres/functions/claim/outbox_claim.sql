@@ -1,16 +1,17 @@
--- One claim: routes new rows, and leases due ones. The `outbox_pick_*` functions and `outbox_route`
--- lock rows and note them in a demand's `picked`. This function then leases them.
+-- One claim: routes new rows, and leases due ones. The `outbox_pick_*` functions lock rows,
+-- and note them in a demand's `picked`. This function then leases them.
 --
 -- `terms` holds for the whole claim:
 --   now_ms                  a test's time, or NULL for the server's
 --   fence                   names this claim; a row can be settled only under it
 --   skip_first, skip_last   rows whose fence is in this range are left alone
---   payload_bytes           each source of rows is read only until their payloads pass this
+--   payload_bytes           new rows are routed only until their payloads and headers pass this
 --   payload_limit_bytes,
 --   headers_limit_bytes     a longer payload, or longer headers, are returned as NULL
 --   route_ahead             route this many new rows, even if no demand has room for them
 --   only_new                look only at new rows without an ordering key
 --   names                   the subscribers of `wants`, in order
+--   most_new_rows           route no more new rows than this to fill the demands
 --
 -- `wants` are the demands: what the claim asks for each subscriber. The last one is named '*', and
 -- takes the rows that no subscription matches.
@@ -19,7 +20,9 @@
 --   room                    how many more rows it can take
 --   keys, run               over how many keys to spread them, and the most rows of one key
 --   picked                  the rows that have been locked for it
---   take_suspect            whether it can still take a suspect
+--   take_suspect            whether one of its rows may be a suspect
+--   bytes                   how many more it can take, as `outbox_bytes` counts them
+--   needed_bytes            the size of a row that did not fit, or 0
 --
 -- `cursors` has two numbers for each demand, the `available_at` and `seq` that the last claim got
 -- to in its lane. The last pair is for the new rows.
@@ -29,8 +32,10 @@
 --   {whether its last lease ran out, whether it is a suspect, expiries, put_offs,
 --    the bytes of its payload, the bytes of its headers}
 --
--- One more row ends the result. It describes the claim itself, and has only `notes`:
---   {whether rows were moved, the milliseconds until one is due or 0, the new cursors...}
+-- One more row ends the result. It describes the claim itself. Its `payload` is NULL, or a JSON
+-- array of up to ten keys that someone has locked. Its `notes` are:
+--   {whether rows were moved, the milliseconds until one is due or 0, the `needed_bytes` of each
+--    demand..., the new cursors...}
 --
 -- The planner settings hold the plans to the indexes, whatever the statistics said when they were
 -- made. With no sort before a grouping, a group's rows stay in their order.
@@ -45,8 +50,11 @@ DECLARE
   moved boolean := false;
   leased boolean := false;
   next_due_ms bigint;
+  needs bigint[];
   want outbox_want;
+  has_unmatched boolean;
   waiting record;
+  unmatched record;
   routed record;
   last_row outbox_claimed;
 BEGIN
@@ -57,16 +65,26 @@ BEGIN
     cursors := waiting.cursors;
     most := waiting.most;
     moved := waiting.moved;
+    has_unmatched := waiting.has_unmatched;
+    last_row.payload := to_json(nullif(waiting.locked_keys[:10], '{}'));
   END IF;
   IF most > 0 THEN
-    routed := outbox_route(terms, most, wants, cursors[2 * last - 1:]);
+    routed := outbox_pick_new(terms, most, wants, cursors[2 * last - 1:]);
     wants := routed.wants;
     cursors[2 * last - 1:] := routed.after;
     moved := moved OR routed.moved;
+    -- Wanted rows may lie behind a pile of unmatched ones, so the whole pile is set aside first.
+    has_unmatched := has_unmatched AND routed.unmatched < wants[last].room;
+  END IF;
+  IF has_unmatched THEN
+    unmatched := outbox_pick_unmatched(terms, wants[last]);
+    wants[last] := unmatched.want;
+    moved := moved OR unmatched.moved;
   END IF;
 
   FOR w IN 1 .. last LOOP
     want := wants[w];
+    needs[w] := want.needed_bytes;
     CONTINUE WHEN cardinality(want.picked) = 0;
     leased := true;
     RETURN QUERY
@@ -99,6 +117,6 @@ BEGIN
       next_due_ms := outbox_next_due(terms.now_ms, terms.names || ''::text) - terms.now_ms;
     END IF;
   END IF;
-  last_row.notes := ARRAY[(moved IS TRUE)::integer, coalesce(next_due_ms, 0)] || cursors;
+  last_row.notes := ARRAY[(moved IS TRUE)::integer, coalesce(next_due_ms, 0)] || needs || cursors;
   RETURN NEXT last_row;
 END $$;

@@ -3,27 +3,35 @@
 -- A row goes to the first of its subscribers, and each other subscriber gets a copy. If that
 -- subscriber's demand has room, the row is added to its `picked`, for `outbox_claim` to lease.
 -- Otherwise the row waits in the subscriber's lane, and `moved` is set. Rows that no subscription
--- matches are added to the last demand.
+-- matches are set aside in the lane '*'.
+--
+-- It counts the rows that it has `read`, their `read_bytes`, and those that were `unmatched`.
 CREATE OR REPLACE FUNCTION outbox_route(
-  terms outbox_terms, most integer, INOUT wants outbox_want[], INOUT after bigint[], OUT moved boolean)
+  terms outbox_terms, most integer, INOUT wants outbox_want[], INOUT after bigint[], OUT moved boolean,
+  OUT read integer, OUT read_bytes bigint, OUT unmatched integer)
 LANGUAGE plpgsql AS $$
 DECLARE
   alike record;
   tids tid[];
   taken integer;
+  taken_bytes bigint;
   w integer;
 BEGIN
   moved := false;
+  read := 0;
+  read_bytes := 0;
+  unmatched := 0;
   -- Rows with the same tag and subscriber have the same targets, so they are routed together.
   FOR alike IN
     SELECT event_tag, subscriber, array_agg(tid) AS tids, max(ARRAY[available_at, seq]) AS last,
+           array_agg(bytes) AS sizes, sum(bytes) AS bytes,
            -- A row that has a subscriber was routed by an earlier claim, whose lease has run out.
            CASE WHEN subscriber IS NULL THEN outbox_targets(event_tag) ELSE ARRAY[subscriber] END AS targets,
            ARRAY(SELECT name FROM outbox_subscribers WHERE paused) AS paused
     FROM (
       SELECT *, sum(bytes) OVER (ORDER BY available_at, seq ROWS UNBOUNDED PRECEDING) - bytes AS bytes_before
       FROM (
-        SELECT ctid AS tid, available_at, seq, event_tag, subscriber, octet_length(payload) AS bytes
+        SELECT ctid AS tid, available_at, seq, event_tag, subscriber, outbox_bytes(payload, headers, terms) AS bytes
         FROM outbox_events
         WHERE lane = '' AND NOT suspect AND (available_at, seq) > (after[1], after[2])
           AND available_at <= terms.now_ms
@@ -34,9 +42,12 @@ BEGIN
     GROUP BY event_tag, subscriber ORDER BY min(seq)
   LOOP
     after := greatest(after, alike.last);
+    read := read + cardinality(alike.tids);
+    read_bytes := read_bytes + alike.bytes;
     IF cardinality(alike.targets) = 0 THEN
-      w := cardinality(wants);
-      wants[w].picked := wants[w].picked || alike.tids;
+      UPDATE outbox_events SET lane = '*', claimed_until = NULL WHERE ctid = ANY (alike.tids);
+      unmatched := unmatched + cardinality(alike.tids);
+      moved := true;
     END IF;
     -- The first target comes last. Updating a row changes its ctid, which the copies are made by.
     FOR t IN REVERSE cardinality(alike.targets) .. 1 LOOP
@@ -47,17 +58,23 @@ BEGIN
                                      available_at, subscriber, lane)
           SELECT id, seq, event_tag, payload, headers, created_at, available_at,
                  alike.targets[t], alike.targets[t]
-          FROM outbox_events WHERE ctid = ANY (alike.tids) RETURNING ctid, seq)
-        SELECT array_agg(ctid ORDER BY seq) INTO tids FROM copied;
+          FROM outbox_events WHERE ctid = ANY (alike.tids) RETURNING ctid, available_at, seq)
+        SELECT array_agg(ctid ORDER BY available_at, seq) INTO tids FROM copied;
       END IF;
       -- `w` is NULL if this claim has no demand for the subscriber, and then nothing is taken.
       w := array_position(terms.names, alike.targets[t]);
       taken := 0;
       IF alike.subscriber IS NULL AND alike.targets[t] <> ALL (alike.paused)
-         AND (alike.event_tag = ANY (wants[w].exact) OR alike.event_tag ^@ ANY (wants[w].prefixes)) THEN
-        taken := least(wants[w].room, cardinality(tids));
-        wants[w].picked := wants[w].picked || tids[:taken];
-        wants[w].room := wants[w].room - taken;
+         AND outbox_handles(wants[w], alike.event_tag) THEN
+        taken := cardinality(tids);
+        taken_bytes := alike.bytes;
+        IF taken > wants[w].room OR taken_bytes > wants[w].bytes THEN
+          SELECT count(*), max(so_far) INTO taken, taken_bytes
+          FROM (SELECT sum(size) OVER (ROWS UNBOUNDED PRECEDING) AS so_far
+                FROM unnest(alike.sizes[:wants[w].room]) AS size) AS sums
+          WHERE so_far <= wants[w].bytes;
+        END IF;
+        wants[w] := outbox_take(wants[w], tids[:taken], taken_bytes, NULL);
       END IF;
       IF taken < cardinality(tids) THEN
         moved := true;
