@@ -1,6 +1,7 @@
 #include "tests/store/model.hpp"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <span>
 #include <utility>
 
@@ -32,11 +33,14 @@ void check_bounds(const ClaimRequest& request, const Claim& claim) {
   for (std::size_t at = 0; at < request.demands.size(); ++at) {
     const Demand& demand = request.demands[at];
     std::size_t rows = 0;
+    std::size_t bytes = 0;
     std::size_t suspects = 0;
     std::map<std::string, std::size_t> runs;
     for (const ClaimedRow& row : claim.rows) {
       if (row.demand != at) continue;
       demand_that(++rows <= demand.rows, demand.subscriber + " got more rows than it asked for");
+      bytes += row.bytes();
+      demand_that(bytes <= demand.bytes, demand.subscriber + " got more bytes than it asked for");
       demand_that(!row.suspect || ++suspects == 1, demand.subscriber + " got two suspects");
       demand_that(!row.event.key || ++runs[*row.event.key] <= demand.run,
                   demand.subscriber + " got a longer run than it asked for");
@@ -50,9 +54,15 @@ std::string Model::Delivery::name() const {
   return std::to_string(n) + " for " + (subscriber.empty() ? "nobody" : subscriber);
 }
 
-void Model::append(int n, std::string tag, std::optional<std::string> key, Duration delay) {
-  deliveries_.push_back(
-      {.n = n, .tag = std::move(tag), .key = std::move(key), .due = now_ + delay, .place = n});
+void Model::append(int n, const NewEvent& event) {
+  const Headers& headers = event.options.headers;
+  const std::size_t header_bytes = headers.empty() ? 0 : nlohmann::json(headers).dump().size();
+  deliveries_.push_back({.n = n,
+                         .tag = event.tag,
+                         .key = event.options.key,
+                         .bytes = event.payload.size() + header_bytes,
+                         .due = now_ + event.options.delay,
+                         .place = n});
 }
 
 // Events with a key that have failed for want of a subscription start afresh, so that none of the
@@ -99,6 +109,7 @@ void Model::note_routed(int n) {
     deliveries_.push_back({.n = n,
                            .tag = event.tag,
                            .key = event.key,
+                           .bytes = event.bytes,
                            .due = event.due,
                            .subscriber = subscriber,
                            .place = n,
@@ -185,6 +196,7 @@ void Model::check_and_lease(const ClaimRequest& request, const Claim& claim, std
          "is wrong about its earlier attempts");
   unless(row.event.tag == delivery->tag && row.event.key == delivery->key,
          "with another tag or key");
+  unless(row.bytes() == delivery->bytes, "with another size");
   delivery->leased_until = now_ + (demand != nullptr ? demand->lease : request.unmatched_lease);
   delivery->fence = request.fence;
   delivery->reclaimed = expired;
@@ -207,8 +219,18 @@ void Model::check_nothing_is_left(const ClaimRequest& request, const Claim& clai
     demand_that(delivery.suspect || claim.next_due.value_or(Duration::max()) <= delivery.due - now_,
                 delivery.name() + " is due before the claim says that any row is");
   };
-  for (const Demand& demand : request.demands) {
+  for (std::size_t at = 0; at < request.demands.size(); ++at) {
+    const Demand& demand = request.demands[at];
     if (demand.rows == 0 || paused_.contains(demand.subscriber)) continue;
+    if (const auto needed = claim.needed_bytes.find(at); needed != claim.needed_bytes.end()) {
+      const auto is_cause = [&](const Delivery& each) {
+        return each.bytes == needed->second && each.bytes > demand.bytes && each.due <= now_ &&
+               is_for(each, demand.subscriber) && !obstacle_to(each, request, &demand);
+      };
+      demand_that(std::ranges::any_of(deliveries_, is_cause),
+                  demand.subscriber + " is told to wait for bytes that no row needs");
+      continue;
+    }
     for (const Delivery& each : deliveries_) {
       if (each.subscriber.empty()) check(each, nullptr);
       if (is_for(each, demand.subscriber) && ahead_of(each, demand.subscriber).empty())

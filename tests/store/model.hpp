@@ -25,7 +25,7 @@ class Breach : public std::runtime_error {
 /// the model is told those choices, and throws `Breach` unless they were allowed.
 class Model {
  public:
-  void append(int n, std::string tag, std::optional<std::string> key, Duration delay);
+  void append(int n, const NewEvent& event);
   void advance(Duration by) { now_ += by; }
 
   void subscribe(const std::string& subscriber, const std::vector<std::string>& tags);
@@ -69,6 +69,7 @@ class Model {
     int n = 0;
     std::string tag;
     std::optional<std::string> key;
+    std::size_t bytes = 0;
     Duration due{};
     std::string subscriber{};  ///< Empty until it is routed.
     /// Orders the deliveries of one subscriber and key.

@@ -106,10 +106,11 @@ class Comparison {
       event = {dice_.among(event_tags),
                std::to_string(n) + std::string(dice_.among({0, 0, 40}), ' '),
                {.delay = dice_.one_in(8) ? delay : 0s}};
+      if (dice_.one_in(5)) event.options.headers = {{"header", "of 24 bytes"}};
       if (!key.empty()) event.options.key = key;
       RC_LOG() << fmt::format("append {}: {}, key '{}', {} bytes, after {}\n", n, event.tag, key,
                               event.payload.size(), format_duration(event.options.delay));
-      model_.append(n++, event.tag, event.options.key, event.options.delay);
+      model_.append(n++, event);
     }
     for (const Appended& each :
          box_.store.transact([&](Transaction& tx) { return tx.append_all(events); })) {
@@ -124,6 +125,7 @@ class Comparison {
       demand.rows = dice_.among({0, 1, 2, 3, 5, 30});
       demand.keys = dice_.among({1, 2, 10});
       demand.run = dice_.among({1, 2, 10});
+      demand.bytes = dice_.one_in(3) ? dice_.among<std::size_t>({10, 50, 100}) : Demand{}.bytes;
       demand.take_suspect = !dice_.one_in(3);
     }
     request.payload_bytes = dice_.one_in(4) ? 50 : limits::payload_bytes;
@@ -178,9 +180,9 @@ class Comparison {
         number(request.fence), request.payload_bytes, request.route_ahead, request.only_new,
         number(request.skip.first), number(request.skip.last), request.cursor);
     for (const Demand& demand : request.demands) {
-      RC_LOG() << fmt::format("  {} of {}: rows {}, keys {}, run {}, take_suspect {}\n",
+      RC_LOG() << fmt::format("  {} of {}: rows {}, keys {}, run {}, take_suspect {}, bytes {}\n",
                               demand.subscriber, fmt::join(demand.tags, " "), demand.rows,
-                              demand.keys, demand.run, demand.take_suspect);
+                              demand.keys, demand.run, demand.take_suspect, demand.bytes);
     }
   }
 
