@@ -114,7 +114,7 @@ void Model::note_routed(int n) {
                            .subscriber = subscriber,
                            .place = n,
                            .attempts = std::exchange(attempts, 0),
-                           .unmatched_fence = event.fence});
+                           .unmatched_fence = event.unmatched_fence});
   }
 }
 
@@ -199,6 +199,7 @@ void Model::check_and_lease(const ClaimRequest& request, const Claim& claim, std
   unless(row.bytes() == delivery->bytes, "with another size");
   delivery->leased_until = now_ + (demand != nullptr ? demand->lease : request.unmatched_lease);
   delivery->fence = request.fence;
+  if (demand == nullptr) delivery->unmatched_fence = request.fence;
   delivery->reclaimed = expired;
 }
 

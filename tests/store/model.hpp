@@ -78,7 +78,7 @@ class Model {
     std::optional<Duration> leased_until{};
     /// Of its lease, or of the last attempt that it had.
     std::optional<detail::Fence> fence{};
-    /// Of the last attempt that failed for want of a subscription.
+    /// Of its last lease as a row that no subscription matched.
     std::optional<detail::Fence> unmatched_fence{};
     bool reclaimed = false;  ///< Its last claim found a lease that had run out.
     bool has_failed = false;
