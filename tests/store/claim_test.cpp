@@ -415,6 +415,22 @@ TEST_CASE("a row that no subscription matches is claimed for nobody") {
   CHECK(box.of(id, "subscriber") == "NULL");
 }
 
+TEST_CASE("a crash while a row was claimed for nobody uses no attempt of its later subscriber") {
+  ON_EACH_STORE(kind);
+  Claims box{kind};
+  box.append({"Stray", "{}", {.key = GENERATE(std::optional<std::string>{}, "k")}});
+  REQUIRE(box.worker.claim().size() == 1);
+  box.db.sql("UPDATE outbox_events SET claimed_until = 1");
+
+  Operations{box.store}.subscribe("worker", {"Stray"});
+  box.worker.demand().tags.emplace_back("Stray");
+  const ClaimedRows rows = box.worker.claim();
+
+  REQUIRE(rows.size() == 1);
+  CHECK(rows[0].event.attempt == 1);
+  CHECK_FALSE(rows[0].expired);
+}
+
 TEST_CASE("rows that were set aside for want of a subscription are routed once they have one") {
   ON_EACH_STORE(kind);
   Claims box{kind};

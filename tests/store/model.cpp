@@ -101,9 +101,7 @@ void Model::note_routed(int n) {
   const Delivery event = *unrouted;
   demand_that(!event.dead && !is_running(event), event.name() + " was routed while dead or leased");
   deliveries_.erase(deliveries_.begin() + (unrouted - deliveries_.data()));
-  // Attempts that failed for want of a subscription are nobody's. One that was never settled stays
-  // with the row, which goes to the first subscriber.
-  int attempts = event.has_failed ? 0 : event.attempts;
+  // Attempts that were made for want of a subscription are nobody's.
   for (const std::string& subscriber : subscribers_of(event.tag)) {
     if (event.key) keep_running_first(subscriber, *event.key, n);
     deliveries_.push_back({.n = n,
@@ -113,7 +111,6 @@ void Model::note_routed(int n) {
                            .due = event.due,
                            .subscriber = subscriber,
                            .place = n,
-                           .attempts = std::exchange(attempts, 0),
                            .unmatched_fence = event.unmatched_fence});
   }
 }
@@ -253,7 +250,6 @@ bool Model::settle(int n, const std::string& subscriber, detail::Fence claim,
   if (action == release || action == recover) row->fence.reset();
   if (action != release) row->expiries = action == recover ? row->expiries + 1 : 0;
   if (settlement.refund && row->attempts > 0) --row->attempts;
-  row->has_failed |= settlement.recorded_error().has_value();
   row->suspect = settlement.suspect;
   if (row->suspect && row->key) lines_with_suspects_.emplace(subscriber, *row->key);
   row->put_offs = settlement.put_offs;

@@ -81,7 +81,6 @@ class Model {
     /// Of its last lease as a row that no subscription matched.
     std::optional<detail::Fence> unmatched_fence{};
     bool reclaimed = false;  ///< Its last claim found a lease that had run out.
-    bool has_failed = false;
     bool suspect = false;
     int expiries = 0;
     int put_offs = 0;

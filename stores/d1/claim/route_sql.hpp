@@ -88,9 +88,10 @@ inline constexpr std::string_view copy_rows = R"(
   FROM targets t CROSS JOIN outbox_events e ON e.rowid = t.row
   WHERE t.subscriber > t.first ORDER BY t.row, t.subscriber)";
 
-/// Gives each new row to its first subscriber. The attempts that failed for want of a subscription
-/// are not that subscriber's, and nor is their lease. An unmatched row is set aside. If it has a
-/// key, it keeps the position that it had when it was first met, for when it gets a subscriber.
+/// Gives each new row to its first subscriber. The attempts that were made for want of a
+/// subscription are not that subscriber's, and nor is their lease. An unmatched row is set aside.
+/// If it has a key, it keeps the position that it had when it was first met, for when it gets a
+/// subscriber.
 inline constexpr std::string_view move_rows = R"(
   WITH found AS (
     SELECT * FROM (
@@ -119,7 +120,7 @@ inline constexpr std::string_view move_rows = R"(
                    (SELECT position FROM outbox_router) - new.behind),
     first_position = iif(new.ordering_key IS NOT NULL AND new.first IS NULL AND last_error IS NULL,
                          (SELECT position FROM outbox_router) - new.behind, first_position),
-    attempts = iif(new.subscriber IS NULL AND new.first IS NOT NULL AND last_error IS NOT NULL, 0, attempts),
+    attempts = iif(new.subscriber IS NULL AND new.first IS NOT NULL AND coalesce(last_error, fence) IS NOT NULL, 0, attempts),
     claimed_until = iif(new.subscriber IS NULL, NULL, claimed_until)
   FROM new WHERE outbox_events.rowid = new.row
   RETURNING 1 AS moved)";

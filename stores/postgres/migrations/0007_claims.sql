@@ -9,8 +9,8 @@ ALTER TYPE outbox_terms DROP ATTRIBUTE take_suspect, ADD ATTRIBUTE most_new_rows
 ALTER TYPE outbox_want ADD ATTRIBUTE take_suspect boolean, ADD ATTRIBUTE bytes bigint,
   ADD ATTRIBUTE needed_bytes bigint;
 
-DROP FUNCTION outbox_pick_keyed, outbox_pick_routed, outbox_pick_rows, outbox_pick_runs,
-  outbox_pick_waiting, outbox_route, outbox_route_keyed;
+DROP FUNCTION outbox_own_attempts, outbox_pick_keyed, outbox_pick_routed, outbox_pick_rows,
+  outbox_pick_runs, outbox_pick_waiting, outbox_route, outbox_route_keyed;
 
 -- The functions are explained in ../functions/.
 
@@ -18,6 +18,11 @@ CREATE OR REPLACE FUNCTION outbox_bytes(payload text, headers text, terms outbox
 RETURNS integer LANGUAGE sql IMMUTABLE AS $$
   SELECT CASE WHEN octet_length(payload) <= terms.payload_limit_bytes THEN octet_length(payload) ELSE 0 END
        + CASE WHEN octet_length(headers) <= terms.headers_limit_bytes THEN octet_length(headers) ELSE 0 END
+$$;
+
+CREATE OR REPLACE FUNCTION outbox_own_attempts(attempts integer, subscriber text, last_error text, fence bigint)
+RETURNS integer LANGUAGE sql IMMUTABLE AS $$
+  SELECT CASE WHEN subscriber IS NULL AND (last_error IS NOT NULL OR fence IS NOT NULL) THEN 0 ELSE attempts END
 $$;
 
 CREATE OR REPLACE FUNCTION outbox_handles(want outbox_want, tag text)
@@ -131,7 +136,7 @@ BEGIN
         moved := true;
         -- Only the appended rows must move. The copies were made in their lanes.
         UPDATE outbox_events SET subscriber = alike.targets[1], lane = alike.targets[1],
-          attempts = outbox_own_attempts(attempts, subscriber, last_error)
+          attempts = outbox_own_attempts(attempts, subscriber, last_error, fence)
         WHERE t = 1 AND ctid = ANY (tids[taken + 1:]);
       END IF;
     END LOOP;
@@ -192,7 +197,7 @@ BEGIN
     END IF;
     WITH placed AS (
       UPDATE outbox_events e SET subscriber = targets[1], lane = targets[1], position = r.position,
-        attempts = outbox_own_attempts(e.attempts, e.subscriber, e.last_error)
+        attempts = outbox_own_attempts(e.attempts, e.subscriber, e.last_error, e.fence)
       FROM unnest(alike.tids, alike.positions) AS r (tid, position) WHERE e.ctid = r.tid
       RETURNING e.id, e.seq, e.event_tag, e.payload, e.headers, e.created_at, e.available_at,
                 e.ordering_key, e.position),
@@ -345,7 +350,7 @@ BEGIN
         lapsed = claimed_until IS NOT NULL AND subscriber IS NOT NULL,
         attempts = CASE WHEN claimed_until IS NOT NULL AND subscriber IS NOT NULL THEN attempts
                         WHEN want.subscriber = '*' THEN least(attempts, 2147483646) + 1
-                        ELSE least(outbox_own_attempts(attempts, subscriber, last_error), 2147483646) + 1 END
+                        ELSE least(outbox_own_attempts(attempts, subscriber, last_error, fence), 2147483646) + 1 END
     WHERE ctid = ANY (want.picked)
     RETURNING ctid, id, origin_id, event_tag, ordering_key, created_at, attempts,
       CASE WHEN octet_length(payload) <= terms.payload_limit_bytes THEN payload END,

@@ -50,7 +50,7 @@ Found Candidate::read() const {
     row.headers_json = headers;
   }
   return {std::move(row), query.optional_text(Column::subscriber),
-          query.integer(Column::has_failed) != 0};
+          query.integer(Column::was_tried) != 0};
 }
 
 }  // namespace onceward::sqlite

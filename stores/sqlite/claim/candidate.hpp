@@ -9,7 +9,7 @@ struct Found {
   /// Its `attempt` is the number made so far, and its fence is not set.
   detail::ClaimedRow row;
   std::optional<std::string> subscriber;
-  bool has_failed = false;
+  bool was_tried = false;  ///< It has failed, or has been leased.
 };
 
 /// The row of `outbox_events` that a query is on. Anyone may have written it.
@@ -18,8 +18,8 @@ class Candidate {
   /// What the query must select.
   static constexpr std::string_view columns =
       "rowid, available_at, claimed_until, lease_ms, fence, failed_at, suspect, event_tag, id, "
-      "origin_id, subscriber, created_at, attempts, expiries, put_offs, last_error IS NOT NULL, "
-      "ordering_key, headers, payload";
+      "origin_id, subscriber, created_at, attempts, expiries, put_offs, "
+      "last_error IS NOT NULL OR fence IS NOT NULL, ordering_key, headers, payload";
 
   explicit Candidate(const Query& query) : query_{&query} {}
 
@@ -54,7 +54,7 @@ class Candidate {
       attempts,
       expiries,
       put_offs,
-      has_failed,
+      was_tried,
       ordering_key,
       headers,
       payload,

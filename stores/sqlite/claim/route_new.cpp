@@ -26,7 +26,7 @@ class NewRows {
         // An earlier claim routed it, and its lease has run out.
         leasing_.queue(found.row.ref.hint, *found.subscriber);
       } else {
-        route(std::move(found.row), found.has_failed);
+        route(std::move(found.row), found.was_tried);
       }
     }
     return unmatched_;
@@ -41,15 +41,15 @@ class NewRows {
            (read_ < least_ || (filling && read_ < new_rows_per_claim));
   }
 
-  void route(ClaimedRow row, bool has_failed) {
+  void route(ClaimedRow row, bool was_tried) {
     const std::vector<std::string>& names = leasing_.targets(row.event.tag);
     if (names.empty()) {
       leasing_.queue(row.ref.hint, std::nullopt);
       ++unmatched_;
       return;
     }
-    // Attempts that failed for want of a subscription are not the subscriber's.
-    if (has_failed) row.event.attempt = 0;
+    // Attempts that were made for want of a subscription are not the subscriber's.
+    if (was_tried) row.event.attempt = 0;
     for (std::size_t at = 1; at < names.size(); ++at) {
       if (const auto demand = taker(names[at], row)) {
         leasing_.lease_copy(row, *demand);

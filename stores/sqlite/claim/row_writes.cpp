@@ -21,7 +21,7 @@ constexpr std::string_view lease_rows = R"(
 constexpr std::string_view move_rows = R"(
   UPDATE outbox_events SET subscriber = ?1, lane = ?2, position = iif(?1 IS NULL, NULL, ?3 + (rowid - ?4)),
     first_position = iif(?1 IS NULL AND last_error IS NULL, ?3 + (rowid - ?4), first_position),
-    attempts = iif(subscriber IS NULL AND ?1 IS NOT NULL AND last_error IS NOT NULL, 0, attempts),
+    attempts = iif(subscriber IS NULL AND ?1 IS NOT NULL AND coalesce(last_error, fence) IS NOT NULL, 0, attempts),
     claimed_until = iif(subscriber IS NULL, NULL, claimed_until)
   WHERE rowid BETWEEN ?4 AND ?5)";
 

@@ -120,7 +120,7 @@ constexpr std::string_view copy_picked = R"(
 constexpr std::string_view route_picked = R"(
   UPDATE outbox_events INDEXED BY outbox_events_keyed
   SET (subscriber, lane) = (SELECT min(p.subscriber), min(p.subscriber) FROM outbox_subscriptions p WHERE {}),
-      attempts = iif(last_error IS NULL, attempts, 0)
+      attempts = iif(coalesce(last_error, fence) IS NULL, attempts, 0)
   WHERE lane = '**' AND position IS NOT NULL AND processed_at IS NULL)";
 
 // ?1 the former name, ?2 the present one, ?3 rows. A key's rows move last first. Those that

@@ -95,7 +95,7 @@ BEGIN
         lapsed = claimed_until IS NOT NULL AND subscriber IS NOT NULL,
         attempts = CASE WHEN claimed_until IS NOT NULL AND subscriber IS NOT NULL THEN attempts
                         WHEN want.subscriber = '*' THEN least(attempts, 2147483646) + 1
-                        ELSE least(outbox_own_attempts(attempts, subscriber, last_error), 2147483646) + 1 END
+                        ELSE least(outbox_own_attempts(attempts, subscriber, last_error, fence), 2147483646) + 1 END
     WHERE ctid = ANY (want.picked)
     RETURNING ctid, id, origin_id, event_tag, ordering_key, created_at, attempts,
       CASE WHEN octet_length(payload) <= terms.payload_limit_bytes THEN payload END,

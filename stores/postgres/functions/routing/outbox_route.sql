@@ -80,7 +80,7 @@ BEGIN
         moved := true;
         -- Only the appended rows must move. The copies were made in their lanes.
         UPDATE outbox_events SET subscriber = alike.targets[1], lane = alike.targets[1],
-          attempts = outbox_own_attempts(attempts, subscriber, last_error)
+          attempts = outbox_own_attempts(attempts, subscriber, last_error, fence)
         WHERE t = 1 AND ctid = ANY (tids[taken + 1:]);
       END IF;
     END LOOP;

@@ -58,7 +58,7 @@ BEGIN
     END IF;
     WITH placed AS (
       UPDATE outbox_events e SET subscriber = targets[1], lane = targets[1], position = r.position,
-        attempts = outbox_own_attempts(e.attempts, e.subscriber, e.last_error)
+        attempts = outbox_own_attempts(e.attempts, e.subscriber, e.last_error, e.fence)
       FROM unnest(alike.tids, alike.positions) AS r (tid, position) WHERE e.ctid = r.tid
       RETURNING e.id, e.seq, e.event_tag, e.payload, e.headers, e.created_at, e.available_at,
                 e.ordering_key, e.position),

@@ -53,6 +53,6 @@ BEGIN
   FROM outbox_events, unnest((outbox_targets(event_tag))[2:]) AS further WHERE id = ANY (waiting);
   UPDATE outbox_events
   SET subscriber = (outbox_targets(event_tag))[1], lane = (outbox_targets(event_tag))[1],
-      position = first_position, attempts = outbox_own_attempts(attempts, subscriber, last_error)
+      position = first_position, attempts = outbox_own_attempts(attempts, subscriber, last_error, fence)
   WHERE id = ANY (waiting);
 END $$;
