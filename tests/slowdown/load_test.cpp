@@ -1,10 +1,13 @@
 // What is slow, large or busy holds up nothing else, and what a relay holds stays bounded.
 
+#include <algorithm>
 #include <atomic>
 #include <filesystem>
 #include <future>
 
 #include "rows.hpp"
+#include "runtime/delivery/claim_planner.hpp"
+#include "runtime/delivery/sizing.hpp"
 #include "tests/support/outbox.hpp"
 #include "tests/support/servers.hpp"
 #include "tests/support/stores.hpp"
@@ -228,6 +231,53 @@ TEST_CASE("a relay holds one of a backlog of 20 MiB payloads at a time") {
   CHECK(box.db.count("outbox_events WHERE event_tag = 'Large' AND attempts > 0") == 1);
   handling.open();
   CHECK(box.counts_when("6 processed") == "6 processed");
+}
+
+TEST_CASE("a large event for many subscribers is held for a few at a time, and others go on") {
+  ON_EACH_STORE(kind);
+  Outbox box{kind};
+  constexpr int subscribers = 10;
+  constexpr std::size_t payload_bytes = std::size_t{12} << 20U;
+  const Gate handling;
+  const Counter pings;
+  // No poll comes to the rescue: only memory that comes free brings the next claim.
+  Relay relay{box.store, box.logged({.timeout = 5min, .poll_interval = 1h})};
+  for (const int n : up_to(subscribers)) {
+    relay.on("large" + std::to_string(n), {"Large"}).calls([=](const Event&) { handling.pass(); });
+  }
+  relay.on<Ping>("small").calls([=](const Ping&) { pings.add(); });
+  relay.start();
+  box.append({"Large", '"' + std::string(payload_bytes - 2, 'x') + '"'});
+  REQUIRE(handling.reached());
+
+  for (const int n : up_to(3)) {
+    box.append(n);
+    REQUIRE(pings.reaches(n));
+  }
+
+  const std::size_t held = box.db.count("outbox_events WHERE event_tag = 'Large' AND attempts > 0");
+  CHECK(held * payload_bytes <= detail::bounds::relay_bytes);
+  handling.open();
+  CHECK(box.counts_when("13 processed") == "13 processed");
+}
+
+TEST_CASE("large headers bound a relay's claims as large payloads do") {
+  ON_EACH_STORE(kind);
+  Outbox box{kind};
+  constexpr std::size_t header_bytes = 60'000;
+  insert_events(box.db, 1000);
+  box.db.sql(R"(UPDATE outbox_events SET headers = '{"h":")" + std::string(header_bytes, 'x') +
+             R"("}')");
+  const Journal<std::size_t> batches;
+  Relay relay{box.store, box.logged({.timeout = 5min})};
+  relay.on("worker", {"Ping"}, {.max_batch = 1000}).calls_batch([=](std::span<const Event> events) {
+    batches.add(events.size());
+  });
+
+  relay.drain_once();
+
+  CHECK(box.counts() == "1000 processed");
+  CHECK(std::ranges::max(batches.entries()) * header_bytes <= detail::bounds::claim_bytes);
 }
 
 }  // namespace
