@@ -1,11 +1,17 @@
 // What claims and settles do about the locks of other people's open transactions.
 
+#include <future>
+
 #include "tests/store/worker.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/outbox.hpp"
+#include "tests/support/waiting.hpp"
 
 namespace onceward::test {
 namespace {
+
+const std::string begin_as_claim =
+    "BEGIN; SELECT pg_advisory_xact_lock_shared(hashtext('onceward.claim'), hashtext('public'));";
 
 struct OnPostgres : Outbox {
   OnPostgres() : Outbox{StoreKind::postgres} {}
@@ -27,6 +33,25 @@ TEST_CASE("PostgreSQL: a claim and a settle give up on a lock that stays taken")
   box.holder.sql("COMMIT");
 
   CHECK(box.counts() == "1 pending, 1 running");
+}
+
+TEST_CASE("PostgreSQL: a settle waits longer for a row that another claim has locked") {
+  const Action action = GENERATE(Action::processed, Action::retry);
+  OnPostgres box;
+  box.append(1);
+  const ClaimedRows rows = box.worker.claim();
+  box.holder.sql(begin_as_claim + "SELECT FROM outbox_events FOR UPDATE");
+
+  auto settled = std::async(std::launch::async, [&] { box.worker.settle(rows, action); });
+  CHECK(eventually([&] {
+    return box.db.count(
+               "pg_locks WHERE waitstart < now() - interval '100ms' AND pid IN "
+               "(SELECT pid FROM pg_stat_activity WHERE datname = current_database())") == 1;
+  }));
+  box.holder.sql("COMMIT");
+
+  CHECK_NOTHROW(settled.get());
+  CHECK(box.db.count("outbox_events WHERE claimed_until IS NULL") == 1);
 }
 
 TEST_CASE("PostgreSQL: an open transaction holds back only the key that it has locked") {
@@ -62,9 +87,7 @@ TEST_CASE("PostgreSQL: a key that another claim holds is not reported as locked"
   box.append(1, {.key = "k"});
   box.worker.settle(box.worker.claim(), Action::release);
   box.append(2, {.key = "k"});
-  box.holder.sql(
-      "BEGIN; SELECT pg_advisory_xact_lock_shared(hashtext('onceward.claim'), hashtext('public'));"
-      "SELECT FROM outbox_keys FOR UPDATE");
+  box.holder.sql(begin_as_claim + "SELECT FROM outbox_keys FOR UPDATE");
 
   CHECK(box.worker.backend().claim(box.worker.request).locked_keys.empty());
 

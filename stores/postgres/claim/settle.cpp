@@ -10,12 +10,14 @@ using namespace detail;
 void settle(PooledConnection& pooled, const Outbox& outbox,
             std::span<const Settlement> settlements) {
   RowList processed;
+  RowList others;
   Array ids, fences, actions, delays, errors, suspects, refunds, put_offs;
   for (const Settlement& each : settlements) {
     if (each.action == Settlement::Action::processed) {
       processed.add(each.ref);
       continue;
     }
+    others.add(each.ref);
     ids.add(each.ref.id);
     fences.add(each.ref.fence);
     actions.add(to_string(each.action));
@@ -36,8 +38,13 @@ void settle(PooledConnection& pooled, const Outbox& outbox,
                        actions.literal(), delays.literal(), errors.literal(), suspects.literal(),
                        refunds.literal(), put_offs.literal());
   }
-  // Someone's open transaction may hold one of the rows, and other settles are waiting.
-  if (!sql.empty()) pooled.execute("SET LOCAL lock_timeout = '50ms'; " + sql);
+  if (sql.empty()) return;
+  // The first setting bounds the wait for the table, while the function looks at its rows.
+  pooled.execute(fmt::format(R"(
+    SET LOCAL lock_timeout = '50ms';
+    SELECT set_config('lock_timeout', {}.outbox_settle_timeout({}::tid[] || {}::tid[]), true); {})",
+                             outbox.schema, processed.ctids().literal(), others.ctids().literal(),
+                             sql));
 }
 
 }  // namespace onceward::postgres

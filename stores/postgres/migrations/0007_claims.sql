@@ -25,6 +25,15 @@ RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
   SELECT tag = ANY (want.exact) OR tag ^@ ANY (want.prefixes)
 $$;
 
+CREATE OR REPLACE FUNCTION outbox_running_claims() RETURNS xid[] LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN ARRAY(
+    WITH locks AS MATERIALIZED (SELECT * FROM pg_locks WHERE granted)
+    SELECT transactionid FROM locks
+    WHERE locktype = 'transactionid'
+      AND pid IN (SELECT pid FROM locks WHERE locktype = 'advisory' AND classid = hashtext('onceward.claim')::oid));
+END $$;
+
 CREATE OR REPLACE FUNCTION outbox_lock_for_routing(tids tid[], keys text[]) RETURNS text[]
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -49,10 +58,7 @@ BEGIN
                                 FOR UPDATE SKIP LOCKED)
                THEN (SELECT NOT xmax = ANY (claims) FROM outbox_keys WHERE lane = target AND ordering_key = key) END;
     EXIT WHEN keys IS NULL OR pass = 2;
-    WITH locks AS MATERIALIZED (SELECT * FROM pg_locks WHERE granted)
-    SELECT coalesce(array_agg(transactionid), '{}') INTO claims FROM locks
-    WHERE locktype = 'transactionid'
-      AND pid IN (SELECT pid FROM locks WHERE locktype = 'advisory' AND classid = hashtext('onceward.claim')::oid);
+    claims := outbox_running_claims();
   END LOOP;
   RETURN ARRAY(SELECT DISTINCT unnest(of_locked_rows || keys));
 END $$;
@@ -667,4 +673,14 @@ BEGIN
   want.room := want.room - coalesce(cardinality(tids), 0);
   want.bytes := want.bytes - coalesce(bytes, 0);
   want.needed_bytes := greatest(want.needed_bytes, needed_bytes);
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_settle_timeout(tids tid[]) RETURNS text LANGUAGE plpgsql
+SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off AS $$
+DECLARE
+  lockers CONSTANT xid[] := ARRAY(
+    SELECT xmax FROM outbox_events WHERE ctid = ANY (tids) AND NOT (xmax = xmin OR xmax = '0'));
+BEGIN
+  RETURN CASE WHEN cardinality(lockers) > 0 AND lockers && outbox_running_claims() THEN '2s' ELSE '50ms' END;
 END $$;

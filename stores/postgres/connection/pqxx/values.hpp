@@ -73,6 +73,7 @@ class RowList {
 
   [[nodiscard]] bool empty() const { return ids_.empty(); }
   [[nodiscard]] std::string arguments() const;
+  [[nodiscard]] const Array& ctids() const { return ctids_; }
 
  private:
   Array ctids_;

@@ -26,10 +26,7 @@ BEGIN
                                 FOR UPDATE SKIP LOCKED)
                THEN (SELECT NOT xmax = ANY (claims) FROM outbox_keys WHERE lane = target AND ordering_key = key) END;
     EXIT WHEN keys IS NULL OR pass = 2;
-    WITH locks AS MATERIALIZED (SELECT * FROM pg_locks WHERE granted)
-    SELECT coalesce(array_agg(transactionid), '{}') INTO claims FROM locks
-    WHERE locktype = 'transactionid'
-      AND pid IN (SELECT pid FROM locks WHERE locktype = 'advisory' AND classid = hashtext('onceward.claim')::oid);
+    claims := outbox_running_claims();
   END LOOP;
   RETURN ARRAY(SELECT DISTINCT unnest(of_locked_rows || keys));
 END $$;
