@@ -394,7 +394,7 @@ TEST_CASE(
   if (std::getenv("RC_PARAMS") == nullptr) {
     params.seed = 1;
     // On D1 each step takes several requests.
-    params.maxSuccess = kind == StoreKind::d1 ? 6 : 25;
+    params.maxSuccess = kind == StoreKind::d1 ? 6 : kind == StoreKind::postgres ? 25 : 50;
     params.maxSize = 200;
   }
   const auto result = rc::detail::checkTestable(property, rc::detail::TestMetadata{}, params);
