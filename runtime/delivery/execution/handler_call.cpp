@@ -21,7 +21,8 @@ void HandlerCaller::call(std::span<Job* const> jobs, TransactionCore* transactio
   const SteadyTime end = env.now();
   execution_->assignment.leave(end);
   if (const auto timeout = execution_->session.timeout; timeout && end - start > *timeout) {
-    throw AttemptEnded{timed_out(*timeout, handler.kind, jobs.size())};
+    throw AttemptEnded{
+        timed_out(*timeout, handler.kind, jobs.size(), execution_->assignment.waited(end))};
   }
   if (thrown_) std::rethrow_exception(thrown_);
   if (transaction != nullptr) transaction->session().end_handler();
@@ -33,8 +34,7 @@ void HandlerCaller::prepare_deliveries(std::span<Job* const> jobs, SteadyTime st
   deliveries_.clear();
   deliveries_.reserve(jobs.size());
   for (const Job* job : jobs) {
-    // The lease must outlast the deadline, or another worker could run the event meanwhile.
-    if (timeout && start + *timeout >= job->claimed_at + subscriber.settings.lease) {
+    if (timeout && start >= job->start_by) {
       throw AttemptEnded{{Outcome::Kind::not_started}};
     }
     deliveries_.emplace_back(job->row.event, subscriber.name, execution_->first_name,
