@@ -60,8 +60,9 @@ inline constexpr std::size_t largest_row_bytes = limits::payload_bytes + limits:
 inline constexpr std::size_t unmatched_rows_per_claim = 100;
 
 /// A claim routes as many new rows as the largest demand can take. If they fall to several demands,
-/// it may go on up to this many, until one of those is full.
-inline constexpr std::size_t new_rows_per_claim = 10'000;
+/// it may go on up to this many, until the full ones have half of those that it has leased. Many
+/// more would not stay in SQLite's page cache from the claim's reads to its writes.
+inline constexpr std::size_t new_rows_per_claim = 4000;
 
 struct ClaimRequest {
   Fence fence{};

@@ -286,6 +286,19 @@ TEST_CASE("a backlog of mixed tags costs about the same for one, 20 or 200 subsc
   CHECK(200 * two_hundred.claims <= 3 * one.claims);
 }
 
+TEST_CASE("a subscriber with little room does not shrink the others' claims of mixed tags") {
+  ON_EACH_STORE(kind);
+  Bench bench{kind, {}};
+  for (int at = 0; at < 10; ++at) {
+    const std::string name = "part" + std::to_string(at);
+    Operations{bench.box.store}.subscribe(name, {name});
+    bench.request.demands.push_back({name, {name}, 1h, at == 0 ? 2U : round_rows, 10, 10});
+  }
+  insert_events(bench.box.db, 20 * round_rows, {.tag = "'part' || (n % 10)"});
+
+  CHECK(bench.claim().rows.size() > 8 * round_rows);
+}
+
 TEST_CASE("an idle subscriber makes a claim route no more rows than a busy one can take") {
   ON_EACH_STORE(kind);
   Bench bench{kind};

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "stores/sqlite/claim/lane_scan.hpp"
 
@@ -34,9 +35,9 @@ class NewRows {
 
  private:
   // A row that has to wait costs one more write. So reading on pays only while most rows are
-  // leased, and no demand that they go to is full.
+  // leased, and most of those have gone to demands that are not full yet.
   [[nodiscard]] bool wants_more() const {
-    const bool filling = leased_ > 0 && 2 * leased_ >= read_ && !filled_one_;
+    const bool filling = 2 * leased_ >= read_ && 2 * leased_by_full_ < leased_;
     return bytes_ < leasing_.request.payload_bytes &&
            (read_ < least_ || (filling && read_ < new_rows_per_claim));
   }
@@ -69,13 +70,18 @@ class NewRows {
   std::optional<Leasing::DemandIndex> taker(std::string_view subscriber, const ClaimedRow& row) {
     const auto demand = leasing_.taker(subscriber, row.event.tag);
     if (!demand || leasing_.fits(*demand, row)) return demand;
-    filled_one_ = true;
+    note_full(*demand);
     return std::nullopt;
   }
 
   void note_lease(Leasing::DemandIndex demand) {
     ++leased_;
-    filled_one_ |= leasing_.room(demand) == 0;
+    ++leased_by_[demand];
+    if (leasing_.room(demand) == 0) note_full(demand);
+  }
+
+  void note_full(Leasing::DemandIndex demand) {
+    leased_by_full_ += std::exchange(leased_by_[demand], 0);
   }
 
   Leasing& leasing_;
@@ -84,7 +90,9 @@ class NewRows {
   std::size_t bytes_ = 0;
   std::size_t leased_ = 0;
   std::size_t unmatched_ = 0;
-  bool filled_one_ = false;
+  std::size_t leased_by_full_ = 0;
+  /// For each demand that is not full.
+  std::vector<std::size_t> leased_by_ = std::vector<std::size_t>(leasing_.request.demands.size());
 };
 
 }  // namespace
