@@ -74,7 +74,7 @@ TEST_CASE("an inbox whose store does not open answers 503 whatever the cause, an
       {.sources = {{"jobs", Type::token, {"t"}}}, .log_sink = log_to(log.logger())}};
   const http::Request request{.headers = {{"Authorization", "Bearer t"}}, .body = "{}"};
   CHECK(inbox.receive("jobs", request).status == 503);
-  CHECK(log.has("warning", "not yet"));
+  CHECK(eventually([&] { return log.has("warning", "not yet"); }));
 }
 
 TEST_CASE("a request that comes past the inbox's own server is still checked") {

@@ -210,7 +210,7 @@ TEST_CASE("requests that arrive together share a commit, and a bad one fails alo
     if (n != 4 && n != 7) CHECK(inbox.stored(answers[n], "payload") == std::to_string(n));
   }
   CHECK(inbox.rows() == 1 + 12 + 10);
-  CHECK_THAT(inbox.process->err(), contains("unlucky"));
+  CHECK(eventually([&] { return inbox.process->err().find("unlucky") != std::string::npos; }));
 }
 
 TEST_CASE("a request that waits for another process's lock does not hold up the rest") {

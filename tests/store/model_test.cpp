@@ -84,6 +84,7 @@ class Comparison {
     }
     for (held_.clear(); claim_all(request), !held_.empty(); held_.clear()) {
       std::vector<Settlement> settlements;
+      settlements.reserve(held_.size());
       for (const Held& held : held_)
         settlements.push_back(note_settlement(held, {.ref = held.row.ref}));
       backend_.settle(settlements);

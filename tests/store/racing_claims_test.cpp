@@ -90,6 +90,7 @@ class RacingWorker {
   bool work() {
     const detail::Claim claim = claim_any();
     std::vector<Referee::Delivery> deliveries;
+    deliveries.reserve(claim.rows.size());
     for (const detail::ClaimedRow& row : claim.rows) {
       deliveries.emplace_back(std::stoi(row.event.payload),
                               request_.demands.at(row.demand.value()).subscriber);
@@ -198,7 +199,8 @@ TEST_CASE("workers that race on PostgreSQL lease no row twice, keep each key in 
     });
   });
 
-  REQUIRE(referee.breaches.entries() == Row{});
+  CAPTURE(referee.breaches.entries());
+  REQUIRE(referee.breaches.size() == 0);
   CHECK(referee.unfinished() == 0);
   CHECK(box.db.count("outbox_events WHERE processed_at IS NULL") == 0);
 }

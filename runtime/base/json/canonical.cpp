@@ -131,7 +131,7 @@ class Canonicalizer {
     });
     draft_ += '}';
     if (!std::ranges::is_sorted(members, {}, &DraftMember::sort_key)) {
-      std::ranges::stable_sort(members, {}, &DraftMember::sort_key);
+      std::ranges::sort(members, {}, &DraftMember::sort_key);
       unsorted_.push_back({begin, sorted_members_.size(), members.size()});
       for (const DraftMember& member : members) sorted_members_.push_back(member.piece);
     }
@@ -144,7 +144,7 @@ class Canonicalizer {
     const std::string name =
         JsonScanner{std::string_view{draft_}.substr(first->piece.begin)}.text();
     throw Malformed{"the name " + detail::excerpt(name) + " is repeated",
-                    std::next(first)->offset_bytes};
+                    std::max(first->offset_bytes, std::next(first)->offset_bytes)};
   }
 
   void copy_in_order(std::string& out, Piece piece) const {
