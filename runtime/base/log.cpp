@@ -73,11 +73,13 @@ LogSink log_to(std::shared_ptr<spdlog::logger> logger) {
 }
 
 Log::Log(LogSink sink, const detail::SharedEnv& env) {
-  const Log* shared = sink.target<Log>();
-  queue_ = shared != nullptr
-               ? shared->queue_
-               : std::make_shared<detail::LogQueue>(sink ? std::move(sink) : warnings_to_stderr(),
-                                                    env ? env : detail::make_system_env());
+  if (const Log* shared = sink.target<Log>()) {
+    queue_ = shared->queue_;
+    return;
+  }
+  if (!sink) sink = warnings_to_stderr();
+  queue_ =
+      std::make_shared<detail::LogQueue>(std::move(sink), env ? env : detail::make_system_env());
 }
 
 void Log::operator()(LogRecord record) const { queue_->push(std::move(record)); }

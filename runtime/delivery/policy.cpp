@@ -66,7 +66,8 @@ Settlement after_put_off(const ClaimedRow& row, const Outcome& outcome, const Re
 }  // namespace
 
 bool is_on_trial(const ClaimedRow& row, const RetryPolicy& policy) {
-  return row.suspect && is_last_attempt(row, policy) && row.expiries >= expiries_before_trial;
+  return row.suspect && is_last_attempt(row, policy) &&
+         row.expiries >= std::min(expiries_before_trial, policy.max_attempts);
 }
 
 Duration backoff(int attempts, const RetryPolicy& policy, Jitter jitter) {

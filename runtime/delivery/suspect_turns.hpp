@@ -1,6 +1,6 @@
 #pragma once
 
-#include <deque>
+#include <map>
 #include <optional>
 #include <span>
 #include <vector>
@@ -20,17 +20,25 @@ class SuspectTurns {
   void restrict(std::span<Room> rooms, SteadyTime now);
   /// Whether that claim is one subscriber's turn. It must then look at all rows, and another claim
   /// must follow it.
-  [[nodiscard]] bool is_a_turn() const { return is_a_turn_; }
+  [[nodiscard]] bool is_a_turn() const { return turn_of_.has_value(); }
   /// When the claim could have brought suspects, if it came too soon after the last ones.
   [[nodiscard]] std::optional<SteadyTime> held_back_until() const { return held_back_until_; }
 
-  /// After the claim: whether its suspects may run. If not, they are to be released, and each of
-  /// their subscribers gets a turn alone.
+  /// After the claim: whether its suspects may run. If not, they are to be released, and their
+  /// subscribers take turns until no trial is left.
   bool admit(std::span<const ClaimedRow> rows, SteadyTime now);
 
  private:
+  struct Taker {
+    SteadyDuration time_used{};
+    bool has_trials = false;  ///< Its last suspect was on trial.
+  };
+
+  void end_finished_turns(std::span<const Room> rooms, SteadyTime now);
+
   const std::vector<Subscriber>* subscribers_;
-  std::deque<std::size_t> turns_;
+  /// The subscribers that take turns. It is empty unless one of them has trials.
+  std::map<std::size_t, Taker> takers_;
 
   /// The subscribers whose suspects were admitted last.
   std::vector<std::size_t> newest_;
@@ -39,7 +47,7 @@ class SuspectTurns {
 
   // Of the last `restrict`.
   bool any_held_ = false;
-  bool is_a_turn_ = false;
+  std::optional<std::size_t> turn_of_;
   std::optional<SteadyTime> held_back_until_;
 };
 

@@ -141,7 +141,7 @@ struct SessionOptions {
   /// Whose handler it is for, and so whose share of the connections it uses. Empty for the
   /// application.
   std::string_view subscriber{};
-  /// When it is too late for the handler to have its transaction. A wait for a connection takes at
+  /// When it is too late for a `sets` or `adds` handler to start. A wait for a connection takes at
   /// most half of the time until then, and ends in `Contention`.
   std::optional<SteadyTime> too_late{};
   /// Where rows are locked one by one, a longer wait for a lock ends in `Contention`.

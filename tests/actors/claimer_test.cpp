@@ -217,7 +217,7 @@ TEST_CASE("one subscriber's suspect that hangs keeps no other's waiting, unless 
   CHECK(who_may_take_suspects(take_request(claimer)) == (on_trial ? "" : "b"));
 }
 
-TEST_CASE("a suspect on trial that comes with another is released, and each gets a turn alone") {
+TEST_CASE("a suspect on trial that comes with another is released, and they take fair turns") {
   Rig claimer{Role::claimer, {.subscribers = {"a", "b"}}};
   claimer.give_before_step(room_for(5, 0));
   claimer.give(room_for(5, 1));
@@ -232,8 +232,19 @@ TEST_CASE("a suspect on trial that comes with another is released, and each gets
   free_of_suspects(claimer, 1);
   CHECK(bring_suspects(claimer, {suspect_of(0, true)}).at(0).jobs.size() == 1);
   claim_nothing(claimer);
+
+  // One that has hung goes last, for as long as the other has had less time.
+  claimer.env->time += 30s;
   free_of_suspects(claimer, 0);
-  CHECK(who_may_take_suspects(take_request(claimer)) == "b");
+  for (int turn = 0; turn < 3; ++turn) {
+    CHECK(who_may_take_suspects(claimer.task<MakeClaim>().request) == "b");
+    CHECK(bring_suspects(claimer, {suspect_of(1)}).at(0).jobs.size() == 1);
+    claim_nothing(claimer);
+    claimer.env->time += 1ms;
+    free_of_suspects(claimer, 1);
+  }
+  claim_nothing(claimer);
+  CHECK(who_may_take_suspects(take_request(claimer)) == "a");
 }
 
 TEST_CASE("keys that an open transaction has locked are logged, and not at every claim") {

@@ -81,9 +81,16 @@ class Rig final : public Port {
   [[nodiscard]] bool has_task() const { return task_.has_value(); }
 
   template <class Expected>
-  Expected take_task() {
+  [[nodiscard]] Expected task() const {
     REQUIRE(has_task());
-    return std::get<Expected>(*std::exchange(task_, std::nullopt));
+    return std::get<Expected>(*task_);
+  }
+
+  template <class Expected>
+  Expected take_task() {
+    auto taken = task<Expected>();
+    task_.reset();
+    return taken;
   }
 
   template <class Sent>

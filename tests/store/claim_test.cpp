@@ -423,6 +423,9 @@ TEST_CASE("a crash while a row was claimed for nobody uses no attempt of its lat
   box.db.sql("UPDATE outbox_events SET claimed_until = 1");
 
   Operations{box.store}.subscribe("worker", {"Stray"});
+  const bool routed_first = GENERATE(false, true);
+  box.worker.request.route_ahead = 10;
+  if (routed_first) REQUIRE(box.worker.claim().empty());
   box.worker.demand().tags.emplace_back("Stray");
   const ClaimedRows rows = box.worker.claim();
 

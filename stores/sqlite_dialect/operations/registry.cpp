@@ -79,7 +79,7 @@ constexpr std::string_view return_unmatched = R"(
 constexpr std::string_view revive_unmatched = R"(
   UPDATE outbox_events
   SET lane = '', claimed_until = NULL, fence = NULL, failed_at = NULL,
-      available_at = iif(attempts > 0, ?1, available_at)
+      available_at = iif(attempts > 0, ?1, available_at), attempts = iif(fence IS NULL, attempts, 0)
   WHERE rowid IN (
       SELECT rowid FROM outbox_events INDEXED BY outbox_events_due
       WHERE lane = iif(?3, '*', '') AND processed_at IS NULL AND failed_at IS NULL
@@ -120,7 +120,7 @@ constexpr std::string_view copy_picked = R"(
 constexpr std::string_view route_picked = R"(
   UPDATE outbox_events INDEXED BY outbox_events_keyed
   SET (subscriber, lane) = (SELECT min(p.subscriber), min(p.subscriber) FROM outbox_subscriptions p WHERE {}),
-      attempts = iif(coalesce(last_error, fence) IS NULL, attempts, 0)
+      attempts = iif(last_error IS NULL, attempts, 0)
   WHERE lane = '**' AND position IS NOT NULL AND processed_at IS NULL)";
 
 // ?1 the former name, ?2 the present one, ?3 rows. A key's rows move last first. Those that

@@ -80,6 +80,7 @@ BEGIN
         moved := true;
         -- Only the appended rows must move. The copies were made in their lanes.
         UPDATE outbox_events SET subscriber = alike.targets[1], lane = alike.targets[1],
+          claimed_until = CASE WHEN subscriber IS NOT NULL THEN claimed_until END,
           attempts = outbox_own_attempts(attempts, subscriber, last_error, fence)
         WHERE t = 1 AND ctid = ANY (tids[taken + 1:]);
       END IF;

@@ -23,7 +23,8 @@ BEGIN
   -- Keyed rows that waited for a subscription, or died for lack of one, become new again.
   UPDATE outbox_events
   SET lane = '', claimed_until = NULL, fence = NULL, failed_at = NULL,
-      available_at = CASE WHEN attempts > 0 THEN now_ms ELSE available_at END
+      available_at = CASE WHEN attempts > 0 THEN now_ms ELSE available_at END,
+      attempts = CASE WHEN fence IS NULL THEN attempts ELSE 0 END
   WHERE ((lane = '*' AND processed_at IS NULL AND failed_at IS NULL)
          OR (failed_at IS NOT NULL AND processed_at IS NULL))
     AND subscriber IS NULL AND ordering_key IS NOT NULL
