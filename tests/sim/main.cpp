@@ -1,5 +1,6 @@
 // Runs seeds side by side, each in a process of its own.
 
+#include <malloc.h>
 #include <sched.h>
 #include <spdlog/fmt/fmt.h>
 #include <sys/mman.h>
@@ -50,6 +51,8 @@ class Child {
     CPU_ZERO(&one);
     CPU_SET(core, &one);
     sched_setaffinity(0, sizeof one, &one);
+    // For the same reason, threads need no heaps of their own.
+    mallopt(M_ARENA_MAX, 1);
     alarm(stuck_seconds);
     dup2(output_, STDOUT_FILENO);
     dup2(output_, STDERR_FILENO);

@@ -17,7 +17,7 @@ using DemandIndex = Leasing::DemandIndex;
 constexpr std::string_view select_next_due = R"(
   SELECT min(due) FROM (
     SELECT min(available_at) AS due FROM outbox_events INDEXED BY outbox_events_due
-    WHERE lane = ?1 AND suspect = 0 AND available_at > ?2
+    WHERE lane = +?1 AND suspect = 0 AND available_at > ?2
       AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
     UNION ALL
     SELECT min(ready_at) FROM outbox_keys WHERE lane = ?1 AND suspect = 0 AND ready_at > ?2))";

@@ -29,7 +29,7 @@ constexpr std::string_view select_ready_keys = R"(
 const std::string& select_run() {
   static const std::string select = fmt::format(R"(
     SELECT {} FROM outbox_events INDEXED BY outbox_events_keyed
-    WHERE lane = ? AND ordering_key = ? AND position IS NOT NULL AND processed_at IS NULL
+    WHERE lane = +? AND ordering_key = ? AND position IS NOT NULL AND processed_at IS NULL
     ORDER BY position)",
                                                 Candidate::columns);
   return select;

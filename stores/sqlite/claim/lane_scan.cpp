@@ -5,10 +5,12 @@
 namespace onceward::sqlite {
 namespace {
 
+// SQLite would compare a bare parameter with the '*' of the partial index, and so prepare the
+// statement again for each value. The unary plus keeps it from that.
 const std::string& select_due() {
   static const std::string select = fmt::format(R"(
     SELECT {} FROM outbox_events INDEXED BY outbox_events_due
-    WHERE lane = ? AND suspect = ? AND available_at <= ? AND (available_at, rowid) > (?, ?)
+    WHERE lane = +? AND suspect = ? AND available_at <= ? AND (available_at, rowid) > (?, ?)
       AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
     ORDER BY available_at, rowid)",
                                                 Candidate::columns);

@@ -37,8 +37,13 @@ class WatchedBackend final : public ForwardingBackend {
       }
       const auto plan =
           std::ranges::find(world_->plan.subscribers, subscriber, &SubscriberPlan::name);
-      life_->leases[{subscriber, number}] = {
-          row.suspect, is_on_trial(row, {.max_attempts = plan->options.max_attempts.value()})};
+      // After a jump of the clock, a handler may yet get the row from an earlier claim.
+      const bool held_before = !held_.insert(row.ref.id).second;
+      life_->leases[{subscriber, number}] =
+          held_before ? Program::Life::Lease{}
+                      : Program::Life::Lease{
+                            row.suspect,
+                            is_on_trial(row, {.max_attempts = plan->options.max_attempts.value()})};
     }
     return claim;
   }
@@ -51,6 +56,7 @@ class WatchedBackend final : public ForwardingBackend {
       throw;
     }
     for (const Settlement& each : settlements) {
+      held_.erase(each.ref.id);
       world_->trace.note("settles {} as {} {}", names_[each.ref.id], to_string(each.action),
                          each.error.substr(0, 80));
     }
@@ -71,6 +77,7 @@ class WatchedBackend final : public ForwardingBackend {
   World* world_;
   Program::Life* life_;
   std::map<EventId, std::string> names_;  ///< Of the rows that it has claimed.
+  std::set<EventId> held_;  ///< The rows that it has claimed since it last settled them.
 };
 
 }  // namespace
