@@ -85,6 +85,7 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
   void on(Claim claim, SteadyTime now) {
     planner_.learn(claim);
     log_locked_keys(claim.locked_keys, now);
+    log_memory_wait(claim, now);
     const bool found = claim.moved || !claim.rows.empty() || suspects_.is_a_turn();
     const bool run_suspects = suspects_.admit(claim.rows, now);
     if (!claim.rows.empty()) claim_time_ = now - claim_.terms.began;
@@ -115,9 +116,7 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     plan();
   }
 
-  void on(TaskDone /*recorded*/, SteadyTime now) {
-    claim(now);
-  }
+  void on(TaskDone /*recorded*/, SteadyTime now) { claim(now); }
 
   void on(const TaskFailed& failed, SteadyTime now) {
     if (context_.halt.stop_requested()) {
@@ -262,6 +261,20 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
         {{"key", keys.front()}, {"keys", keys.size()}});
   }
 
+  void log_memory_wait(const Claim& claim, SteadyTime now) {
+    if (!claim.rows.empty() || claim.needed_bytes.empty()) {
+      next_memory_line_.reset();
+    } else if (!next_memory_line_) {
+      next_memory_line_ = now + std::chrono::seconds{5};
+    } else if (now >= *next_memory_line_) {
+      next_memory_line_ = now + std::chrono::minutes{1};
+      const auto& [subscriber, bytes] = *claim.needed_bytes.begin();
+      context_.config->log().warning(
+          "a large event waits for memory that running handlers hold",
+          {{"subscriber", context_.config->subscribers()[subscriber].name}, {"bytes", bytes}});
+    }
+  }
+
   State state_ = State::due;
   Backlog backlog_ = Backlog::unknown;
   int failures_ = 0;
@@ -275,6 +288,7 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
   SuspectTurns suspects_{context_.config->subscribers()};
   Unsettled unmatched_{context_, port_, std::nullopt};
   SteadyTime next_locked_line_{};
+  std::optional<SteadyTime> next_memory_line_;
   std::string cursor_;
   SteadyTime rewound_at_ = SteadyTime::min();
   SteadyDuration rewind_cost_{};

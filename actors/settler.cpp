@@ -93,13 +93,14 @@ class SettlerActor final : public ActorOf<SettlerActor> {
 
   void note_refusal(ActorId sender, TaskFailed failed, SteadyTime now) {
     SettleQueue& queue = queues_.at(sender);
-    const std::optional<EventId> row = queue.refused(now);
-    if (!row) return;
-    failed.row = row;
+    const std::optional<Ticketed> single = queue.refused(now);
+    if (!single) return;
+    answer(sender, {{single->ticket}, Settled::Fate::refused});
+    failed.row = single->settlement.ref.id;
     context_.status.store_failed({StoreUse::settle, index_}, failed, 1);
     if (context_.mode == Mode::drain && queue.failed_retries() + 1 >= drain_failures) {
       context_.status.fail_at_end(failed.error);
-      answer(sender, {.tickets = queue.give_up(), .stored = false});
+      answer(sender, {queue.give_up(), Settled::Fate::given_up});
     }
   }
 

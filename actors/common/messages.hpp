@@ -95,8 +95,14 @@ struct Settle {
   std::vector<Ticketed> settlements{};
 };
 struct Settled {
+  enum class Fate : std::uint8_t {
+    stored,
+    refused,   ///< The settler will try again.
+    given_up,  ///< By a drain.
+  };
+
   std::vector<Ticket> tickets{};
-  bool stored = true;  ///< If not, a drain has given up on them.
+  Fate fate = Fate::stored;
 };
 
 // The results of tasks. Some give a `Claim` or `Cleaned`.

@@ -27,7 +27,7 @@ void Unsettled::add(Concluded concluded) {
     return;
   }
   bytes_ += attempt.row.bytes();
-  if (attempt.row.suspect) ++suspects_;
+  if (attempt.row.suspect) suspects_.insert(next_);
   entries_.emplace_hint(entries_.end(), next_, std::move(attempt));
   next_ = Ticket{static_cast<std::uint64_t>(next_) + 1};
 }
@@ -66,15 +66,16 @@ void Unsettled::note(const Settled& settled) {
   std::vector<EndedAttempt> stored;
   stored.reserve(settled.tickets.size());
   for (const Ticket ticket : settled.tickets) {
+    unblocked_ |= suspects_.erase(ticket) > 0;
+    if (settled.fate == Settled::Fate::refused) continue;
     const auto entry = entries_.extract(ticket);
     if (!entry) continue;
     EndedAttempt& attempt = entry.mapped();
     bytes_ -= attempt.row.bytes();
-    if (attempt.row.suspect) --suspects_;
     note_stored(attempt);
-    if (settled.stored) stored.push_back(std::move(attempt));
+    if (settled.fate == Settled::Fate::stored) stored.push_back(std::move(attempt));
   }
-  assert(!entries_.empty() || (bytes_ == 0 && suspects_ == 0));
+  assert(!entries_.empty() || (bytes_ == 0 && suspects_.empty()));
   context_->reporter.report(std::move(stored));
 }
 

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "actors/common/actor.hpp"
@@ -27,7 +28,8 @@ class Unsettled {
 
   [[nodiscard]] std::size_t rows() const { return entries_.size(); }
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
-  [[nodiscard]] bool has_suspect() const { return suspects_ > 0; }
+  /// One that the store refuses does not count, as it would keep all other suspects waiting.
+  [[nodiscard]] bool has_suspect() const { return !suspects_.empty(); }
   /// Whether anything was stored since the last call that may have made a row due.
   bool take_unblocked() { return std::exchange(unblocked_, false); }
 
@@ -45,7 +47,7 @@ class Unsettled {
   /// Attempts that left nothing to store, and are not reported yet.
   std::vector<EndedAttempt> complete_;
   std::size_t bytes_ = 0;
-  std::size_t suspects_ = 0;
+  std::set<Ticket> suspects_;
   bool unblocked_ = false;
 };
 

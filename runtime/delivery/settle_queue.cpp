@@ -65,7 +65,7 @@ void SettleQueue::put_back() {
   if (!retrying_) groups_.push_front(std::move(group));
 }
 
-std::optional<EventId> SettleQueue::refused(SteadyTime now) {
+std::optional<Ticketed> SettleQueue::refused(SteadyTime now) {
   // Finding one row among thousands fails less often than this. Beyond it, all may be refused.
   constexpr int hasty_failures = 16;
   troubled_ = true;
@@ -78,7 +78,7 @@ std::optional<EventId> SettleQueue::refused(SteadyTime now) {
     groups_.emplace_front(first, middle);
     return std::nullopt;
   }
-  const EventId row = group.front().settlement.ref.id;
+  Ticketed single = group.front();
   if (retrying_) ++failed_retries_;
   if (retrying_ || refused_.empty()) retry_at_ = now + settle_delay(failed_retries_ + 1);
   if (retrying_) {
@@ -86,7 +86,7 @@ std::optional<EventId> SettleQueue::refused(SteadyTime now) {
   } else {
     refused_.push_back(std::move(group));
   }
-  return row;
+  return single;
 }
 
 std::vector<Ticket> SettleQueue::give_up() { return tickets_of(take_refused()); }

@@ -42,8 +42,8 @@ class SettleQueue {
   std::vector<Ticket> stored();
   /// The try failed, and not through a fault of its own.
   void put_back();
-  /// The store refused the try. If that was of one settlement, this gives its row.
-  std::optional<EventId> refused(SteadyTime now);
+  /// The store refused the try. If that was of one settlement, this gives it.
+  std::optional<Ticketed> refused(SteadyTime now);
 
   /// How often in a row a second try of a refused settlement has failed.
   [[nodiscard]] int failed_retries() const { return failed_retries_; }

@@ -247,6 +247,26 @@ TEST_CASE("a suspect on trial that comes with another is released, and they take
   CHECK(who_may_take_suspects(take_request(claimer)) == "a");
 }
 
+TEST_CASE("an event that has long waited for memory is logged, and claimed when some is free") {
+  Rig claimer{Role::claimer, {.subscribers = {"a", "b"}}};
+  Readiness hoarder = room_for(0, 0);
+  hoarder.room.held_bytes = bounds::pooled_bytes;
+  claimer.give_before_step(hoarder);
+  claimer.give(room_for(5, 1));
+  for (const SteadyTime until = claimer.env->time + 10s;
+       claimer.has_task() || claimer.env->time < until;) {
+    if (!claimer.has_task()) claimer.ring();
+    CHECK(take_request(claimer).demands.at(1).bytes < limits::payload_bytes);
+    claimer.give(Claim{.needed_bytes = {{1, limits::payload_bytes}}});
+  }
+  REQUIRE(claimer.log().size() == 1);
+  CHECK_THAT(claimer.log().front(), contains("waits for memory") && contains(R"("b")"));
+
+  hoarder.room.held_bytes = 0;
+  claimer.give(hoarder);
+  CHECK(take_request(claimer).demands.at(1).bytes >= limits::payload_bytes);
+}
+
 TEST_CASE("keys that an open transaction has locked are logged, and not at every claim") {
   Rig claimer{Role::claimer};
   claimer.give(room_for(5));

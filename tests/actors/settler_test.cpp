@@ -155,7 +155,9 @@ TEST_CASE("a drain gives up on a refused settlement, goes on, and fails in the e
   PickyStore store{{1}};
   settler.give(settle_from(10, {1}));
   for (store.serve(settler); settler.timer; store.serve(settler)) settler.ring();
-  CHECK_FALSE(settler.take_one<Settled>().stored);
+  const auto answers = settler.take<Settled>();
+  CHECK(answers.front().message.fate == Settled::Fate::refused);
+  CHECK(answers.back().message.fate == Settled::Fate::given_up);
   CHECK(settler.context.status.phase() == Phase::running);
   CHECK_THROWS_AS(settler.context.status.rethrow_failure(), StoreError);
 }

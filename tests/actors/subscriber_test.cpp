@@ -133,6 +133,21 @@ TEST_CASE("a row that has waited behind a slow one for a second is released") {
   CHECK(subscriber.take_settled() == Actions{Action::release});
 }
 
+TEST_CASE("a suspect whose settle is refused keeps no other suspect waiting") {
+  SubscriberRig subscriber{1};
+  ClaimedRow suspect = claimed_row(1);
+  suspect.suspect = true;
+  subscriber.claim({suspect});
+  const auto assign = subscriber.rig.take_one<Assign>();
+  subscriber.return_from_handler(assign, subscriber.enter_handler(assign));
+  CHECK_FALSE(subscriber.last_readiness().room.take_suspect);
+
+  subscriber.rig.give(
+      Settled{stored(subscriber.rig.take_one<Settle>()).tickets, Settled::Fate::refused});
+  const Readiness readiness = subscriber.last_readiness();
+  CHECK((readiness.room.take_suspect && readiness.unblocked && readiness.busy));
+}
+
 TEST_CASE("a row that waits for the database is kept for as long as it can start") {
   SubscriberRig subscriber{1};
   subscriber.claim({claimed_row(1), claimed_row(2)});

@@ -117,8 +117,9 @@ class Summary {
       failed_ = next_;
       total_.trace = hash_text(total_.trace, output);
       if (WIFSIGNALED(ended.status)) fmt::print("FAILED: {}\n", strsignal(WTERMSIG(ended.status)));
-      fmt::print("seed {0} failed; for its whole trace: scripts/simulate --seed {0} --trace\n",
-                 next_);
+      fmt::print(
+          "seed {0} failed; for its whole trace, run again with --seed {0} --runs 1 --trace\n",
+          next_);
     }
     std::fflush(stdout);
   }

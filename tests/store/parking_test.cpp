@@ -56,6 +56,19 @@ TEST_CASE("parked rows are delivered by just the patterns that match their tags"
   CHECK(box.counts() == "5 processed");
 }
 
+TEST_CASE("a parked row is delivered once its tag has been corrected by hand") {
+  ON_EACH_STORE(kind);
+  const Key key = GENERATE(Key{}, Key{"k"});
+  Releases box{kind};
+  box.add("new.a", 1, key);
+  REQUIRE(deliver_all(box.older).empty());
+  REQUIRE(deliver_all(box.older).empty());
+
+  box.db.sql("UPDATE outbox_events SET event_tag = 'Ping'");
+
+  CHECK(deliver_all(box.older) == Numbers{1});
+}
+
 TEST_CASE("a key whose tags two releases share out is delivered in order") {
   ON_EACH_STORE(kind);
   Releases box{kind};

@@ -82,6 +82,44 @@ TEST_CASE("PostgreSQL: an open transaction holds back only the key that it has l
   CHECK(box.worker.backend().claim(box.worker.request).locked_keys.empty());
 }
 
+TEST_CASE("PostgreSQL: an open transaction that revives a finished key holds back only that key") {
+  OnPostgres box;
+  box.append(1, {.key = "k"});
+  box.worker.settle(box.worker.claim(), Action::processed);
+  box.worker.claim();
+  REQUIRE(box.db.count("outbox_keys") == 0);
+  box.holder.sql("BEGIN; UPDATE outbox_events SET processed_at = NULL");
+  box.append(2, {.key = "k"});
+  box.append(3, {.key = "other"});
+
+  const detail::Claim claim = box.worker.backend().claim(box.worker.request);
+  CHECK(numbers_of(claim.rows) == Numbers{3});
+  CHECK(claim.locked_keys == Row{"k"});
+
+  box.holder.sql("COMMIT");
+  box.worker.demand().run = 2;
+  CHECK(numbers_of(box.worker.claim()) == Numbers{1, 2});
+}
+
+TEST_CASE("PostgreSQL: keys whose first rows are locked do not stay ahead of the other keys") {
+  OnPostgres box;
+  testing::ManualClock clock{box.store};
+  for (const int n : up_to(30)) box.append(n, {.key = std::to_string(n)});
+  box.worker.demand().rows = 30;
+  box.worker.settle(box.worker.claim(), Action::release);
+  box.holder.sql("BEGIN; UPDATE outbox_events SET attempts = 0");
+  clock.advance(Duration{1});
+  box.append(31, {.key = "free"});
+  box.worker.demand().rows = 1;
+
+  CHECK(numbers_of(box.worker.claim()) == Numbers{31});
+
+  box.holder.sql("COMMIT");
+  clock.advance(std::chrono::seconds{1});
+  box.worker.demand().rows = 30;
+  CHECK(sorted(numbers_of(box.worker.claim())) == up_to(30));
+}
+
 TEST_CASE("PostgreSQL: a key that another claim holds is not reported as locked") {
   OnPostgres box;
   box.append(1, {.key = "k"});

@@ -129,8 +129,7 @@ BEGIN
   -- Keyed rows that waited for a subscription, or died for want of one, are new again.
   UPDATE outbox_events
   SET lane = '', claimed_until = NULL, fence = NULL, failed_at = NULL,
-      available_at = CASE WHEN attempts > 0 THEN now_ms ELSE available_at END,
-      attempts = CASE WHEN fence IS NULL THEN attempts ELSE 0 END
+      available_at = CASE WHEN attempts > 0 THEN now_ms ELSE available_at END
   WHERE ((lane = '*' AND processed_at IS NULL AND failed_at IS NULL)
          OR (failed_at IS NOT NULL AND processed_at IS NULL))
     AND subscriber IS NULL AND ordering_key IS NOT NULL
@@ -158,7 +157,7 @@ BEGIN
   FROM outbox_events, unnest((outbox_targets(event_tag))[2:]) AS further WHERE id = ANY (waiting);
   UPDATE outbox_events
   SET subscriber = (outbox_targets(event_tag))[1], lane = (outbox_targets(event_tag))[1],
-      position = first_position, attempts = outbox_own_attempts(attempts, subscriber, last_error, fence)
+      position = first_position, attempts = outbox_own_attempts(attempts, subscriber, last_error)
   WHERE id = ANY (waiting);
 END $$;
 

@@ -150,7 +150,7 @@ BEGIN
   END LOOP;
 END $$;
 
-CREATE OR REPLACE FUNCTION outbox_route_keyed(payload_bytes bigint, OUT routed boolean, OUT locked_keys text[])
+CREATE OR REPLACE FUNCTION outbox_route_keyed(payload_bytes bigint, OUT routed boolean, INOUT locked_keys text[])
 LANGUAGE plpgsql SET lock_timeout = '250ms' AS $$
 DECLARE
   last_position bigint;
@@ -160,7 +160,6 @@ DECLARE
   alike record;
   targets text[];
 BEGIN
-  locked_keys := '{}';
   -- Whoever locks this one row is the only router of keyed rows.
   SELECT position INTO last_position FROM outbox_router FOR UPDATE SKIP LOCKED;
   IF NOT FOUND THEN
@@ -221,9 +220,12 @@ BEGIN
   END LOOP;
   routed := cardinality(fresh) > 0;
 EXCEPTION WHEN lock_not_available THEN
-  -- Another claim is slow, or an open transaction has added one of these keys. Rows without a key
-  -- can go on.
+  -- Either an open transaction has added one of these keys, or another claim is slow.
+  locked := outbox_keys_being_added(fresh);
   routed := false;
+  IF cardinality(locked) > 0 THEN
+    SELECT * INTO routed, locked_keys FROM outbox_route_keyed(payload_bytes, locked_keys || locked);
+  END IF;
 END $$;
 
 CREATE OR REPLACE FUNCTION outbox_awaited_tag(want outbox_want, line outbox_keys)
@@ -546,7 +548,7 @@ BEGIN
   share := least(want.run, room / cardinality(seen));
 
   -- A statement of its own, so that it sees all that the keys' last holders committed.
-  WITH runs AS MATERIALIZED (
+  WITH chosen AS MATERIALIZED (
     SELECT k.ctid AS key_tid, run.*,
            sum(run.bytes) OVER (ORDER BY locked.n) <= want.bytes AS fits
     FROM unnest(seen) WITH ORDINALITY AS locked (key, n),
@@ -583,17 +585,23 @@ BEGIN
           ORDER BY e.position LIMIT share) AS first_rows
         WINDOW so_far AS (ORDER BY position ROWS UNBOUNDED PRECEDING)) AS marked,
       LATERAL (SELECT unbroken AND bytes_so_far <= want.bytes AS takes) AS judged) AS run),
+  -- If someone else is changing one of a run's rows, the run would have a gap. Its key then waits for
+  -- a second, so that it is not ahead of the others in every claim.
+  runs AS MATERIALIZED (
+    SELECT *, CASE WHEN fits AND taken IS NOT NULL THEN NOT taken <@ ARRAY(
+                SELECT ctid FROM outbox_events WHERE ctid = ANY (taken) FOR UPDATE SKIP LOCKED) ELSE false END AS held
+    FROM chosen),
   emptied AS (
     DELETE FROM outbox_keys k USING runs WHERE k.ctid = runs.key_tid AND runs.head IS NULL),
   advanced AS (
-    UPDATE outbox_keys k SET ready_at = runs.ready_at, head = runs.head, suspect = runs.suspect
+    UPDATE outbox_keys k
+    SET ready_at = CASE WHEN runs.held THEN terms.now_ms + 1000 ELSE runs.ready_at END,
+        head = runs.head, suspect = runs.suspect
     FROM runs WHERE k.ctid = runs.key_tid AND runs.head IS NOT NULL AND (runs.fits OR runs.taken IS NULL))
-  -- If someone else is changing one of a run's rows, the run would have a gap, and is left out.
-  SELECT ARRAY(SELECT unnest(taken) FROM runs WHERE fits AND taken <@ ARRAY(
-                 SELECT ctid FROM outbox_events WHERE ctid = ANY (taken) FOR UPDATE SKIP LOCKED)) AS tids,
-         (SELECT sum(bytes) FROM runs WHERE fits) AS bytes,
+  SELECT ARRAY(SELECT unnest(taken) FROM runs WHERE fits AND NOT held) AS tids,
+         (SELECT sum(bytes) FROM runs WHERE fits AND NOT held) AS bytes,
          (SELECT max(CASE WHEN fits OR taken IS NULL THEN needed_bytes ELSE first_bytes END) FROM runs) AS needed_bytes,
-         EXISTS (SELECT FROM runs WHERE runs.taken IS NULL AND runs.needed_bytes IS NULL) AS corrected,
+         EXISTS (SELECT FROM runs WHERE held OR (runs.taken IS NULL AND runs.needed_bytes IS NULL)) AS corrected,
          EXISTS (SELECT FROM runs WHERE unhandled) AS has_unhandled
   INTO found_rows;
   IF found_rows.has_unhandled THEN
@@ -652,7 +660,7 @@ BEGIN
   INTO paused_names, has_new_keyed, has_unmatched, has_parked, horizon;
   moved := false;
   IF has_new_keyed THEN
-    SELECT * INTO moved, locked_keys FROM outbox_route_keyed(terms.payload_bytes);
+    SELECT * INTO moved, locked_keys FROM outbox_route_keyed(terms.payload_bytes, '{}');
   END IF;
   most := terms.route_ahead;
 
@@ -694,3 +702,99 @@ DECLARE
 BEGIN
   RETURN CASE WHEN cardinality(lockers) > 0 AND lockers && outbox_running_claims() THEN '2s' ELSE '50ms' END;
 END $$;
+
+CREATE OR REPLACE FUNCTION outbox_keys_being_added(tids tid[]) RETURNS text[]
+LANGUAGE plpgsql SET lock_timeout = '1ms' AS $$
+DECLARE
+  line record;
+  keys text[] := '{}';
+BEGIN
+  FOR line IN
+    SELECT DISTINCT target, e.ordering_key AS key
+    FROM outbox_events e,
+      unnest(CASE WHEN subscriber IS NULL THEN outbox_targets(event_tag) ELSE ARRAY[subscriber] END) AS target
+    WHERE e.ctid = ANY (tids)
+      AND NOT EXISTS (SELECT FROM outbox_keys k WHERE k.lane = target AND k.ordering_key = e.ordering_key)
+  LOOP
+    BEGIN
+      INSERT INTO outbox_keys (lane, ordering_key, ready_at, head) VALUES (line.target, line.key, 0, 0)
+      ON CONFLICT DO NOTHING;
+      RAISE 'this undoes the attempt';
+    EXCEPTION
+      WHEN lock_not_available THEN keys := keys || line.key;
+      WHEN raise_exception THEN NULL;
+    END;
+  END LOOP;
+  RETURN keys;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_subscribe(now_ms bigint, names text[], tags text[]) RETURNS void
+LANGUAGE plpgsql SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+  added text[];
+  waiting uuid[];
+BEGIN
+  -- No keyed row may be routed while the subscriptions change.
+  PERFORM FROM outbox_router FOR UPDATE;
+  IF EXISTS (SELECT FROM outbox_renames WHERE former = ANY (names)) THEN
+    RAISE 'the subscriber was renamed, so use its present name';
+  END IF;
+  INSERT INTO outbox_subscribers (name) SELECT unnest(names) ON CONFLICT DO NOTHING;
+  WITH fresh AS (
+    INSERT INTO outbox_subscriptions (subscriber, tag) SELECT * FROM unnest(names, tags)
+    ON CONFLICT DO NOTHING RETURNING tag)
+  SELECT array_agg(tag) INTO added FROM fresh;
+  IF added IS NULL THEN
+    RETURN;
+  END IF;
+
+  -- Keyed rows that waited for a subscription, or died for lack of one, become new again.
+  UPDATE outbox_events
+  SET lane = '', claimed_until = NULL, fence = NULL, failed_at = NULL,
+      available_at = CASE WHEN attempts > 0 THEN now_ms ELSE available_at END,
+      attempts = CASE WHEN fence IS NULL THEN attempts ELSE 0 END
+  WHERE ((lane = '*' AND processed_at IS NULL AND failed_at IS NULL)
+         OR (failed_at IS NOT NULL AND processed_at IS NULL))
+    AND subscriber IS NULL AND ordering_key IS NOT NULL
+    AND EXISTS (SELECT FROM unnest(added) AS pattern WHERE outbox_matches(pattern, event_tag));
+
+  -- A row with a `first_position` goes back to that place in its key's line. If an earlier row of
+  -- its key has none, both are left to `outbox_route_keyed`, which keeps their order.
+  WITH fresh AS NOT MATERIALIZED (
+    SELECT id, seq, ordering_key, first_position FROM outbox_events
+    WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
+      AND subscriber IS NULL AND EXISTS (SELECT FROM unnest(added) AS pattern WHERE outbox_matches(pattern, event_tag))),
+  judged AS (
+    SELECT id, first_position, bool_and(first_position IS NOT NULL) OVER (PARTITION BY ordering_key ORDER BY seq) AS placed
+    FROM fresh WHERE ordering_key IN (SELECT ordering_key FROM fresh WHERE first_position IS NOT NULL)),
+  unplaced AS (
+    UPDATE outbox_events SET first_position = NULL
+    WHERE id IN (SELECT id FROM judged WHERE first_position IS NOT NULL AND NOT placed))
+  SELECT array_agg(id) INTO waiting FROM judged WHERE placed;
+
+  -- The first subscriber gets each row itself, and the others get copies.
+  PERFORM outbox_make_room(now_ms, array_agg(target), array_agg(ordering_key), array_agg(first_position))
+  FROM outbox_events, unnest(outbox_targets(event_tag)) AS target WHERE id = ANY (waiting);
+  INSERT INTO outbox_events (origin_id, seq, event_tag, payload, headers, created_at, available_at,
+                             ordering_key, position, subscriber, lane)
+  SELECT id, seq, event_tag, payload, headers, created_at, available_at, ordering_key, first_position,
+         further, further
+  FROM outbox_events, unnest((outbox_targets(event_tag))[2:]) AS further WHERE id = ANY (waiting);
+  UPDATE outbox_events
+  SET subscriber = (outbox_targets(event_tag))[1], lane = (outbox_targets(event_tag))[1],
+      position = first_position, attempts = outbox_own_attempts(attempts, subscriber, last_error, fence)
+  WHERE id = ANY (waiting);
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_note_new_tag() RETURNS trigger LANGUAGE plpgsql
+SECURITY DEFINER SET search_path FROM CURRENT AS $$
+BEGIN
+  UPDATE outbox_events SET lane = coalesce(subscriber, '')
+  WHERE id = NEW.id AND ordering_key IS NULL AND lane ^@ '*';
+  UPDATE outbox_keys SET ready_at = 0, parked_in = NULL
+  WHERE lane = NEW.lane AND ordering_key = NEW.ordering_key AND parked_in IS NOT NULL;
+  RETURN NULL;
+END $$;
+
+CREATE TRIGGER outbox_events_retagged AFTER UPDATE OF event_tag ON outbox_events FOR EACH ROW
+EXECUTE FUNCTION outbox_note_new_tag();

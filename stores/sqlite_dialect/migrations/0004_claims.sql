@@ -18,3 +18,12 @@ BEGIN
   INSERT INTO outbox_keys (lane, ordering_key, ready_at) VALUES (NEW.lane, NEW.ordering_key, 0)
   ON CONFLICT (lane, ordering_key) DO UPDATE SET ready_at = 0;
 END;
+
+-- A row that was parked, or set aside, for its tag comes back when someone corrects that by hand.
+CREATE TRIGGER outbox_events_retagged AFTER UPDATE OF event_tag ON outbox_events
+BEGIN
+  UPDATE outbox_events SET lane = coalesce(subscriber, '')
+  WHERE rowid = NEW.rowid AND ordering_key IS NULL AND lane >= '*' AND lane < '+';
+  UPDATE outbox_keys SET ready_at = 0, parked_in = NULL
+  WHERE lane = NEW.lane AND ordering_key = NEW.ordering_key AND parked_in IS NOT NULL;
+END;

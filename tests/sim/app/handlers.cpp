@@ -157,7 +157,7 @@ void add_handler(World& world, Program::Life& life, Relay<sqlite::Driver>& relay
     Invocation invocation{world, life, subscriber, pointers_to(deliveries), true};
     for (const Delivery& delivery : deliveries) {
       const Event& event = delivery.event();
-      Ledger::write_effect(tx.db(), subscriber, number_of(event));
+      world.ledger.write_effect(tx, subscriber, number_of(event));
       if (world.storm && event.tag == tags.front() && world.random.chance(0.05)) {
         world.ledger.append(tx, {"b", "", {.key = event.key}});
       }
@@ -173,7 +173,7 @@ void add_handler(World& world, Program::Life& life, Relay<sqlite::Driver>& relay
       world.ledger.note_success(subscriber, number);
       if (handler.kind != Kind::commits) continue;
       each.commit(
-          [&](sqlite::Transaction& tx) { Ledger::write_effect(tx.db(), subscriber, number); });
+          [&](sqlite::Transaction& tx) { world.ledger.write_effect(tx, subscriber, number); });
       if (world.storm) invocation.misbehave(each.event());
     }
   };

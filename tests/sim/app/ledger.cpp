@@ -70,8 +70,13 @@ void Ledger::note_success(const SubscriberPlan& subscriber, Number number) {
   if (own.first_succeeded == 0) own.first_succeeded = ++ticks_;
 }
 
-void Ledger::write_effect(SQLite::Database& db, const SubscriberPlan& subscriber, Number number) {
-  db.exec(fmt::format("INSERT INTO effects VALUES ('{}', {})", subscriber.name, integer(number)));
+void Ledger::write_effect(sqlite::Transaction& tx, const SubscriberPlan& subscriber,
+                          Number number) const {
+  tx.after_commit([trace = trace_, &subscriber, number] {
+    trace->note("{} has committed its effect for {}", subscriber.name, name_of(number));
+  });
+  tx.db().exec(
+      fmt::format("INSERT INTO effects VALUES ('{}', {})", subscriber.name, integer(number)));
 }
 
 void Ledger::note_discard(std::string_view subscriber, Number number) {

@@ -33,7 +33,7 @@ class Ledger {
   /// A handler has been called with these.
   void note_call(const SubscriberPlan& subscriber, std::span<const Delivery* const> deliveries);
   void note_success(const SubscriberPlan& subscriber, Number number);
-  static void write_effect(SQLite::Database& db, const SubscriberPlan& subscriber, Number number);
+  void write_effect(sqlite::Transaction& tx, const SubscriberPlan& subscriber, Number number) const;
   /// An operator is about to discard it.
   void note_discard(std::string_view subscriber, Number number);
 

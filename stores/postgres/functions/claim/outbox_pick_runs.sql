@@ -32,7 +32,7 @@ BEGIN
   share := least(want.run, room / cardinality(seen));
 
   -- A statement of its own, so that it sees all that the keys' last holders committed.
-  WITH runs AS MATERIALIZED (
+  WITH chosen AS MATERIALIZED (
     SELECT k.ctid AS key_tid, run.*,
            sum(run.bytes) OVER (ORDER BY locked.n) <= want.bytes AS fits
     FROM unnest(seen) WITH ORDINALITY AS locked (key, n),
@@ -69,17 +69,23 @@ BEGIN
           ORDER BY e.position LIMIT share) AS first_rows
         WINDOW so_far AS (ORDER BY position ROWS UNBOUNDED PRECEDING)) AS marked,
       LATERAL (SELECT unbroken AND bytes_so_far <= want.bytes AS takes) AS judged) AS run),
+  -- If someone else is changing one of a run's rows, the run would have a gap. Its key then waits for
+  -- a second, so that it is not ahead of the others in every claim.
+  runs AS MATERIALIZED (
+    SELECT *, CASE WHEN fits AND taken IS NOT NULL THEN NOT taken <@ ARRAY(
+                SELECT ctid FROM outbox_events WHERE ctid = ANY (taken) FOR UPDATE SKIP LOCKED) ELSE false END AS held
+    FROM chosen),
   emptied AS (
     DELETE FROM outbox_keys k USING runs WHERE k.ctid = runs.key_tid AND runs.head IS NULL),
   advanced AS (
-    UPDATE outbox_keys k SET ready_at = runs.ready_at, head = runs.head, suspect = runs.suspect
+    UPDATE outbox_keys k
+    SET ready_at = CASE WHEN runs.held THEN terms.now_ms + 1000 ELSE runs.ready_at END,
+        head = runs.head, suspect = runs.suspect
     FROM runs WHERE k.ctid = runs.key_tid AND runs.head IS NOT NULL AND (runs.fits OR runs.taken IS NULL))
-  -- If someone else is changing one of a run's rows, the run would have a gap, and is left out.
-  SELECT ARRAY(SELECT unnest(taken) FROM runs WHERE fits AND taken <@ ARRAY(
-                 SELECT ctid FROM outbox_events WHERE ctid = ANY (taken) FOR UPDATE SKIP LOCKED)) AS tids,
-         (SELECT sum(bytes) FROM runs WHERE fits) AS bytes,
+  SELECT ARRAY(SELECT unnest(taken) FROM runs WHERE fits AND NOT held) AS tids,
+         (SELECT sum(bytes) FROM runs WHERE fits AND NOT held) AS bytes,
          (SELECT max(CASE WHEN fits OR taken IS NULL THEN needed_bytes ELSE first_bytes END) FROM runs) AS needed_bytes,
-         EXISTS (SELECT FROM runs WHERE runs.taken IS NULL AND runs.needed_bytes IS NULL) AS corrected,
+         EXISTS (SELECT FROM runs WHERE held OR (runs.taken IS NULL AND runs.needed_bytes IS NULL)) AS corrected,
          EXISTS (SELECT FROM runs WHERE unhandled) AS has_unhandled
   INTO found_rows;
   IF found_rows.has_unhandled THEN

@@ -39,7 +39,7 @@ BEGIN
   INTO paused_names, has_new_keyed, has_unmatched, has_parked, horizon;
   moved := false;
   IF has_new_keyed THEN
-    SELECT * INTO moved, locked_keys FROM outbox_route_keyed(terms.payload_bytes);
+    SELECT * INTO moved, locked_keys FROM outbox_route_keyed(terms.payload_bytes, '{}');
   END IF;
   most := terms.route_ahead;
 

@@ -3,8 +3,8 @@
 -- only at its end.
 --
 -- `routed` says whether it routed any rows, and is NULL if another claim is routing. It leaves out
--- all the rows of the `locked_keys`, for which someone's open transaction holds a lock.
-CREATE OR REPLACE FUNCTION outbox_route_keyed(payload_bytes bigint, OUT routed boolean, OUT locked_keys text[])
+-- all the rows of the `locked_keys`, and adds those for which an open transaction holds a lock.
+CREATE OR REPLACE FUNCTION outbox_route_keyed(payload_bytes bigint, OUT routed boolean, INOUT locked_keys text[])
 LANGUAGE plpgsql SET lock_timeout = '250ms' AS $$
 DECLARE
   last_position bigint;
@@ -14,7 +14,6 @@ DECLARE
   alike record;
   targets text[];
 BEGIN
-  locked_keys := '{}';
   -- Whoever locks this one row is the only router of keyed rows.
   SELECT position INTO last_position FROM outbox_router FOR UPDATE SKIP LOCKED;
   IF NOT FOUND THEN
@@ -75,7 +74,10 @@ BEGIN
   END LOOP;
   routed := cardinality(fresh) > 0;
 EXCEPTION WHEN lock_not_available THEN
-  -- Another claim is slow, or an open transaction has added one of these keys. Rows without a key
-  -- can go on.
+  -- Either an open transaction has added one of these keys, or another claim is slow.
+  locked := outbox_keys_being_added(fresh);
   routed := false;
+  IF cardinality(locked) > 0 THEN
+    SELECT * INTO routed, locked_keys FROM outbox_route_keyed(payload_bytes, locked_keys || locked);
+  END IF;
 END $$;
