@@ -85,7 +85,7 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
   void on(Claim claim, SteadyTime now) {
     planner_.learn(claim);
     log_locked_keys(claim.locked_keys, now);
-    log_memory_wait(claim, now);
+    log_memory_wait(now);
     const bool found = claim.moved || !claim.rows.empty() || suspects_.is_a_turn();
     const bool run_suspects = suspects_.admit(claim.rows, now);
     if (!claim.rows.empty()) claim_time_ = now - claim_.terms.began;
@@ -261,14 +261,14 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
         {{"key", keys.front()}, {"keys", keys.size()}});
   }
 
-  void log_memory_wait(const Claim& claim, SteadyTime now) {
-    if (!claim.rows.empty() || claim.needed_bytes.empty()) {
+  void log_memory_wait(SteadyTime now) {
+    if (!planner_.denied()) {
       next_memory_line_.reset();
     } else if (!next_memory_line_) {
       next_memory_line_ = now + std::chrono::seconds{5};
     } else if (now >= *next_memory_line_) {
       next_memory_line_ = now + std::chrono::minutes{1};
-      const auto& [subscriber, bytes] = *claim.needed_bytes.begin();
+      const auto& [subscriber, bytes] = *planner_.denied();
       context_.config->log().warning(
           "a large event waits for memory that running handlers hold",
           {{"subscriber", context_.config->subscribers()[subscriber].name}, {"bytes", bytes}});

@@ -211,11 +211,9 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
     }
   }
 
-  // A shared commit takes as long for one event as for many. Were its time counted, a slow disk
-  // would shrink the assignments, and so make more commits.
   void resize(const Slot& slot, std::size_t events, SteadyTime now) {
     const SteadyDuration elapsed =
-        capacity_.shares_commits ? slot.assignment->handler_time(now) : now - slot.since;
+        capacity_.sized_by_handlers ? slot.assignment->handler_time(now) : now - slot.since;
     sizing_ = next_sizing(sizing_, events, elapsed, capacity_);
   }
 

@@ -5,13 +5,13 @@
 namespace onceward::detail {
 namespace {
 
-/// Has the store watched for other processes' appends, until the relay stops.
+/// Has the store watched for other processes' appends, for as long as it lives.
 class WatcherActor final : public ActorOf<WatcherActor> {
  public:
   WatcherActor(Context& context, Port& port) : ActorOf{context, port} {}
 
-  void on(Started /*started*/, SteadyTime /*now*/) { port_.perform(Watch{}); }
-  void on(Alarm /*alarm*/, SteadyTime /*now*/) { port_.perform(Watch{}); }
+  void on(Started /*started*/, SteadyTime /*now*/) { port_.perform(Watch{ended_.get_token()}); }
+  void on(Alarm /*alarm*/, SteadyTime /*now*/) { port_.perform(Watch{ended_.get_token()}); }
   void on(TaskDone /*done*/, SteadyTime /*now*/) {}
 
   // This is no warning: the poll finds the events meanwhile, and the claimer reports an outage.
@@ -21,7 +21,10 @@ class WatcherActor final : public ActorOf<WatcherActor> {
     port_.set_timer(now + recovery_delay(failures_));
   }
 
+  void exit(SteadyTime /*now*/) override { ended_.request_stop(); }
+
  private:
+  std::stop_source ended_;
   int failures_ = 0;
 };
 

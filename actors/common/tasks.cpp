@@ -58,14 +58,14 @@ struct Performer {
     return CaughtUp{catch_up(core, name, context.halt.get_token())};
   }
 
-  Message operator()(Watch /*task*/) const {
+  Message operator()(const Watch& task) const {
     bool worked = false;
     const auto changed = [&] {
       worked = true;
       core.wake();
     };
     try {
-      core.backend().watch(changed, context.halt.get_token());
+      core.backend().watch(changed, task.stop);
       return TaskDone{};
     } catch (const StoreError& error) {
       return WatchFailed{error.what(), worked};

@@ -24,8 +24,10 @@ struct Clean {};
 struct CatchUp {
   std::size_t subscriber = 0;
 };
-/// Wakes the claimer at other processes' appends. Gives `TaskDone` at a stop, or `WatchFailed`.
-struct Watch {};
+/// Wakes the claimer at other processes' appends. Gives `TaskDone` at `stop`, or `WatchFailed`.
+struct Watch {
+  std::stop_token stop;
+};
 /// Gives `Done`.
 struct Execute {
   std::size_t subscriber = 0;

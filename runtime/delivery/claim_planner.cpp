@@ -67,7 +67,7 @@ ClaimRequest ClaimPlanner::plan(std::span<const Room> rooms) {
 void ClaimPlanner::share_bytes(std::span<const Room> rooms, std::span<Demand> demands) {
   FreeBytes free{rooms};
   std::vector<bool> waits(rooms.size());
-  short_of_bytes_ = false;
+  denied_.reset();
   for (std::size_t left = line_.size(); const auto& [at, needed_bytes] : line_) {
     const std::size_t share = free.share_for(at, left--);
     Demand& demand = demands[at];
@@ -80,7 +80,7 @@ void ClaimPlanner::share_bytes(std::span<const Room> rooms, std::span<Demand> de
       // What comes free is saved up for it, or smaller rows could keep it waiting for ever.
       free.close_pool();
       demand.rows = 0;
-      short_of_bytes_ = true;
+      if (!denied_) denied_ = {at, needed_bytes};
     }
   }
 
@@ -98,7 +98,7 @@ void ClaimPlanner::learn(Claim& claim) {
   }
   // A subscriber that got nothing may have its events behind another's backlog.
   route_ahead_ = claim.moved && served != asked_ ? bounds::claim_rows : 0;
-  short_of_bytes_ |= !claim.needed_bytes.empty();
+  short_of_bytes_ = denied_ || !claim.needed_bytes.empty();
   if (update_line(claim, served) && !line_.empty() && claim.rows.empty()) claim.moved = true;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -47,13 +48,15 @@ class ClaimPlanner {
   /// subscriber holds less.
   [[nodiscard]] bool is_short_of_bytes() const { return short_of_bytes_; }
 
- private:
   /// A subscriber whose next row did not fit.
   struct Waiter {
     std::size_t subscriber = 0;
     std::size_t needed_bytes = 0;
   };
+  /// The first for whom the last plan had too little memory.
+  [[nodiscard]] const std::optional<Waiter>& denied() const { return denied_; }
 
+ private:
   void share_bytes(std::span<const Room> rooms, std::span<Demand> demands);
   /// Says whether the line has changed.
   bool update_line(const Claim& claim, const std::vector<bool>& served);
@@ -62,6 +65,7 @@ class ClaimPlanner {
   std::vector<bool> asked_;
   std::size_t route_ahead_ = 0;
   std::vector<Waiter> line_;  ///< In the order in which they came.
+  std::optional<Waiter> denied_;
   bool short_of_bytes_ = false;
 };
 

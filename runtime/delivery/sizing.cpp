@@ -26,8 +26,12 @@ Capacity capacity_of(const Subscriber& subscriber, const Tuning& tuning) {
                     .always_gathers_settlements = tuning.always_gathers_settlements};
   if (!subscriber.has(HandlerKind::calls)) {
     capacity.runners = std::min(capacity.runners, tuning.transactions_per_subscriber);
-    capacity.shares_commits = settings.shared_commit;
   }
+  const bool shares_commits = !subscriber.has(HandlerKind::calls) && settings.shared_commit;
+  // A shared commit takes as long for one event as for many, and so does the wait for a thread or a
+  // core. Were that counted, a slow disk or a busy machine would make assignments small and costly.
+  capacity.sized_by_handlers =
+      shares_commits || !(subscriber.has(HandlerKind::sets) || subscriber.has(HandlerKind::adds));
   const bool batches = std::ranges::all_of(subscriber.handlers, &Handler::batch);
   if (batches) {
     capacity.batch_timeout = settings.timeout;
@@ -38,7 +42,7 @@ Capacity capacity_of(const Subscriber& subscriber, const Tuning& tuning) {
   if (batches || tuning.long_assignments) {
     capacity.assignment_time = std::clamp<Duration>(settings.timeout / 10, 1ms, 1s);
   }
-  if (capacity.shares_commits && tuning.first_shared_assignment) {
+  if (shares_commits && tuning.first_shared_assignment) {
     capacity.first = {std::min(*tuning.first_shared_assignment, capacity.most_assignment_events),
                       Sizing::Claims::for_free_runners};
   }

@@ -50,7 +50,8 @@ struct Capacity {
   /// The deadline, if all of the subscriber's handlers take batches.
   std::optional<Duration> batch_timeout{};
   Sizing first{};
-  bool shares_commits = false;
+  /// Its handlers' own time says all about an assignment's size.
+  bool sized_by_handlers = false;
   bool claims_ahead = true;
   bool always_gathers_settlements = false;
 };

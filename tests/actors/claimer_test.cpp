@@ -256,8 +256,9 @@ TEST_CASE("an event that has long waited for memory is logged, and claimed when 
   for (const SteadyTime until = claimer.env->time + 10s;
        claimer.has_task() || claimer.env->time < until;) {
     if (!claimer.has_task()) claimer.ring();
-    CHECK(take_request(claimer).demands.at(1).bytes < limits::payload_bytes);
-    claimer.give(Claim{.needed_bytes = {{1, limits::payload_bytes}}});
+    const Demand demand = take_request(claimer).demands.at(1);
+    REQUIRE(demand.bytes < limits::payload_bytes);
+    claimer.give(demand.rows == 0 ? Claim{} : Claim{.needed_bytes = {{1, limits::payload_bytes}}});
   }
   REQUIRE(claimer.log().size() == 1);
   CHECK_THAT(claimer.log().front(), contains("waits for memory") && contains(R"("b")"));

@@ -15,6 +15,14 @@ TEST_CASE("the supervisor monitors every actor that it starts, and ends them all
   CHECK(supervisor.ended == supervisor.monitored);
 }
 
+TEST_CASE("a watcher that ends, as it does with a crashed supervisor, leaves no watch behind") {
+  Rig watcher{Role::watcher};
+  const std::stop_token stop = watcher.take_task<Watch>().stop;
+  CHECK_FALSE(stop.stop_requested());
+  watcher.exit();
+  CHECK(stop.stop_requested());
+}
+
 TEST_CASE("a drain has no cleaner and no watcher") {
   const Rig supervisor{Role::supervisor, {.mode = Mode::drain}};
   CHECK(supervisor.spawned(Role::claimer).size() == 1);

@@ -87,7 +87,9 @@ void in_statements(std::span<const NewRow> rows, const Each& each) {
   while (!rows.empty()) {
     std::size_t count = 0;
     for (std::size_t bytes = 0; count < rows.size() && bytes < statement_payload_bytes; ++count) {
-      bytes += rows[count].event->payload.size() + limits::name_bytes;
+      const NewEvent& event = *rows[count].event;
+      bytes += event.payload.size() + limits::name_bytes;
+      for (const auto& [name, value] : event.options.headers) bytes += name.size() + value.size();
     }
     each(rows.first(count));
     rows = rows.subspan(count);

@@ -24,6 +24,8 @@ class WatchedBackend final : public ForwardingBackend {
     }
     std::vector<std::size_t> rows(request.demands.size());
     check_memory(claim);
+    if (claim.rows.empty())
+      world_->trace.note("claims nothing{}", claim.moved ? ", but moves rows" : "");
     for (const ClaimedRow& row : claim.rows) {
       const Number number = number_of(row.event);
       const Demand* demand = row.demand ? &request.demands.at(*row.demand) : nullptr;
