@@ -20,6 +20,7 @@ lint_packages=("${test_build_packages[@]}" clang-format-19 clang-22 clang-tidy-2
 install_for_build() { install_missing "${build_packages[@]}"; }
 install_for_packaging() { install_missing "${build_packages[@]}" "${packaging_packages[@]}"; }
 install_for_fuzzing() { install_missing "${build_packages[@]}" mold clang-19 libclang-rt-19-dev; }
+install_for_simulation() { install_missing "${test_build_packages[@]}"; }
 install_for_test() { install_missing "${test_packages[@]}"; }
 install_for_lint() {
   need_security_suite_for clang-tidy-22
