@@ -41,7 +41,8 @@ class SystemEnv final : public detail::Env {
       return std::jthread{std::move(body)};
     } catch (const std::system_error& error) {
       throw std::system_error{error.code(),
-                              "cannot start a thread; raise the process's limit on threads, such as systemd's TasksMax"};
+                              "cannot start a thread; raise the process's limit on threads, such "
+                              "as systemd's TasksMax"};
     }
   }
 };

@@ -1,4 +1,5 @@
 add_library(thread_limit MODULE thread_limit.cpp)
+target_compile_features(thread_limit PRIVATE cxx_std_20)
 target_compile_options(thread_limit PRIVATE -fno-sanitize=all)
 target_link_options(thread_limit PRIVATE -fno-sanitize=all)
 

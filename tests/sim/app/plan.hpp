@@ -68,8 +68,8 @@ struct Plan {
   RelayOptions relay;
   std::vector<SubscriberPlan> subscribers;
   int workers = 1;
-  /// The last of several workers lacks the second handlers, as during a deploy. A late subscriber has
-  /// both there, as the history of a tag that it got later would come after its other events.
+  /// The last of several workers lacks the second handlers, as during a deploy. A late subscriber
+  /// has both there, as the history of a tag that it got later would come after its other events.
   bool has_old_worker = false;
   bool has_observer = false;
   bool cleans_up = false;

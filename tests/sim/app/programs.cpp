@@ -168,8 +168,8 @@ void run_worker(World& world, Program& program) {
   const bool old = world.plan.has_old_worker && program.index == world.plan.workers - 1;
   for (const SubscriberPlan& subscriber : world.plan.subscribers) {
     if (subscriber.late && !world.late_subscriber_is_deployed) continue;
-    for (const HandlerPlan& handler :
-         std::span{subscriber.handlers}.first(old && !subscriber.late ? 1 : subscriber.handlers.size())) {
+    for (const HandlerPlan& handler : std::span{subscriber.handlers}.first(
+             old && !subscriber.late ? 1 : subscriber.handlers.size())) {
       add_handler(world, life, relay, subscriber, handler);
     }
   }

@@ -32,6 +32,6 @@ struct Machine {
 };
 
 // sqlite_hooks.cpp
-void take_over_sqlite(Machine& machine);
+void take_over_sqlite(Machine& simulated);
 
 }  // namespace onceward::sim
