@@ -96,8 +96,9 @@ class Scenario {
   }
 
   [[nodiscard]] bool workers_are_healthy() const {
-    return std::ranges::all_of(world_->programs, [](Program& each) {
+    return std::ranges::all_of(world_->programs, [this](Program& each) {
       return !each.is_worker || (each.is_running() && !each.life().told_to_stop &&
+                                 each.life().process->frozen_until <= scheduler_->now() &&
                                  each.life().relay != nullptr && each.life().relay->health().ok());
     });
   }

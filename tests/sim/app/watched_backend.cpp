@@ -39,13 +39,12 @@ class WatchedBackend final : public ForwardingBackend {
       }
       const auto plan =
           std::ranges::find(world_->plan.subscribers, subscriber, &SubscriberPlan::name);
-      // After a jump of the clock, a handler may yet get the row from an earlier claim.
-      const bool held_before = !held_.insert(row.ref.id).second;
-      life_->leases[{subscriber, number}] =
-          held_before ? Program::Life::Lease{}
-                      : Program::Life::Lease{
-                            row.suspect,
-                            is_on_trial(row, {.max_attempts = plan->options.max_attempts.value()})};
+      // After a jump of the clock, a handler may get the row from an earlier claim, at any time.
+      if (!held_.insert(row.ref.id).second) claimed_twice_.insert(row.ref.id);
+      const bool suspect = row.suspect && !claimed_twice_.contains(row.ref.id);
+      life_->leases[{subscriber, number}] = {
+          suspect,
+          suspect && is_on_trial(row, {.max_attempts = plan->options.max_attempts.value()})};
     }
     return claim;
   }
@@ -80,6 +79,7 @@ class WatchedBackend final : public ForwardingBackend {
   Program::Life* life_;
   std::map<EventId, std::string> names_;  ///< Of the rows that it has claimed.
   std::set<EventId> held_;  ///< The rows that it has claimed since it last settled them.
+  std::set<EventId> claimed_twice_;
 };
 
 }  // namespace
