@@ -147,7 +147,8 @@ TEST_CASE("manual: receiving, behind nginx") {
   shell.env["PROXY"] = address_of(proxy);
   shell.write("onceward.toml", here(page.take("toml")));
   shell.write("site.conf",
-              with(with(here(page.take("nginx")), "443", address_of(proxy)), "/etc/ssl/", ""));
+              with(with(here(page.take("nginx")), "listen 443", "listen " + address_of(proxy)),
+                   "/etc/ssl/", ""));
   shell.write("nginx.conf", R"(
     daemon off; master_process off; pid nginx.pid; events {}
     http {

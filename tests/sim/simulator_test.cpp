@@ -24,16 +24,8 @@ TEST_CASE("the same seeds give the same trace, also beside a rival for the cores
   CHECK(other.substr(other.rfind("\"trace\"")) != alone.out.substr(alone.out.rfind("\"trace\"")));
 }
 
-TEST_CASE("the simulator catches a deliberate break, and its seed fails in the same way again") {
-  const auto [name, finding] = GENERATE(table<std::string, std::string>({
-      {"no-fence", "is doubled"},
-      {"no-receipt", "is doubled"},
-      {"settle-before-effect", "is lost"},
-      {"key-freed-early", "is out of order"},
-      {"lost-wake-up", "no idle worker has woken"},
-      {"lock-held-by-failure", "the others have not finished"},
-  }));
-  CAPTURE(name);
+/// Checks that 200 seeds find the break for the right reason, and that the seed fails alike again.
+void check_caught(const std::string& name, const std::string& finding) {
   const Finished found = simulate({"--runs", "200", "--break", name});
   REQUIRE(found.status == 1);
   const std::size_t verdict = found.out.find("FAILED");
@@ -43,6 +35,28 @@ TEST_CASE("the simulator catches a deliberate break, and its seed fails in the s
   const Finished again = simulate({"--seed", seed, "--break", name});
   CHECK(again.status == 1);
   CHECK(again.out.starts_with(found.out.substr(0, verdict)));
+}
+
+TEST_CASE("the simulator catches a store with no fence") { check_caught("no-fence", "is doubled"); }
+
+TEST_CASE("the simulator catches a store with no receipts") {
+  check_caught("no-receipt", "is doubled");
+}
+
+TEST_CASE("the simulator catches a settle that commits before its effect") {
+  check_caught("settle-before-effect", "is lost");
+}
+
+TEST_CASE("the simulator catches a key that is freed early") {
+  check_caught("key-freed-early", "is out of order");
+}
+
+TEST_CASE("the simulator catches a lost wake-up") {
+  check_caught("lost-wake-up", "no idle worker has woken");
+}
+
+TEST_CASE("the simulator catches a failing subscriber that keeps the write lock") {
+  check_caught("lock-held-by-failure", "the others have not finished");
 }
 
 }  // namespace
