@@ -34,14 +34,18 @@ void LogQueue::push(LogRecord record) {
 }
 
 void LogQueue::Outlet::write(const LogRecord& record) {
+  pass_on(record);
   const bool caught_up = --waiting == 0;
+  if (const std::size_t total = dropped; caught_up && total > confessed) {
+    pass_on({LogLevel::warning,
+             "log records were dropped, as the log did not take them",
+             {{"records", total - std::exchange(confessed, total)}}});
+  }
+}
+
+void LogQueue::Outlet::pass_on(const LogRecord& record) {
   try {
     sink(record);
-    if (const std::size_t total = dropped; caught_up && total > confessed) {
-      sink({LogLevel::warning,
-            "log records were dropped, as the log did not take them",
-            {{"records", total - std::exchange(confessed, total)}}});
-    }
   } catch (...) {
     ++dropped;
   }

@@ -29,6 +29,7 @@ class LogQueue {
   /// What the thread uses, which may outlive the queue.
   struct Outlet {
     void write(const LogRecord& record);
+    void pass_on(const LogRecord& record);
 
     LogSink sink;
     std::atomic<std::size_t> waiting{0};
