@@ -75,6 +75,11 @@ void Assignment::note_committed(const Job& job) {
   committed_[&job - jobs_.data()] = true;
 }
 
+bool Assignment::is_committed(const Job& job) const {
+  const std::scoped_lock lock{mutex_};
+  return committed_[&job - jobs_.data()];
+}
+
 void Assignment::finish() {
   const std::scoped_lock lock{mutex_};
   if (abandoned_ && !finished_) --*stuck_;

@@ -34,6 +34,7 @@ class Assignment {
   void conclude(const Job& job, Outcome outcome);
   /// The job's row is processed, so that is its outcome whatever else comes of the call.
   void note_committed(const Job& job);
+  [[nodiscard]] bool is_committed(const Job& job) const;
   /// The runner is done with the assignment, one way or another.
   void finish();
 

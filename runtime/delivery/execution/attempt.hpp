@@ -35,8 +35,6 @@ struct Attempted {
   Outcome outcome;
   /// A failure left no effect, so the jobs may be attempted again apart.
   bool repeatable = false;
-  /// The jobs that `Call::commit` has settled, whatever the outcome.
-  std::vector<const Job*> committed{};
 };
 
 /// Runs a `calls` handler, outside any transaction.

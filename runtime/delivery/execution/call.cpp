@@ -8,12 +8,11 @@
 namespace onceward::detail {
 namespace {
 
-/// For one call of a handler. It adds each job that it has settled to `committed`.
+/// For one call of a handler.
 class JobCommitter final : public CallCommitter {
  public:
-  JobCommitter(Execution& execution, const Jobs& jobs, Session::Finish how,
-               std::vector<const Job*>& committed)
-      : execution_{&execution}, jobs_{&jobs}, how_{how}, committed_{&committed} {}
+  JobCommitter(Execution& execution, const Jobs& jobs, Session::Finish how)
+      : execution_{&execution}, jobs_{&jobs}, how_{how} {}
 
   Verdict commit_call(const Delivery& delivery, const Work& work) override {
     rule_.check(delivery);
@@ -27,10 +26,8 @@ class JobCommitter final : public CallCommitter {
       transaction.session().end_handler();
       execution_->feed.settle_in(transaction, {&job, 1}, how_);
       if (how_ != Session::Finish::processed) return;
-      transaction.after_commit([committed = committed_, &assignment = execution_->assignment, job] {
-        committed->push_back(job);
-        assignment.note_committed(*job);
-      });
+      transaction.after_commit(
+          [&assignment = execution_->assignment, job] { assignment.note_committed(*job); });
     };
     transact(execution_->core, with_receipt, Purpose::effect);
     return verdict;
@@ -40,7 +37,6 @@ class JobCommitter final : public CallCommitter {
   Execution* execution_;
   const Jobs* jobs_;
   Session::Finish how_;
-  std::vector<const Job*>* committed_;
   CommitRule rule_;
 };
 
@@ -57,7 +53,7 @@ Attempted attempt_call(Execution& execution, const Jobs& jobs) {
     };
     const ThreadScope scope{execution.core, session};
     for (const Session::Finish how : passes_of(execution)) {
-      JobCommitter committer{execution, jobs, how, attempted.committed};
+      JobCommitter committer{execution, jobs, how};
       caller.call(jobs, nullptr, &committer);
     }
     return Outcome{Outcome::Kind::returned};

@@ -2,8 +2,6 @@
 
 #include "runtime/delivery/execution/execution.hpp"
 
-#include <algorithm>
-
 #include "runtime/delivery/execution/attempt.hpp"
 #include "runtime/delivery/report/attempt_log.hpp"
 
@@ -22,11 +20,13 @@ void conclude_attempt(Execution& execution, const Jobs& jobs, Attempted attempte
   if (outcome.kind == Outcome::Kind::taken_over && jobs.size() > 1) {
     outcome = {Outcome::Kind::not_started};
   }
+  bool all_committed = true;
   for (const Job* job : jobs) {
-    const bool committed = std::ranges::count(attempted.committed, job) > 0;
+    const bool committed = execution.assignment.is_committed(*job);
+    all_committed = all_committed && committed;
     execution.feed.conclude(*job, committed ? Outcome{Outcome::Kind::committed} : outcome);
   }
-  if (attempted.committed.size() == jobs.size() && !outcome.error.empty()) {
+  if (all_committed && !outcome.error.empty()) {
     log_failure_after_commit(execution.config.log(), execution.subscriber.name, jobs.front()->row,
                              outcome.error);
   }
