@@ -20,15 +20,15 @@ std::optional<Observation::Outcome> observed_as(const EndedAttempt& attempt) {
 
 }  // namespace
 
-std::optional<Observation> observation_of(const EndedAttempt& attempt, Timestamp now) {
-  const std::optional<Observation::Outcome> observed = observed_as(attempt);
-  if (!observed) return std::nullopt;
+bool is_observed(const EndedAttempt& attempt) { return observed_as(attempt).has_value(); }
+
+Observation observation_of(const EndedAttempt& attempt, Timestamp now) {
   const Event& event = attempt.row.event;
   // `created_at` comes from the database's clock or from a plain INSERT, so it may be any number.
   const Duration lag = now - std::clamp(event.created_at, now - limits::duration, now);
   return Observation{.event = event,
                      .subscriber = attempt.subscriber,
-                     .outcome = *observed,
+                     .outcome = observed_as(attempt).value(),
                      .error = attempt.outcome.error,
                      .handler_time = attempt.outcome.handler_time,
                      .lag = lag};

@@ -21,7 +21,10 @@ struct EndedAttempt {
   }
 };
 
-/// What to tell the observer. Nothing, for a row that did not start or was taken over.
-std::optional<Observation> observation_of(const EndedAttempt& attempt, Timestamp now);
+/// The observer is not told of a row that did not start or was taken over.
+bool is_observed(const EndedAttempt& attempt);
+
+/// What to tell the observer of an attempt that is observed.
+Observation observation_of(const EndedAttempt& attempt, Timestamp now);
 
 }  // namespace onceward::detail

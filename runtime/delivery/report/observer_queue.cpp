@@ -1,6 +1,7 @@
 #include "runtime/delivery/report/observer_queue.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <iterator>
 #include <utility>
 
@@ -20,7 +21,7 @@ void ObserverQueue::push(std::vector<EndedAttempt> attempts) {
   constexpr std::ptrdiff_t attempts_per_part = 64;
   if (!outlet_->config->options().observer) return;
   const Timestamp now = env_->store_time();
-  std::erase_if(attempts, [&](const EndedAttempt& each) { return !observation_of(each, now); });
+  std::erase_if(attempts, std::not_fn(is_observed));
   if (thread_.unfinished() == 0) shedding_ = false;
   if (shedding_) {
     outlet_->dropped += attempts.size();
@@ -61,9 +62,7 @@ void ObserverQueue::Outlet::tell(const std::vector<EndedAttempt>& attempts, Time
     if (closed) return;
     --waiting;
     try {
-      if (const auto observation = observation_of(attempt, now)) {
-        config->options().observer(*observation);
-      }
+      config->options().observer(observation_of(attempt, now));
     } catch (...) {
       if (!std::exchange(threw, true)) {
         config->log().error("the observer threw; this is logged only once");
