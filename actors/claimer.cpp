@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "actors/common/unsettled.hpp"
+#include "runtime/delivery/report/claim_log.hpp"
 #include "runtime/delivery/suspect_turns.hpp"
 
 namespace onceward::detail {
@@ -84,10 +85,9 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
 
   void on(Claim claim, SteadyTime now) {
     planner_.learn(claim);
-    log_locked_keys(claim.locked_keys, now);
-    log_memory_wait(now);
     const bool found = claim.moved || !claim.rows.empty() || suspects_.is_a_turn();
     const bool run_suspects = suspects_.admit(claim.rows, now);
+    log_.note(claim, planner_.denied(), now);
     if (!claim.rows.empty()) claim_time_ = now - claim_.terms.began;
     if (claim_.reach == Reach::from_oldest) {
       rewound_at_ = claim_.terms.began;
@@ -234,12 +234,6 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
   }
 
   void hand_out(std::vector<ClaimedRow> rows, bool run_suspects) {
-    const auto expired = std::ranges::count_if(
-        rows, [](const ClaimedRow& row) { return row.expired && row.demand; });
-    if (expired > 0) {
-      context_.config->log().warning("reclaimed " + std::to_string(expired) +
-                                     " events whose leases had expired");
-    }
     Triage sorted =
         triage(std::move(rows), context_.config->subscribers(), claim_.terms, run_suspects);
     for (std::size_t at = 0; at < peers_.size(); ++at) {
@@ -251,28 +245,6 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     if (unmatched_.rows() >= bounds::unsettled_rows) return;
     for (Concluded& row : sorted.unmatched) unmatched_.add(std::move(row));
     unmatched_.send();
-  }
-
-  void log_locked_keys(const std::vector<std::string>& keys, SteadyTime now) {
-    if (keys.empty() || now < next_locked_line_) return;
-    next_locked_line_ = now + std::chrono::minutes{1};
-    context_.config->log().warning(
-        "new events wait, as an open transaction has locked their ordering key; end it",
-        {{"key", keys.front()}, {"keys", keys.size()}});
-  }
-
-  void log_memory_wait(SteadyTime now) {
-    if (!planner_.denied()) {
-      next_memory_line_.reset();
-    } else if (!next_memory_line_) {
-      next_memory_line_ = now + std::chrono::seconds{5};
-    } else if (now >= *next_memory_line_) {
-      next_memory_line_ = now + std::chrono::minutes{1};
-      const auto& [subscriber, bytes] = *planner_.denied();
-      context_.config->log().warning(
-          "a large event waits for memory that running handlers hold",
-          {{"subscriber", context_.config->subscribers()[subscriber].name}, {"bytes", bytes}});
-    }
   }
 
   State state_ = State::due;
@@ -287,8 +259,7 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
   ClaimPlanner planner_{*context_.config};
   SuspectTurns suspects_{context_.config->subscribers()};
   Unsettled unmatched_{context_, port_, std::nullopt};
-  SteadyTime next_locked_line_{};
-  std::optional<SteadyTime> next_memory_line_;
+  ClaimLog log_{*context_.config};
   std::string cursor_;
   SteadyTime rewound_at_ = SteadyTime::min();
   SteadyDuration rewind_cost_{};
