@@ -149,22 +149,24 @@ TEST_CASE("D1: the largest event has room for its failures") {
   CHECK(std::cmp_less(d1::limits::event_bytes + 21 * one_failure, d1::limits::value_bytes));
 }
 
+/// What it costs to deliver ten new events, and to find that there are no more.
+std::int64_t rows_read_for_ten(OnD1& box, Worker& worker, const std::optional<std::string>& key) {
+  worker.demand().rows = worker.demand().run = 10;
+  box.append_all(up_to(10), {.key = key});
+  const std::int64_t before = box.server.usage("rows_read");
+  const ClaimedRows rows = worker.claim();
+  CHECK(rows.size() == 10);
+  worker.settle(rows, Action::processed);
+  CHECK(worker.claim().empty());
+  return box.server.usage("rows_read") - before;
+}
+
 TEST_CASE("D1: a claim reads as many rows beside a long history and backlog as without them") {
   const auto key = GENERATE(std::optional<std::string>{}, std::optional<std::string>{"k"});
   OnD1 box;
   Worker worker{box.store, "worker"};
   worker.demand().take_suspect = true;
-  worker.demand().rows = worker.demand().run = 10;
-  const auto rows_read = [&] {
-    box.append_all(up_to(10), {.key = key});
-    const std::int64_t before = box.server.usage("rows_read");
-    const ClaimedRows rows = worker.claim();
-    CHECK(rows.size() == 10);
-    worker.settle(rows, Action::processed);
-    CHECK(worker.claim().empty());
-    return box.server.usage("rows_read") - before;
-  };
-  const std::int64_t alone = rows_read();
+  const std::int64_t alone = rows_read_for_ten(box, worker, key);
   // Processed rows, dead letters, rows that are not due, and another subscriber's, keyed or not.
   box.db.sql(R"(
     WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 5000)
@@ -174,7 +176,7 @@ TEST_CASE("D1: a claim reads as many rows beside a long history and backlog as w
       iif(n % 5 = 0, 1, NULL), iif(n % 5 = 1, 1, NULL), iif(n % 5 = 2, 9e12, 1),
       iif(n % 5 = 4, 'k', NULL), iif(n % 5 = 4, n, NULL) FROM numbers)");
   CHECK(alone > 0);
-  CHECK(rows_read() < alone + 50);
+  CHECK(rows_read_for_ten(box, worker, key) < alone + 50);
 }
 
 TEST_CASE("D1: a claim reads no more beside rows that wait for a tag which its worker lacks") {
@@ -182,23 +184,13 @@ TEST_CASE("D1: a claim reads no more beside rows that wait for a tag which its w
   OnD1 box;
   Worker worker{box.store, "worker"};
   Operations{box.store}.subscribe("worker", {"Newer"});
-  worker.demand().rows = worker.demand().run = 10;
-  const auto rows_read = [&] {
-    box.append_all(up_to(10), {.key = key});
-    const std::int64_t before = box.server.usage("rows_read");
-    const ClaimedRows rows = worker.claim();
-    CHECK(rows.size() == 10);
-    worker.settle(rows, Action::processed);
-    CHECK(worker.claim().empty());
-    return box.server.usage("rows_read") - before;
-  };
-  const std::int64_t alone = rows_read();
+  const std::int64_t alone = rows_read_for_ten(box, worker, key);
   box.db.sql(R"(
     WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 4000)
     INSERT INTO outbox_events (event_tag, payload, ordering_key)
     SELECT 'Newer', '1', iif(n % 2, 'key-' || n, NULL) FROM numbers)");
   REQUIRE(worker.claim().empty());
-  CHECK(rows_read() < alone + 50);
+  CHECK(rows_read_for_ten(box, worker, key) < alone + 50);
 
   worker.demand().tags = {"New*"};
   const std::int64_t before = box.server.usage("rows_read");
