@@ -7,6 +7,7 @@
 #include "meter.hpp"
 #include "rows.hpp"
 #include "runtime/delivery/claim_planner.hpp"
+#include "runtime/operations/subscribers/subscribing.hpp"
 #include "runtime/transaction/store_core.hpp"
 #include "tests/support/outbox.hpp"
 #include "tests/support/stores.hpp"
@@ -284,6 +285,22 @@ TEST_CASE("a backlog of mixed tags costs about the same for one, 20 or 200 subsc
   // A claim fills each subscriber's room to at least a third.
   CHECK(20 * twenty.claims <= 3 * one.claims);
   CHECK(200 * two_hundred.claims <= 3 * one.claims);
+}
+
+TEST_CASE("new subscribers read a backlog once between them") {
+  ON_EACH_STORE(kind);
+  const auto cost_of_start = [&](int subscribers) {
+    Bench bench{kind, {}};
+    insert_events(bench.box.db, 8000);
+    std::vector<detail::SubscriberRequest> requests;
+    for (const int n : up_to(subscribers)) {
+      requests.push_back({"part" + std::to_string(n), {"part" + std::to_string(n)}});
+    }
+    return bench.cost_of(
+        [&] { detail::subscribe(*detail::Access::core(bench.box.store), requests); });
+  };
+
+  CHECK(cost_of_start(20) <= 2 * cost_of_start(1));
 }
 
 TEST_CASE("a subscriber with little room does not shrink the others' claims of mixed tags") {

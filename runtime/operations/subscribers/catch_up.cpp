@@ -31,6 +31,16 @@ HistoryRequest missed_events(Recipient recipient, std::vector<std::string> new_t
 
 }  // namespace
 
+bool may_have_missed(OperationsBackend& backend, std::span<const RegistryChange* const> changes) {
+  if (changes.empty()) return false;
+  Recipient all = changes.front()->recipient;
+  all.tags.clear();
+  for (const RegistryChange* change : changes) {
+    all.tags.insert(all.tags.end(), change->new_tags.begin(), change->new_tags.end());
+  }
+  return !backend.replayables({.rows = Selection::Rows::routed}, all, {}, 1).events.empty();
+}
+
 std::optional<Replayable> first_missed(OperationsBackend& backend, const RegistryChange& change) {
   return first_in_history(backend,
                           missed_events(change.recipient, change.new_tags, change.forgotten_until));

@@ -1,10 +1,15 @@
 #pragma once
 
+#include <span>
 #include <stop_token>
 
 #include "runtime/operations/subscribers/history.hpp"
 
 namespace onceward::detail {
+
+/// False if `first_missed` would find nothing for any of the changes. It takes one scan of the
+/// history for them all.
+bool may_have_missed(OperationsBackend& backend, std::span<const RegistryChange* const> changes);
 
 /// A retained event that the change's new tags match, and that was routed without it.
 std::optional<Replayable> first_missed(OperationsBackend& backend, const RegistryChange& change);

@@ -124,24 +124,36 @@ std::optional<Timestamp> forgotten_until(OperationsBackend& backend, const Recip
   return recipient.tags.empty() ? cleaned : std::min(cleaned, marks.unsubscribed_at);
 }
 
+void refuse_if_any_missed(OperationsBackend& backend,
+                          std::span<const RegistryChange* const> changes) {
+  if (!may_have_missed(backend, changes)) return;
+  std::vector<std::string> refusals;
+  for (const RegistryChange* change : changes) {
+    if (const auto missed = first_missed(backend, *change)) {
+      refusals.push_back(refusal(*change, *missed));
+    }
+  }
+  if (!refusals.empty()) throw InvalidInput{fmt::format("{}", fmt::join(refusals, "; and "))};
+}
+
 std::vector<RegistryChange> plan(OperationsBackend& backend, const Registry& registry,
                                  std::span<const SubscriberRequest> subscribers) {
-  std::vector<RegistryChange> changes;
-  std::vector<std::string> refusals;
-  for (const SubscriberRequest& request : subscribers) {
-    RegistryChange& change = changes.emplace_back(change_for(backend, registry, request));
+  std::vector<RegistryChange> changes(subscribers.size());
+  std::vector<const RegistryChange*> without_start;
+  for (std::size_t at = 0; at < subscribers.size(); ++at) {
+    const SubscriberRequest& request = subscribers[at];
+    RegistryChange& change = changes[at] = change_for(backend, registry, request);
     check_former_name(backend, registry, change);
     if (change.new_tags.empty() || request.start == Start::now) continue;
     change.forgotten_until = forgotten_until(backend, change.recipient);
     if (request.start == Start::beginning) {
       change.history = History::all;
-    } else if (const auto missed = first_missed(backend, change)) {
-      refusals.push_back(refusal(change, *missed));
-    } else if (shares_events(registry, change.new_tags)) {
-      change.history = History::gap;
+    } else {
+      without_start.push_back(&change);
+      if (shares_events(registry, change.new_tags)) change.history = History::gap;
     }
   }
-  if (!refusals.empty()) throw InvalidInput{fmt::format("{}", fmt::join(refusals, "; and "))};
+  refuse_if_any_missed(backend, without_start);
   return changes;
 }
 
