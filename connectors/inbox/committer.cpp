@@ -72,6 +72,8 @@ class Committer::State {
         const Clock::time_point stuck_at = next_commit_at_ = now + stuck_after;
         store_waiting(lock);
         if (next_commit_at_ == stuck_at) next_commit_at_ = {};
+      } else if (std::min(commit_at, retry_at) == never) {
+        changed_.wait(lock);
       } else {
         changed_.wait_until(lock, std::min(commit_at, retry_at));
       }

@@ -32,6 +32,9 @@ class SystemEnv final : public detail::Env {
   bool wait(std::condition_variable_any& changed, std::unique_lock<std::mutex>& lock,
             detail::SteadyTime deadline, const std::stop_token& stop,
             const std::function<bool()>& ready) const override {
+    // Some standard libraries convert a deadline to the system's clock, where the last one
+    // overflows.
+    if (deadline == detail::SteadyTime::max()) return changed.wait(lock, stop, std::cref(ready));
     return changed.wait_until(lock, stop, deadline, std::cref(ready));
   }
 
