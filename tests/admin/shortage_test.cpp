@@ -1,4 +1,4 @@
-// A worker that is short of threads, or whose log nobody reads.
+// A worker that is short of threads or memory, or whose log nobody reads.
 
 #include <sys/stat.h>
 
@@ -33,6 +33,24 @@ TEST_CASE("under a limit on threads a worker delivers with what it has, or says 
     outcomes.insert(delivered());
   }
   CHECK(outcomes.size() == 2);
+}
+
+TEST_CASE("a worker delivers one event of 16 MiB to 32 subscribers within 500 MiB") {
+  const CliOutbox outbox{StoreKind::postgres};
+  outbox.append({"large", "-"}, '"' + std::string(std::size_t{16} << 20U, 'x') + '"');
+  std::string subscribers;
+  for (const std::string& number : numbers(32)) {
+    subscribers +=
+        "[[subscriber]]\nname = 's" + number + "'\ntype = 'sql'\ntags = ['*']\nsql = 'SELECT 1'\n";
+  }
+  Words command = outbox.worker(subscribers);
+  // AddressSanitizer maps terabytes, so under it only the deliveries are checked.
+#ifndef __SANITIZE_ADDRESS__
+  command.insert(command.begin(), {"prlimit", "--as=" + std::to_string(500 << 20)});
+#endif
+  const Process worker{command};
+
+  CHECK(eventually([&] { return outbox.rows("processed_at IS NOT NULL AND attempts = 1") == 32; }));
 }
 
 TEST_CASE("a worker whose stderr nobody reads goes on delivering, and stops when it is told to") {

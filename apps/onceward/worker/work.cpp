@@ -9,6 +9,7 @@
 #include "apps/onceward/commands/commands.hpp"
 #include "apps/onceward/commands/retention.hpp"
 #include "apps/onceward/terminal/log.hpp"
+#include "apps/onceward/worker/footprint.hpp"
 #include "apps/onceward/worker/listeners.hpp"
 #include "apps/onceward/worker/shutdown.hpp"
 
@@ -103,6 +104,7 @@ void serve(AnyRelay& relay, Listeners& listeners, const Shutdown& shutdown, cons
 }  // namespace
 
 void run_work(const Settings& settings, const WorkFlags& flags) {
+  keep_footprint_small();
   const Config& config = settings.config;
   const Shutdown shutdown;
   const std::vector<Attach> handlers = make_handlers(settings, shutdown);
