@@ -3,6 +3,8 @@
 #include <cassert>
 #include <functional>
 
+#include "runtime/delivery/report/attempt_log.hpp"
+
 namespace onceward::detail {
 
 Unsettled::Unsettled(Context& context, Port& port, std::optional<std::size_t> subscriber)
@@ -67,7 +69,10 @@ void Unsettled::note(const Settled& settled) {
   stored.reserve(settled.tickets.size());
   for (const Ticket ticket : settled.tickets) {
     unblocked_ |= suspects_.erase(ticket) > 0;
-    if (settled.fate == Settled::Fate::refused) continue;
+    if (settled.fate == Settled::Fate::refused) {
+      lighten_from(ticket);
+      continue;
+    }
     const auto entry = entries_.extract(ticket);
     if (!entry) continue;
     EndedAttempt& attempt = entry.mapped();
@@ -77,6 +82,22 @@ void Unsettled::note(const Settled& settled) {
   }
   assert(!entries_.empty() || (bytes_ == 0 && suspects_.empty()));
   context_->reporter.report(std::move(stored));
+}
+
+void Unsettled::lighten_from(Ticket refused) {
+  const auto first = entries_.find(refused);
+  if (first == entries_.end()) return;
+  const std::optional<std::string>& key = first->second.row.event.key;
+  for (auto entry = first, end = key ? entries_.end() : std::next(first); entry != end; ++entry) {
+    EndedAttempt& attempt = entry->second;
+    if (attempt.row.event.key != key || attempt.row.bytes() == 0) continue;
+    bytes_ -= attempt.row.bytes();
+    // The log can take the event's values out of the error only while it has them.
+    attempt.outcome.error = redacted_error(attempt.outcome.error, attempt.row.event);
+    std::string{}.swap(attempt.row.event.payload);
+    std::string{}.swap(attempt.row.headers_json);
+    attempt.row.event.headers.clear();
+  }
 }
 
 void Unsettled::note_stored(const EndedAttempt& attempt) {

@@ -34,6 +34,9 @@ class Unsettled {
   bool take_unblocked() { return std::exchange(unblocked_, false); }
 
  private:
+  /// Drops the payloads and headers of a refused row and of those behind it in its key. No deadline
+  /// ends their wait, so their memory would hold up other rows.
+  void lighten_from(Ticket refused);
   void note_stored(const EndedAttempt& attempt);
 
   Context* context_;

@@ -46,6 +46,30 @@ TEST_CASE("a trigger that refuses the settle of one row leaves only that row uns
   CHECK(calls.count() == others + 1);
 }
 
+TEST_CASE("a large event whose failure cannot be stored keeps no memory from later events") {
+  ON_EACH_STORE_BUT_D1(kind, "its events are too small");
+  Outbox box{kind};
+  const auto key = GENERATE(std::optional<std::string>{}, std::optional<std::string>{"k"});
+  const std::string padding(std::size_t{17} << 20U, ' ');
+  const EventId large =
+      box.append({"Ping", R"({"n":0,"card":"4111-secret")" + padding + "}", {.key = key}});
+  refuse_updates(box, "NEW.last_error IS NOT NULL");
+  Relay relay{box.store, box.logged({.max_attempts = 1})};
+  relay.on<Ping>("caller").calls([](const Ping& ping) {
+    if (ping.n == 0) throw std::runtime_error{"declined: 4111-secret"};
+  });
+  relay.start();
+  REQUIRE(eventually([&] { return box.log.has("warning", "cannot settle"); }));
+
+  box.append_all(up_to(10));
+
+  CHECK(box.counts_when("1 running, 10 processed") == "1 running, 10 processed");
+  allow_updates(box);
+  REQUIRE(eventually([&] { return box.log.has("warning", "declined"); }));
+  CHECK_FALSE(box.log.has("warning", "4111-secret"));
+  CHECK_THAT(box.of(large, "last_error"), contains("declined: 4111-secret"));
+}
+
 TEST_CASE("a drain delivers the others before it fails for a row that cannot be settled") {
   ON_EACH_STORE(kind);
   Outbox box{kind};

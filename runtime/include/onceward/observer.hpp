@@ -19,7 +19,8 @@ struct Observation {
     expired,  ///< A worker crashed or froze with the lease, and the event is due again.
   };
 
-  /// Its headers are read only on the way to a handler.
+  /// Its headers are read only on the way to a handler. It has neither those nor its payload if
+  /// the database refused at first to store the outcome.
   const Event& event;
   /// Empty if no subscription matches the event's tag.
   std::string_view subscriber;
