@@ -69,7 +69,8 @@ struct ClaimRequest {
   std::vector<Demand> demands{};
   Duration unmatched_lease{};
   /// New rows are routed only until their payloads and headers pass this: those with keys, and
-  /// those without. The unmatched rows of a claim have at most this and `largest_row_bytes`.
+  /// those without. SQLite and PostgreSQL count each subscriber's copy too, the latter only of rows
+  /// above 1 KiB. The unmatched rows of a claim have at most this and `largest_row_bytes`.
   std::size_t payload_bytes = 0;
   /// Route at least this many new rows, even if nobody here has room for them.
   std::size_t route_ahead = 0;

@@ -1,6 +1,7 @@
 // How many bytes a claim takes.
 
 #include <algorithm>
+#include <onceward/operations.hpp>
 #include <utility>
 
 #include "tests/store/claims.hpp"
@@ -76,6 +77,18 @@ TEST_CASE("a claim routes new rows only until their payloads and headers pass it
   box.worker.request.payload_bytes = 2500;
   CHECK(box.worker.claim().size() == 3);
   CHECK(box.db.count("outbox_events WHERE subscriber IS NULL") == 3);
+}
+
+TEST_CASE("the copies that a claim writes for further subscribers count towards its bound") {
+  ON_EACH_STORE_BUT_D1(kind, "a claim there counts only the appended rows");
+  const auto key = GENERATE(std::optional<std::string>{}, std::optional<std::string>{"k"});
+  Claims box{kind};
+  for (const char* name : {"x", "y", "z"}) Operations{box.store}.subscribe(name, {"Ping"});
+  for (int row = 0; row < 6; ++row) box.append(event_of(2000, key));
+  box.worker.demand().run = 100;
+  box.worker.request.payload_bytes = 12'000;
+  CHECK(box.worker.claim().size() == 2);
+  CHECK(box.db.count("outbox_events WHERE subscriber IS NULL") == 4);
 }
 
 }  // namespace

@@ -56,6 +56,19 @@ TEST_CASE("parked rows are delivered by just the patterns that match their tags"
   CHECK(box.counts() == "5 processed");
 }
 
+TEST_CASE("rows that were parked under several tags come back oldest first") {
+  ON_EACH_STORE(kind);
+  Releases box{kind};
+  for (const int n : up_to(12)) box.add(n % 2 == 0 ? "new.a" : "new.b", n, {});
+  REQUIRE(deliver_all(box.older).empty());
+  REQUIRE(deliver_all(box.older).empty());
+
+  box.newer.demand().tags = {"new.a", "new.b"};
+  box.newer.demand().rows = 2;
+
+  CHECK(deliver_all(box.newer) == up_to(12));
+}
+
 TEST_CASE("a parked row is delivered once its tag has been corrected by hand") {
   ON_EACH_STORE(kind);
   const Key key = GENERATE(Key{}, Key{"k"});

@@ -85,27 +85,29 @@ BEGIN
   unmatched := 0;
   -- Rows with the same tag and subscriber have the same targets, so they are routed together.
   FOR alike IN
+    WITH due AS (
+      SELECT ctid AS tid, available_at, seq, event_tag, subscriber, outbox_bytes(payload, headers, terms) AS bytes
+      FROM outbox_events
+      WHERE lane = '' AND NOT suspect AND (available_at, seq) > (after[1], after[2])
+        AND available_at <= terms.now_ms
+        AND processed_at IS NULL AND failed_at IS NULL AND ordering_key IS NULL
+        AND outbox_is_free(claimed_until, lease_ms, fence, terms)
+      ORDER BY available_at, seq LIMIT most FOR UPDATE SKIP LOCKED),
+    large AS MATERIALIZED (SELECT outbox_fan_out(array_agg(event_tag)) AS fan_out FROM due WHERE bytes > 1024)
     SELECT event_tag, subscriber, array_agg(tid) AS tids, max(ARRAY[available_at, seq]) AS last,
-           array_agg(bytes) AS sizes, sum(bytes) AS bytes,
+           array_agg(bytes) AS sizes, sum(bytes) AS bytes, sum(written) AS written,
            -- A row that has a subscriber was routed by an earlier claim, whose lease has run out.
            CASE WHEN subscriber IS NULL THEN outbox_targets(event_tag) ELSE ARRAY[subscriber] END AS targets,
            ARRAY(SELECT name FROM outbox_subscribers WHERE paused) AS paused
     FROM (
-      SELECT *, sum(bytes) OVER (ORDER BY available_at, seq ROWS UNBOUNDED PRECEDING) - bytes AS bytes_before
-      FROM (
-        SELECT ctid AS tid, available_at, seq, event_tag, subscriber, outbox_bytes(payload, headers, terms) AS bytes
-        FROM outbox_events
-        WHERE lane = '' AND NOT suspect AND (available_at, seq) > (after[1], after[2])
-          AND available_at <= terms.now_ms
-          AND processed_at IS NULL AND failed_at IS NULL AND ordering_key IS NULL
-          AND outbox_is_free(claimed_until, lease_ms, fence, terms)
-        ORDER BY available_at, seq LIMIT most FOR UPDATE SKIP LOCKED) AS due) AS sized
+      SELECT *, sum(written) OVER (ORDER BY available_at, seq ROWS UNBOUNDED PRECEDING) - written AS bytes_before
+      FROM (SELECT *, bytes * coalesce((fan_out ->> event_tag)::bigint, 1) AS written FROM due, large) AS copied) AS sized
     WHERE bytes_before < terms.payload_bytes
     GROUP BY event_tag, subscriber ORDER BY min(seq)
   LOOP
     after := greatest(after, alike.last);
     read := read + cardinality(alike.tids);
-    read_bytes := read_bytes + alike.bytes;
+    read_bytes := read_bytes + alike.written;
     IF cardinality(alike.targets) = 0 THEN
       UPDATE outbox_events SET lane = '*', claimed_until = NULL WHERE ctid = ANY (alike.tids);
       unmatched := unmatched + cardinality(alike.tids);
@@ -167,15 +169,17 @@ BEGIN
   END IF;
   LOOP
     -- No cursor here: to pass a row would put later ones of its key before it.
+    WITH waiting AS (
+      SELECT ctid AS tid, seq, ordering_key, event_tag, octet_length(payload) + coalesce(octet_length(headers), 0) AS bytes
+      FROM outbox_events
+      WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
+        AND ordering_key NOT IN (SELECT unnest(locked_keys))
+      ORDER BY seq LIMIT 5000),
+    large AS MATERIALIZED (SELECT outbox_fan_out(array_agg(event_tag)) AS fan_out FROM waiting WHERE bytes > 1024)
     SELECT coalesce(array_agg(tid), '{}') AS tids, array_agg(ordering_key) AS keys INTO oldest
     FROM (
-      SELECT *, sum(bytes) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - bytes AS bytes_before
-      FROM (
-        SELECT ctid AS tid, seq, ordering_key, octet_length(payload) + coalesce(octet_length(headers), 0) AS bytes
-        FROM outbox_events
-        WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
-          AND ordering_key NOT IN (SELECT unnest(locked_keys))
-        ORDER BY seq LIMIT 5000) AS waiting) AS sized
+      SELECT *, sum(written) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - written AS bytes_before
+      FROM (SELECT *, bytes * coalesce((fan_out ->> event_tag)::bigint, 1) AS written FROM waiting, large) AS copied) AS sized
     WHERE bytes_before < payload_bytes;
     locked := outbox_lock_for_routing(oldest.tids, oldest.keys);
     locked_keys := locked_keys || locked;
@@ -291,15 +295,13 @@ BEGIN
   UPDATE outbox_keys SET ready_at = 0, parked_in = NULL WHERE ctid = ANY (ARRAY(
     SELECT tid FROM unnest(starts) AS start, LATERAL (
       SELECT ctid AS tid FROM outbox_keys WHERE parked_in >= start AND parked_in < start || 'g'
-      ORDER BY parked_in LIMIT want.room FOR UPDATE SKIP LOCKED) AS parked
-    LIMIT want.room));
+      ORDER BY parked_in LIMIT want.room FOR UPDATE SKIP LOCKED) AS parked));
   UPDATE outbox_events SET lane = want.subscriber WHERE ctid = ANY (ARRAY(
     SELECT tid FROM unnest(starts) AS start, LATERAL (
       SELECT ctid AS tid FROM outbox_events
       WHERE lane >= start AND lane < start || 'g'
         AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
-      ORDER BY lane, suspect, available_at, seq LIMIT want.room FOR UPDATE SKIP LOCKED) AS parked
-    LIMIT want.room));
+      ORDER BY lane, suspect, available_at, seq LIMIT want.room FOR UPDATE SKIP LOCKED) AS parked));
   RETURN FOUND;
 END $$;
 
@@ -798,3 +800,9 @@ END $$;
 
 CREATE TRIGGER outbox_events_retagged AFTER UPDATE OF event_tag ON outbox_events FOR EACH ROW
 EXECUTE FUNCTION outbox_note_new_tag();
+
+CREATE OR REPLACE FUNCTION outbox_fan_out(tags text[]) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT jsonb_object_agg(tag, greatest(cardinality(outbox_targets(tag)), 1))
+          FROM (SELECT DISTINCT unnest(tags) AS tag) AS each_tag);
+END $$;

@@ -162,9 +162,9 @@ void route_keyed(Leasing& leasing) {
   std::size_t bytes = 0;
   for (Query query = sql.query(select_new, rows_routed_at_once);
        bytes < leasing.request.payload_bytes && query.next();) {
-    bytes += query.integer(5);
     rows.push_back({query.integer(0), std::string{query.text(1)}, query.optional_text(2),
                     std::string{query.text(3)}, query.integer(4)});
+    bytes += query.integer(5) * std::max<std::size_t>(leasing.targets(rows.back().tag).size(), 1);
   }
   if (rows.empty()) return;
 

@@ -49,6 +49,7 @@ class NewRows {
       ++unmatched_;
       return;
     }
+    bytes_ += (names.size() - 1) * row.bytes();
     // Attempts that were made for want of a subscription are not the subscriber's.
     if (was_tried) row.event.attempt = 0;
     for (std::size_t at = 1; at < names.size(); ++at) {

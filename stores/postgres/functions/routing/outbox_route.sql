@@ -5,7 +5,8 @@
 -- Otherwise the row waits in the subscriber's lane, and `moved` is set. Rows that no subscription
 -- matches are set aside in the lane '*'.
 --
--- It counts the rows that it has `read`, their `read_bytes`, and those that were `unmatched`.
+-- It counts the rows that it has `read`, their `read_bytes` with those of large copies, and the
+-- rows that were `unmatched`.
 CREATE OR REPLACE FUNCTION outbox_route(
   terms outbox_terms, most integer, INOUT wants outbox_want[], INOUT after bigint[], OUT moved boolean,
   OUT read integer, OUT read_bytes bigint, OUT unmatched integer)
@@ -23,27 +24,29 @@ BEGIN
   unmatched := 0;
   -- Rows with the same tag and subscriber have the same targets, so they are routed together.
   FOR alike IN
+    WITH due AS (
+      SELECT ctid AS tid, available_at, seq, event_tag, subscriber, outbox_bytes(payload, headers, terms) AS bytes
+      FROM outbox_events
+      WHERE lane = '' AND NOT suspect AND (available_at, seq) > (after[1], after[2])
+        AND available_at <= terms.now_ms
+        AND processed_at IS NULL AND failed_at IS NULL AND ordering_key IS NULL
+        AND outbox_is_free(claimed_until, lease_ms, fence, terms)
+      ORDER BY available_at, seq LIMIT most FOR UPDATE SKIP LOCKED),
+    large AS MATERIALIZED (SELECT outbox_fan_out(array_agg(event_tag)) AS fan_out FROM due WHERE bytes > 1024)
     SELECT event_tag, subscriber, array_agg(tid) AS tids, max(ARRAY[available_at, seq]) AS last,
-           array_agg(bytes) AS sizes, sum(bytes) AS bytes,
+           array_agg(bytes) AS sizes, sum(bytes) AS bytes, sum(written) AS written,
            -- A row that has a subscriber was routed by an earlier claim, whose lease has run out.
            CASE WHEN subscriber IS NULL THEN outbox_targets(event_tag) ELSE ARRAY[subscriber] END AS targets,
            ARRAY(SELECT name FROM outbox_subscribers WHERE paused) AS paused
     FROM (
-      SELECT *, sum(bytes) OVER (ORDER BY available_at, seq ROWS UNBOUNDED PRECEDING) - bytes AS bytes_before
-      FROM (
-        SELECT ctid AS tid, available_at, seq, event_tag, subscriber, outbox_bytes(payload, headers, terms) AS bytes
-        FROM outbox_events
-        WHERE lane = '' AND NOT suspect AND (available_at, seq) > (after[1], after[2])
-          AND available_at <= terms.now_ms
-          AND processed_at IS NULL AND failed_at IS NULL AND ordering_key IS NULL
-          AND outbox_is_free(claimed_until, lease_ms, fence, terms)
-        ORDER BY available_at, seq LIMIT most FOR UPDATE SKIP LOCKED) AS due) AS sized
+      SELECT *, sum(written) OVER (ORDER BY available_at, seq ROWS UNBOUNDED PRECEDING) - written AS bytes_before
+      FROM (SELECT *, bytes * coalesce((fan_out ->> event_tag)::bigint, 1) AS written FROM due, large) AS copied) AS sized
     WHERE bytes_before < terms.payload_bytes
     GROUP BY event_tag, subscriber ORDER BY min(seq)
   LOOP
     after := greatest(after, alike.last);
     read := read + cardinality(alike.tids);
-    read_bytes := read_bytes + alike.bytes;
+    read_bytes := read_bytes + alike.written;
     IF cardinality(alike.targets) = 0 THEN
       UPDATE outbox_events SET lane = '*', claimed_until = NULL WHERE ctid = ANY (alike.tids);
       unmatched := unmatched + cardinality(alike.tids);

@@ -21,15 +21,17 @@ BEGIN
   END IF;
   LOOP
     -- No cursor here: to pass a row would put later ones of its key before it.
+    WITH waiting AS (
+      SELECT ctid AS tid, seq, ordering_key, event_tag, octet_length(payload) + coalesce(octet_length(headers), 0) AS bytes
+      FROM outbox_events
+      WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
+        AND ordering_key NOT IN (SELECT unnest(locked_keys))
+      ORDER BY seq LIMIT 5000),
+    large AS MATERIALIZED (SELECT outbox_fan_out(array_agg(event_tag)) AS fan_out FROM waiting WHERE bytes > 1024)
     SELECT coalesce(array_agg(tid), '{}') AS tids, array_agg(ordering_key) AS keys INTO oldest
     FROM (
-      SELECT *, sum(bytes) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - bytes AS bytes_before
-      FROM (
-        SELECT ctid AS tid, seq, ordering_key, octet_length(payload) + coalesce(octet_length(headers), 0) AS bytes
-        FROM outbox_events
-        WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
-          AND ordering_key NOT IN (SELECT unnest(locked_keys))
-        ORDER BY seq LIMIT 5000) AS waiting) AS sized
+      SELECT *, sum(written) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - written AS bytes_before
+      FROM (SELECT *, bytes * coalesce((fan_out ->> event_tag)::bigint, 1) AS written FROM waiting, large) AS copied) AS sized
     WHERE bytes_before < payload_bytes;
     locked := outbox_lock_for_routing(oldest.tids, oldest.keys);
     locked_keys := locked_keys || locked;
