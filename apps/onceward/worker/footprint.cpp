@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 #include <pthread.h>
+#include <sys/resource.h>
 
 #include <cstddef>
 
@@ -12,9 +13,12 @@ namespace onceward::cli {
 void keep_footprint_small() {
 #ifdef __GLIBC__
   constexpr int mebibyte = 1 << 20;
-  mallopt(M_ARENA_MAX, 1);
   mallopt(M_MMAP_THRESHOLD, mebibyte);
   mallopt(M_TRIM_THRESHOLD, 8 * mebibyte);
+  // Threads contend for a single heap, so it pays only where the mapping itself is limited.
+  if (rlimit mapped{}; getrlimit(RLIMIT_AS, &mapped) == 0 && mapped.rlim_cur != RLIM_INFINITY) {
+    mallopt(M_ARENA_MAX, 1);
+  }
 
   pthread_attr_t threads;
   pthread_attr_init(&threads);
