@@ -245,13 +245,7 @@ std::optional<Claim> claim_if_plain(PooledConnection& pooled, const Outbox& outb
   return claim;
 }
 
-}  // namespace
-
-Claim claim(PooledConnection& pooled, const Outbox& outbox, const ClaimRequest& request) {
-  request.check_not_stopped();
-  if (request.only_new) {
-    if (auto plain = claim_if_plain(pooled, outbox, request)) return std::move(*plain);
-  }
+Claim claim_any(PooledConnection& pooled, const Outbox& outbox, const ClaimRequest& request) {
   const pqxx::result result = pooled.execute(claim_statement(outbox, request));
   const int rows = static_cast<int>(result.size()) - 1;
   const std::vector<std::int64_t> notes = integers_in(text_of(result[rows][int{Column::notes}]));
@@ -275,6 +269,19 @@ Claim claim(PooledConnection& pooled, const Outbox& outbox, const ClaimRequest& 
     if (demand < request.demands.size()) row.demand = demand;
   }
   return claim;
+}
+
+}  // namespace
+
+Claim claim(PooledConnection& pooled, const Outbox& outbox, const ClaimRequest& request) {
+  request.check_not_stopped();
+  std::optional<Claim> claim =
+      request.only_new ? claim_if_plain(pooled, outbox, request) : std::nullopt;
+  if (!claim) claim = claim_any(pooled, outbox, request);
+  // libpq's buffer grows to twice the longest row, and never shrinks.
+  const auto is_long = [](const ClaimedRow& row) { return row.bytes() > std::size_t{8} << 20U; };
+  if (std::ranges::any_of(claim->rows, is_long)) pooled.retire();
+  return std::move(*claim);
 }
 
 std::vector<ClaimedRow> appended(PooledConnection& pooled, const Outbox& outbox) {
