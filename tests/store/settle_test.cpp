@@ -7,12 +7,17 @@ namespace {
 
 using namespace std::chrono_literals;
 
+ClaimedRows claim_new(Claims& box, int events) {
+  box.append_all(up_to(events));
+  ClaimedRows rows = box.worker.claim();
+  REQUIRE(std::ssize(rows) == events);
+  return rows;
+}
+
 TEST_CASE("a settle whose hints point at other rows of its claim changes only its own") {
   ON_EACH_STORE(kind);
   Claims box{kind};
-  box.append_all(up_to(4));
-  const ClaimedRows rows = box.worker.claim();
-  REQUIRE(rows.size() == 4);
+  const ClaimedRows rows = claim_new(box, 4);
   std::vector<detail::Settlement> moved{{rows[0].ref}, {rows[1].ref}};
   moved[0].ref.hint = rows[2].ref.hint;
   moved[1].ref.hint = rows[3].ref.hint;
@@ -27,9 +32,7 @@ TEST_CASE("a settle whose hints point at other rows of its claim changes only it
 TEST_CASE("a settle that is repeated changes nothing more") {
   ON_EACH_STORE(kind);
   Claims box{kind};
-  box.append_all(up_to(6));
-  const ClaimedRows rows = box.worker.claim();
-  REQUIRE(rows.size() == 6);
+  const ClaimedRows rows = claim_new(box, 6);
   const auto settle_each_way = [&] {
     for (int at = 0; at < 6; ++at) box.worker.settle(rows[at], static_cast<Action>(at), 1min);
     return box.db.sql("SELECT * FROM outbox_events ORDER BY id");
