@@ -47,9 +47,11 @@ class Claims {
   struct Reading {
     Timestamp time;
     detail::SteadyTime asked;
+    detail::SteadyTime answered;
   };
 
-  Timestamp horizon();
+  /// The earliest and the latest that D1's clock can show.
+  std::pair<Timestamp, Timestamp> present();
 
   Database* database_;
   std::mutex mutex_;

@@ -109,7 +109,8 @@ class Plan {
     }
   }
 
-  void lease() {
+  /// `earliest` is not ahead of D1's clock.
+  void lease(Timestamp earliest) {
     const std::vector<Demand>& demands = request_->demands;
     for (std::size_t demand = 0; demand < demands.size(); ++demand) {
       if (demands[demand].rows == 0) continue;
@@ -123,7 +124,8 @@ class Plan {
 
     std::vector<std::string> lanes{"", "*"};
     for (const Demand& demand : demands) lanes.push_back(demand.subscriber);
-    add(claim_sql::select_times, {{"lanes", json_list(lanes)}});
+    add(claim_sql::select_times,
+        {{"lanes", json_list(lanes)}, {"earliest", earliest.time_since_epoch().count()}});
   }
 
   [[nodiscard]] const Batch& batch() const { return batch_; }
@@ -200,9 +202,10 @@ Claim Claims::claim(const ClaimRequest& request) {
 
   Plan plan{*database_, request};
   plan.undo(lost);
-  plan.route(horizon());
+  const auto [earliest, latest] = present();
+  plan.route(latest);
   plan.park();
-  plan.lease();
+  plan.lease(earliest);
   const auto asked = database_->env().now();
   std::vector<Answer> answers;
   try {
@@ -218,26 +221,26 @@ Claim Claims::claim(const ClaimRequest& request) {
   Claim claim = plan.read(answers);
   Record& times = answers.back().records.at(0);
   const Timestamp now = times["now"].time().value();
-  if (const auto due = times["next_due"].time()) claim.next_due = *due - now;
+  if (const auto due = times["next_due"].time()) claim.next_due = std::max(*due - now, Duration{1});
   lock.lock();
-  if (!database_->manual_time()) clock_ = {now, asked};
+  if (!database_->manual_time()) clock_ = {now, asked, database_->env().now()};
   std::erase_if(lost_, [&](Fence fence) { return std::ranges::count(lost, fence) > 0; });
   return claim;
 }
 
-// It is never behind D1's clock, so that no due row is left. One that is routed a moment early is
-// still leased on time.
-Timestamp Claims::horizon() {
-  if (const auto manual = database_->manual_time()) return *manual;
+// A row that is routed a moment early is still leased on time.
+std::pair<Timestamp, Timestamp> Claims::present() {
+  if (const auto manual = database_->manual_time()) return {*manual, *manual};
   std::unique_lock lock{mutex_};
   std::optional<Reading> reading = clock_;
   lock.unlock();
   if (!reading) {
     const auto asked = database_->env().now();
-    reading = {database_->now(), asked};
+    reading = {database_->now(), asked, database_->env().now()};
   }
-  return reading->time + std::chrono::ceil<Duration>(database_->env().now() - reading->asked) +
-         Duration{1};
+  const auto now = database_->env().now();
+  return {reading->time + std::chrono::floor<Duration>(now - reading->answered) - Duration{1},
+          reading->time + std::chrono::ceil<Duration>(now - reading->asked) + Duration{1}};
 }
 
 std::vector<ClaimedRow> Claims::appended() {

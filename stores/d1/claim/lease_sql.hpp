@@ -136,16 +136,17 @@ inline constexpr std::string_view lease_unmatched = R"(
     WHERE ahead < :bytes)
   RETURNING {payload}, {row_columns})";
 
-/// D1's time, and when the next row of the `:lanes` is due.
+/// D1's time, and when the next row of the `:lanes` is due. That may be a row which
+/// came due since `:earliest`, while the claim was on its way or between its statements.
 inline constexpr std::string_view select_times = R"(
   SELECT :now AS now, min(due) AS next_due FROM (
     SELECT (SELECT min(available_at) FROM outbox_events INDEXED BY outbox_events_due
-            WHERE lane = l.value AND suspect = 0 AND available_at > :now
+            WHERE lane = l.value AND suspect = 0 AND available_at > :earliest
               AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')) AS due
     FROM json_each(:lanes) l
     UNION ALL
     SELECT (SELECT min(ready_at) FROM outbox_keys INDEXED BY outbox_keys_ready
-            WHERE lane = l.value AND suspect = 0 AND ready_at > :now)
+            WHERE lane = l.value AND suspect = 0 AND ready_at > :earliest)
     FROM json_each(:lanes) l))";
 
 }  // namespace onceward::d1::claim_sql
