@@ -112,6 +112,8 @@ TEST_CASE("a stop ends the other threads of a relay although one is stuck") {
   failpoints.on(stuck_at, [stuck] { stuck.pass(); });
   failpoints.on(Failpoint::before_claim, [=] {
     thread_local const ThreadEnd end{ending, ended};
+    // Both use one pool, so the cleanup must get stuck while this thread is still taken.
+    if (stuck_at == Failpoint::before_cleanup && !stuck.reached()) return;
     claims.add();
   });
   Relay relay{box.store,
