@@ -21,7 +21,7 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     plan();
   }
 
-  void on(const Readiness& readiness, SteadyTime /*now*/) {
+  void on(const Readiness& readiness, SteadyTime now) {
     Peer& peer = peers_[readiness.subscriber];
     if (peer.readiness.sender != readiness.sender) {
       port_.monitor(readiness.sender.id);
@@ -38,6 +38,8 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     if (!peer.awaited || *peer.awaited == readiness.answers) {
       peer.readiness = readiness;
       peer.awaited.reset();
+      std::atomic<SteadyTime>& idle_since = context_.subscribers[readiness.subscriber].idle_since;
+      idle_since = readiness.busy ? SteadyTime::max() : std::min(idle_since.load(), now);
     }
     plan();
   }
@@ -92,6 +94,7 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     if (claim_.reach == Reach::from_oldest) {
       rewound_at_ = claim_.terms.began;
       rewind_cost_ = now - claim_.terms.began;
+      note_who_found_nothing(claim);
     }
     if (claim_.reach == Reach::new_rows) {
       backlog_ = Backlog::unknown;
@@ -149,6 +152,8 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     Fence fence{};
     Reach reach = Reach::from_oldest;
     ClaimTerms terms{};
+    /// For each subscriber, whether it could have taken a row of any kind.
+    std::vector<bool> had_room{};
   };
 
   struct Peer {
@@ -216,9 +221,21 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     for (std::size_t at = 0; at < all.size(); ++at) {
       request.demands[at].lease = lease_for(config.subscribers()[at].settings, claim_time_);
       claim_.terms.leases.push_back(request.demands[at].lease);
+      claim_.had_room.push_back(request.demands[at].rows > 0 && request.demands[at].take_suspect);
     }
     state_ = State::claiming;
     port_.perform(MakeClaim{std::move(request)});
+  }
+
+  void note_who_found_nothing(const Claim& claim) {
+    std::vector<bool> found_nothing = claim_.had_room;
+    for (const ClaimedRow& row : claim.rows) {
+      if (row.demand) found_nothing[*row.demand] = false;
+    }
+    for (std::size_t at = 0; at < found_nothing.size(); ++at) {
+      if (!found_nothing[at] || claim.needed_bytes.contains(at)) continue;
+      context_.subscribers[at].found_nothing_at = claim_.terms.began;
+    }
   }
 
   std::vector<Room> rooms() {

@@ -2,7 +2,7 @@
 #include <onceward/relay.hpp>
 
 #include "actors/caf/run.hpp"
-#include "actors/common/tasks.hpp"
+#include "actors/common/start.hpp"
 #include "runtime/transaction/store_core.hpp"
 
 namespace onceward {
@@ -31,11 +31,12 @@ class AnyRelay::State {
     if (run_) throw InvalidInput{"the relay is running already; stop it first"};
     auto context = std::make_shared<Context>(config_, core_->backend().shared_env(), mode);
     try {
-      record_subscribers(*core_, *context);
+      prepare_to_claim(*core_, *context);
     } catch (const StoreError& error) {
       if (!detail::is_transient(error)) throw;
       context->status.store_failed({detail::StoreUse::claim}, {.what = error.what()}, 1);
     }
+    core_->add_presence(context->presence);
     run_.emplace(core_, context);
     const std::scoped_lock view{view_->mutex};
     return view_->context = context;

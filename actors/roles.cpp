@@ -5,8 +5,8 @@
 namespace onceward::detail {
 
 std::string_view name_of(Role role) {
-  constexpr std::array names{"supervisor", "claimer", "subscriber", "runner",
-                             "settler",    "cleaner", "watcher",    "catch-up"};
+  constexpr std::array names{"supervisor", "claimer", "subscriber", "runner",  "settler",
+                             "cleaner",    "watcher", "lookout",    "catch-up"};
   return names.at(static_cast<std::size_t>(role));
 }
 
@@ -26,6 +26,8 @@ std::unique_ptr<Actor> make_actor(Spawn spawn, Context& context, Port& port) {
       return make_cleaner(context, port);
     case Role::watcher:
       return make_watcher(context, port);
+    case Role::lookout:
+      return make_lookout(context, port);
     case Role::catch_up:
       break;
   }

@@ -108,6 +108,7 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
   enum class State : std::uint8_t {
     working,
     stalled,   ///< Too many of its handlers are stuck, so it starts and claims nothing.
+    pausing,   ///< The same, until the pause that a handler has asked for is stored.
     stopping,  ///< It lets running handlers finish until the grace period ends.
   };
 
@@ -134,12 +135,16 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
   // Not stored, as a stall ends on the thread of a runner that comes back.
   [[nodiscard]] State state() const {
     if (grace_ends_) return State::stopping;
+    if (unsettled_.has_pause()) return State::pausing;
     return context_.stalled(index_) ? State::stalled : State::working;
   }
 
   // Follows every message.
   void proceed(SteadyTime now) {
     if (state() != State::working) release_queue();
+    for (const Slot& slot : slots_) {
+      if (slot.in_use() && unsettled_.has_pause()) slot.assignment->curtail();
+    }
     if (free_runners() == capacity_.runners) sampled_at_ = now;
     dispatch(now);
     if (!is_gathering()) unsettled_.send();

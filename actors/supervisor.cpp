@@ -18,6 +18,7 @@ class SupervisorActor final : public ActorOf<SupervisorActor> {
         std::ranges::any_of(context.subscribers, &Context::PerSubscriber::behind)) {
       children_.push_back({{Role::catch_up}});
     }
+    children_.push_back({{Role::lookout}});
     if (context.mode == Mode::drain) return;
     children_.push_back({{Role::cleaner}});
     if (subscribers > 0 && tuning.watches) children_.push_back({{Role::watcher}});

@@ -103,6 +103,7 @@ std::unique_ptr<Actor> make_runner(Context& context, Port& port);
 std::unique_ptr<Actor> make_settler(Context& context, Port& port, std::size_t index);
 std::unique_ptr<Actor> make_cleaner(Context& context, Port& port);
 std::unique_ptr<Actor> make_watcher(Context& context, Port& port);
+std::unique_ptr<Actor> make_lookout(Context& context, Port& port);
 std::unique_ptr<Actor> make_catch_up(Context& context, Port& port);
 
 }  // namespace onceward::detail

@@ -1,8 +1,22 @@
 #include "actors/common/context.hpp"
 
+#include "runtime/base/bytes.hpp"
 #include "runtime/base/log_queue.hpp"
 
 namespace onceward::detail {
+namespace {
+
+WorkerRecord first_record(const RelayConfig& config, const Env& env) {
+  constexpr std::size_t identity_bytes = 8;
+  WorkerRecord record{env.this_process()};
+  for (const Subscriber& each : config.subscribers()) {
+    const std::string hash = sha256(each.options.identity.value_or(record.process.program));
+    record.duties.push_back({each.name, each.tags(), to_hex(hash.substr(0, identity_bytes))});
+  }
+  return record;
+}
+
+}  // namespace
 
 Context::Context(std::shared_ptr<const RelayConfig> relay_config, SharedEnv shared_env,
                  Mode run_mode)
@@ -11,7 +25,8 @@ Context::Context(std::shared_ptr<const RelayConfig> relay_config, SharedEnv shar
       mode{run_mode},
       status{*env, config->log(), mode},
       reporter{config, env},
-      fences{env->random_bits()} {
+      fences{env->random_bits()},
+      presence{std::make_shared<Presence>(env->new_event_id(), first_record(*config, *env))} {
   for (const Subscriber& subscriber : config->subscribers()) {
     subscribers.emplace_back().capacity = capacity_of(subscriber, config->tuning());
   }
@@ -44,6 +59,9 @@ Health Context::health() const {
                 .dropped_observations = reporter.observer().dropped()};
   for (std::size_t at = 0; at < subscribers.size(); ++at) {
     if (stalled(at)) health.stalled.push_back(config->subscribers()[at].name);
+  }
+  for (const WorkerRecord::Duty& duty : presence->record().duties) {
+    for (const Stall& stall : duty.stalls) health.stalled_events[duty.subscriber] += stall.events;
   }
   return health;
 }

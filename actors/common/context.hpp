@@ -7,6 +7,7 @@
 
 #include "actors/common/fences.hpp"
 #include "actors/common/messages.hpp"
+#include "actors/common/patrol.hpp"
 #include "actors/common/run_status.hpp"
 #include "runtime/delivery/report/reporter.hpp"
 #include "runtime/delivery/sizing.hpp"
@@ -23,6 +24,10 @@ struct Context {
     std::shared_ptr<std::atomic<std::size_t>> stuck = std::make_shared<std::atomic<std::size_t>>(0);
     /// It must catch up before anything is claimed for it.
     std::atomic<bool> behind{false};
+    /// When the last claim began that looked at all its rows, and got it none.
+    std::atomic<SteadyTime> found_nothing_at{SteadyTime::min()};
+    /// Since when it has held no row. The last of times while it holds one.
+    std::atomic<SteadyTime> idle_since{SteadyTime::max()};
   };
 
   Context(std::shared_ptr<const RelayConfig> relay_config, SharedEnv shared_env, Mode run_mode);
@@ -42,10 +47,13 @@ struct Context {
   Reporter reporter;
   Fences fences;
   std::deque<PerSubscriber> subscribers;  ///< In the order of the config.
+  const std::shared_ptr<Presence> presence;
+  Patrol patrol{*this};
   /// Ends the tasks that wait, when the relay stops.
   std::stop_source halt;
   /// The store has the subscriptions.
   std::atomic<bool> recorded{false};
+  std::atomic<Timestamp> recorded_at{};
   /// The one that the supervisor started last.
   std::atomic<ClaimerAddress> claimer{};
   /// A `Wake` is in the claimer's mailbox, so another would add nothing.

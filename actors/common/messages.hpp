@@ -111,7 +111,7 @@ struct TaskDone {};
 struct TaskFailed {
   std::exception_ptr error{};
   std::string what{};
-  bool refused = false;          ///< The error is `InvalidInput`, and not `StoreError`.
+  bool refused = false;          ///< The error is `InvalidInput` or `UnfitDatabase`.
   bool outage = false;           ///< The store is out of reach, whatever was asked of it.
   std::optional<EventId> row{};  ///< The one that it is known to be about.
 };

@@ -13,6 +13,7 @@ enum class Role : std::uint8_t {
   settler,
   cleaner,
   watcher,
+  lookout,
   catch_up,
 };
 

@@ -53,6 +53,11 @@ std::optional<std::string> RunStatus::store_error() const {
   return store_errors_.begin()->second;
 }
 
+bool RunStatus::is_failing(StoreUse use) const {
+  const std::scoped_lock lock{mutex_};
+  return store_errors_.contains({use});
+}
+
 void RunStatus::suffer(Fault fault, const std::string& what) {
   std::unique_lock lock{mutex_};
   const bool first = faults_.insert_or_assign(fault, what).second;

@@ -36,7 +36,7 @@ struct StoreUser {
 };
 
 /// What the relay's own machinery can suffer from.
-enum class Fault : std::uint8_t { supervisor, crashes, threads };
+enum class Fault : std::uint8_t { supervisor, crashes, threads, database };
 
 /// A drain gives up on what has failed this often in a row.
 inline constexpr int drain_failures = 5;
@@ -56,6 +56,7 @@ class RunStatus {
   void store_failed(StoreUser user, const TaskFailed& failed, int failures);
   void store_worked(StoreUser user);
   [[nodiscard]] std::optional<std::string> store_error() const;
+  [[nodiscard]] bool is_failing(StoreUse use) const;
 
   /// Logs `what` unless it suffers from that fault already.
   void suffer(Fault fault, const std::string& what);

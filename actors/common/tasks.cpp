@@ -2,13 +2,19 @@
 
 #include <algorithm>
 
+#include "actors/common/start.hpp"
 #include "runtime/operations/subscribers/catch_up.hpp"
-#include "runtime/operations/subscribers/subscribing.hpp"
 
 namespace onceward::detail {
 namespace {
 
 TaskFailed current_failure(const Error& error) { return {std::current_exception(), error.what()}; }
+
+TaskFailed current_refusal(const Error& refusal) {
+  TaskFailed failed = current_failure(refusal);
+  failed.refused = true;
+  return failed;
+}
 
 struct Performer {
   StoreCore& core;
@@ -17,12 +23,12 @@ struct Performer {
 
   Message operator()(RecordSubscribers /*task*/) const {
     try {
-      record_subscribers(core, context);
+      prepare_to_claim(core, context);
       return TaskDone{};
     } catch (const InvalidInput& refusal) {
-      TaskFailed failed = current_failure(refusal);
-      failed.refused = true;
-      return failed;
+      return current_refusal(refusal);
+    } catch (const UnfitDatabase& refusal) {
+      return current_refusal(refusal);
     }
   }
 
@@ -39,6 +45,10 @@ struct Performer {
 
   Message operator()(const StoreSettlements& task) const {
     core.env().reach(Failpoint::before_settle);
+    // The pause goes first, or its event would be claimed again at once.
+    for (const Settlement& each : task.settlements) {
+      if (each.pauses) core.backend().operations().set_paused(*each.pauses, true, each.error);
+    }
     core.backend().settle(task.settlements);
     core.env().reach(Failpoint::after_settle);
     // A released row is due at once, for any process.
@@ -51,6 +61,16 @@ struct Performer {
 
   Message operator()(Clean /*task*/) const {
     return core.backend().clean(context.halt.get_token());
+  }
+
+  Message operator()(MakeRound /*task*/) const {
+    context.patrol.make_round(core);
+    return TaskDone{};
+  }
+
+  Message operator()(Leave /*task*/) const {
+    context.presence->leave(core.backend());
+    return TaskDone{};
   }
 
   Message operator()(CatchUp task) const {
@@ -104,28 +124,6 @@ Message perform(Task task, StoreCore& core, Context& context, Deadlines deadline
     failed.outage = is_transient(error) && !is_contention(error);
     return failed;
   }
-}
-
-void record_subscribers(StoreCore& core, Context& context) {
-  const RelayConfig& config = *context.config;
-  std::vector<SubscriberRequest> requests;
-  requests.reserve(config.subscribers().size());
-  for (const Subscriber& subscriber : config.subscribers()) {
-    const SubscriberOptions& own = subscriber.options;
-    requests.push_back({.name = subscriber.name,
-                        .tags = subscriber.tags(),
-                        .start = own.start ? own.start : config.options().start,
-                        .formerly = own.formerly,
-                        .has_start = own.start.has_value(),
-                        .keeps_receipts = subscriber.has(HandlerKind::adds)});
-  }
-  const Registry registry = subscribe(core, requests);
-  for (std::size_t at = 0; at < requests.size(); ++at) {
-    const std::string& name = requests[at].name;
-    core.note_first_name(name, registry.recipient(name).first_name);
-    context.subscribers[at].behind = registry.is_behind(name);
-  }
-  context.recorded = true;
 }
 
 }  // namespace onceward::detail

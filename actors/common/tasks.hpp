@@ -8,7 +8,7 @@
 /// All that blocks. An actor names a task, its host performs it, and the result is a message.
 namespace onceward::detail {
 
-/// Gives `TaskDone` or `TaskFailed`.
+/// As `prepare_to_claim`. Gives `TaskDone` or `TaskFailed`.
 struct RecordSubscribers {};
 /// Gives `Claim` or `TaskFailed`.
 struct MakeClaim {
@@ -20,6 +20,10 @@ struct StoreSettlements {
 };
 /// Gives `Cleaned` or `TaskFailed`.
 struct Clean {};
+/// As `Patrol::make_round`. Gives `TaskDone` or `TaskFailed`.
+struct MakeRound {};
+/// Takes the relay's record out of the database.
+struct Leave {};
 /// Gives `CaughtUp` or `TaskFailed`.
 struct CatchUp {
   std::size_t subscriber = 0;
@@ -41,14 +45,10 @@ struct Interrupt {
   std::shared_ptr<Assignment> assignment;
 };
 
-using Task = std::variant<RecordSubscribers, MakeClaim, StoreSettlements, Clean, CatchUp, Watch,
-                          Execute, Interrupt>;
+using Task = std::variant<RecordSubscribers, MakeClaim, StoreSettlements, Clean, MakeRound, Leave,
+                          CatchUp, Watch, Execute, Interrupt>;
 
 /// What it throws is a crash of the actor that asked.
 Message perform(Task task, StoreCore& core, Context& context, Deadlines deadlines);
-
-/// Records the subscriptions in the store, and notes in `context` which subscribers are behind.
-/// Throws as `subscribe` does.
-void record_subscribers(StoreCore& core, Context& context);
 
 }  // namespace onceward::detail

@@ -19,6 +19,10 @@ void Unsettled::add(Concluded concluded) {
   const bool backs_off = outcome.kind == Outcome::Kind::failed;
   const Jitter jitter = backs_off ? Jitter::from(context_->env->random_bits()) : Jitter{};
   std::optional<Settlement> settlement = settlement_for(row, outcome, settings.retry, jitter);
+  if (outcome.kind == Outcome::Kind::pauses && subscriber != nullptr) {
+    settlement.value().pauses = subscriber->name;
+    pauses_.insert(next_);
+  }
   if (!context_->reporter.needs_payload(outcome)) std::string{}.swap(row.event.payload);
 
   EndedAttempt attempt{subscriber != nullptr ? subscriber->name : std::string_view{},
@@ -69,6 +73,7 @@ void Unsettled::note(const Settled& settled) {
   stored.reserve(settled.tickets.size());
   for (const Ticket ticket : settled.tickets) {
     unblocked_ |= suspects_.erase(ticket) > 0;
+    pauses_.erase(ticket);
     if (settled.fate == Settled::Fate::refused) {
       lighten_from(ticket);
       continue;

@@ -30,6 +30,8 @@ class Unsettled {
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
   /// One that the store refuses does not count, as it would keep all other suspects waiting.
   [[nodiscard]] bool has_suspect() const { return !suspects_.empty(); }
+  /// Whether one of them pauses the subscriber, and the store has not answered yet.
+  [[nodiscard]] bool has_pause() const { return !pauses_.empty(); }
   /// Whether anything was stored since the last call that may have made a row due.
   bool take_unblocked() { return std::exchange(unblocked_, false); }
 
@@ -51,6 +53,7 @@ class Unsettled {
   std::vector<EndedAttempt> complete_;
   std::size_t bytes_ = 0;
   std::set<Ticket> suspects_;
+  std::set<Ticket> pauses_;
   bool unblocked_ = false;
 };
 

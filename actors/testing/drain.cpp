@@ -4,6 +4,7 @@
 #include <onceward/testing.hpp>
 
 #include "actors/common/hosted.hpp"
+#include "actors/common/start.hpp"
 #include "runtime/transaction/store_core.hpp"
 
 namespace onceward::detail {
@@ -90,7 +91,7 @@ onceward::Drained onceward::testing::drain(AnyRelay& relay) {
   if (config->subscribers().empty()) return {};
   const auto context = std::make_shared<Context>(config, core->backend().shared_env(), Mode::drain);
   for (Context::PerSubscriber& each : context->subscribers) make_predictable(each.capacity);
-  record_subscribers(*core, *context);
+  prepare_to_claim(*core, *context);
   InlineHost{*core, context}.run();
   return context->reporter.totals();
 }

@@ -44,7 +44,8 @@ class Sender::State {
     if (const std::string_view start = http::trimmed(answer.start); !start.empty()) {
       reason += ": " + secrets_.hidden_in(std::string{start});
     }
-    if (answer.status == 410) throw PermanentError{reason};
+    // Standard Webhooks gives this answer to a receiver that wants no more.
+    if (answer.status == 410) throw PauseSubscriber{reason};
     if (answer.retry_after) {
       const Duration least = std::min(least_retry_after(attempt), max_retry_delay_);
       throw RetryAfter{std::min(std::max(*answer.retry_after, least), longest_retry_after), reason};

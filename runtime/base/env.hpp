@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "runtime/base/instruments.hpp"
+#include "runtime/base/process_name.hpp"
 
 namespace onceward::detail {
 
@@ -45,6 +46,10 @@ class Env {
   /// Throws `std::system_error` if there is no thread to be had.
   [[nodiscard]] virtual std::jthread start_thread(
       std::function<void(std::stop_token)> body) const = 0;
+
+  [[nodiscard]] virtual ProcessName this_process() const { return {}; }
+  /// False if it runs, or this process cannot tell.
+  [[nodiscard]] virtual bool has_ended(const ProcessName& /*process*/) const { return false; }
 
   /// The wall time, unless a `testing::ManualClock` holds the store's time.
   [[nodiscard]] Timestamp store_time() const;

@@ -2,7 +2,11 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
+#include <csignal>
+#include <filesystem>
+#include <fstream>
 #include <system_error>
 
 #include "runtime/base/env.hpp"
@@ -20,6 +24,15 @@ std::uint64_t entropy() {
     throw std::system_error{errno, std::generic_category(), "cannot get random bytes"};
   }
   return bits;
+}
+
+// Containers on one machine have pids of their own, and after a boot a pid names another process.
+std::string pid_space() {
+  std::string boot;
+  std::ifstream{"/proc/sys/kernel/random/boot_id"} >> boot;
+  std::error_code error;
+  const std::string space = std::filesystem::read_symlink("/proc/self/ns/pid", error);
+  return boot.empty() || error ? "" : boot + ' ' + space;
 }
 
 class SystemEnv final : public detail::Env {
@@ -47,6 +60,17 @@ class SystemEnv final : public detail::Env {
                               "cannot start a thread; raise the process's limit on threads, such "
                               "as systemd's TasksMax"};
     }
+  }
+
+  [[nodiscard]] detail::ProcessName this_process() const override {
+    std::array<char, 256> host{};
+    gethostname(host.data(), host.size() - 1);
+    return {program_invocation_short_name, host.data(), getpid(), pid_space()};
+  }
+
+  [[nodiscard]] bool has_ended(const detail::ProcessName& process) const override {
+    return !process.pid_space.empty() && process.pid_space == pid_space() &&
+           kill(static_cast<pid_t>(process.pid), 0) != 0 && errno == ESRCH;
   }
 };
 

@@ -14,6 +14,8 @@ Outcome outcome_of_exception() {
     return {taken_over};
   } catch (const Snooze& snooze) {
     return {snoozed, {}, snooze.delay()};
+  } catch (const PauseSubscriber& error) {
+    return {pauses, error.what()};
   } catch (const RetryAfter& error) {
     return {retry_after, error.what(), error.delay()};
   } catch (const PermanentError& error) {

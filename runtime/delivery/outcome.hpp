@@ -19,6 +19,7 @@ struct Outcome {
     retry_after,  ///< Failed, and named the delay.
     permanent,    ///< Failed, and no retry can help.
     snoozed,
+    pauses,   ///< The handler has asked for its subscriber to be paused.
     put_off,  ///< The database was contended or unavailable, which is not the event's fault.
     not_started,
     in_hung_batch,  ///< Its batch passed the deadline, and any of the events may be the cause.

@@ -96,6 +96,11 @@ std::optional<Settlement> settlement_for(const ClaimedRow& row, const Outcome& o
                         .action = Action::postpone,
                         .delay = bounded(outcome.delay),
                         .refund = true};
+    case pauses:
+      return Settlement{.ref = row.ref,
+                        .action = Action::postpone,
+                        .error = storable(outcome.error),
+                        .refund = true};
     case put_off:
       return after_put_off(row, outcome, policy, jitter);
     case not_started:

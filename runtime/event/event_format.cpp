@@ -70,7 +70,12 @@ void detail::read_event(Event& event, std::string_view headers_json) {
   check_content(event.tag, event.key, event.payload);
   if (headers_json.empty()) return;
   try {
-    for (json::Member& member : json::members(headers_json)) {
+    // Go writes a map that was never made as `null`, and PHP an empty one as `[]`.
+    json::check(headers_json);
+    const std::string minified = json::minify(headers_json);
+    if (minified == "null" || minified == "[]") return;
+    for (json::Member& member : json::members(minified)) {
+      if (member.value == "null") continue;
       event.headers.insert_or_assign(std::move(member.name), json::unquote(member.value));
     }
   } catch (const json::Malformed& error) {

@@ -34,9 +34,9 @@ void Census::Tally::add(const Tally& more) {
 
 std::map<std::string, SubscriberCensus> by_subscriber(const Census& census) {
   std::map<std::string, SubscriberCensus> subscribers;
-  for (const auto& [subscriber, tag, paused] : census.subscriptions) {
-    subscribers[subscriber].paused = paused;
-    subscribers[subscriber].subscriptions.push_back(tag);
+  for (const Census::Subscription& each : census.subscriptions) {
+    subscribers[each.subscriber].paused = each.paused;
+    subscribers[each.subscriber].subscriptions.push_back(each.tag);
   }
   const auto give = [&](const std::string& name, const std::string& tag,
                         const Census::Tally& tally) {

@@ -211,6 +211,17 @@ std::string to_json(const History& history, PayloadAs payload) {
       .text();
 }
 
+std::string to_json(const Explanation& explanation) {
+  return Object{}
+      .add("subscriber", explanation.subscriber)
+      .add("reason", to_string(explanation.reason))
+      .add("until", explanation.until)
+      .add("blocked_by", explanation.blocked_by)
+      .add("text", explanation.text)
+      .add("command", explanation.command)
+      .text();
+}
+
 std::string to_json(const Diagnosis& diagnosis) {
   const auto finding = [](const Finding& each) {
     return Object{}

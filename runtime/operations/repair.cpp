@@ -10,6 +10,7 @@
 #include "runtime/operations/causes.hpp"
 #include "runtime/operations/selection.hpp"
 #include "runtime/operations/subscribers/subscribing.hpp"
+#include "runtime/operations/waiting/rules.hpp"
 
 namespace onceward {
 namespace {
@@ -41,31 +42,103 @@ std::int64_t in_batches(OperationsBackend& backend, const Selection& selection,
 }
 
 std::int64_t for_selected(const AnyStore& store, const Filter& filter, Rows rows,
-                          const Apply& apply, const Progress& progress) {
+                          const Apply& apply, const Progress& progress, const Wanted& only = {}) {
+  if (filter.cause && rows != Rows::failed) {
+    throw InvalidInput{"only dead letters have a cause; requeue or discard those"};
+  }
   OperationsBackend& backend = operations_of(store);
   const Selection selection = select(backend, filter, rows);
   require_events(backend, filter.ids);
   const auto wanted = [&](const Row& row) {
-    return !filter.cause || cause_id(row) == *filter.cause;
+    return (!filter.cause || cause_id(row) == *filter.cause) && (!only || only(row));
   };
   return in_batches(backend, selection, wanted, apply, progress);
 }
 
-std::int64_t change(AnyStore& store, Change kind, const Filter& filter, const Progress& progress) {
+std::int64_t change(AnyStore& store, Change kind, Rows rows, const Filter& filter,
+                    const Progress& progress, const Wanted& only = {}) {
   OperationsBackend& backend = operations_of(store);
-  const auto apply = [&](std::span<const EventId> rows) {
-    const std::int64_t changed = backend.change(kind, rows, backend.now());
+  const auto apply = [&](std::span<const EventId> batch) {
+    const std::int64_t changed = backend.change(kind, batch, backend.now());
     store.nudge();
     return changed;
   };
-  return for_selected(store, filter, kind == Change::retry ? Rows::backing_off : Rows::failed,
-                      apply, progress);
+  return for_selected(store, filter, rows, apply, progress, only);
+}
+
+/// Passes no row that is yet to be routed to another subscriber too.
+Wanted only_for(std::vector<Census::Subscription> subscriptions, std::string subscriber) {
+  return [staffing = Staffing{std::move(subscriptions)},
+          name = std::move(subscriber)](const Row& row) {
+    return row.subscriber || std::ranges::all_of(staffing.targets(row.tag),
+                                                 [&](const auto& other) { return other == name; });
+  };
+}
+
+/// Those of a subscriber's tags that are left when `ended` are not. Throws `NotFound`.
+std::vector<std::string> tags_left(const std::string& subscriber, std::vector<std::string> own,
+                                   const std::vector<std::string>& ended) {
+  for (const std::string& tag : ended) {
+    if (std::ranges::count(own, tag) > 0) continue;
+    throw NotFound{fmt::format("{} has no subscription {}; give one as it was recorded: {}",
+                               excerpt(subscriber), excerpt(tag), tags_named(own))};
+  }
+  std::erase_if(own, [&](const std::string& tag) { return std::ranges::count(ended, tag) > 0; });
+  return own;
+}
+
+void refuse_if_backlog(const std::string& name, const Census::Tally& rows) {
+  if (rows.pending + rows.running + rows.failed == 0) return;
+  throw InvalidInput{fmt::format(
+      "{} has a backlog of {} pending, {} running and {} failed; let it finish, or unsubscribe "
+      "with --discard",
+      excerpt(name), rows.pending, rows.running, rows.failed)};
+}
+
+/// With no `tags`, all of them.
+std::int64_t end_subscriptions(const AnyStore& store, const std::string& name,
+                               const std::vector<std::string>& tags, OnBacklog on_backlog,
+                               const Progress& progress) {
+  OperationsBackend& backend = operations_of(store);
+  const Selection backlog = select(backend, {.subscriber = name}, Rows::unfinished);
+  const Census census = backend.census(Census::Scope::unfinished);
+  const SubscriberCensus own = by_subscriber(census)[name];
+  const auto left = tags.empty() ? tags : tags_left(name, own.subscriptions, tags);
+  const auto any_matches = [](const std::vector<std::string>& patterns, std::string_view tag) {
+    return std::ranges::any_of(patterns, [&](const auto& each) { return matches(each, tag); });
+  };
+  const auto is_ended = [&](std::string_view tag) {
+    return left.empty() || (any_matches(tags, tag) && !any_matches(left, tag));
+  };
+  const auto forget = [&] {
+    left.empty() ? backend.forget(name) : backend.forget_tags(name, tags);
+  };
+  if (on_backlog == OnBacklog::refuse) {
+    Census::Tally ended;
+    for (const auto& [tag, rows] : own.by_tag) ended.add(is_ended(tag) ? rows : Census::Tally{});
+    refuse_if_backlog(name, ended);
+    forget();
+    return 0;
+  }
+
+  const Wanted only_its_own = only_for(census.subscriptions, name);
+  const auto wanted = [&](const Row& row) { return is_ended(row.tag) && only_its_own(row); };
+  const auto drop = [&](std::span<const EventId> rows) { return backend.drop(name, rows); };
+  std::int64_t dropped = 0;
+  // The second round is for the rows that were routed to it during the first.
+  for (int round = 0; round < 2; ++round) {
+    dropped = in_batches(backend, backlog, wanted, drop, progress, dropped);
+    if (progress.stop.stop_requested()) break;
+    forget();
+  }
+  store.nudge();
+  return dropped;
 }
 
 void set_paused(AnyStore& store, std::string_view subscriber, bool paused) {
   check_name("subscriber name", subscriber);
   OperationsBackend& backend = operations_of(store);
-  if (!backend.set_paused(subscriber, paused)) refuse_unknown_subscriber(backend, subscriber);
+  if (!backend.set_paused(subscriber, paused, {})) refuse_unknown_subscriber(backend, subscriber);
   store.nudge();
 }
 
@@ -77,16 +150,26 @@ std::int64_t Operations::count_dead_letters(const Filter& filter) const {
 }
 
 std::int64_t Operations::requeue(const Filter& filter, const Progress& progress) {
-  return change(store_, Change::requeue, filter, progress);
+  return change(store_, Change::requeue, Rows::failed, filter, progress);
 }
 
 std::int64_t Operations::discard(const Filter& filter, const Progress& progress) {
-  return change(store_, Change::discard, filter, progress);
+  return change(store_, Change::discard, Rows::failed, filter, progress);
 }
 
 std::int64_t Operations::retry(const Filter& filter, const Progress& progress) {
-  if (filter.cause) throw InvalidInput{"only dead letters have a cause; requeue those"};
-  return change(store_, Change::retry, filter, progress);
+  return change(store_, Change::make_due, Rows::backing_off, filter, progress);
+}
+
+std::int64_t Operations::hasten(const Filter& filter, const Progress& progress) {
+  return change(store_, Change::make_due, Rows::delayed, filter, progress);
+}
+
+std::int64_t Operations::withdraw(const Filter& filter, const Progress& progress) {
+  const Wanted only = filter.subscriber
+                          ? only_for(operations_of(store_).subscriptions(), *filter.subscriber)
+                          : Wanted{};
+  return change(store_, Change::withdraw, Rows::pending, filter, progress, only);
 }
 
 void Operations::subscribe(std::string_view subscriber, const std::vector<std::string>& tags) {
@@ -100,37 +183,14 @@ void Operations::subscribe(std::string_view subscriber, const std::vector<std::s
 
 std::int64_t Operations::unsubscribe(std::string_view subscriber, OnBacklog on_backlog,
                                      const Progress& progress) {
-  OperationsBackend& backend = operations_of(store_);
-  const std::string name{subscriber};
-  const Selection backlog = select(backend, {.subscriber = name}, Rows::unfinished);
-  const Census census = backend.census(Census::Scope::unfinished);
-  if (on_backlog == OnBacklog::refuse) {
-    const Census::Tally rows = by_subscriber(census)[name].all;
-    if (rows.pending + rows.running + rows.failed > 0) {
-      throw InvalidInput{fmt::format(
-          "{} has a backlog of {} pending, {} running and {} failed; let it finish, or unsubscribe "
-          "with --discard",
-          excerpt(name), rows.pending, rows.running, rows.failed)};
-    }
-    backend.forget(name);
-    return 0;
-  }
+  return end_subscriptions(store_, std::string{subscriber}, {}, on_backlog, progress);
+}
 
-  // An event that is not routed yet stays if it is also for another subscriber.
-  const auto only_its_own = [&](const Row& row) {
-    return row.subscriber || std::ranges::none_of(census.subscriptions, [&](const auto& other) {
-             return other.subscriber != name && matches(other.tag, row.tag);
-           });
-  };
-  const auto drop = [&](std::span<const EventId> rows) { return backend.drop(name, rows); };
-  std::int64_t dropped = 0;
-  // The second round is for the rows that were routed to it during the first.
-  for (int round = 0; round < 2; ++round) {
-    dropped = in_batches(backend, backlog, only_its_own, drop, progress, dropped);
-    if (progress.stop.stop_requested()) break;
-    backend.forget(name);
-  }
-  return dropped;
+std::int64_t Operations::unsubscribe(std::string_view subscriber,
+                                     const std::vector<std::string>& tags, OnBacklog on_backlog,
+                                     const Progress& progress) {
+  if (tags.empty()) throw InvalidInput{"name the subscriptions to end, or give no list to end all"};
+  return end_subscriptions(store_, std::string{subscriber}, tags, on_backlog, progress);
 }
 
 void Operations::pause(std::string_view subscriber) { set_paused(store_, subscriber, true); }

@@ -21,9 +21,9 @@ bool is_subscribed(OperationsBackend& backend, std::string_view name) {
 
 }  // namespace
 
-OperationsBackend& operations_of(const AnyStore& store) {
-  return detail::Access::core(store)->backend().operations();
-}
+Backend& backend_of(const AnyStore& store) { return Access::core(store)->backend(); }
+
+OperationsBackend& operations_of(const AnyStore& store) { return backend_of(store).operations(); }
 
 Selection select(OperationsBackend& backend, const Filter& filter, Selection::Rows rows) {
   if (filter.tag) check_name("tag", *filter.tag);

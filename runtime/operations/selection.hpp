@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/store/backend.hpp"
 #include "runtime/store/operations_backend.hpp"
 
 namespace onceward::detail {
@@ -12,6 +13,7 @@ namespace onceward::detail {
 /// The most rows that one transaction of a repair writes.
 inline constexpr std::size_t rows_per_batch = 1000;
 
+Backend& backend_of(const AnyStore& store);
 OperationsBackend& operations_of(const AnyStore& store);
 
 /// Checks the filter and fixes its times. It leaves `filter.cause` to the caller.

@@ -47,7 +47,8 @@ void refuse_append_outside_transaction() {
 void refuse_foreign_receipts(std::string_view slice) {
   throw StoreError{fmt::format(
       "the table {0}_receipts exists, but Onceward did not create it; rename that table, or use a "
-      "name that does not start with \"{0}.\"",
+      "name that does not start with \"{0}.\". If outbox_slices was emptied, run `onceward "
+      "migrate`",
       slice)};
 }
 

@@ -19,6 +19,7 @@
 namespace onceward::detail {
 
 class OperationsBackend;
+class UpkeepBackend;
 
 /// A row to append. The event has been validated.
 struct NewRow {
@@ -194,8 +195,9 @@ class Backend {
   virtual void change_retention(const std::function<void(RetentionSettings&)>& change) = 0;
   virtual Retention retention() = 0;
 
-  /// What counts, searches and repairs. It lives as long as this does.
+  /// These two live as long as this does.
   virtual OperationsBackend& operations() = 0;
+  virtual UpkeepBackend& upkeep() = 0;
   /// The appended rows that are retained, in append order.
   virtual std::vector<ClaimedRow> appended() = 0;
 

@@ -39,6 +39,8 @@ struct Census {
     std::string subscriber;
     std::string tag;
     bool paused = false;
+    std::optional<std::string> pause_reason{};  ///< The error, if a handler made the pause.
+    bool dropped = false;  ///< The worker that last started the subscriber does not handle it.
   };
 
   Timestamp at{};

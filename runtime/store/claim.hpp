@@ -154,6 +154,8 @@ struct Settlement {
   bool suspect = false;  ///< The row's next run is alone.
   bool refund = false;   ///< The attempt does not count.
   int put_offs = 0;      ///< The row's new count.
+  /// The subscriber to pause first, for `error`. A store's `settle` does not heed this.
+  std::optional<std::string> pauses{};
 
   [[nodiscard]] std::optional<std::string_view> recorded_error() const {
     if (action == Action::release || (action == Action::postpone && error.empty())) return {};

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <onceward/event.hpp>
+#include <onceward/store.hpp>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,13 +10,14 @@ namespace onceward::detail {
 
 /// What a store reports for `doctor`, beyond its census. It judges none of it.
 struct StoreFacts {
-  /// A subscriber's keys that have events waiting behind a dead letter, and the worst of them.
+  /// A subscriber's keys that have events waiting behind their first, and the worst of them.
   struct BlockedKeys {
     std::string subscriber;
     std::int64_t keys = 0;
     std::int64_t waiting = 0;
     std::string key;
-    EventId dead_letter;
+    EventId first;
+    Timestamp due_at;  ///< Of that first event.
   };
   /// A setting under which a crash can lose what was committed.
   struct UnsafeSetting {
@@ -43,7 +44,12 @@ struct StoreFacts {
 
   Misdated wrong_created_at{};
   Misdated wrong_available_at{};  ///< Of pending rows, which would never be due.
-  std::vector<BlockedKeys> blocked{};
+  std::vector<BlockedKeys> behind_dead_letters{};
+  /// Due events, behind one that is delayed on purpose until over `too_long` after they were due.
+  std::vector<BlockedKeys> behind_delays{};
+  /// For how long it was tried, if SQLite's write lock could not be had and nobody committed.
+  std::optional<Duration> write_locked_for{};
+  Retention retention{};
   std::vector<UnsafeSetting> unsafe_settings{};
   std::optional<Transaction> oldest_transaction{};
   std::vector<Retained> retained{};

@@ -2,10 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <onceward/operations.hpp>
 #include <optional>
-#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -29,6 +27,8 @@ struct Selection {
     processed,
     failed,
     backing_off,  ///< Pending after a failure, and not due.
+    delayed,      ///< Pending, not due, and not after a failure.
+    new_keyed,    ///< Pending with an ordering key, and not in its line yet.
     unfinished,   ///< All but the processed.
     routed,       ///< Those that have a subscriber.
   };
@@ -62,6 +62,7 @@ struct Window {
 struct StoredRow {
   Place place{};  ///< With the row's own id.
   Row row{};
+  bool was_tried = false;  ///< If it is not due, then it is backing off.
 };
 
 inline RowState state_of(std::optional<Timestamp> processed_at, std::optional<Timestamp> failed_at,
@@ -86,9 +87,6 @@ struct Throughput {
   std::int64_t processed = 0;
   std::int64_t failures = 0;
 };
-
-/// Subscribers, each with the tags that it has worked on.
-using Served = std::map<std::string, std::set<std::string>>;
 
 /// A retained event that matches a subscriber's subscriptions, and what it has had of it.
 struct Replayable {
@@ -152,14 +150,15 @@ class OperationsBackend {
   virtual Census census(Census::Scope scope) = 0;
   virtual std::vector<Census::Subscription> subscriptions() = 0;
   virtual std::vector<Throughput> throughput(Timestamp since, Duration step) = 0;
-  /// From the rows that were processed, or failed an attempt, since then.
-  virtual Served served(Timestamp since) = 0;
   virtual std::vector<StoredRow> rows(const Selection& selection, const Window& window) = 0;
+  /// The first unfinished row among those of the key that were routed to the subscriber.
+  virtual std::optional<StoredRow> first_in_line(std::string_view subscriber,
+                                                 std::string_view key) = 0;
   /// Gives at least the first `payload_bytes` of the payload. None if the row has gone.
   virtual std::optional<RowBody> body(const EventId& row, std::size_t payload_bytes) = 0;
   virtual StoreFacts facts() = 0;
 
-  enum class Change : std::uint8_t { requeue, discard, retry };
+  enum class Change : std::uint8_t { requeue, discard, make_due, withdraw };
   /// Says how many of the rows it changed. Those that it makes due are due at `due`.
   virtual std::int64_t change(Change change, std::span<const EventId> rows, Timestamp due) = 0;
 
@@ -188,12 +187,15 @@ class OperationsBackend {
   virtual void end_rename(const Registry::Rename& rename) = 0;
   virtual void end_catch_up(std::string_view subscriber, const std::vector<std::string>& tags) = 0;
 
-  /// False if the subscriber is not recorded.
-  virtual bool set_paused(std::string_view subscriber, bool paused) = 0;
+  /// False if the subscriber is not recorded. A handler's pause has a `reason`.
+  virtual bool set_paused(std::string_view subscriber, bool paused,
+                          const std::optional<std::string>& reason) = 0;
   /// Deletes those of the rows that are unfinished, and the subscriber's or not routed.
   virtual std::int64_t drop(std::string_view subscriber, std::span<const EventId> rows) = 0;
   /// Deletes the subscriber, its subscriptions, and those of its keys that have no rows.
   virtual void forget(std::string_view subscriber) = 0;
+  /// Deletes those of its subscriptions.
+  virtual void forget_tags(std::string_view subscriber, const std::vector<std::string>& tags) = 0;
 };
 
 }  // namespace onceward::detail

@@ -23,7 +23,8 @@ struct Recipient {
 struct Registry {
   struct Subscriber {
     std::vector<std::string> tags{};
-    bool has_start = false;  ///< The worker that last started it gave it a `start`.
+    bool has_start = false;              ///< The worker that last started it gave it a `start`.
+    std::vector<std::string> dropped{};  ///< Those of its tags that that worker does not handle.
   };
   struct Rename {
     std::string former;
@@ -69,6 +70,7 @@ struct RegistryChange {
   std::optional<std::string> former{};
   std::vector<std::string> new_tags{};
   bool has_start = false;
+  std::vector<std::string> dropped{};
   History history = History::none;  ///< Of the new tags.
   std::optional<Timestamp> forgotten_until{};
 };

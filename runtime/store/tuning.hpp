@@ -15,6 +15,13 @@ struct Tuning {
   /// Whether `Backend::watch` can tell of other processes' appends.
   bool watches = true;
 
+  /// How often a worker says that it is alive.
+  Duration beat_interval = std::chrono::minutes{1};
+  /// The lookout makes its round once in this many polls.
+  int polls_per_round = 5;
+  /// After a look at the backlog, it waits this many times as long as that took.
+  int rest_per_look = 100;
+
   /// The default of `SubscriberOptions::shared_commit`.
   bool shared_commit = false;
   /// A shared commit takes no further event after this long, so that it holds its locks briefly.

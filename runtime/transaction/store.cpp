@@ -4,6 +4,8 @@
 #include <onceward/store.hpp>
 #include <onceward/validate.hpp>
 
+#include "runtime/store/operations_backend.hpp"
+#include "runtime/store/upkeep_backend.hpp"
 #include "runtime/transaction/transaction_core.hpp"
 
 namespace onceward {
@@ -72,10 +74,22 @@ Cleaned AnyStore::cleanup() { return core_->backend().clean({}); }
 Retention AnyStore::retention() const { return core_->backend().retention(); }
 
 void AnyStore::set_retention(Retention retention) {
-  core_->backend().change_retention([&](detail::RetentionSettings& settings) {
-    settings.retention = retention;
+  validate(retention);
+  detail::Backend& backend = core_->backend();
+  // Without the row of the settings, there would be nothing to change.
+  if (backend.upkeep().drift(detail::Depth::few_rows).contains(detail::Drift::counters)) {
+    backend.upkeep().rebuild(detail::Drift::counters);
+  }
+  const Timestamp now = backend.operations().now();
+  Retention kept = retention;
+  for (const detail::WorkerRecord& worker : live_workers(backend, now, core_->own_workers())) {
+    kept = detail::longer_of(kept, worker.retention.value_or(kept));
+  }
+  backend.change_retention([&](detail::RetentionSettings& settings) {
+    settings.retention = kept;
     check(settings);
   });
+  for (const auto& presence : core_->ask_for(retention)) presence->keep_up(backend, now);
 }
 
 void AnyStore::add_slice(std::string_view slice, std::optional<Duration> receipts) {

@@ -34,6 +34,11 @@ void StoreCore::note_slice(std::string slice) {
   slices_.insert(std::move(slice));
 }
 
+void StoreCore::forget_slices() {
+  const std::scoped_lock lock{mutex_};
+  slices_.clear();
+}
+
 std::string StoreCore::first_name(std::string_view subscriber) const {
   const std::scoped_lock lock{mutex_};
   const auto found = first_names_.find(subscriber);
@@ -43,6 +48,45 @@ std::string StoreCore::first_name(std::string_view subscriber) const {
 void StoreCore::note_first_name(const std::string& subscriber, std::string first_name) {
   const std::scoped_lock lock{mutex_};
   first_names_[subscriber] = std::move(first_name);
+}
+
+void StoreCore::add_presence(const std::shared_ptr<Presence>& presence) {
+  const std::scoped_lock lock{mutex_};
+  std::erase_if(presences_, [](const auto& each) { return each.expired(); });
+  presences_.push_back(presence);
+  presence->change([&](WorkerRecord& record) { record.retention = asked_; });
+}
+
+std::vector<EventId> StoreCore::own_workers() const {
+  const std::scoped_lock lock{mutex_};
+  std::vector<EventId> ids;
+  for (const std::weak_ptr<Presence>& each : presences_) {
+    if (const std::shared_ptr<Presence> presence = each.lock()) ids.push_back(presence->worker());
+  }
+  return ids;
+}
+
+std::vector<std::shared_ptr<Presence>> StoreCore::ask_for(Retention retention) {
+  const std::scoped_lock lock{mutex_};
+  asked_ = retention;
+  std::vector<std::shared_ptr<Presence>> changed;
+  for (const std::weak_ptr<Presence>& each : presences_) {
+    const std::shared_ptr<Presence> presence = each.lock();
+    if (!presence) continue;
+    presence->change([&](WorkerRecord& record) { record.retention = retention; });
+    changed.push_back(presence);
+  }
+  return changed;
+}
+
+bool StoreCore::was_just_checked() const {
+  const std::scoped_lock lock{mutex_};
+  return env().now() < checked_until_;
+}
+
+void StoreCore::note_checked() {
+  const std::scoped_lock lock{mutex_};
+  checked_until_ = env().now() + std::chrono::minutes{1};
 }
 
 }  // namespace onceward::detail

@@ -7,8 +7,10 @@
 #include <mutex>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "runtime/store/backend.hpp"
+#include "runtime/store/workers/presence.hpp"
 
 namespace onceward::detail {
 
@@ -41,11 +43,24 @@ class StoreCore {
   /// The slices whose receipts tables are known to be committed.
   [[nodiscard]] bool knows_slice(std::string_view slice) const;
   void note_slice(std::string slice);
+  void forget_slices();
 
   /// The name that a subscriber's receipts and idempotency keys go by. It is the given one, unless
   /// a relay of this store has recorded a renamed subscriber under it.
   [[nodiscard]] std::string first_name(std::string_view subscriber) const;
   void note_first_name(const std::string& subscriber, std::string first_name);
+
+  /// From now on the presence tells of the retention that this program asks for.
+  void add_presence(const std::shared_ptr<Presence>& presence);
+  /// The ids of those presences.
+  [[nodiscard]] std::vector<EventId> own_workers() const;
+  /// Gives the presences of the relays that are running, whose records it has changed.
+  std::vector<std::shared_ptr<Presence>> ask_for(Retention retention);
+
+  /// Whether a relay that started here has found the database fit in the last minute. That spares
+  /// a loop of drains most of the checks.
+  [[nodiscard]] bool was_just_checked() const;
+  void note_checked();
 
  private:
   std::unique_ptr<Backend> backend_;
@@ -53,6 +68,9 @@ class StoreCore {
   std::list<std::function<void()>> listeners_;
   std::set<std::string, std::less<>> slices_;
   std::map<std::string, std::string, std::less<>> first_names_;
+  std::vector<std::weak_ptr<Presence>> presences_;
+  std::optional<Retention> asked_;
+  SteadyTime checked_until_ = SteadyTime::min();
 };
 
 }  // namespace onceward::detail

@@ -26,7 +26,7 @@ class D1Backend final : public Backend {
         database_{std::move(endpoint), options, env()},
         migrate_{options.migrate} {
     try {
-      migrate(database_, migrate_);
+      migrate(database_, upkeep_, migrate_);
     } catch (const Denied& error) {
       throw StoreError{error.what()};
     }
@@ -37,6 +37,9 @@ class D1Backend final : public Backend {
     // large.
     return {.poll_interval = std::chrono::seconds{10},
             .watches = false,
+            .beat_interval = std::chrono::minutes{2},
+            .polls_per_round = 12,
+            .rest_per_look = 3000,
             .shared_commit = true,
             .shared_commit_time = std::chrono::seconds{1},
             .first_shared_assignment = 100,
@@ -83,6 +86,8 @@ class D1Backend final : public Backend {
 
   OperationsBackend& operations() override { return operations_; }
 
+  UpkeepBackend& upkeep() override { return upkeep_; }
+
   std::vector<ClaimedRow> appended() override { return claims_.appended(); }
 
   // D1 tells nobody of a change.
@@ -94,6 +99,7 @@ class D1Backend final : public Backend {
   Migrate migrate_;
   Claims claims_{database_};
   sqlite_dialect::SqlOperations operations_{database_};
+  sqlite_dialect::SqlUpkeep upkeep_{database_, migration_sql()};
 };
 
 }  // namespace

@@ -7,12 +7,13 @@
 
 #include "runtime/store/backend.hpp"
 #include "stores/d1/connection/database.hpp"
+#include "stores/sqlite_dialect/upkeep/upkeep.hpp"
 
 /// The parts of the D1 store.
 namespace onceward::d1 {
 
 // schema.cpp
-void migrate(Database& database, Migrate migrate);
+void migrate(Database& database, const sqlite_dialect::SqlUpkeep& upkeep, Migrate migrate);
 void ensure_slice(Database& database, std::string_view slice, Migrate migrate);
 
 // session.cpp

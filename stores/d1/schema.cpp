@@ -58,11 +58,10 @@ std::string migration_sql(int from, const std::vector<std::string>& slices) {
   return without_prose(script);
 }
 
-void migrate(Database& database, Migrate migrate) {
+void migrate(Database& database, const sqlite_dialect::SqlUpkeep& upkeep, Migrate migrate) {
   create(database, [&] {
-    const detail::SchemaState state = sqlite_dialect::schema_state(database);
-    const bool current = missing_migrations(sqlite_dialect::migrations(), state, migrate).empty();
-    return current ? "" : migration_sql(state.version);
+    return script_to_migrate(database, upkeep, migrate,
+                             [](int from) { return migration_sql(from); });
   });
 }
 

@@ -6,6 +6,7 @@
 #include "stores/postgres/connection/notifier.hpp"
 #include "stores/postgres/operations/operations.hpp"
 #include "stores/postgres/outbox.hpp"
+#include "stores/postgres/upkeep/upkeep.hpp"
 
 namespace onceward::postgres {
 namespace {
@@ -22,7 +23,8 @@ class PostgresBackend final : public Backend {
 
   [[nodiscard]] Tuning tuning() const override {
     return {.transactions_per_subscriber = std::max<std::size_t>(pool_.application_share() / 2, 1),
-            .settlers = 2};
+            .settlers = 2,
+            .beat_interval = std::chrono::seconds{15}};
   }
 
   std::unique_ptr<Session> begin(const SessionOptions& options) override {
@@ -59,6 +61,8 @@ class PostgresBackend final : public Backend {
 
   OperationsBackend& operations() override { return operations_; }
 
+  UpkeepBackend& upkeep() override { return upkeep_; }
+
   std::vector<ClaimedRow> appended() override {
     PooledConnection pooled{pool_, Pool::Use::application};
     return postgres::appended(pooled, outbox_);
@@ -75,6 +79,7 @@ class PostgresBackend final : public Backend {
   Outbox outbox_;
   Notifier notifier_;
   PostgresOperations operations_{pool_, outbox_};
+  PostgresUpkeep upkeep_{pool_, outbox_};
 };
 
 }  // namespace

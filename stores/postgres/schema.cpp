@@ -1,8 +1,9 @@
 #include <spdlog/fmt/fmt.h>
+#include <spdlog/fmt/ranges.h>
 
 #include "runtime/base/text/text.hpp"
 #include "stores/postgres/connection/pqxx/values.hpp"
-#include "stores/postgres/outbox.hpp"
+#include "stores/postgres/upkeep/upkeep.hpp"
 
 namespace onceward::postgres {
 namespace {
@@ -19,6 +20,47 @@ detail::SchemaState schema_state(pqxx::transaction_base& transaction, const Outb
   return {static_cast<int>(integer_of(state[0][0])), static_cast<int>(integer_of(state[0][1]))};
 }
 
+/// For a schema that records no migration, and has Onceward's tables all the same: the script that
+/// takes them over. Throws `UnfitDatabase`.
+std::optional<std::string> adoption(const std::vector<detail::Part>& found, const Ask& ask,
+                                    const Outbox& outbox) {
+  if (!has_any_table(found, blueprint())) return std::nullopt;
+  // Row-level security may be what hides the records.
+  detail::refuse_if_any(hindrances(ask, outbox));
+  return script_to_make(parts_to_adopt(found, blueprint(), outbox.migrate)) +
+         blueprint().records() + reseeding_script(outbox);
+}
+
+// Tools that drop every table leave the functions and types, which the migrations would stumble on.
+std::string script_to_drop_leftovers(const std::vector<detail::Part>& found) {
+  std::string script;
+  for (const auto& [kind, word] : {std::pair{detail::Part::Kind::function, "ROUTINE"},
+                                   std::pair{detail::Part::Kind::type, "TYPE"}}) {
+    std::vector<std::string> names = blueprint().names(kind);
+    std::erase_if(names, [&](const std::string& name) {
+      return std::ranges::count(found, name, &detail::Part::name) == 0;
+    });
+    if (!names.empty()) script += fmt::format("DROP {} {};", word, fmt::join(names, ", "));
+  }
+  return script;
+}
+
+/// Says whether the schema needs anything. Throws if that is not to be had.
+bool needs_migrating(pqxx::transaction_base& transaction, const Outbox& outbox) {
+  const Ask ask = [&](const std::string& sql) { return transaction.exec(sql); };
+  detail::SchemaState state;
+  try {
+    state = schema_state(transaction, outbox);
+  } catch (const pqxx::insufficient_privilege&) {
+    detail::refuse_if_any(hindrances(ask, outbox));
+    throw;
+  }
+  if (state.version == 0 && outbox.migrate == Migrate::never) {
+    adoption(parts_in(ask, outbox), ask, outbox);
+  }
+  return !missing_migrations(migrations(), state, outbox.migrate).empty();
+}
+
 void apply_migrations(pqxx::connection& connection, const Outbox& outbox) {
   pqxx::work transaction{connection};
   transaction.exec("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; " + outbox.lock_for_ddl());
@@ -29,8 +71,16 @@ void apply_migrations(pqxx::connection& connection, const Outbox& outbox) {
   }
   transaction.exec(fmt::format("SET LOCAL search_path = {}, pg_temp", outbox.schema));
   // Another process may have been first.
+  const detail::SchemaState state = schema_state(transaction, outbox);
+  if (state.version == 0) {
+    const Ask ask = [&](const std::string& sql) { return transaction.exec(sql); };
+    const std::vector<detail::Part> found = parts_in(ask, outbox);
+    const std::optional<std::string> script = adoption(found, ask, outbox);
+    transaction.exec(script.value_or("SELECT; " + script_to_drop_leftovers(found)));
+    if (script) return transaction.commit();
+  }
   for (const detail::Migration& migration :
-       missing_migrations(migrations(), schema_state(transaction, outbox), outbox.migrate)) {
+       missing_migrations(migrations(), state, outbox.migrate)) {
     transaction.exec(std::string{migration.sql});
   }
   transaction.commit();
@@ -87,12 +137,11 @@ Outbox open_outbox(Pool& pool, const std::string& schema, Migrate migrate, const
 
   Outbox outbox{name, identifier(name), migrate, &env};
   pooled.run([&] {
-    const detail::SchemaState state = [&] {
+    const bool behind = [&] {
       pqxx::nontransaction reading{pooled.connection()};
-      return schema_state(reading, outbox);
+      return needs_migrating(reading, outbox);
     }();
-    if (!missing_migrations(migrations(), state, migrate).empty())
-      apply_migrations(pooled.connection(), outbox);
+    if (behind) apply_migrations(pooled.connection(), outbox);
   });
   return outbox;
 }

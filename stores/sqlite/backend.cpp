@@ -12,6 +12,7 @@
 #include "stores/sqlite_dialect/operations/operations.hpp"
 #include "stores/sqlite_dialect/operations/retention.hpp"
 #include "stores/sqlite_dialect/schema.hpp"
+#include "stores/sqlite_dialect/upkeep/upkeep.hpp"
 
 namespace onceward::sqlite {
 namespace {
@@ -32,19 +33,21 @@ class SqliteBackend final : public Backend {
         migrate_{migrate},
         writer_{settings},
         reader_{settings} {
-    const bool behind = !missing_migrations(migrations(), schema_state(executor_), migrate).empty();
-    SharedReader::Turn { reader_ } -> use_wal();
+    const bool behind = !pending_script(executor_).empty();
+    const SharedReader::Turn turn{reader_};
+    turn->use_wal();
     // Counting sorts every row, which must not take memory in proportion.
-    SharedReader::Turn { reader_ } -> sql().script("PRAGMA temp_store = FILE");
-    if (!behind) return;
-    WriteTransaction transaction{writer_};
-    StatementReader within{transaction.sql()};
-    // Another process may have been first.
-    for (const Migration& migration :
-         missing_migrations(migrations(), schema_state(within), migrate)) {
-      transaction.sql().script(std::string{migration.sql});
+    turn->sort_in_files();
+    if (behind) {
+      WriteTransaction transaction{writer_};
+      StatementReader within{transaction.sql()};
+      // Another process may have been first.
+      transaction.sql().script(pending_script(within));
+      transaction.commit();
     }
-    transaction.commit();
+    // A read keeps the WAL open from now on, and the check notes which file that is.
+    turn->sql().script("PRAGMA schema_version");
+    turn->check_in_place();
   }
 
   [[nodiscard]] Tuning tuning() const override { return {.shared_commit = true}; }
@@ -95,6 +98,8 @@ class SqliteBackend final : public Backend {
 
   OperationsBackend& operations() override { return operations_; }
 
+  UpkeepBackend& upkeep() override { return upkeep_; }
+
   std::vector<ClaimedRow> appended() override {
     const SharedReader::Turn turn{reader_};
     std::vector<ClaimedRow> rows;
@@ -122,12 +127,19 @@ class SqliteBackend final : public Backend {
   }
 
  private:
+  /// What brings the tables up to date. Empty if they are.
+  std::string pending_script(Reader& reader) const {
+    return script_to_migrate(reader, upkeep_, migrate_,
+                             [](int from) { return migration_sql(from); });
+  }
+
   ConnectionSettings settings_;
   Migrate migrate_;
   Writer writer_;
   SharedReader reader_;
-  SqliteExecutor executor_{reader_, writer_, env()};
+  SqliteExecutor executor_{reader_, writer_, settings_};
   SqlOperations operations_{executor_};
+  SqlUpkeep upkeep_{executor_, migration_sql()};
 };
 
 // SQLite would let every user read the file. It gives the -wal and the -shm the file's own mode.
@@ -161,6 +173,7 @@ Store open(const std::filesystem::path& file, Options options, SharedEnv env) {
         fmt::format("{}: there is no such database; run `onceward migrate` to create it",
                     excerpt(file.string(), limits::error_bytes))};
   }
+  check_shares_its_folder(file);
   // Later connections must reach the same file, wherever the process has moved by then.
   const ConnectionSettings settings{std::filesystem::absolute(file).string(), options.busy_timeout,
                                     std::move(options.on_connect), std::move(env)};

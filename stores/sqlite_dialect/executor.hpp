@@ -4,6 +4,7 @@
 #include <onceward/event.hpp>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -86,9 +87,17 @@ class Executor : public Reader {
   virtual Timestamp now() = 0;
 
   /// Runs INSERT, UPDATE and DELETE statements, all or none. Says how many rows the last changed.
-  virtual std::int64_t write(std::span<const Sql> statements, Loss loss) = 0;
+  std::int64_t write(std::span<const Sql> statements, Loss loss) {
+    return write_unless({}, statements, loss);
+  }
+  /// The same, but `stop` ends its wait for a turn.
+  virtual std::int64_t write_unless(const std::stop_token& stop, std::span<const Sql> statements,
+                                    Loss loss) = 0;
 
-  /// Adds what SQL cannot tell in the same way everywhere: sizes, versions and settings.
+  /// Runs statements of any kind that are joined by semicolons, all or none.
+  virtual void run_script(std::string_view script) = 0;
+
+  /// Adds what SQL cannot tell in the same way everywhere: sizes, versions, settings and locks.
   virtual void describe(detail::StoreFacts& facts) = 0;
 };
 

@@ -3,6 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include "runtime/store/backend.hpp"
+#include "stores/sqlite_dialect/upkeep/upkeep.hpp"
 
 namespace onceward::sqlite_dialect {
 namespace {
@@ -25,12 +26,27 @@ constexpr std::string_view select_slice =
 constexpr std::string_view select_versions =
     "SELECT max(version), max(version) FILTER (WHERE breaking) FROM outbox_migrations";
 
-}  // namespace
-
 detail::SchemaState schema_state(Reader& reader) {
   if (!has_table(reader, "outbox_migrations")) return {};
   const Cells row = reader.select(2, Sql{select_versions}).at(0);
   return {static_cast<int>(row[0].integer()), static_cast<int>(row[1].integer())};
+}
+
+}  // namespace
+
+std::string script_to_migrate(Reader& reader, const SqlUpkeep& upkeep, Migrate migrate,
+                              const std::function<std::string(int)>& sql_from) {
+  const detail::SchemaState state = schema_state(reader);
+  if (state.version == 0) {
+    try {
+      if (auto adoption = upkeep.adoption(reader, migrate)) return std::move(*adoption);
+    } catch (const UnfitDatabase&) {
+      // Another process may have made the tables between the two reads.
+      if (schema_state(reader).version == 0) throw;
+      return script_to_migrate(reader, upkeep, migrate, sql_from);
+    }
+  }
+  return missing_migrations(migrations(), state, migrate).empty() ? "" : sql_from(state.version);
 }
 
 bool has_table(Reader& reader, std::string_view name) {

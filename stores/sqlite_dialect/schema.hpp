@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,7 +12,12 @@ namespace onceward::sqlite_dialect {
 
 std::span<const detail::Migration> migrations();
 
-detail::SchemaState schema_state(Reader& reader);
+class SqlUpkeep;
+
+/// The SQL that brings the database up to date, or none. `sql_from` gives the store's script for
+/// the migrations after one. Throws as `missing_migrations` and `parts_to_adopt` do.
+std::string script_to_migrate(Reader& reader, const SqlUpkeep& upkeep, Migrate migrate,
+                              const std::function<std::string(int)>& sql_from);
 
 /// Whether a table or view has this name.
 bool has_table(Reader& reader, std::string_view name);

@@ -9,7 +9,7 @@
 namespace onceward::sqlite_dialect {
 
 inline constexpr std::string_view select_subscriptions = R"(
-  SELECT subscriber, tag, paused
+  SELECT subscriber, tag, paused, pause_reason, dropped
   FROM outbox_subscriptions JOIN outbox_subscribers ON name = subscriber ORDER BY subscriber)";
 
 inline constexpr std::string_view insert_event = R"(

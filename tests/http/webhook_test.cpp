@@ -97,15 +97,14 @@ TEST_CASE("a webhook passes on a trace context, and no text of an event adds a h
   }
 }
 
-TEST_CASE("only 2xx succeeds, 410 fails at once, and Retry-After is honoured up to a day") {
+TEST_CASE("only 2xx succeeds, and Retry-After is honoured up to a day") {
   const CliOutbox outbox{StoreKind::sqlite};
   const Endpoint elsewhere;
   const Endpoint endpoint{{{307, "", "", {{"Location", elsewhere.url()}}},
                            {429, "", "", {{"Retry-After", "7200"}}},
                            {503, "", "", {{"Retry-After", "Fri, 01 Jan 2100 00:00:00 GMT"}}},
                            {500, "", std::string(1 << 20, 'x')},
-                           {401, "", "who is Bearer " + token + "?"},
-                           {410, "", "gone"}}};
+                           {401, "", "who is Bearer " + token + "?"}}};
   outbox.append({"a"});
   const auto attempt = [&] {
     send_once(outbox, webhook_to(endpoint.url()) + "token_env = 'TOKEN'");
@@ -124,8 +123,22 @@ TEST_CASE("only 2xx succeeds, 410 fails at once, and Retry-After is honoured up 
   CHECK(attempt() == "the endpoint answered 500: " + std::string(1024, 'x'));
   CHECK(attempt() == "the endpoint answered 401: who is Bearer [hidden]?");
   CHECK(field(outbox, "failed_at") == "NULL");
-  CHECK(attempt() == "the endpoint answered 410: gone");
-  CHECK(field(outbox, "failed_at") != "NULL");
+}
+
+TEST_CASE("an endpoint that answers 410 has its subscriber paused, and doctor says why") {
+  ON_STORES(kind, StoreKind::sqlite, StoreKind::postgres, StoreKind::d1);
+  const CliOutbox outbox{kind};
+  const Endpoint endpoint{{{410, "", "gone"}}};
+  outbox.append_file(numbered_events(1000));
+  const Words work{"work", "--once", "--config",
+                   outbox.config(webhook_to(endpoint.url()) + "concurrency = 2")};
+  for (int run = 0; run < 2; ++run) CHECK(outbox.run(work, with_secrets()).status == 0);
+  CHECK(endpoint.requests.size() <= 4);
+  CHECK(outbox.rows(untouched) == 1000);
+  const Finished doctor = outbox.run({"doctor"});
+  CHECK(doctor.status == 1);
+  CHECK_THAT(doctor.out,
+             contains("paused by its handler") && contains("the endpoint answered 410: gone"));
 }
 
 TEST_CASE("a short Retry-After does not use the attempts up in seconds") {

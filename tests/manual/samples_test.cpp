@@ -84,6 +84,8 @@ TEST_CASE("manual: tables and plain SQL") {
   fail_for_crm(outbox, event_id);
   outbox.sql(page.take("sql"));
   CHECK(outbox.rows() == 0);
+  // tests/upkeep runs these, each under a role of its own.
+  CHECK_THAT(page.take("sql"), contains("GRANT "));
   page.check_none_left();
 }
 

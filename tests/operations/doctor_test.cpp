@@ -12,33 +12,6 @@ namespace {
 using namespace std::chrono_literals;
 using std::chrono::days;
 
-std::string in_short(const Diagnosis& diagnosis) {
-  std::string text;
-  for (const Finding& finding : diagnosis.findings) {
-    text += (text.empty() ? "" : ", ") + std::string{to_string(finding.kind)};
-    if (!finding.at_risk) text += " (warning)";
-  }
-  return text;
-}
-
-/// The server that the tests share runs without fsync. And by a scene's clock, which is ahead of
-/// the server's, even the store's NOTIFY is a long transaction.
-Diagnosis examine(const Scene& scene) {
-  Diagnosis diagnosis = doctor(scene.store);
-  std::erase_if(diagnosis.findings, [](const Finding& finding) {
-    return finding.problem.find("fsync is off") != std::string::npos ||
-           finding.kind == Finding::Kind::long_transaction;
-  });
-  return diagnosis;
-}
-
-std::string findings(const Scene& scene) { return in_short(examine(scene)); }
-
-std::string words(const Scene& scene, std::size_t which = 0) {
-  const Finding finding = examine(scene).findings.at(which);
-  return finding.problem + " " + finding.cure;
-}
-
 TEST_CASE("doctor finds nothing in a database that is busy and healthy") {
   ON_EACH_STORE(kind);
   Scene scene{kind};
@@ -47,7 +20,7 @@ TEST_CASE("doctor finds nothing in a database that is busy and healthy") {
   scene.apply("billing.quota");
   scene.append(3, {.delay = days{30}});
   scene.append(4, {.key = "later", .delay = days{30}});
-  scene.append(5, {.key = "later"});
+  scene.append(5, {.key = "later", .delay = days{31}});
   scene.deliver("billing.quota");
   scene.clock.advance(days{7} + 1h);
   scene.append(6);
@@ -95,23 +68,6 @@ TEST_CASE("doctor names a backlog that no worker serves") {
   scene.operations.pause("crm");
   CHECK(findings(scene) == "paused (warning)");
   CHECK_THAT(words(scene), contains("`onceward resume crm`"));
-}
-
-TEST_CASE("doctor tells a tag that the workers no longer handle from one that waits its turn") {
-  ON_EACH_STORE(kind);
-  Scene scene{kind};
-  scene.operations.subscribe("crm", {"Retired"});
-  Worker worker{scene.store, "crm"};
-  worker.demand().rows = 1;
-  scene.append_all({1, 2});
-  scene.append({"Retired", "{}"});
-  scene.clock.advance(5min);
-  worker.settle(worker.claim(), Action::processed);
-  CHECK(findings(scene).empty());
-
-  worker.settle(worker.claim(), Action::processed);
-  REQUIRE(findings(scene) == "no_worker");
-  CHECK_THAT(words(scene), contains(R"(none that handles its 1 event with the tag "Retired")"));
 }
 
 TEST_CASE("doctor names a tag that has no subscription") {

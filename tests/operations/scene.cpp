@@ -43,6 +43,44 @@ std::string Scene::notes() const {
   return text;
 }
 
+std::string in_short(const Diagnosis& diagnosis) {
+  std::string text;
+  for (const Finding& finding : diagnosis.findings) {
+    text += (text.empty() ? "" : ", ") + std::string{to_string(finding.kind)};
+    if (!finding.at_risk) text += " (warning)";
+  }
+  return text;
+}
+
+// The server that the tests share runs without fsync. And by a scene's clock, which is ahead of
+// the server's, even the store's NOTIFY is a long transaction.
+Diagnosis examine(const Scene& scene) {
+  Diagnosis diagnosis = doctor(scene.store);
+  std::erase_if(diagnosis.findings, [](const Finding& finding) {
+    return finding.problem.find("fsync is off") != std::string::npos ||
+           finding.kind == Finding::Kind::long_transaction;
+  });
+  return diagnosis;
+}
+
+std::string findings(const Scene& scene) { return in_short(examine(scene)); }
+
+std::string words(const Scene& scene, std::size_t which) {
+  const Finding finding = examine(scene).findings.at(which);
+  return finding.problem + " " + finding.cure;
+}
+
+Explanation Scene::why(const EventId& id) const { return operations.why(id).at(0); }
+
+std::string Scene::reasons(const EventId& id) const {
+  std::string text;
+  for (const Explanation& each : operations.why(id)) {
+    text += (text.empty() ? "" : ", ") + each.subscriber.value_or("-") + ": " +
+            std::string{to_string(each.reason)};
+  }
+  return text;
+}
+
 int number_of(Event event) {
   event.tag = Ping::tag;
   return decode<Ping>(event).n;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <onceward/doctor.hpp>
 #include <onceward/operations.hpp>
 #include <string>
 
@@ -32,9 +33,22 @@ struct Scene : Outbox {
   /// The notes of `doctor`, as one text.
   [[nodiscard]] std::string notes() const;
 
+  /// The answer for the event's first subscriber.
+  [[nodiscard]] Explanation why(const EventId& id) const;
+  /// As in `crm: queued, mail: paused`.
+  [[nodiscard]] std::string reasons(const EventId& id) const;
+
   testing::ManualClock clock{store};
   Operations operations{store};
 };
+
+/// The kinds of the findings, as in `dead_letters, paused (warning)`.
+std::string in_short(const Diagnosis& diagnosis);
+/// What `doctor` finds, but for what is so of every test's database.
+Diagnosis examine(const Scene& scene);
+std::string findings(const Scene& scene);
+/// The problem and the cure of one of those.
+std::string words(const Scene& scene, std::size_t which = 0);
 
 /// Of an event that `append_as` appended.
 int number_of(Event event);

@@ -26,6 +26,7 @@ class ForwardingBackend : public detail::Backend {
   }
   Retention retention() override { return inner().retention(); }
   detail::OperationsBackend& operations() override { return inner().operations(); }
+  detail::UpkeepBackend& upkeep() override { return inner().upkeep(); }
   std::vector<detail::ClaimedRow> appended() override { return inner().appended(); }
   void announce() override { inner().announce(); }
   void watch(const std::function<void()>& changed, const std::stop_token& stop) override {

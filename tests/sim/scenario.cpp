@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <onceward/doctor.hpp>
 #include <onceward/operations.hpp>
 
 #include "tests/sim/app/world.hpp"
@@ -191,6 +192,12 @@ class Scenario {
     scheduler_->sleep(1s);
     if (world_->claims > before + 20 * plan_->workers)
       world_->trace.fail("idle workers keep claiming");
+    expect_within(180s, "doctor found nothing but the events that nobody subscribes to", [&] {
+      return std::ranges::all_of(doctor(*store_).findings, [](const Finding& finding) {
+        return finding.kind == Finding::Kind::no_subscription ||
+               (finding.kind == Finding::Kind::dead_letters && !finding.subscriber);
+      });
+    });
     if (plan_->cleans_up) {
       expect_within(60s, "the cleanup was done",
                     [&] { return store_->status().counts.processed == 0; });

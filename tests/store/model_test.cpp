@@ -10,6 +10,7 @@
 #include <onceward/operations.hpp>
 #include <sstream>
 
+#include "runtime/store/upkeep_backend.hpp"
 #include "runtime/transaction/store_core.hpp"
 #include "tests/store/dice.hpp"
 #include "tests/support/outbox.hpp"
@@ -349,6 +350,7 @@ class Comparison {
   }
 
   void compare_rows() const {
+    RC_ASSERT(backend_.upkeep().drift(detail::Depth::all_rows).empty());
     const Rows rows = box_.db.sql(fmt::format(R"(
       SELECT trim(payload), coalesce(subscriber, ''), attempts,
         CASE WHEN processed_at IS NOT NULL THEN 'processed' WHEN failed_at IS NOT NULL THEN 'dead'

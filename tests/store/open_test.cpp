@@ -2,7 +2,9 @@
 #include <set>
 
 #include "tests/support/outbox.hpp"
+#include "tests/support/role.hpp"
 #include "tests/support/stores.hpp"
+#include "tests/support/tables.hpp"
 
 namespace onceward::test {
 namespace {
@@ -12,38 +14,6 @@ using namespace std::chrono_literals;
 void append_one(const Store& store) {
   store.transact([](Transaction& tx) { tx.append(Ping{1}); });
 }
-
-std::vector<std::string> tables(const Connection& db) {
-  return db.column(db.kind() != StoreKind::postgres
-                       ? "SELECT name FROM sqlite_master"
-                         " WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
-                         " AND name NOT GLOB '_cf_*' ORDER BY 1"
-                       : "SELECT tablename FROM pg_tables WHERE schemaname = 'public' ORDER BY 1");
-}
-
-/// A login without any privilege. Roles belong to the server, so it takes the database's name.
-class Role {
- public:
-  explicit Role(const TestDatabase& db)
-      : db_{&db}, name_{db.value("SELECT lower(current_database())")} {
-    db.sql("CREATE ROLE " + name_ + " LOGIN PASSWORD 'test'");
-  }
-  Role(const Role&) = delete;
-  Role& operator=(const Role&) = delete;
-  ~Role() { CHECK_NOTHROW(db_->sql("DROP OWNED BY " + name_ + " CASCADE; DROP ROLE " + name_)); }
-
-  [[nodiscard]] const std::string& name() const { return name_; }
-
-  [[nodiscard]] Store open(const OpenOptions& options) const {
-    const std::string& url = db_->address();
-    const char* joint = url.find('?') == std::string::npos ? "?" : "&";
-    return open_store(StoreKind::postgres, url + joint + "password=test&user=" + name_, options);
-  }
-
- private:
-  const TestDatabase* db_;
-  std::string name_;
-};
 
 TEST_CASE("opening a store again migrates nothing and keeps its events") {
   ON_EACH_STORE(kind);
@@ -65,7 +35,7 @@ TEST_CASE("migrating leaves the application's tables alone, and names its own ou
 
   CHECK(db.value("SELECT n FROM events") == "7");
   if (kind == StoreKind::sqlite) CHECK(db.value("PRAGMA user_version") == "41");
-  for (const std::string& table : tables(db)) {
+  for (const std::string& table : tables_of(db)) {
     CAPTURE(table);
     CHECK((table == "events" || table.starts_with("outbox_")));
   }
@@ -79,20 +49,20 @@ TEST_CASE("a store that must not migrate refuses a database without its tables")
 
   db.sql("CREATE TABLE mine (n integer)");
   CHECK_THROWS_WITH(db.open({.migrate = Migrate::never}), contains("migrate"));
-  CHECK(tables(db) == Row{"mine"});
+  CHECK(tables_of(db) == Row{"mine"});
 }
 
 TEST_CASE("a store that must not migrate uses the slices that exist, and creates none") {
   ON_EACH_STORE(kind);
   const TestDatabase db{kind};
   db.open().add_slice("billing");
-  const auto before = tables(db);
+  const auto before = tables_of(db);
 
   Store store = db.open({.migrate = Migrate::never});
   const auto nothing = [](Transaction&) {};
   CHECK(store.once("billing.quota", "k", nothing) == Verdict::applied);
   CHECK_THROWS_WITH(store.once("shipping.label", "k", nothing), contains("shipping"));
-  CHECK(tables(db) == before);
+  CHECK(tables_of(db) == before);
 }
 
 TEST_CASE("a newer database is used unless one of its migrations is breaking") {
@@ -156,7 +126,7 @@ TEST_CASE("PostgreSQL keeps each schema's outbox apart, and the search path as i
   CHECK(db.count("jobs.outbox_events") == 1);
   CHECK(db.count("jobs.billing_receipts") == 1);
   CHECK(mail.status().counts.pending == 0);
-  CHECK(tables(db).empty());
+  CHECK(tables_of(db).empty());
 }
 
 TEST_CASE("PostgreSQL needs no superuser and no extension") {
@@ -171,22 +141,6 @@ TEST_CASE("PostgreSQL needs no superuser and no extension") {
   relay.on<Ping>("billing.quota").adds([](const Ping&, Transaction&) {});
   CHECK(describe(relay.drain_once()) == "2 processed");
   CHECK(db.column("SELECT extname FROM pg_extension") == Row{"plpgsql"});
-}
-
-TEST_CASE("PostgreSQL serves a role that may only read and write the tables") {
-  const TestDatabase db{StoreKind::postgres};
-  const Role role{db};
-  db.open({.schema = "jobs"}).add_slice("billing");
-  db.sql("GRANT USAGE ON SCHEMA jobs TO " + role.name());
-  db.sql("GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA jobs TO " + role.name());
-  db.sql("GRANT USAGE ON ALL SEQUENCES IN SCHEMA jobs TO " + role.name());
-  Store store = role.open({.migrate = Migrate::never, .schema = "jobs"});
-  store.transact([](Transaction& tx) { tx.append(Ping{1}, {.key = "k"}); });
-
-  Relay relay{store};
-  relay.on<Ping>("billing.quota").adds([](const Ping&, Transaction&) {});
-  CHECK(describe(relay.drain_once()) == "1 processed");
-  CHECK(store.cleanup().events == 0);
 }
 
 TEST_CASE("PostgreSQL opens no more connections than its cap") {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <map>
 #include <memory>
 #include <onceward/options.hpp>
 #include <onceward/store.hpp>
@@ -38,12 +40,15 @@ struct Health {
   std::vector<std::string> stalled{};
   /// How many actors have crashed and been replaced since `start`.
   std::size_t restarts = 0;
-  /// What the relay itself suffers from, while it does: an actor that keeps crashing, or work that
-  /// has long waited for a thread.
+  /// What the relay itself suffers from, while it does: an actor that keeps crashing, work that
+  /// has long waited for a thread, or a database that has become unfit.
   std::optional<std::string> fault{};
   /// What the log and the observer have missed, as they blocked or were too slow.
   std::size_t dropped_log_records = 0;
   std::size_t dropped_observations = 0;
+  /// By subscriber, the due events that it has room for but does not get, for no reason that the
+  /// relay knows.
+  std::map<std::string, std::int64_t> stalled_events{};
 
   [[nodiscard]] bool ok() const noexcept {
     return running && !store_error && stalled.empty() && !fault;
@@ -64,7 +69,8 @@ class AnyRelay {
   /// If the database is down it returns all the same, and the relay keeps trying.
   /// Throws `InvalidInput`, having changed nothing, if a subscriber has missed events and has no
   /// `start`, or if its name is another's former one. Throws `Error` if the process cannot start
-  /// the few threads that a relay needs. So does `drain_once`.
+  /// the few threads that a relay needs, and `UnfitDatabase` if the database lacks a table, a
+  /// trigger or a right. So does `drain_once`.
   void start();
 
   /// Stops claiming, lets handlers finish within `shutdown_grace`, settles, and releases the rest

@@ -86,11 +86,14 @@ void run_doctor(const Settings& settings, const FormatFlags& flags);
 void run_list(const Settings& settings, const ListFlags& flags);
 void run_causes(const Settings& settings, const ListFlags& flags);
 void run_show(const Settings& settings, const EventFlags& flags);
+void run_why(const Settings& settings, const EventFlags& flags);
 
 // repair.cpp
 void run_requeue(const Settings& settings, const RepairFlags& flags);
 void run_discard(const Settings& settings, const RepairFlags& flags);
 void run_retry(const Settings& settings, const RepairFlags& flags);
+void run_hasten(const Settings& settings, const RepairFlags& flags);
+void run_withdraw(const Settings& settings, const RepairFlags& flags);
 void run_replay(const Settings& settings, const ReplayFlags& flags);
 void run_subscribe(const Settings& settings, const SubscriberFlags& flags);
 void run_unsubscribe(const Settings& settings, const SubscriberFlags& flags);

@@ -46,6 +46,8 @@ Diagnosis examine(const Settings& settings) {
     return doctor(settings.open(Migrate::never));
   } catch (const SchemaBehind& refusal) {
     return doctor(refusal);
+  } catch (const UnfitDatabase& refusal) {
+    return doctor(refusal);
   }
 }
 
@@ -104,6 +106,19 @@ std::string in_words(const History& history) {
   }
   for (const History::Delivery& delivery : history.deliveries) text += "\n" + in_words(delivery);
   return text;
+}
+
+std::string in_words(const Explanation& answer) {
+  std::string text = printable(answer.subscriber.value_or("(no subscriber)")) + ": " +
+                     std::string{to_string(answer.reason)};
+  if (answer.until) text += " until " + to_the_second(*answer.until);
+  text += "\n  " + printable(answer.text) + "\n";
+  return answer.command ? text + "  run: " + printable(*answer.command) + "\n" : text;
+}
+
+EventId id_in(const EventFlags& flags, const std::string& subcommand) {
+  if (flags.id) return parse_event_id(*flags.id);
+  throw InvalidInput{subcommand + " needs an event's ID; `onceward list` gives them"};
 }
 
 }  // namespace
@@ -173,8 +188,7 @@ void run_causes(const Settings& settings, const ListFlags& flags) {
 }
 
 void run_show(const Settings& settings, const EventFlags& flags) {
-  if (!flags.id) throw InvalidInput{"show needs an event's ID; `onceward list` gives them"};
-  const EventId id = parse_event_id(*flags.id);
+  const EventId id = id_in(flags, "show");
   History history =
       open_operations(settings).show(id, flags.json ? limits::payload_bytes : shown_payload_bytes);
   if (flags.subscriber) {
@@ -187,6 +201,15 @@ void run_show(const Settings& settings, const EventFlags& flags) {
     }
   }
   print(flags.json ? to_json(history) + "\n" : in_words(history));
+}
+
+void run_why(const Settings& settings, const EventFlags& flags) {
+  const EventId id = id_in(flags, "why");
+  std::string text;
+  for (const Explanation& answer : open_operations(settings).why(id, flags.subscriber)) {
+    text += flags.json ? to_json(answer) + "\n" : in_words(answer);
+  }
+  print(text);
 }
 
 }  // namespace onceward::cli

@@ -1,11 +1,13 @@
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <onceward/options.hpp>
 #include <onceward/to_json.hpp>
 #include <onceward/validate.hpp>
 #include <onceward/wording.hpp>
 #include <onceward/words.hpp>
+#include <span>
 
 #include "apps/onceward/commands/flags.hpp"
 #include "apps/onceward/terminal/output.hpp"
@@ -47,18 +49,59 @@ class ProgressLine {
 
 using Repair = std::int64_t (Operations::*)(const Filter&, const Progress&);
 
-void run_repair(const Settings& settings, const RepairFlags& flags, Repair repair,
-                const Deed& deed) {
+/// What a repair is after.
+enum class Aim : std::uint8_t { to_deliver, to_prevent };
+
+/// To ask about an event reads the whole table.
+constexpr std::size_t most_events_explained = 5;
+
+void explain_why_nothing_changed(const Operations& operations, const Filter& filter) {
+  const std::vector<EventId>& ids = filter.ids.only.value();
+  for (const EventId& id : std::span{ids}.first(std::min(ids.size(), most_events_explained))) {
+    for (const Explanation& answer : operations.why(id)) {
+      if (filter.subscriber && answer.subscriber != filter.subscriber) continue;
+      report("onceward: " + id.str() +
+             (answer.subscriber ? " for " + in_quotes(*answer.subscriber) : "") + ": " +
+             answer.text + (answer.command ? " Run `" + *answer.command + "`." : ""));
+    }
+  }
+}
+
+/// One of the events that has a row on its way, if any has.
+std::optional<EventId> still_on_its_way(const Operations& operations, Filter filter) {
+  filter.cause.reset();
+  for (const RowState state : {RowState::pending, RowState::running}) {
+    const Page page = operations.list(filter, {.state = state, .limit = 1});
+    if (!page.rows.empty()) return page.rows.front().id;
+  }
+  return std::nullopt;
+}
+
+void run_repair(const Settings& settings, const RepairFlags& flags, Repair repair, const Deed& deed,
+                Aim aim = Aim::to_deliver) {
   if (flags.ids.empty() != flags.all) {
     throw InvalidInput{
         flags.all ? "give ids or --all, but not both"
                   : "give the ids of events, or --all for every row that passes the filters"};
   }
   const Filter filter = read_filter(flags.filter, flags.ids);
-  const std::int64_t count =
-      (open_operations(settings).*repair)(filter, ProgressLine{deed}.progress());
+  Operations operations = open_operations(settings);
+  const std::int64_t count = (operations.*repair)(filter, ProgressLine{deed}.progress());
   print((flags.json ? "{\"" + deed.verb + "\":" + std::to_string(count) + "}" : deed.to(count)) +
         "\n");
+  if (flags.all) return;
+  if (aim == Aim::to_deliver) {
+    if (count == 0) explain_why_nothing_changed(operations, filter);
+    return;
+  }
+  const std::optional<EventId> left = still_on_its_way(operations, filter);
+  if (!left) return;
+  const std::string warning =
+      left->str() +
+      " will still be delivered: discard deletes only dead letters, `onceward withdraw " +
+      left->str() + "` deletes its pending rows, and nothing stops one that is running";
+  if (count < std::ssize(flags.ids)) throw Error{warning};
+  report("onceward: " + warning);
 }
 
 const std::string& name_in(const SubscriberFlags& flags) {
@@ -73,11 +116,19 @@ void run_requeue(const Settings& settings, const RepairFlags& flags) {
 }
 
 void run_discard(const Settings& settings, const RepairFlags& flags) {
-  run_repair(settings, flags, &Operations::discard, {"discarded", "dead letter"});
+  run_repair(settings, flags, &Operations::discard, {"discarded", "dead letter"}, Aim::to_prevent);
 }
 
 void run_retry(const Settings& settings, const RepairFlags& flags) {
   run_repair(settings, flags, &Operations::retry, {"retried", "row"});
+}
+
+void run_hasten(const Settings& settings, const RepairFlags& flags) {
+  run_repair(settings, flags, &Operations::hasten, {"hastened", "row"});
+}
+
+void run_withdraw(const Settings& settings, const RepairFlags& flags) {
+  run_repair(settings, flags, &Operations::withdraw, {"withdrew", "row"}, Aim::to_prevent);
 }
 
 void run_replay(const Settings& settings, const ReplayFlags& flags) {
@@ -115,10 +166,15 @@ void run_subscribe(const Settings& settings, const SubscriberFlags& flags) {
 void run_unsubscribe(const Settings& settings, const SubscriberFlags& flags) {
   const std::string& name = name_in(flags);
   const Deed deed{"discarded", "row"};
-  const std::int64_t discarded = open_operations(settings).unsubscribe(
-      name, flags.discard ? OnBacklog::discard : OnBacklog::refuse, ProgressLine{deed}.progress());
-  print("unsubscribed " + printable(name) + (flags.discard ? " and " + deed.to(discarded) : "") +
-        "\n");
+  const OnBacklog on_backlog = flags.discard ? OnBacklog::discard : OnBacklog::refuse;
+  Operations operations = open_operations(settings);
+  const std::int64_t discarded =
+      flags.tags.empty()
+          ? operations.unsubscribe(name, on_backlog, ProgressLine{deed}.progress())
+          : operations.unsubscribe(name, flags.tags, on_backlog, ProgressLine{deed}.progress());
+  print("unsubscribed " + printable(name) +
+        (flags.tags.empty() ? "" : " from " + counted(std::ssize(flags.tags), "tag")) +
+        (flags.discard ? " and " + deed.to(discarded) : "") + "\n");
 }
 
 void run_pause(const Settings& settings, const SubscriberFlags& flags) {

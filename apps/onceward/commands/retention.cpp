@@ -36,17 +36,23 @@ void check_retention(const AnyStore& store, const Config& config) {
   located(config.retention.place, [&] { validate(overridden(store.retention(), given)); });
 }
 
-void store_retention(AnyStore& store, const Config& config) {
+void store_retention(AnyStore& store, const Config& config, const Log& log) {
   const RetentionConfig& given = config.retention.value;
   if (!given.processed && !given.receipts) return;
-  located(config.retention.place,
-          [&] { store.set_retention(overridden(store.retention(), given)); });
+  const Retention asked = overridden(store.retention(), given);
+  located(config.retention.place, [&] { store.set_retention(asked); });
+  const Retention kept = store.retention();
+  if (kept == asked) return;
+  log.warning("a live worker asks for a longer retention, so that one holds",
+              {{"processed", kept.processed}, {"receipts", kept.receipts}});
 }
 
 void run_cleanup(const Settings& settings) {
   check_retention(settings);
   any::Store store = settings.open(Migrate::never);
-  store_retention(store, settings.config);
+  const Log log;
+  store_retention(store, settings.config, log);
+  log.flush();
   const Cleaned cleaned = store.cleanup();
   print("deleted " + counted(cleaned.events, "processed row") + ", " +
         counted(cleaned.receipts, "receipt") + " and " +

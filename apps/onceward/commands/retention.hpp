@@ -1,5 +1,6 @@
 #pragma once
 
+#include <onceward/log.hpp>
 #include <onceward/store.hpp>
 
 #include "apps/onceward/config/settings.hpp"
@@ -13,6 +14,6 @@ void check_retention(const Settings& settings);
 void check_retention(const AnyStore& store, const Config& config);
 
 /// Stores what the file's `[retention]` sets, and leaves the rest. Throws `InvalidInput`.
-void store_retention(AnyStore& store, const Config& config);
+void store_retention(AnyStore& store, const Config& config, const Log& log);
 
 }  // namespace onceward::cli

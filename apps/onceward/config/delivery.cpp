@@ -63,6 +63,14 @@ std::optional<std::string> read_formerly(const Section& section, const std::stri
                      R"( has its own name in "formerly"; give its earlier one, or leave that out)"};
 }
 
+std::string identity_of(const Section& section, const SubscriberType& type) {
+  std::string identity{type.name};
+  for (const std::string_view key : type.destination) {
+    for (const Placed<std::string>& text : section.texts(key)) identity += '\n' + text.value;
+  }
+  return identity;
+}
+
 SubscriberConfig read_subscriber(const Section& untitled, const RelayOptions& relay,
                                  bool relay_sets_attempts) {
   const auto name = untitled.text("name");
@@ -82,6 +90,7 @@ SubscriberConfig read_subscriber(const Section& untitled, const RelayOptions& re
   subscriber.options.start = read_start(section);
   subscriber.options.formerly = read_formerly(section, subscriber.name);
   subscriber.make_handler = type->read(section);
+  subscriber.options.identity = identity_of(section, *type);
   if (!subscriber.options.concurrency) subscriber.options.concurrency = type->concurrency;
   if (!relay_sets_attempts && !subscriber.options.max_attempts) {
     subscriber.options.max_attempts = type->max_attempts;

@@ -64,10 +64,10 @@ struct Patience {
 
 // A relay may refuse to start, and then nothing is to have changed. So the retention is stored
 // after it, and the relay does not go on, and clean by the old one, unless that works.
-void start(AnyRelay& relay, AnyStore& store, const Config& config) {
-  if (!config.subscribers.empty()) relay.start();
+void start(AnyRelay& relay, AnyStore& store, const Config& config, const Log& log) {
+  relay.start();
   try {
-    store_retention(store, config);
+    store_retention(store, config, log);
   } catch (...) {
     relay.stop();
     throw;
@@ -138,8 +138,8 @@ void run_work(const Settings& settings, const WorkFlags& flags) {
   shutdown.allow(options.shutdown_grace + exit_margin);
   if (flags.once) {
     drain(relay, shutdown, log);
-    store_retention(*store, config);
-  } else if (patience.until_up([&] { start(relay, *store, config); })) {
+    store_retention(*store, config, log);
+  } else if (patience.until_up([&] { start(relay, *store, config, log); })) {
     late_store->set(store);
     serve(relay, listeners, shutdown, log);
   }

@@ -10,7 +10,7 @@ namespace {
 
 bool may_be_fault_of_some(const Outcome& outcome) {
   return !outcome.succeeded() && outcome.kind != Outcome::Kind::not_started &&
-         outcome.kind != Outcome::Kind::in_hung_batch;
+         outcome.kind != Outcome::Kind::in_hung_batch && outcome.kind != Outcome::Kind::pauses;
 }
 
 void conclude_attempt(Execution& execution, const Jobs& jobs, Attempted attempted) {

@@ -37,6 +37,7 @@ void JobFeed::conclude(const Job& job, const Outcome& outcome) {
     returned_keyed_.push_back(job.row.ref);
   }
   assignment_->conclude(job, outcome);
+  if (outcome.kind == Outcome::Kind::pauses) assignment_->curtail();
 }
 
 void JobFeed::settle_in(TransactionCore& transaction, std::span<Job* const> jobs,

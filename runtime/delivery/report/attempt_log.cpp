@@ -54,6 +54,9 @@ void log_failure(const Log& log, const EndedAttempt& attempt) {
     log.warning("dead letter", fields_of(subscriber, row, outcome.error));
   } else if (attempt.settles_as(Settlement::Action::retry)) {
     log.warning("attempt failed", fields_of(subscriber, row, outcome.error, settlement->delay));
+  } else if (outcome.kind == Outcome::Kind::pauses) {
+    log.warning("the subscriber is paused until `onceward resume`",
+                fields_of(subscriber, row, outcome.error));
   }
 }
 

@@ -9,7 +9,9 @@ namespace {
 std::optional<Observation::Outcome> observed_as(const EndedAttempt& attempt) {
   using enum Observation::Outcome;
   if (attempt.outcome.succeeded()) return processed;
-  if (attempt.outcome.kind == Outcome::Kind::snoozed) return snoozed;
+  if (attempt.outcome.kind == Outcome::Kind::snoozed ||
+      attempt.outcome.kind == Outcome::Kind::pauses)
+    return snoozed;
   if (attempt.outcome.kind == Outcome::Kind::in_hung_batch) return put_off;
   if (attempt.settles_as(Settlement::Action::retry)) return retried;
   if (attempt.settles_as(Settlement::Action::dead)) return dead;

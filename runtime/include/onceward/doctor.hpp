@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <onceward/error.hpp>
 #include <onceward/store.hpp>
 #include <optional>
@@ -24,6 +25,11 @@ struct Finding {
     cleanup_overdue,
     large_tables,
     misdated,
+    damaged,
+    stalled,
+    write_locked,
+    shared_name,
+    retention_differs,
   };
 
   Kind kind{};
@@ -48,6 +54,24 @@ struct Diagnosis {
 /// Thread-safe. Throws `StoreError`.
 Diagnosis doctor(const AnyStore& store);
 
+/// Makes lost or changed indexes, triggers and functions anew, and rebuilds the state that follows
+/// from the events. `onceward migrate` does this. It gives a sentence on each thing that it mended.
+/// Throws `UnfitDatabase`, having changed nothing, if there is damage that it cannot mend.
+std::vector<std::string> mend(const AnyStore& store);
+
+/// The database lacks something that Onceward needs. Starting a relay throws this, and so does
+/// opening a store that could not be used safely.
+class UnfitDatabase : public StoreError {
+ public:
+  explicit UnfitDatabase(std::vector<Finding> findings);
+
+  /// At least one.
+  [[nodiscard]] const std::vector<Finding>& findings() const noexcept { return *findings_; }
+
+ private:
+  std::shared_ptr<const std::vector<Finding>> findings_;
+};
+
 /// What opening a store with `Migrate::never` throws if its tables are of an older release.
 class SchemaBehind : public StoreError {
  public:
@@ -63,5 +87,6 @@ class SchemaBehind : public StoreError {
 
 /// The diagnosis of a store that would not open.
 Diagnosis doctor(const SchemaBehind& refusal);
+Diagnosis doctor(const UnfitDatabase& refusal);
 
 }  // namespace onceward

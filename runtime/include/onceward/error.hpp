@@ -75,6 +75,13 @@ class RetryAfter : public Error {
   Duration delay_;
 };
 
+/// Thrown by a handler: no event can succeed until someone has looked into it. The subscriber is
+/// paused in every process, `doctor` gives the reason, and this attempt does not count.
+class PauseSubscriber : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Thrown by a handler: the event is due again after `delay`, and this attempt does not count.
 class Snooze : public Error {
  public:

@@ -101,6 +101,34 @@ struct History {
   std::vector<Delivery> deliveries{};
 };
 
+/// Why one subscriber has not had an event yet, or that it has.
+struct Explanation {
+  enum class Reason : std::uint8_t {
+    processed,
+    running,
+    dead,
+    delayed,      ///< On purpose, by its append or by a `Snooze`.
+    backing_off,  ///< After a failure.
+    behind_key,
+    paused,
+    no_worker,  ///< No live worker has the subscriber, or none of its workers handles the tag.
+    no_subscription,
+    stalled,  ///< It is due, but its workers say that they cannot get it.
+    queued,   ///< It is due, and only waits for its turn.
+  };
+
+  std::optional<std::string> subscriber{};  ///< None if no subscription matches.
+  Reason reason{};
+  /// When it is due, if it is not yet. Behind a key, when the event that it waits for is.
+  std::optional<Timestamp> until{};
+  std::optional<EventId> blocked_by{};  ///< The first event of its ordering key.
+  /// Sentences for people. Users' text in them is quoted, with its control characters escaped.
+  std::string text{};
+  std::optional<std::string> command{};  ///< What would free the event.
+};
+
+std::string_view to_string(Explanation::Reason reason);
+
 /// The dead letters of one subscriber whose errors differ only in ids and numbers.
 struct Cause {
   std::string id{};
@@ -208,6 +236,10 @@ class Operations {
   [[nodiscard]] History show(const EventId& id,
                              std::size_t payload_bytes = limits::payload_bytes) const;
 
+  /// One answer for each subscriber of the event, by name, or only that for `subscriber`.
+  [[nodiscard]] std::vector<Explanation> why(
+      const EventId& id, const std::optional<std::string>& subscriber = {}) const;
+
   /// The dead letters by cause, the largest first. Beyond 200 causes, each subscriber's others are
   /// put together under an empty `id`, which selects nothing.
   [[nodiscard]] std::vector<Cause> causes(const Filter& filter = {}) const;
@@ -225,6 +257,15 @@ class Operations {
   /// Makes rows that are backing off due now. Says how many. A deliberate delay stays.
   std::int64_t retry(const Filter& filter, const Progress& progress = {});
 
+  /// Makes rows that are delayed on purpose due now. Says how many. A row that is not routed yet is
+  /// all of its subscribers' row.
+  std::int64_t hasten(const Filter& filter, const Progress& progress = {});
+
+  /// Deletes pending rows that no worker has claimed, so that they are not delivered. Says how
+  /// many. A replay leaves them out. With `filter.subscriber`, a row that is not routed yet stays
+  /// if it is also for another.
+  std::int64_t withdraw(const Filter& filter, const Progress& progress = {});
+
   /// Delivers the retained events that match its subscriptions to `filter.subscriber`, under their
   /// original ids. One with an ordering key goes before that key's newer events that have not
   /// started. One that was discarded is delivered only if `filter.ids` names it.
@@ -238,6 +279,11 @@ class Operations {
   /// A relay that has the subscriber records it again when it next starts.
   std::int64_t unsubscribe(std::string_view subscriber, OnBacklog on_backlog = OnBacklog::refuse,
                            const Progress& progress = {});
+
+  /// The same for some of its subscriptions, as they were recorded. The backlog is then the rows
+  /// that none of its other subscriptions matches.
+  std::int64_t unsubscribe(std::string_view subscriber, const std::vector<std::string>& tags,
+                           OnBacklog on_backlog = OnBacklog::refuse, const Progress& progress = {});
 
   /// No process claims for the subscriber until `resume`. Rows that are claimed already may run.
   void pause(std::string_view subscriber);

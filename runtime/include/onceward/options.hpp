@@ -74,6 +74,9 @@ struct SubscriberOptions {
   std::optional<Start> start{};
   /// Its earlier name. That subscriber's rows, receipts, pause and idempotency keys become its own.
   std::optional<std::string> formerly{};
+  /// What tells it from another program's subscriber of the same name, so that `doctor` can report
+  /// the two. By default it is the program's name. Only its hash is stored.
+  std::optional<std::string> identity{};
 
   bool operator==(const SubscriberOptions&) const = default;
 };

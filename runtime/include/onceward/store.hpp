@@ -79,8 +79,8 @@ class AnyStore {
 
   [[nodiscard]] Retention retention() const;
 
-  /// Stores the retention for every process. Throws `InvalidInput` unless all receipts would
-  /// outlive processed rows.
+  /// Stores the retention for every process, but none shorter than the program of a live worker has
+  /// set. Throws `InvalidInput` unless all receipts would outlive processed rows.
   void set_retention(Retention retention);
 
   /// Creates and registers `<slice>_receipts` ahead of its first use. With `receipts`, the slice

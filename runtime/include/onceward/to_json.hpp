@@ -19,6 +19,7 @@ std::string to_json(const Page& page);
 std::string to_json(const std::vector<Cause>& causes);
 std::string to_json(const Replayed& replayed);
 std::string to_json(const Diagnosis& diagnosis);
+std::string to_json(const Explanation& explanation);
 
 enum class PayloadAs : std::uint8_t {
   json,  ///< A value, with its numbers as written. A string if the payload is not JSON.

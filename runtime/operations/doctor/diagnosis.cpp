@@ -9,6 +9,7 @@
 
 #include "runtime/base/text/text.hpp"
 #include "runtime/event/names.hpp"
+#include "runtime/operations/doctor/soundness.hpp"
 
 namespace onceward::detail {
 namespace {
@@ -21,27 +22,6 @@ constexpr std::int64_t megabyte = 1'000'000;
 constexpr std::int64_t large_bytes = 1000 * megabyte;
 // Below this size the tables get no warning, as any outbox is a large share of a young database.
 constexpr std::int64_t small_bytes = 50 * megabyte;
-constexpr std::size_t most_tags_named = 10;
-
-/// A user's text as one argument of a command that is safe to paste, or else `placeholder`.
-std::string argument(std::string_view text, std::string_view placeholder) {
-  const auto is_plain = [](char c) {
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
-           std::string_view{"._-:/"}.find(c) != std::string_view::npos;
-  };
-  const bool plain = !text.empty() && text[0] != '-' && std::ranges::all_of(text, is_plain);
-  return std::string{plain ? text : placeholder};
-}
-
-std::string tags_named(const std::vector<std::string>& tags) {
-  std::string text = tags.size() == 1 ? "the tag " : "the tags ";
-  for (std::size_t at = 0; at < std::min(tags.size(), most_tags_named); ++at) {
-    text += (at == 0 ? "" : ", ") + excerpt(tags[at]);
-  }
-  if (tags.size() > most_tags_named)
-    text += fmt::format(" and {} more", tags.size() - most_tags_named);
-  return text;
-}
 
 bool has_wal_reset_race(int version) {
   const auto within = [&](int from, int until) { return from <= version && version < until; };
@@ -53,11 +33,12 @@ class Examination {
   explicit Examination(const Symptoms& symptoms) : symptoms_{symptoms}, now_{symptoms.census.at} {}
 
   Diagnosis run() && {
+    diagnosis_.findings = diagnose_workers(symptoms_);
+    check_soundness();
+    check_write_lock();
     check_durability();
     for (const auto& [name, own] : by_subscriber(symptoms_.census)) {
       check_dead_letters(name, own.all);
-      check_pause(name, own);
-      check_workers(name, own);
       check_retries(name, own.all);
     }
     check_unrouted();
@@ -69,7 +50,8 @@ class Examination {
     note_starts();
     note_sqlite_version();
     std::ranges::sort(diagnosis_.findings, {}, [](const Finding& finding) {
-      return std::tuple{!finding.at_risk, finding.kind, finding.subscriber, finding.problem};
+      return std::tuple{!finding.at_risk, finding.kind != Kind::damaged, finding.kind,
+                        finding.subscriber, finding.problem};
     });
     return std::move(diagnosis_);
   }
@@ -89,6 +71,32 @@ class Examination {
 
   [[nodiscard]] std::string since(std::optional<Timestamp> time) const {
     return format_age(age(time, now_));
+  }
+
+  void check_soundness() {
+    for (const Defect& defect : symptoms_.defects) {
+      // Live workers check their own rights, and this role may be one that is only meant to look.
+      if (defect.of_role && !symptoms_.workers.empty()) {
+        diagnosis_.notes.push_back(defect.problem + " So no worker can run under it.");
+      } else {
+        diagnosis_.findings.push_back(finding_of(defect));
+      }
+    }
+    for (const Drift drift : symptoms_.drift) {
+      at_risk(Kind::damaged, {}, std::string{describe(drift)},
+              "Run `onceward migrate`, which rebuilds that.");
+    }
+  }
+
+  void check_write_lock() {
+    const std::optional<Duration> tried = symptoms_.store.write_locked_for;
+    if (!tried) return;
+    at_risk(Kind::write_locked, {},
+            fmt::format("Another connection has held the write lock for {} or longer. Nothing can "
+                        "be appended or delivered meanwhile.",
+                        format_duration(*tried)),
+            "End its transaction. It may be in a sqlite3 shell, a database browser, or a program "
+            "that hangs or is frozen. `fuser FILE` lists the processes that have the file open.");
   }
 
   void check_durability() {
@@ -123,61 +131,6 @@ class Examination {
         fmt::format("See `{0}` and mend the cause, then run `onceward requeue --all {1}`. To give "
                     "them up, run `onceward discard --all {1}`.",
                     look, which));
-  }
-
-  void check_pause(const std::string& name, const SubscriberCensus& own) {
-    if (!own.paused) return;
-    warn(Kind::paused, name,
-         fmt::format("{} is paused, with {} pending.", excerpt(name),
-                     counted(own.all.pending, "event")),
-         fmt::format("Run `onceward resume {}`.", argument(name, "NAME")));
-  }
-
-  [[nodiscard]] bool is_served(const std::string& name, const std::string& tag,
-                               const Tally& rows) const {
-    const auto tags = symptoms_.served.find(name);
-    return rows.running > 0 || (tags != symptoms_.served.end() && tags->second.contains(tag));
-  }
-
-  // Finds the tags that no worker handles. Workers take the oldest rows first, so a tag that waits
-  // while they work on rows as old is only queued. It is reported once they are on much newer rows.
-  void check_workers(const std::string& name, const SubscriberCensus& own) {
-    if (own.paused) return;
-    Timestamp reached = now_;
-    bool has_worker = symptoms_.served.contains(name);
-    for (const auto& [tag, rows] : own.by_tag) {
-      if (!is_served(name, tag, rows)) continue;
-      has_worker = true;
-      reached = std::min(reached, rows.due_since.value_or(now_));
-    }
-    Tally left;
-    std::vector<std::string> tags;
-    for (const auto& [tag, rows] : own.by_tag) {
-      if (is_served(name, tag, rows) || age(rows.due_since, reached) <= too_long) continue;
-      left.add(rows);
-      tags.push_back(tag);
-    }
-    if (tags.empty()) return;
-    const std::string waiting =
-        fmt::format("{} with {}, due for up to {}", counted(left.pending, "event"),
-                    tags_named(tags), since(left.due_since));
-    const std::string unsubscribe =
-        fmt::format("`onceward unsubscribe {} --discard`", argument(name, "NAME"));
-    if (has_worker) {
-      at_risk(
-          Kind::no_worker, name,
-          fmt::format("{} has a worker, but none that handles its {}.", excerpt(name), waiting),
-          fmt::format("Start a worker that handles them. If they are no longer wanted, stop its "
-                      "workers, run {}, which drops all its backlog, and start them again.",
-                      unsubscribe));
-    } else {
-      at_risk(
-          Kind::no_worker, name,
-          fmt::format("No worker serves {}, which has {}.", excerpt(name), waiting),
-          fmt::format("Start a worker that handles them, or see its log if one is running. If the "
-                      "subscriber is gone for good, run {}.",
-                      unsubscribe));
-    }
   }
 
   void check_retries(const std::string& name, const Tally& rows) {
@@ -225,27 +178,38 @@ class Examination {
     if (tags.empty()) return;
     std::ranges::sort(tags);
     tags.erase(std::ranges::unique(tags).begin(), tags.end());
-    at_risk(
-        Kind::no_subscription, {},
-        fmt::format("No subscription matches {}, of {}.", tags_named(tags),
-                    counted(unmatched.pending + unmatched.running + unmatched.failed, "event")),
-        fmt::format("Start the subscriber, or hold its events for it with `onceward subscribe NAME "
-                    "{}`. Until then they use up their attempts, and end as dead letters.",
-                    argument(tags.front(), "TAG")));
+    at_risk(Kind::no_subscription, {},
+            fmt::format("No subscription matches {}, of {}.", tags_named(tags),
+                        counted(unmatched.pending + unmatched.running + unmatched.failed, "event")),
+            fmt::format("Start the subscriber, or hold its events for it with `{}`. "
+                        "Until then they use up their attempts, and end as dead letters.",
+                        subscribe_command(tags.front())));
+  }
+
+  void name_blocked(const StoreFacts::BlockedKeys& blocked, const std::string& first,
+                    std::string cure) {
+    const std::string others = blocked.keys > 1 ? " and " + counted(blocked.keys - 1, "other") : "";
+    at_risk(Kind::blocked_key, blocked.subscriber,
+            fmt::format("{} has {} blocked by {}, on the ordering key {}{}.",
+                        excerpt(blocked.subscriber), counted(blocked.waiting, "event"), first,
+                        excerpt(blocked.key), others),
+            std::move(cure));
   }
 
   void check_keys() {
-    for (const StoreFacts::BlockedKeys& blocked : symptoms_.store.blocked) {
-      const std::string others =
-          blocked.keys > 1 ? " and " + counted(blocked.keys - 1, "other") : "";
-      at_risk(
-          Kind::blocked_key, blocked.subscriber,
-          fmt::format("{} has {} blocked by a dead letter, on the ordering key {}{}.",
-                      excerpt(blocked.subscriber), counted(blocked.waiting, "event"),
-                      excerpt(blocked.key), others),
-          fmt::format("Mend the cause and run `onceward requeue {0} --subscriber {1}`, or skip the "
-                      "event with `onceward discard {0} --subscriber {1}`.",
-                      blocked.dead_letter.str(), argument(blocked.subscriber, "NAME")));
+    const auto command = [](std::string_view verb, const StoreFacts::BlockedKeys& blocked) {
+      return command_for(verb, blocked.first, blocked.subscriber);
+    };
+    for (const StoreFacts::BlockedKeys& blocked : symptoms_.store.behind_dead_letters) {
+      name_blocked(blocked, "a dead letter",
+                   fmt::format("Mend the cause and run `{}`, or skip the event with `{}`.",
+                               command("requeue", blocked), command("discard", blocked)));
+    }
+    for (const StoreFacts::BlockedKeys& blocked : symptoms_.store.behind_delays) {
+      name_blocked(blocked, "an event that is delayed until " + format_time(blocked.due_at),
+                   fmt::format("Wait for it, deliver it now with `{}`, or delete it with `{}`. To "
+                               "let later events pass a delayed one, give it another key or none.",
+                               command("hasten", blocked), command("withdraw", blocked)));
     }
   }
 

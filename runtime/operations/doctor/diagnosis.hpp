@@ -3,10 +3,13 @@
 #include <map>
 #include <onceward/doctor.hpp>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "runtime/operations/waiting/rules.hpp"
 #include "runtime/store/operations_backend.hpp"
+#include "runtime/store/upkeep_backend.hpp"
 
 namespace onceward::detail {
 
@@ -15,12 +18,16 @@ struct Symptoms {
   Census census{};
   StoreFacts store{};
   Registry registry{};
-  /// In the last `too_long`. It matters only if some row has been due for longer.
-  Served served{};
+  std::vector<WorkerRecord> workers{};  ///< The live ones.
+  std::vector<Defect> defects{};
+  std::set<Drift> drift{};
   /// The commonest among each subscriber's latest dead letters.
   std::map<std::optional<std::string>, Cause> causes{};
 };
 
 Diagnosis diagnose(const Symptoms& symptoms);
+
+/// Its part that is about workers.
+std::vector<Finding> diagnose_workers(const Symptoms& symptoms);
 
 }  // namespace onceward::detail

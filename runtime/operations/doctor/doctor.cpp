@@ -16,34 +16,55 @@ using namespace detail;
 constexpr Window latest_dead_letters{
     .order = Window::Order::newest_first, .rows = 1000, .error_characters = cause_characters};
 
-}  // namespace
+constexpr const char* nothing_else = "Nothing else can be checked until then.";
 
-std::string_view to_string(Finding::Kind kind) {
-  constexpr std::array names{"schema_behind",    "durability_off",  "dead_letters", "blocked_key",
-                             "no_worker",        "no_subscription", "failing",      "paused",
-                             "long_transaction", "cleanup_overdue", "large_tables", "misdated"};
-  return names.at(static_cast<std::size_t>(kind));
-}
-
-Diagnosis doctor(const AnyStore& store) {
-  OperationsBackend& backend = operations_of(store);
-  Symptoms symptoms{backend.census(Census::Scope::unfinished), backend.facts(), backend.registry()};
-  const Timestamp now = symptoms.census.at;
-  bool any_overdue = false;
+Symptoms symptoms_of(Backend& backend) {
+  OperationsBackend& operations = backend.operations();
+  Symptoms symptoms{operations.census(Census::Scope::unfinished)};
+  symptoms.workers = live_workers(backend, symptoms.census.at);
+  symptoms.store = operations.facts();
+  symptoms.registry = operations.registry();
+  symptoms.drift = backend.upkeep().drift(Depth::all_rows);
   for (const Census::Group& group : symptoms.census.groups) {
-    any_overdue = any_overdue || age(group.tally.due_since, now) > too_long;
     if (group.tally.failed == 0 || symptoms.causes.contains(group.subscriber)) continue;
     CauseCounter counter;
     const Selection dead{.rows = Selection::Rows::failed, .subscriber = group.subscriber};
-    for (const StoredRow& stored : backend.rows(dead, latest_dead_letters)) {
+    for (const StoredRow& stored : operations.rows(dead, latest_dead_letters)) {
       if (stored.row.subscriber == group.subscriber) counter.add(stored.row);
     }
     const std::vector<Cause> causes = counter.causes();
     if (!causes.empty()) symptoms.causes[group.subscriber] = causes.front();
   }
-  if (any_overdue) symptoms.served = backend.served(now - too_long);
-  return diagnose(symptoms);
+  return symptoms;
 }
+
+}  // namespace
+
+std::string_view to_string(Finding::Kind kind) {
+  constexpr std::array names{"schema_behind",    "durability_off",  "dead_letters", "blocked_key",
+                             "no_worker",        "no_subscription", "failing",      "paused",
+                             "long_transaction", "cleanup_overdue", "large_tables", "misdated",
+                             "damaged",          "stalled",         "write_locked", "shared_name",
+                             "retention_differs"};
+  return names.at(static_cast<std::size_t>(kind));
+}
+
+Diagnosis doctor(const AnyStore& store) {
+  Backend& backend = backend_of(store);
+  const std::vector<Defect> defects = backend.upkeep().defects();
+  try {
+    Symptoms symptoms = symptoms_of(backend);
+    symptoms.defects = defects;
+    return diagnose(symptoms);
+  } catch (const StoreError&) {
+    if (defects.empty()) throw;
+  }
+  Diagnosis diagnosis{.notes = {nothing_else}};
+  std::ranges::transform(defects, std::back_inserter(diagnosis.findings), finding_of);
+  return diagnosis;
+}
+
+Diagnosis doctor(const UnfitDatabase& refusal) { return {refusal.findings(), {nothing_else}}; }
 
 SchemaBehind::SchemaBehind(int version, int needed)
     : StoreError{fmt::format(
@@ -63,7 +84,7 @@ Diagnosis doctor(const SchemaBehind& refusal) {
       .cure = fmt::format("Run `onceward migrate`, or give your own migration tool the output of "
                           "`onceward migrate --print --from {}`.",
                           refusal.version())};
-  return {{behind}, {"Nothing else can be checked until then."}};
+  return {{behind}, {nothing_else}};
 }
 
 }  // namespace onceward

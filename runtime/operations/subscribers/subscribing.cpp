@@ -74,12 +74,20 @@ RegistryChange change_for(OperationsBackend& backend, const Registry& registry,
   const auto known = registry.subscribers.find(request.name);
   change.has_start =
       request.has_start.value_or(known != registry.subscribers.end() && known->second.has_start);
+  // A worker lists all the tags that it handles. An operator only adds some.
+  const bool is_operator = !request.has_start && known != registry.subscribers.end();
+  change.dropped = is_operator ? known->second.dropped : recipient.tags;
+  std::erase_if(change.dropped, [&](const std::string& recorded) {
+    return std::ranges::any_of(request.tags,
+                               [&](const auto& tag) { return matches(tag, recorded); });
+  });
   return change;
 }
 
 bool is_news(const Registry& registry, const RegistryChange& change) {
-  return change.former || !change.new_tags.empty() ||
-         change.has_start != registry.subscribers.at(change.recipient.name).has_start;
+  if (change.former || !change.new_tags.empty()) return true;
+  const Registry::Subscriber& known = registry.subscribers.at(change.recipient.name);
+  return change.has_start != known.has_start || change.dropped != known.dropped;
 }
 
 bool shares_events(const Registry& registry, const std::vector<std::string>& tags) {

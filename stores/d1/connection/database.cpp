@@ -59,13 +59,15 @@ Timestamp Database::now() {
 }
 
 // The API's own count of changes includes those of triggers.
-std::int64_t Database::write(std::span<const Sql> statements, Loss loss) {
+std::int64_t Database::write_unless(const std::stop_token& stop, std::span<const Sql> statements,
+                                    Loss loss) {
   Batch batch;
   for (Sql sql : statements) {
     if (batch.statements().size() + 1 == statements.size()) sql.text += " RETURNING 1 AS changed";
     batch.add(statement_of(sql));
   }
-  return std::ssize(send(batch, {.repeatable = loss == Loss::harmless}).back().records);
+  return std::ssize(
+      send(batch, {.repeatable = loss == Loss::harmless, .give_up = stop}).back().records);
 }
 
 void Database::describe(detail::StoreFacts& facts) {

@@ -21,9 +21,6 @@ class Database final : public sqlite_dialect::Executor {
   /// Gives an answer for each statement. Throws as `Client::post` does.
   std::vector<Answer> send(const Batch& batch, const Sending& sending = {});
 
-  /// Runs statements that are joined by semicolons, all or none.
-  void run_script(std::string_view script);
-
   /// The records of a statement that only reads.
   std::vector<Record> read(Statement statement, Sending sending = {});
 
@@ -38,7 +35,9 @@ class Database final : public sqlite_dialect::Executor {
   std::vector<sqlite_dialect::Cells> select(std::size_t columns,
                                             const sqlite_dialect::Sql& sql) override;
   Timestamp now() override;
-  std::int64_t write(std::span<const sqlite_dialect::Sql> statements, Loss loss) override;
+  std::int64_t write_unless(const std::stop_token& stop,
+                            std::span<const sqlite_dialect::Sql> statements, Loss loss) override;
+  void run_script(std::string_view script) override;
   void describe(detail::StoreFacts& facts) override;
 
  private:

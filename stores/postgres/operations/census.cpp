@@ -35,7 +35,8 @@ constexpr std::string_view count_rows = R"(
   FROM {schema}.outbox_events WHERE {all} AND processed_at IS NOT NULL GROUP BY subscriber)";
 
 constexpr std::string_view select_subscriptions = R"(
-  SELECT subscriber, tag, paused FROM {0}.outbox_subscriptions JOIN {0}.outbox_subscribers ON name = subscriber
+  SELECT subscriber, tag, paused, pause_reason, dropped
+  FROM {0}.outbox_subscriptions JOIN {0}.outbox_subscribers ON name = subscriber
   ORDER BY subscriber, tag)";
 
 // {1} since, {2} step. The planner expects a group for each processed_at, and would sort the rows.
@@ -49,21 +50,22 @@ constexpr std::string_view count_throughput = R"(
   WHERE failures IS NOT NULL AND coalesce(processed_at, failed_at, {1}) >= {1} AND subscriber IS NOT NULL
   GROUP BY subscriber, step)";
 
-constexpr std::string_view select_served = R"(
-  SELECT subscriber, event_tag FROM {}.outbox_events
-  WHERE coalesce(processed_at, failed_at, (failures -> -1 ->> 'at')::bigint) >= {} AND subscriber IS NOT NULL
-  GROUP BY subscriber, event_tag)";
-
+// {1} now, {2} `too_long`.
 constexpr std::string_view count_blocked = R"(
-  SELECT DISTINCT ON (subscriber) subscriber, count(*) OVER own, sum(waiting) OVER own, ordering_key,
-    coalesce(origin_id, id)
-  FROM {0}.outbox_events dead, LATERAL (
-    SELECT count(*) - 1 AS waiting, min(position) AS head FROM {0}.outbox_events
-    WHERE lane = dead.lane AND ordering_key = dead.ordering_key AND position IS NOT NULL
-      AND processed_at IS NULL) AS line
-  WHERE failed_at IS NOT NULL AND processed_at IS NULL AND position IS NOT NULL
-    AND position = head AND waiting > 0
-  WINDOW own AS (PARTITION BY subscriber) ORDER BY subscriber, waiting DESC)";
+  SELECT DISTINCT ON (subscriber, dead) subscriber, count(*) OVER own, sum(waiting) OVER own,
+    ordering_key, event, available_at, dead
+  FROM (
+    SELECT DISTINCT ON (lane, ordering_key) lane, ordering_key, position, subscriber, available_at,
+      coalesce(origin_id, id) AS event, failed_at IS NOT NULL AS dead, attempts > 0 OR put_offs > 0 AS was_tried
+    FROM {0}.outbox_events WHERE position IS NOT NULL AND processed_at IS NULL
+    ORDER BY lane, ordering_key, position) AS first,
+  LATERAL (
+    SELECT count(*) AS waiting FROM {0}.outbox_events
+    WHERE lane = first.lane AND ordering_key = first.ordering_key AND position > first.position
+      AND processed_at IS NULL
+      AND (dead OR available_at <= least({1}, greatest(first.available_at, 0) - {2} - 1))) AS line
+  WHERE (dead OR (available_at > {1} AND NOT was_tried)) AND waiting > 0
+  WINDOW own AS (PARTITION BY subscriber, dead) ORDER BY subscriber, dead, waiting DESC)";
 
 // The setting makes the scan start at the first page, and not where another scan of the table is.
 constexpr std::string_view oldest_processed = R"(
@@ -144,7 +146,8 @@ Census PostgresOperations::census(Census::Scope scope) {
 std::vector<Census::Subscription> PostgresOperations::subscriptions() {
   std::vector<Census::Subscription> all;
   for (const auto& row : execute(fmt::format(select_subscriptions, outbox_->schema))) {
-    all.push_back({row[0].as<std::string>(), row[1].as<std::string>(), row[2].as<bool>()});
+    all.push_back({row[0].as<std::string>(), row[1].as<std::string>(), row[2].as<bool>(),
+                   optional_text_of(row[3]), row[4].as<bool>()});
   }
   return all;
 }
@@ -159,21 +162,14 @@ std::vector<Throughput> PostgresOperations::throughput(Timestamp since, Duration
   return all;
 }
 
-Served PostgresOperations::served(Timestamp since) {
-  Served served;
-  for (const auto& row :
-       execute(fmt::format(select_served, outbox_->schema, milliseconds(since)))) {
-    served[row[0].as<std::string>()].emplace(text_of(row[1]));
-  }
-  return served;
-}
-
 StoreFacts PostgresOperations::facts() {
   const std::string& schema = outbox_->schema;
   StoreFacts facts;
-  for (const auto& row : execute(fmt::format(count_blocked, schema))) {
-    facts.blocked.push_back({std::string{text_of(row[0])}, integer_of(row[1]), integer_of(row[2]),
-                             std::string{text_of(row[3])}, id_of(row[4])});
+  for (const auto& row :
+       execute(fmt::format(count_blocked, schema, outbox_->now(), too_long.count()))) {
+    (row[6].as<bool>() ? facts.behind_dead_letters : facts.behind_delays)
+        .push_back({std::string{text_of(row[0])}, integer_of(row[1]), integer_of(row[2]),
+                    std::string{text_of(row[3])}, id_of(row[4]), time_of(row[5]).value()});
   }
   for (const auto& row : execute(std::string{settings_that_are_off})) {
     facts.unsafe_settings.push_back(
@@ -196,6 +192,7 @@ StoreFacts PostgresOperations::facts() {
   facts.wrong_available_at = misdated_in(2);
 
   const RetentionSettings settings = retention();
+  facts.retention = settings.retention;
   facts.retained.push_back({"outbox_events", settings.retention.processed,
                             time_of(execute(fmt::format(oldest_processed, schema))[0][0])});
   for (const auto& [slice, own] : settings.slices) {

@@ -14,7 +14,7 @@ constexpr std::string_view select_registry = R"(
   SELECT 0, NULL::text COLLATE "C", NULL::text COLLATE "C", NULL::text COLLATE "C", registry_version, NULL::bigint
   FROM {0}.outbox_settings
   UNION ALL
-  SELECT 1, subscriber, tag, NULL, has_start::integer, NULL
+  SELECT 1, subscriber, tag, NULL, has_start::integer, dropped::integer
   FROM {0}.outbox_subscriptions JOIN {0}.outbox_subscribers ON name = subscriber
   UNION ALL
   SELECT 2, name, former, first_name, moving::integer, NULL FROM {0}.outbox_renames
@@ -30,7 +30,8 @@ constexpr std::string_view rename_subscriber = R"(
   DELETE FROM {0}.outbox_renames WHERE former = {3};
   UPDATE {0}.outbox_renames SET name = {3}, first_name = {1} WHERE name IN ({2}, {3});
   INSERT INTO {0}.outbox_renames (former, name, first_name, moving) VALUES ({2}, {3}, {1}, true);
-  INSERT INTO {0}.outbox_subscribers (name, paused) SELECT {3}, paused FROM {0}.outbox_subscribers WHERE name = {2};
+  INSERT INTO {0}.outbox_subscribers (name, paused, pause_reason)
+  SELECT {3}, paused, pause_reason FROM {0}.outbox_subscribers WHERE name = {2};
   UPDATE {0}.outbox_subscribers SET paused = true WHERE name = {2};
   UPDATE {0}.outbox_subscriptions SET subscriber = {3} WHERE subscriber = {2};
   UPDATE {0}.outbox_catch_ups SET subscriber = {3} WHERE subscriber = {2};
@@ -40,6 +41,9 @@ constexpr std::string_view rename_subscriber = R"(
 constexpr std::string_view upsert_subscriber = R"(
   INSERT INTO {}.outbox_subscribers (name, has_start) VALUES ({}, {})
   ON CONFLICT (name) DO UPDATE SET has_start = excluded.has_start;)";
+
+constexpr std::string_view mark_dropped = R"(
+  UPDATE {0}.outbox_subscriptions SET dropped = tag = ANY ({2}) WHERE subscriber = {1};)";
 
 // {1} subscriber, {2} tags, {3} now, {4} forgotten until. The copies are to be due just before the
 // oldest row that is new or waits for the subscriber, so that history is delivered first.
@@ -102,13 +106,17 @@ constexpr std::string_view end_move = R"(
 constexpr std::string_view delete_catch_ups = R"(
   DELETE FROM {0}.outbox_catch_ups WHERE subscriber = {1} AND tag = ANY ({2}))";
 
+// {1} subscriber, {2} now, {3} a condition on the tag.
+constexpr std::string_view delete_subscriptions = R"(
+  UPDATE {0}.outbox_settings SET registry_version = registry_version + 1;
+  DELETE FROM {0}.outbox_subscriptions WHERE subscriber = {1} AND {3};
+  DELETE FROM {0}.outbox_catch_ups WHERE subscriber = {1} AND {3};
+  INSERT INTO {0}.outbox_cleaned (source, name, created_at) VALUES ('outbox_subscriptions', {1}, {2})
+  ON CONFLICT (source, name) DO UPDATE SET created_at = excluded.created_at;)";
+
 // The router's lock keeps a key from gaining a row that the last statement would not see.
 constexpr std::string_view forget_subscriber = R"(
-  UPDATE {0}.outbox_settings SET registry_version = registry_version + 1;
   DELETE FROM {0}.outbox_subscribers WHERE name = {1};
-  DELETE FROM {0}.outbox_catch_ups WHERE subscriber = {1};
-  INSERT INTO {0}.outbox_cleaned (source, name, created_at) VALUES ('outbox_subscriptions', {1}, {2})
-  ON CONFLICT (source, name) DO UPDATE SET created_at = excluded.created_at;
   DELETE FROM {0}.outbox_keys k WHERE lane = {1} AND NOT EXISTS (
     SELECT FROM {0}.outbox_events e
     WHERE e.lane = k.lane AND e.ordering_key = k.ordering_key AND e.position IS NOT NULL
@@ -124,6 +132,7 @@ std::string statements_for(const Outbox& outbox, const RegistryChange& change) {
                       literal(*change.former), name);
   }
   sql += fmt::format(upsert_subscriber, outbox.schema, name, change.has_start);
+  sql += fmt::format(mark_dropped, outbox.schema, name, text_array(change.dropped));
   sql += fmt::format(return_unmatched, outbox.schema, tags);
   if (change.history == RegistryChange::History::none) return sql;
   sql += fmt::format(insert_catch_ups, outbox.schema, name, tags, outbox.now(),
@@ -148,6 +157,7 @@ Registry PostgresOperations::registry() {
       case Entry::subscription:
         registry.subscribers[text(1)].tags.push_back(text(2));
         registry.subscribers[text(1)].has_start = number != 0;
+        if (integer_of(row[5]) != 0) registry.subscribers[text(1)].dropped.push_back(text(2));
         break;
       case Entry::rename:
         registry.renames.push_back({text(2), text(1), text(3), number != 0});
@@ -205,8 +215,16 @@ void PostgresOperations::end_catch_up(std::string_view subscriber,
 }
 
 void PostgresOperations::forget(std::string_view subscriber) {
+  const std::string name = literal(subscriber);
   execute_as_router(
-      fmt::format(forget_subscriber, outbox_->schema, literal(subscriber), outbox_->now()));
+      fmt::format(delete_subscriptions, outbox_->schema, name, outbox_->now(), "true") +
+      fmt::format(forget_subscriber, outbox_->schema, name));
+}
+
+void PostgresOperations::forget_tags(std::string_view subscriber,
+                                     const std::vector<std::string>& tags) {
+  execute_as_router(fmt::format(delete_subscriptions, outbox_->schema, literal(subscriber),
+                                outbox_->now(), fmt::format("tag = ANY ({})", text_array(tags))));
 }
 
 }  // namespace onceward::postgres

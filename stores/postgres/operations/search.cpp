@@ -19,20 +19,31 @@ constexpr std::string_view passes_filter = R"(
   AND ({failed_by} IS NULL OR failed_at <= {failed_by}))";
 
 // In the order of `Selection::Rows`.
-constexpr std::array<std::string_view, 8> kinds_of_row{
+constexpr std::array<std::string_view, 10> kinds_of_row{
     "true",
     "{open} AND NOT ({leased})",
     "{open} AND {leased}",
     "processed_at IS NOT NULL",
     "processed_at IS NULL AND failed_at IS NOT NULL",
     "{open} AND claimed_until IS NULL AND available_at > {now} AND (attempts > 0 OR put_offs > 0)",
+    "{open} AND claimed_until IS NULL AND available_at > {now} AND attempts <= 0 AND put_offs <= 0",
+    "ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL",
     "({open} OR (processed_at IS NULL AND failed_at IS NOT NULL))",
     "subscriber IS NOT NULL"};
 
+// What `read_stored_row` takes. {0} whether the row is leased, {1} the characters of an error.
+constexpr std::string_view row_columns = R"(
+  seq, id, coalesce(origin_id, id), event_tag, ordering_key, subscriber, {0}, attempts, created_at,
+  available_at, processed_at, failed_at, left(last_error, {1}), attempts > 0 OR put_offs > 0)";
+
+constexpr std::string_view select_first_in_line = R"(
+  SELECT {1} FROM {0}.outbox_events
+  WHERE lane = {2} AND ordering_key = {3} AND position IS NOT NULL AND processed_at IS NULL
+  ORDER BY position LIMIT 1)";
+
 // The inner query sorts only ctids, so that the other columns are read just for the result's rows.
 constexpr std::string_view select_rows = R"(
-  SELECT seq, id, coalesce(origin_id, id), event_tag, ordering_key, subscriber, {leased},
-    attempts, created_at, available_at, processed_at, failed_at, left(last_error, {characters})
+  SELECT {columns}
   FROM {schema}.outbox_events WHERE ctid = ANY (ARRAY(
     SELECT ctid FROM {schema}.outbox_events
     WHERE {after} AND {kind} AND {selected}
@@ -48,10 +59,6 @@ constexpr std::string_view select_body = R"(
   SELECT left(payload, {2}), octet_length(payload), left(headers, {3}), failures
   FROM {0}.outbox_events WHERE id = '{1}')";
 
-std::string text_or_null(const std::optional<std::string>& text) {
-  return text ? literal(*text) : "NULL::text";
-}
-
 StoredRow read_stored_row(const auto& row) {
   const auto processed_at = time_of(row[10]);
   const auto failed_at = time_of(row[11]);
@@ -59,10 +66,15 @@ StoredRow read_stored_row(const auto& row) {
           {id_of(row[2]), std::string{text_of(row[3])}, optional_text_of(row[4]),
            optional_text_of(row[5]), state_of(processed_at, failed_at, text_of(row[6]) == "t"),
            integer_of(row[7]), time_of(row[8]).value(), time_of(row[9]).value(),
-           processed_at ? processed_at : failed_at, optional_text_of(row[12])}};
+           processed_at ? processed_at : failed_at, optional_text_of(row[12])},
+          text_of(row[13]) == "t"};
 }
 
 }  // namespace
+
+std::string text_or_null(const std::optional<std::string>& text) {
+  return text ? literal(*text) : "NULL::text";
+}
 
 std::string time_or_null(std::optional<Timestamp> time) {
   return time ? std::to_string(milliseconds(*time)) : "NULL::bigint";
@@ -105,14 +117,24 @@ std::vector<StoredRow> PostgresOperations::rows(const Selection& selection, cons
   std::vector<StoredRow> found;
   for (const auto& row : execute(fmt::format(
            select_rows, fmt::arg("schema", outbox_->schema),
-           fmt::arg("leased", is_leased(*outbox_, time)),
-           fmt::arg("characters", window.error_characters), fmt::arg("after", after),
-           fmt::arg("kind", kind), fmt::arg("selected", is_selected(*outbox_, selection)),
+           fmt::arg("columns",
+                    fmt::format(row_columns, is_leased(*outbox_, time), window.error_characters)),
+           fmt::arg("after", after), fmt::arg("kind", kind),
+           fmt::arg("selected", is_selected(*outbox_, selection)),
            fmt::arg("subscriber", subscriber), fmt::arg("direction", ascending ? "ASC" : "DESC"),
            fmt::arg("rows", window.rows)))) {
     found.push_back(read_stored_row(row));
   }
   return found;
+}
+
+std::optional<StoredRow> PostgresOperations::first_in_line(std::string_view subscriber,
+                                                           std::string_view key) {
+  const std::string columns =
+      fmt::format(row_columns, is_leased(*outbox_, now()), cause_characters);
+  const pqxx::result found = execute(fmt::format(select_first_in_line, outbox_->schema, columns,
+                                                 literal(subscriber), literal(key)));
+  return found.empty() ? std::nullopt : std::optional{read_stored_row(found[0])};
 }
 
 std::optional<RowBody> PostgresOperations::body(const EventId& row, std::size_t payload_bytes) {

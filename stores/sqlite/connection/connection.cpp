@@ -133,6 +133,14 @@ void Connection::use_wal() {
   committing_ = false;
 }
 
+void Connection::sort_in_files() {
+  char* name = nullptr;
+  sqlite3_file_control(db_.getHandle(), "main", SQLITE_FCNTL_TEMPFILENAME,
+                       static_cast<void*>(&name));
+  const std::unique_ptr<char, decltype(&sqlite3_free)> owned{name, sqlite3_free};
+  if (name != nullptr && *name != '\0') sql_.script("PRAGMA temp_store = FILE");
+}
+
 void Connection::begin(Durability durability, Locking locking, const std::stop_token& give_up) {
   give_up_ = give_up;
   baseline_.take_once();
@@ -154,8 +162,7 @@ void Connection::begin(Durability durability, Locking locking, const std::stop_t
 // does not shrink the file, so one that is large but has not grown gets a checkpoint once a minute.
 void Connection::measure_wal() {
   std::error_code missing;
-  const std::uintmax_t wal_bytes = std::filesystem::file_size(
-      sqlite3_filename_wal(sqlite3_db_filename(db_.getHandle(), "main")), missing);
+  const std::uintmax_t wal_bytes = std::filesystem::file_size(wal_path(), missing);
   if (missing) return;
   if (wal_bytes < checkpointed_wal_bytes_) checkpointed_wal_bytes_ = 0;
   const detail::SteadyTime now = settings_.env->now();
@@ -228,10 +235,17 @@ void Connection::check_open() const {
 void Connection::check_in_place() const {
   int moved = 0;
   sqlite3_file_control(db_.getHandle(), "main", SQLITE_FCNTL_HAS_MOVED, &moved);
-  if (moved == 0) return;
-  throw Unavailable{detail::excerpt(db_.getFilename(), limits::error_bytes) +
-                    ": the file was moved, replaced or deleted while it was open; restart this "
-                    "process"};
+  const auto refuse = [&](std::string_view what) {
+    throw Unavailable{
+        fmt::format("{}: {} was moved, replaced or deleted while it was open; restart this process",
+                    detail::excerpt(db_.getFilename(), limits::error_bytes), what)};
+  };
+  if (moved != 0) refuse("the file");
+  if (settings_.wal->was_replaced(wal_path())) refuse("its -wal file");
+}
+
+const char* Connection::wal_path() const {
+  return sqlite3_filename_wal(sqlite3_db_filename(db_.getHandle(), "main"));
 }
 
 void Connection::commit() {

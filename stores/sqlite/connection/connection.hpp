@@ -9,6 +9,7 @@
 
 #include "runtime/base/env.hpp"
 #include "stores/sqlite/connection/baseline.hpp"
+#include "stores/sqlite/connection/files.hpp"
 #include "stores/sqlite/connection/statements.hpp"
 
 namespace onceward::sqlite {
@@ -18,6 +19,7 @@ struct ConnectionSettings {
   Duration busy_timeout{};
   std::function<void(SQLite::Database&)> on_connect;
   detail::SharedEnv env;
+  std::shared_ptr<OpenWal> wal = std::make_shared<OpenWal>();
 };
 
 enum class Durability : std::uint8_t {
@@ -46,11 +48,14 @@ class Connection {
   /// Switches the file to WAL mode, if it is not in it.
   void use_wal();
 
+  /// Has large sorts go to temporary files and not to memory, if there is a folder for those.
+  void sort_in_files();
+
   /// `give_up` ends its wait for the write lock, unless `on_connect` has set a busy timeout.
   void begin(Durability durability, Locking locking, const std::stop_token& give_up);
   /// Throws unless the transaction that `begin` started is still open.
   void check_open() const;
-  /// Throws `Unavailable` if the file was moved, replaced or deleted.
+  /// Throws `Unavailable` if the file or its WAL was moved, replaced or deleted.
   void check_in_place() const;
   /// Throws if a deferred foreign key is violated, and otherwise undoes the handler's settings.
   void end_handler();
@@ -68,6 +73,7 @@ class Connection {
   bool wait_while_busy(int tries);
   void close_queries() const noexcept;
   void restore_settings();
+  [[nodiscard]] const char* wal_path() const;
   void measure_wal();
   bool checkpoint_is_due();
   void checkpoint();

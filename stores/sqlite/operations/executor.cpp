@@ -43,19 +43,44 @@ std::vector<Cells> SqliteExecutor::select(std::size_t columns, const Sql& sql) {
   return StatementReader{turn->sql()}.select(columns, sql);
 }
 
-Timestamp SqliteExecutor::now() { return env_->store_time(); }
+Timestamp SqliteExecutor::now() { return settings_->env->store_time(); }
 
-std::int64_t SqliteExecutor::write(std::span<const Sql> statements, Loss loss) {
-  WriteTransaction transaction{
-      *writer_, {loss == Loss::harmless ? Durability::unsynced : Durability::synced}};
+std::int64_t SqliteExecutor::write_unless(const std::stop_token& stop,
+                                          std::span<const Sql> statements, Loss loss) {
+  WriteTransaction transaction{*writer_,
+                               {loss == Loss::harmless ? Durability::unsynced : Durability::synced,
+                                Locking::at_once, stop, OnStop::run_on}};
   const std::int64_t changed = execute(transaction.sql(), statements);
   transaction.commit();
   return changed;
 }
 
+void SqliteExecutor::run_script(std::string_view script) {
+  WriteTransaction transaction{*writer_};
+  transaction.sql().script(std::string{script});
+  transaction.commit();
+}
+
+// Busy writers can keep the lock among themselves, but then their commits show.
+bool SqliteExecutor::stays_locked(Duration time) {
+  const auto commits = [this] { return value(Sql{"PRAGMA data_version"}).integer(); };
+  const std::int64_t before = commits();
+  Connection probe{{settings_->file, time, {}, settings_->env, settings_->wal}};
+  try {
+    probe.begin(Durability::synced, Locking::at_once, {});
+  } catch (const Contention&) {
+    return commits() == before;
+  } catch (const Unavailable&) {
+    // Ignored: whoever may only read the file learns nothing of its lock.
+  }
+  return false;
+}
+
 void SqliteExecutor::describe(detail::StoreFacts& facts) {
   const auto number = [&](std::string_view statement) { return value(Sql{statement}).integer(); };
   facts.sqlite_version = sqlite3_libversion_number();
+  const Duration patience = std::min<Duration>(settings_->busy_timeout, std::chrono::seconds{5});
+  if (stays_locked(patience)) facts.write_locked_for = patience;
   constexpr std::int64_t full = 2;
   if (const std::int64_t synchronous = number("PRAGMA synchronous"); synchronous < full) {
     facts.unsafe_settings.push_back(

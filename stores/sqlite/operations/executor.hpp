@@ -25,19 +25,24 @@ std::int64_t execute(Statements& sql, std::span<const sqlite_dialect::Sql> state
 /// Reads on the store's reading connection, and writes on its writer.
 class SqliteExecutor final : public sqlite_dialect::Executor {
  public:
-  SqliteExecutor(SharedReader& reader, Writer& writer, const detail::Env& env)
-      : reader_{&reader}, writer_{&writer}, env_{&env} {}
+  SqliteExecutor(SharedReader& reader, Writer& writer, const ConnectionSettings& settings)
+      : reader_{&reader}, writer_{&writer}, settings_{&settings} {}
 
   std::vector<sqlite_dialect::Cells> select(std::size_t columns,
                                             const sqlite_dialect::Sql& sql) override;
   Timestamp now() override;
-  std::int64_t write(std::span<const sqlite_dialect::Sql> statements, Loss loss) override;
+  std::int64_t write_unless(const std::stop_token& stop,
+                            std::span<const sqlite_dialect::Sql> statements, Loss loss) override;
+  void run_script(std::string_view script) override;
   void describe(detail::StoreFacts& facts) override;
 
  private:
+  /// Whether one transaction has held the write lock for all of `time`.
+  bool stays_locked(Duration time);
+
   SharedReader* reader_;
   Writer* writer_;
-  const detail::Env* env_;
+  const ConnectionSettings* settings_;
 };
 
 }  // namespace onceward::sqlite

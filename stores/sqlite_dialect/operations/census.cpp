@@ -64,25 +64,24 @@ constexpr std::string_view count_throughput = R"(
         WHERE coalesce(processed_at, failed_at, ?1) >= ?1 AND failures IS NOT NULL AND subscriber IS NOT NULL)
   WHERE at >= ?1 GROUP BY step, subscriber)";
 
-constexpr std::string_view select_served = R"(
-  SELECT DISTINCT subscriber, event_tag FROM outbox_events
-  WHERE coalesce(processed_at, failed_at, iif(json_valid(failures), failures ->> '$[#-1].at', NULL)) >= ?
-    AND subscriber IS NOT NULL)";
-
-// With max(), SQLite takes the bare columns from the row that has the greatest value.
+// ?1 now, ?2 `too_long`. With min() or max(), SQLite takes the bare columns from the row that has
+// that value.
 constexpr std::string_view count_blocked = R"(
-  WITH blocked AS MATERIALIZED (
-    SELECT subscriber, ordering_key, coalesce(origin_id, id) AS event,
-      (SELECT count(*) FROM outbox_events INDEXED BY outbox_events_keyed
-       WHERE lane = dead.lane AND ordering_key = dead.ordering_key AND position > dead.position
-         AND processed_at IS NULL) AS waiting
-    FROM outbox_events dead INDEXED BY outbox_events_dead
-    WHERE failed_at IS NOT NULL AND processed_at IS NULL AND position IS NOT NULL AND NOT EXISTS (
-      SELECT 1 FROM outbox_events INDEXED BY outbox_events_keyed
-      WHERE lane = dead.lane AND ordering_key = dead.ordering_key AND position < dead.position
-        AND processed_at IS NULL))
-  SELECT subscriber, count(*), sum(waiting), ordering_key, event, max(waiting)
-  FROM blocked WHERE waiting > 0 GROUP BY subscriber)";
+  WITH first AS MATERIALIZED (
+    SELECT lane, ordering_key, subscriber, coalesce(origin_id, id) AS event, available_at, failed_at,
+      attempts, put_offs, min(position) AS position
+    FROM outbox_events INDEXED BY outbox_events_keyed
+    WHERE position IS NOT NULL AND processed_at IS NULL GROUP BY lane, ordering_key HAVING count(*) > 1),
+  blocked AS MATERIALIZED (
+    SELECT *, (
+      SELECT count(*) FROM outbox_events INDEXED BY outbox_events_keyed
+      WHERE lane = first.lane AND ordering_key = first.ordering_key AND position > first.position
+        AND processed_at IS NULL
+        AND (first.failed_at IS NOT NULL OR available_at <= min(?1, first.available_at - ?2 - 1))) AS waiting
+    FROM first WHERE failed_at IS NOT NULL OR (available_at > ?1 AND attempts = 0 AND put_offs = 0))
+  SELECT subscriber, count(*), sum(waiting), ordering_key, event, available_at,
+    failed_at IS NOT NULL AS dead, max(waiting)
+  FROM blocked WHERE waiting > 0 GROUP BY subscriber, dead)";
 
 constexpr std::string_view oldest_processed = R"(
   SELECT min(processed_at) FROM (
@@ -104,8 +103,7 @@ constexpr std::string_view count_misdated = R"(
         FROM outbox_events)
   WHERE created OR due)";
 
-std::vector<StoreFacts::Retained> retained(Reader& reader) {
-  const RetentionSettings settings = read_retained(reader);
+std::vector<StoreFacts::Retained> retained(Reader& reader, const RetentionSettings& settings) {
   std::vector<StoreFacts::Retained> tables{
       {"outbox_events", settings.retention.processed, reader.value(Sql{oldest_processed}).time()}};
   for (const auto& [slice, own] : settings.slices) {
@@ -135,8 +133,9 @@ Census SqlOperations::census(Census::Scope scope) {
 
 std::vector<Census::Subscription> SqlOperations::subscriptions() {
   std::vector<Census::Subscription> all;
-  for (const Cells& row : executor_->select(3, Sql{select_subscriptions})) {
-    all.push_back({row[0].text(), row[1].text(), row[2].integer() != 0});
+  for (const Cells& row : executor_->select(5, Sql{select_subscriptions})) {
+    all.push_back({row[0].text(), row[1].text(), row[2].integer() != 0, row[3].optional_text(),
+                   row[4].integer() != 0});
   }
   return all;
 }
@@ -149,19 +148,13 @@ std::vector<Throughput> SqlOperations::throughput(Timestamp since, Duration step
   return all;
 }
 
-Served SqlOperations::served(Timestamp since) {
-  Served served;
-  for (const Cells& row : executor_->select(2, Sql{select_served, since})) {
-    served[row[0].text()].emplace(row[1].text());
-  }
-  return served;
-}
-
 StoreFacts SqlOperations::facts() {
-  StoreFacts facts{.retained = retained(*executor_)};
-  for (const Cells& row : executor_->select(6, Sql{count_blocked})) {
-    facts.blocked.push_back(
-        {row[0].text(), row[1].integer(), row[2].integer(), row[3].text(), row[4].id()});
+  const RetentionSettings settings = read_retained(*executor_);
+  StoreFacts facts{.retention = settings.retention, .retained = retained(*executor_, settings)};
+  for (const Cells& row : executor_->select(8, Sql{count_blocked, now(), too_long})) {
+    (row[6].integer() != 0 ? facts.behind_dead_letters : facts.behind_delays)
+        .push_back({row[0].text(), row[1].integer(), row[2].integer(), row[3].text(), row[4].id(),
+                    row[5].time().value()});
   }
   const Cells misdated = executor_
                              ->select(4, Sql{count_misdated, first_date_in_seconds,

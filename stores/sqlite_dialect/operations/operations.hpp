@@ -18,12 +18,13 @@ class SqlOperations final : public detail::OperationsBackend {
   detail::Census census(detail::Census::Scope scope) override;
   std::vector<detail::Census::Subscription> subscriptions() override;
   std::vector<detail::Throughput> throughput(Timestamp since, Duration step) override;
-  detail::Served served(Timestamp since) override;
   detail::StoreFacts facts() override;
 
   // search.cpp
   std::vector<detail::StoredRow> rows(const detail::Selection& selection,
                                       const detail::Window& window) override;
+  std::optional<detail::StoredRow> first_in_line(std::string_view subscriber,
+                                                 std::string_view key) override;
   std::optional<detail::RowBody> body(const EventId& row, std::size_t payload_bytes) override;
 
   // history.cpp
@@ -45,10 +46,12 @@ class SqlOperations final : public detail::OperationsBackend {
   void end_rename(const detail::Registry::Rename& rename) override;
   void end_catch_up(std::string_view subscriber, const std::vector<std::string>& tags) override;
   void forget(std::string_view subscriber) override;
+  void forget_tags(std::string_view subscriber, const std::vector<std::string>& tags) override;
 
   // repair.cpp
   std::int64_t change(Change change, std::span<const EventId> rows, Timestamp due) override;
-  bool set_paused(std::string_view subscriber, bool paused) override;
+  bool set_paused(std::string_view subscriber, bool paused,
+                  const std::optional<std::string>& reason) override;
   std::int64_t drop(std::string_view subscriber, std::span<const EventId> rows) override;
 
  private:

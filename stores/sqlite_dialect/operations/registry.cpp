@@ -16,7 +16,7 @@ enum class Entry : std::uint8_t { version, subscription, rename, catch_up };
 constexpr std::string_view select_registry = R"(
   SELECT 0, NULL, NULL, NULL, CAST(registry_version AS TEXT), NULL FROM outbox_settings
   UNION ALL
-  SELECT 1, subscriber, tag, NULL, has_start, NULL FROM outbox_subscriptions JOIN outbox_subscribers ON name = subscriber
+  SELECT 1, subscriber, tag, NULL, has_start, dropped FROM outbox_subscriptions JOIN outbox_subscribers ON name = subscriber
   UNION ALL
   SELECT 2, name, former, first_name, moving, NULL FROM outbox_renames
   UNION ALL
@@ -34,8 +34,8 @@ constexpr std::array<std::string_view, 8> rename_subscriber{
     "DELETE FROM outbox_renames WHERE former = ?3",
     "UPDATE outbox_renames SET name = ?3, first_name = ?1 WHERE name IN (?2, ?3)",
     "INSERT INTO outbox_renames (former, name, first_name, moving) VALUES (?2, ?3, ?1, 1)",
-    "INSERT INTO outbox_subscribers (name, paused) SELECT ?3, paused FROM outbox_subscribers WHERE "
-    "name = ?2",
+    R"(INSERT INTO outbox_subscribers (name, paused, pause_reason)
+       SELECT ?3, paused, pause_reason FROM outbox_subscribers WHERE name = ?2)",
     "UPDATE outbox_subscribers SET paused = 1 WHERE name = ?2 AND name <> ?3",
     "UPDATE outbox_subscriptions SET subscriber = ?3 WHERE subscriber = ?2",
     "UPDATE outbox_catch_ups SET subscriber = ?3 WHERE subscriber = ?2",
@@ -48,6 +48,9 @@ constexpr std::string_view upsert_subscriber = R"(
 
 constexpr std::string_view insert_subscriptions = R"(
   INSERT OR IGNORE INTO outbox_subscriptions (subscriber, tag) SELECT ?1, value FROM json_each(?2))";
+
+constexpr std::string_view mark_dropped = R"(
+  UPDATE outbox_subscriptions SET dropped = tag IN (SELECT value FROM json_each(?2)) WHERE subscriber = ?1)";
 
 // ?1 subscriber, ?2 tags, ?3 now, ?4 forgotten until. The copies are to be due just before the
 // oldest row that is new or waits for the subscriber, so that history is delivered first.
@@ -157,6 +160,10 @@ constexpr std::array<std::string_view, 3> end_move{
 constexpr std::string_view delete_catch_ups =
     "DELETE FROM outbox_catch_ups WHERE subscriber = ? AND tag IN (SELECT value FROM json_each(?))";
 
+constexpr std::string_view delete_subscriptions =
+    "DELETE FROM outbox_subscriptions WHERE subscriber = ? AND tag IN (SELECT value FROM "
+    "json_each(?))";
+
 constexpr std::string_view note_unsubscribed = R"(
   INSERT OR REPLACE INTO outbox_cleaned (source, name, created_at) VALUES ('outbox_subscriptions', ?, ?))";
 
@@ -182,6 +189,7 @@ void add_subscriber(Steps& steps, const RegistryChange& change, Timestamp now) {
   }
   steps.emplace_back(upsert_subscriber, name, change.has_start);
   steps.emplace_back(insert_subscriptions, name, tags);
+  steps.emplace_back(mark_dropped, name, json_list(change.dropped));
   steps.emplace_back(fmt::format(return_unmatched, is_added()), std::string{}, tags);
   if (change.history == RegistryChange::History::none) return;
   steps.emplace_back(insert_catch_ups, name, tags, now, change.forgotten_until);
@@ -215,6 +223,7 @@ Registry SqlOperations::registry() {
       case Entry::subscription:
         registry.subscribers[name].tags.push_back(row[2].text());
         registry.subscribers[name].has_start = row[4].integer() != 0;
+        if (row[5].integer() != 0) registry.subscribers[name].dropped.push_back(row[2].text());
         break;
       case Entry::rename:
         registry.renames.push_back({row[2].text(), name, row[3].text(), row[4].integer() != 0});
@@ -273,6 +282,12 @@ void SqlOperations::end_catch_up(std::string_view subscriber,
 void SqlOperations::forget(std::string_view subscriber) {
   Steps steps{Sql{next_version}, Sql{note_unsubscribed, subscriber, now()}};
   add_each(steps, forget_subscriber, subscriber);
+  executor_->write(steps, Executor::Loss::harmful);
+}
+
+void SqlOperations::forget_tags(std::string_view subscriber, const std::vector<std::string>& tags) {
+  Steps steps{Sql{next_version}, Sql{note_unsubscribed, subscriber, now()}};
+  add_each(steps, std::array{delete_subscriptions, delete_catch_ups}, subscriber, json_list(tags));
   executor_->write(steps, Executor::Loss::harmful);
 }
 

@@ -24,6 +24,11 @@ constexpr std::string_view retry_rows = R"(
   WHERE id IN (SELECT value FROM json_each(?1)) AND processed_at IS NULL AND failed_at IS NULL
     AND claimed_until IS NULL AND available_at > ?2)";
 
+// ?2 now. {} whether the row is leased.
+constexpr std::string_view withdraw_rows = R"(
+  DELETE FROM outbox_events
+  WHERE id IN (SELECT value FROM json_each(?1)) AND processed_at IS NULL AND failed_at IS NULL AND NOT {})";
+
 constexpr std::string_view drop_rows = R"(
   DELETE FROM outbox_events
   WHERE id IN (SELECT value FROM json_each(?1)) AND processed_at IS NULL AND coalesce(subscriber, ?2) = ?2)";
@@ -37,13 +42,18 @@ std::int64_t write(Executor& executor, std::string_view statement, const Values&
 
 std::int64_t SqlOperations::change(Change change, std::span<const EventId> rows, Timestamp due) {
   if (change == Change::discard) return write(*executor_, discard_rows, id_list(rows));
+  if (change == Change::withdraw) {
+    return write(*executor_, fmt::format(withdraw_rows, is_leased("?2")), id_list(rows), due);
+  }
   return write(*executor_, change == Change::requeue ? requeue_rows : retry_rows, id_list(rows),
                due);
 }
 
-bool SqlOperations::set_paused(std::string_view subscriber, bool paused) {
-  return write(*executor_, "UPDATE outbox_subscribers SET paused = ? WHERE name = ?", paused,
-               subscriber) > 0;
+bool SqlOperations::set_paused(std::string_view subscriber, bool paused,
+                               const std::optional<std::string>& reason) {
+  return write(*executor_,
+               "UPDATE outbox_subscribers SET paused = ?, pause_reason = ? WHERE name = ?", paused,
+               reason, subscriber) > 0;
 }
 
 std::int64_t SqlOperations::drop(std::string_view subscriber, std::span<const EventId> rows) {

@@ -94,6 +94,18 @@ void operate(World& world, Operations& operations) {
   }
 }
 
+// A lookout needs a few rounds to find that out, and the recovery does not wait for slow ones.
+void delete_keys(World& world, const sqlite::Store& store) {
+  if (world.plan.relay.poll_interval > 2s) return;
+  world.trace.fault("someone empties outbox_keys");
+  world.keys_were_deleted = true;
+  try {
+    store.transact([](sqlite::Transaction& tx) { tx.db().exec("DELETE FROM outbox_keys"); });
+  } catch (const SQLite::Exception& error) {
+    world.trace.note("cannot delete: {}", error.what());
+  }
+}
+
 RelayOptions options_for(World& world, Program::Life& life) {
   RelayOptions options = world.plan.relay;
   options.log_sink = [&](const LogRecord& record) {
@@ -103,6 +115,9 @@ RelayOptions options_for(World& world, Program::Life& life) {
     world.trace.note("logs {:.200}", line);
     const bool unprovoked =
         line.find(" crashed: ") != std::string::npos && !line.ends_with("\"a bug\"");
+    const bool false_alarm = line.find("mended now") != std::string::npos ||
+                             line.find("are stalled") != std::string::npos;
+    if (false_alarm && !world.keys_were_deleted) world.trace.fail(line);
     if (unprovoked && record.level == LogLevel::error) world.trace.fail(line);
   };
   if (world.plan.has_observer) {
@@ -147,11 +162,13 @@ void run_producer(World& world, Program& program) {
 }
 
 void run_operator(World& world, Program& program) {
-  Operations operations{world.open_store(&program.life())};
+  const sqlite::Store store = world.open_store(&program.life());
+  Operations operations{store};
   for (world.scheduler.sleep(world.random.up_to(1000ms)); world.storm;
        world.scheduler.sleep(world.random.up_to(1000ms))) {
     try {
       operate(world, operations);
+      if (world.random.chance(0.02)) delete_keys(world, store);
     } catch (const Error& error) {
       world.trace.note("is refused: {}", error.what());
     }

@@ -72,6 +72,7 @@ struct World : Machine {
   bool storm = false;
   bool late_subscriber_is_deployed = false;
   bool operator_has_left = false;
+  bool keys_were_deleted = false;
   int events_left = plan.events;
   const SubscriberPlan* faulty = nullptr;
   Vice vice = Vice::fails;

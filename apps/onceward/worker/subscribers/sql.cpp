@@ -24,6 +24,8 @@ MakeHandler read_sql(const Section& section) {
 
 }  // namespace
 
-SubscriberType sql_type() { return {.name = "sql", .keys = {"sql"}, .read = read_sql}; }
+SubscriberType sql_type() {
+  return {.name = "sql", .keys = {"sql"}, .read = read_sql, .destination = {"sql"}};
+}
 
 }  // namespace onceward::cli

@@ -38,6 +38,8 @@ struct SubscriberType {
   std::optional<int> concurrency{};
   /// Unless the subscriber or `[relay]` sets it.
   std::optional<int> max_attempts{};
+  /// Those of its keys that say where the events go. Each holds text, or a list of it.
+  std::vector<std::string_view> destination{};
 };
 
 std::span<const SubscriberType> subscriber_types();

@@ -66,7 +66,8 @@ SubscriberType webhook_type() {
   return {.name = "webhook",
           .keys = {"url", "url_env", "secret_env", "token_env", "format", "source", "ca_file"},
           .read = read_webhook,
-          .max_attempts = webhook::attempts_for_a_day};
+          .max_attempts = webhook::attempts_for_a_day,
+          .destination = {"url", "url_env"}};
 }
 
 }  // namespace onceward::cli

@@ -1,0 +1,77 @@
+#include "actors/common/start.hpp"
+
+#include "runtime/operations/doctor/soundness.hpp"
+#include "runtime/operations/subscribers/subscribing.hpp"
+#include "runtime/operations/waiting/rules.hpp"
+
+namespace onceward::detail {
+namespace {
+
+void warn_of_dropped_tags(const Log& log, const std::string& name, const Registry& registry) {
+  const auto known = registry.subscribers.find(name);
+  if (known == registry.subscribers.end() || known->second.dropped.empty()) return;
+  log.warning(
+      "a subscription has no handler here, so its events wait and hold back their keys; "
+      "unless another worker handles it, end it with `" +
+          unsubscribe_command(name, known->second.dropped) + '`',
+      {{"subscriber", name}, {"tag", known->second.dropped.front()}});
+}
+
+void check_database(StoreCore& core, const Context& context) {
+  refuse_if_any(core.backend().upkeep().defects());
+  try {
+    rebuild_and_log(core, context, Depth::routed_rows);
+    core.note_checked();
+  } catch (const Unavailable&) {
+    // Ignored: a backlog that is too large to read in time must still be delivered.
+  }
+}
+
+}  // namespace
+
+void prepare_to_claim(StoreCore& core, Context& context) {
+  // A relay that only cleans may have a role that could not work.
+  if (context.subscribers.empty()) {
+    context.recorded = true;
+    return;
+  }
+  if (context.mode == Mode::continuous || !core.was_just_checked()) check_database(core, context);
+  rebuild_and_log(core, context, Depth::few_rows);
+  record_subscribers(core, context);
+}
+
+void record_subscribers(StoreCore& core, Context& context) {
+  const RelayConfig& config = *context.config;
+  std::vector<SubscriberRequest> requests;
+  requests.reserve(config.subscribers().size());
+  for (const Subscriber& subscriber : config.subscribers()) {
+    const SubscriberOptions& own = subscriber.options;
+    requests.push_back({.name = subscriber.name,
+                        .tags = subscriber.tags(),
+                        .start = own.start ? own.start : config.options().start,
+                        .formerly = own.formerly,
+                        .has_start = own.start.has_value(),
+                        .keeps_receipts = subscriber.has(HandlerKind::adds)});
+  }
+  const Timestamp now = core.backend().operations().now();
+  const Registry registry = subscribe(core, requests);
+  for (std::size_t at = 0; at < requests.size(); ++at) {
+    const std::string& name = requests[at].name;
+    core.note_first_name(name, registry.recipient(name).first_name);
+    context.subscribers[at].behind = registry.is_behind(name);
+    warn_of_dropped_tags(config.log(), name, registry);
+  }
+  context.recorded_at = now;
+  context.recorded = true;
+}
+
+bool rebuild_and_log(StoreCore& core, const Context& context, Depth depth) {
+  const std::set<Drift> rebuilt = rebuild_what_drifted(core.backend().upkeep(), depth);
+  for (const Drift drift : rebuilt) {
+    context.config->log().warning(std::string{describe(drift)} + " That is mended now.");
+  }
+  if (!rebuilt.empty()) core.nudge();
+  return !rebuilt.empty();
+}
+
+}  // namespace onceward::detail

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <span>
+#include <tuple>
+#include <vector>
+
+#include "runtime/operations/waiting/rules.hpp"
+#include "runtime/store/upkeep_backend.hpp"
+
+namespace onceward::detail {
+
+/// Finds the due events that a worker neither takes nor can explain, from one look after another at
+/// the longest waits. It knows no cause, so it misses none.
+///
+/// Such an event stays the oldest of its kind, while its subscriber has room and gets nothing.
+class StallWatch {
+ public:
+  struct Look {
+    std::span<const LongestWait> waits;
+    /// Its only worker is this one, with the subscribers that it claims for.
+    Staffing staffing;
+    Timestamp at;
+    SteadyTime ended;
+  };
+
+  struct Result {
+    /// Some event has been passed over, though perhaps not for `stall_time` yet.
+    bool suspicious = false;
+    std::map<std::string, std::vector<Stall>> stalls{};  ///< By subscriber.
+  };
+
+  /// Whether the subscriber has had room after that time, and got nothing.
+  using WentWithout = std::function<bool(const std::string& subscriber, SteadyTime after)>;
+
+  Result judge(const Look& look, const WentWithout& went_without);
+
+ private:
+  /// A subscriber, and a row's event, attempts and due time.
+  using Sighted = std::tuple<std::string, EventId, std::int64_t, Timestamp>;
+
+  struct FirstSeen {
+    Timestamp at;
+    SteadyTime steady;
+  };
+
+  std::map<Sighted, FirstSeen> sightings_;
+  std::vector<EventId> unrouted_;  ///< At the last look.
+};
+
+}  // namespace onceward::detail

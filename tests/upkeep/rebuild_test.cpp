@@ -1,0 +1,160 @@
+#include <onceward/doctor.hpp>
+
+#include "tests/store/worker.hpp"
+#include "tests/support/tables.hpp"
+#include "tests/upkeep/live_worker.hpp"
+
+namespace onceward::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// As a test fixture does between two tests.
+void empty_tables(const Connection& db) {
+  Words tables = tables_of(db);
+  std::erase(tables, "outbox_migrations");
+  std::string sql;
+  for (const std::string& table : tables) {
+    sql += db.kind() == StoreKind::postgres ? (sql.empty() ? "TRUNCATE " : ", ") + table
+                                            : "DELETE FROM " + table + ";";
+  }
+  db.sql(db.kind() == StoreKind::postgres ? sql + " RESTART IDENTITY" : sql);
+}
+
+TEST_CASE("after a fixture has emptied the tables, keyed events flow and have one effect") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.append_all({1, 2}, {.key = "k"});
+  scene.apply("billing.quota");
+  empty_tables(scene.db);
+  REQUIRE(findings(scene) == "damaged");
+  CHECK_THAT(words(scene), contains("TRUNCATE") && contains("`onceward migrate`"));
+
+  scene.append_all({3, 4}, {.key = "k"});
+  Relay relay{scene.db.open(), scene.logged({.deliver_twice = true})};
+  relay.on<Ping>("billing.quota").adds(scene.add_effect);
+  scene.db.sql("UPDATE outbox_events SET available_at = 0");
+  relay.drain_once();
+  CHECK(scene.effects() == Numbers{3, 4});
+  CHECK(scene.log.has("warning", "That is mended now"));
+  CHECK(scene.db.count("outbox_slices") == 2);
+}
+
+TEST_CASE("a running worker goes on after a fixture has emptied the tables") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  const LiveWorker worker{scene, "crm"};
+  empty_tables(scene.db);
+  scene.append_all({1, 2}, {.key = "k"});
+  scene.append(3);
+  REQUIRE(worker.in_time([&] { return worker.got.size() == 3; }));
+  Numbers keyed = worker.got.entries();
+  std::erase(keyed, 3);
+  CHECK(keyed == Numbers{1, 2});
+  CHECK(
+      eventually([&] { return scene.db.count("outbox_workers") == 1 && findings(scene).empty(); }));
+}
+
+TEST_CASE("a running worker does not undo an unsubscribe") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  const LiveWorker worker{scene, "crm", {"Ping", "Pong"}};
+  scene.operations.unsubscribe("crm", {"Pong"});
+  for (int round = 0; round < 2; ++round) {
+    const std::string before = scene.db.value("SELECT alive_until FROM outbox_workers");
+    REQUIRE(worker.in_time(
+        [&] { return scene.db.count("outbox_workers WHERE alive_until > " + before) == 1; }));
+  }
+  CHECK(scene.db.column("SELECT tag FROM outbox_subscriptions") == Words{"Ping"});
+}
+
+TEST_CASE("the retention can be set after the settings were deleted") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.db.sql("DELETE FROM outbox_settings");
+  scene.store.set_retention({1h, 2h});
+  CHECK(scene.store.retention() == Retention{1h, 2h});
+}
+
+TEST_CASE("state that follows from the rows is rebuilt by a start, a running worker or migrate") {
+  ON_EACH_STORE(kind);
+  const std::string damage =
+      GENERATE("DELETE FROM outbox_keys", "UPDATE outbox_keys SET ready_at = NULL",
+               "UPDATE outbox_keys SET ready_at = 8000000000000",
+               "UPDATE outbox_events SET lane = 'lost'", "UPDATE outbox_router SET position = 0");
+  const std::string mender = GENERATE("start", "worker", "migrate");
+  // Nothing stalls while only the router is behind, so a running worker has no cause to look.
+  if (mender == "worker" && damage.find("router") != std::string::npos) return;
+  CAPTURE(damage, mender);
+  Scene scene{kind};
+  std::optional<LiveWorker> worker;
+  scene.operations.subscribe("crm", {"Ping"});
+  scene.operations.pause("crm");
+  if (mender == "worker") worker.emplace(scene, "crm");
+  scene.append_all({1, 2}, {.key = "k"});
+  Worker{scene.store, "crm"}.claim();
+  REQUIRE(eventually([&] { return scene.db.count("outbox_keys") == 1; }));
+  scene.db.sql(damage);
+  CHECK_THAT(findings(scene), Catch::Matchers::StartsWith("damaged"));
+
+  scene.operations.resume("crm");
+  if (mender == "migrate") CHECK_FALSE(mend(scene.store).empty());
+  if (worker) {
+    CHECK(worker->in_time([&] { return worker->got.size() == 2; }));
+    CHECK(worker->got.entries() == Numbers{1, 2});
+  } else {
+    scene.append(3, {.key = "k"});
+    CHECK(scene.deliver("crm") == Numbers{1, 2, 3});
+  }
+  CHECK(mend(scene.store).empty());
+}
+
+TEST_CASE("a key keeps its order when the rows have come without their sequence") {
+  const int appended_since = GENERATE(0, 1, 3, 5);
+  Scene scene{StoreKind::postgres};
+  scene.append_all({1, 2, 3}, {.key = "k"});
+  scene.db.sql("ALTER TABLE outbox_events ALTER seq RESTART");
+  scene.clock.advance(1s);
+  for (int n = 4; n < 4 + appended_since; ++n) scene.append(n, {.key = "k"});
+  scene.operations.subscribe("crm", {"Ping"});
+  REQUIRE(findings(scene) == "damaged");
+  CHECK_THAT(words(scene), contains("logical replication"));
+
+  scene.operations.pause("crm");
+  scene.deliver("crm");
+  scene.append(4 + appended_since, {.key = "k"});
+  scene.operations.resume("crm");
+  CHECK(scene.deliver("crm") == up_to(4 + appended_since));
+  CHECK(findings(scene).empty());
+}
+
+TEST_CASE("the rows of a dump that is restored into migrated SQLite tables keep their retention") {
+  Scene scene{StoreKind::sqlite};
+  scene.db.sql(
+      "INSERT INTO outbox_settings (processed_ms, receipts_ms) VALUES (3600000000, 7200000000);"
+      "INSERT INTO outbox_router VALUES (500)");
+  scene.deliver("crm");
+  CHECK(scene.store.retention() == Retention{1000h, 2000h});
+  CHECK(scene.db.value("SELECT position FROM outbox_router") == "500");
+}
+
+TEST_CASE("a row whose ordering key is changed by hand joins its new line, and frees the old one") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  const EventId head = scene.append(1, {.key = "k", .delay = 1h});
+  scene.append(2, {.key = "k"});
+  const EventId plain = scene.append(3);
+  scene.operations.subscribe("crm", {"Ping"});
+  scene.operations.pause("crm");
+  scene.deliver("mail");
+  scene.deliver("crm");
+  scene.db.sql("UPDATE outbox_events SET ordering_key = NULL WHERE id = " + literal(head.str()));
+  scene.db.sql("UPDATE outbox_events SET ordering_key = 'k' WHERE id = " + literal(plain.str()));
+  scene.operations.resume("crm");
+  CHECK(scene.deliver("crm") == Numbers{2, 3});
+  scene.clock.advance(1h);
+  CHECK(scene.deliver("crm") == Numbers{1});
+}
+
+}  // namespace
+}  // namespace onceward::test
