@@ -1,14 +1,20 @@
 #include "connectors/admin/dashboard/api.hpp"
 
+#include <spdlog/fmt/fmt.h>
+#include <spdlog/fmt/ranges.h>
+
 #include <algorithm>
 #include <onceward/doctor.hpp>
+#include <onceward/json.hpp>
 #include <onceward/to_json.hpp>
 #include <onceward/wording.hpp>
 #include <onceward/words.hpp>
+#include <set>
 #include <stop_token>
 
 #include "connectors/admin/dashboard/sighting.hpp"
 #include "connectors/http/text.hpp"
+#include "runtime/operations/selection.hpp"
 
 namespace onceward::admin {
 namespace {
@@ -23,6 +29,56 @@ std::string required(std::string_view form, std::string_view name) {
   auto value = http::form_value(form, name);
   if (!value) throw InvalidInput{"the field " + in_quotes(name) + " is missing"};
   return std::move(*value);
+}
+
+/// `items` are JSON already.
+std::string json_array(const std::vector<std::string>& items) {
+  return fmt::format("[{}]", fmt::join(items, ","));
+}
+
+http::Response with_age(http::Response response, std::chrono::steady_clock::duration age) {
+  response.headers.push_back(
+      {"Age", std::to_string(std::chrono::round<std::chrono::seconds>(age).count())});
+  return response;
+}
+
+/// Pairs of a name and a text. A value that is no string stays as it was written, because the
+/// browser's parser would round its numbers.
+std::string headers_as_text(std::string_view stored) {
+  std::vector<std::string> pairs;
+  const auto add = [&](std::string_view name, std::string_view text) {
+    pairs.push_back(json_array({json::quote(name), json::quote(text)}));
+  };
+  try {
+    json::each_member(stored, [&](const json::Member& header) {
+      const bool is_text = header.value.starts_with('"');
+      add(header.name, is_text ? json::unquote(header.value) : json::minify(header.value));
+    });
+  } catch (const json::Malformed&) {
+    pairs.clear();
+    const bool means_none = stored.empty() || stored == "null" || stored == "[]";
+    if (!means_none) add("Headers", stored);
+  }
+  return json_array(pairs);
+}
+
+/// For each subscriber that is retrying events, its name and one of their errors.
+std::string retry_errors(const AnyStore& store) {
+  const auto census = detail::operations_of(store).census(detail::Census::Scope::unfinished);
+  std::vector<std::string> pairs;
+  for (const auto& [name, own] : by_subscriber(census)) {
+    if (own.all.retrying == 0) continue;
+    pairs.push_back(json_array({json::quote(name), json::quote(own.all.error)}));
+  }
+  return json_array(pairs);
+}
+
+std::set<std::string> paused_among(const AnyStore& store, const std::set<std::string>& names) {
+  std::set<std::string> paused;
+  for (const auto& each : detail::operations_of(store).subscriptions()) {
+    if (each.paused && names.contains(each.subscriber)) paused.insert(each.subscriber);
+  }
+  return paused;
 }
 
 Filter filter_of(std::string_view form) {
@@ -46,35 +102,44 @@ Filter narrow_filter_of(std::string_view form) {
 
 using Repair = std::int64_t (Operations::*)(const Filter&, const Progress&);
 
-http::Response repair_answer(std::int64_t count, bool unfinished) {
-  return json_response(R"({"count":)" + std::to_string(count) + R"(,"unfinished":)" +
-                       (unfinished ? "true}" : "false}"));
+struct Repaired {
+  std::int64_t count = 0;
+  bool unfinished = false;
+};
+
+/// `paused` are those of the rows' subscribers to which nothing is delivered for now.
+http::Response repair_answer(Repaired repaired, const std::set<std::string>& paused) {
+  std::vector<std::string> names;
+  std::ranges::transform(paused, std::back_inserter(names), json::quote);
+  return json_response(fmt::format(R"({{"count":{},"unfinished":{},"paused":{}}})", repaired.count,
+                                   repaired.unfinished, json_array(names)));
 }
 
-http::Response repaired(Operations operations, Repair repair, const Filter& filter) {
+Repaired repair_in_time(Operations operations, Repair repair, const Filter& filter) {
   const auto deadline = std::chrono::steady_clock::now() + repair_time;
   std::stop_source late;
   const auto check_time = [&](std::int64_t /*rows*/) {
     if (std::chrono::steady_clock::now() > deadline) late.request_stop();
   };
   const std::int64_t count = (operations.*repair)(filter, {check_time, late.get_token()});
-  return repair_answer(count, late.stop_requested());
+  return {count, late.stop_requested()};
 }
 
 /// Repairs what is left of the dead letters that the user was asked about, and no others.
-http::Response repaired_as_confirmed(const Operations& operations, Repair repair,
-                                     std::string_view form) {
+http::Response repaired_as_confirmed(const AnyStore& store, Repair repair, std::string_view form) {
+  const Operations operations{store};
   Filter filter = narrow_filter_of(form);
   const Sighting confirmed = Sighting::parse(required(form, "confirmed"));
   filter.failed_by = confirmed.failed_by();
   // The time alone would let in a failure of the same millisecond, or one that committed late.
   const Sighting left = Sighting::take(operations, filter);
-  if (left.count() == 0) return repair_answer(0, false);
+  if (left.count() == 0) return repair_answer({}, {});
   if (!confirmed.covers(left)) {
     return http::problem(409,
                          "the dead letters have changed since you were asked, so none was touched");
   }
-  return repaired(operations, repair, filter);
+  const auto paused = paused_among(store, left.subscribers());
+  return repair_answer(repair_in_time(operations, repair, filter), paused);
 }
 
 }  // namespace
@@ -86,7 +151,9 @@ http::Response Api::answer(std::string_view name, const http::Request& request) 
     http::Response (Api::*answer)(Form);
   };
   static constexpr auto routes = std::to_array<Route>({
+      {"GET", "pulse", &Api::get_pulse},
       {"GET", "backlog", &Api::get_backlog},
+      {"GET", "errors", &Api::get_errors},
       {"GET", "activity", &Api::get_activity},
       {"GET", "causes", &Api::get_causes},
       {"GET", "doctor", &Api::get_doctor},
@@ -114,12 +181,21 @@ Paced<Backlog>::Answer Api::backlog() {
 
 void Api::ping() { static_cast<void>(store_().retention()); }
 
+http::Response Api::get_pulse(Form /*form*/) {
+  pulse_.get([&] {
+    ping();
+    return true;
+  });
+  return json_response("{}");
+}
+
 http::Response Api::get_backlog(Form /*form*/) {
   const auto [value, age] = backlog();
-  http::Response response = json_response(to_json(value));
-  response.headers.push_back(
-      {"Age", std::to_string(std::chrono::round<std::chrono::seconds>(age).count())});
-  return response;
+  return with_age(json_response(to_json(value)), age);
+}
+
+http::Response Api::get_errors(Form /*form*/) {
+  return json_response(errors_.get([&] { return retry_errors(store_()); }).value);
 }
 
 http::Response Api::get_activity(Form form) {
@@ -132,7 +208,8 @@ http::Response Api::get_activity(Form form) {
 }
 
 http::Response Api::get_causes(Form /*form*/) {
-  return json_response(causes_.get([&] { return to_json(operations().causes()); }).value);
+  const auto [value, age] = causes_.get([&] { return to_json(operations().causes()); });
+  return with_age(json_response(value), age);
 }
 
 http::Response Api::get_doctor(Form form) {
@@ -151,9 +228,9 @@ http::Response Api::get_event(Form form) {
   const EventId id = parse_event_id(required(form, "id"));
   const History history = operations().show(id, shown_payload_bytes);
   const bool cut = std::ssize(history.payload) < history.payload_bytes;
-  return json_response(R"({"payload_bytes":)" + std::to_string(history.payload_bytes) +
-                       R"(,"payload_cut":)" + (cut ? "true" : "false") + R"(,"event":)" +
-                       to_json(history, PayloadAs::text) + "}");
+  return json_response(fmt::format(
+      R"({{"payload_bytes":{},"payload_cut":{},"headers":{},"event":{}}})", history.payload_bytes,
+      cut, headers_as_text(history.headers), to_json(history, PayloadAs::text)));
 }
 
 http::Response Api::get_count(Form form) {
@@ -163,15 +240,20 @@ http::Response Api::get_count(Form form) {
 }
 
 http::Response Api::post_requeue(Form form) {
-  return repaired_as_confirmed(operations(), &Operations::requeue, form);
+  return repaired_as_confirmed(store_(), &Operations::requeue, form);
 }
 
 http::Response Api::post_discard(Form form) {
-  return repaired_as_confirmed(operations(), &Operations::discard, form);
+  return repaired_as_confirmed(store_(), &Operations::discard, form);
 }
 
 http::Response Api::post_retry(Form form) {
-  return repaired(operations(), &Operations::retry, narrow_filter_of(form));
+  const Filter filter = narrow_filter_of(form);
+  if (filter.subscriber) {
+    const auto paused = paused_among(store_(), {*filter.subscriber});
+    if (!paused.empty()) return repair_answer({}, paused);
+  }
+  return repair_answer(repair_in_time(operations(), &Operations::retry, filter), {});
 }
 
 http::Response Api::post_pause(Form form) {
@@ -186,6 +268,7 @@ http::Response Api::post_resume(Form form) {
 
 void Api::forget_counts() {
   backlog_.forget();
+  errors_.forget();
   causes_.forget();
   diagnosis_.forget();
 }

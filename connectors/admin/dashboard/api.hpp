@@ -36,7 +36,9 @@ class Api {
     Paced<std::string> activity{100};
   };
 
+  http::Response get_pulse(Form form);
   http::Response get_backlog(Form form);
+  http::Response get_errors(Form form);
   http::Response get_activity(Form form);
   http::Response get_causes(Form form);
   http::Response get_doctor(Form form);
@@ -53,7 +55,9 @@ class Api {
   void forget_counts();
 
   std::function<AnyStore()> store_;
+  Paced<bool> pulse_{20};
   Paced<Backlog> backlog_{50};
+  Paced<std::string> errors_{200};
   Paced<std::string> causes_{50};
   Paced<std::string> diagnosis_{200};
   std::array<Range, 3> ranges_{{{"5m", std::chrono::seconds{5}},

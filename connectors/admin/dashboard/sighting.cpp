@@ -52,6 +52,7 @@ Sighting Sighting::take(const Operations& operations, const Filter& filter) {
       sum += mark;
       if (++seen.count_ <= most_marks) seen.marks_.push_back(mark);
       seen.failed_by_ = std::max(seen.failed_by_, failed_at);
+      if (row.subscriber) seen.subscribers_.insert(*row.subscriber);
     }
     request.cursor = std::move(page.next);
   } while (!request.cursor.empty());

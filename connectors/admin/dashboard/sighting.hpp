@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <onceward/operations.hpp>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,6 +28,9 @@ class Sighting {
   /// When the last of them failed.
   [[nodiscard]] Timestamp failed_by() const { return failed_by_; }
 
+  /// Whose they are. `str` leaves these out.
+  [[nodiscard]] const std::set<std::string>& subscribers() const { return subscribers_; }
+
   /// Whether every dead letter of `later` is surely one of these. Of more than 500 it knows only
   /// whether they are all the same.
   [[nodiscard]] bool covers(const Sighting& later) const;
@@ -34,6 +38,7 @@ class Sighting {
  private:
   std::int64_t count_ = 0;
   Timestamp failed_by_{};
+  std::set<std::string> subscribers_;
   std::vector<std::uint64_t> marks_;  ///< Sorted: one for each row, or else their sum.
 };
 
