@@ -69,14 +69,13 @@ interface Failure {
   error: string;
 }
 
+type DeliveryHistory = Delivery & { failures: Failure[] };
+
 interface EventHistory {
   payload_bytes: number;
   payload_cut: boolean;
-  event: EventFacts & {
-    headers: unknown;
-    payload: string;
-    deliveries: (Delivery & { failures: Failure[] })[];
-  };
+  headers: [name: string, text: string][];
+  event: EventFacts & { payload: string; deliveries: DeliveryHistory[] };
 }
 
 interface Cause {
@@ -107,6 +106,8 @@ interface Diagnosis {
 interface Repaired {
   count: number;
   unfinished: boolean;
+  /** Those of the rows' subscribers that are paused. */
+  paused: string[];
 }
 
 /** A query or a form. What is empty is left out. */
@@ -121,6 +122,25 @@ interface View {
   content: Content;
   /** Draws the page again this often, while it can be seen. */
   every_ms?: number;
+  /** When its data was read, if that was before it was asked for. */
+  at?: number;
+  /** Another query changes only a part of it, so it does not open at its top again. */
+  keeps_place?: boolean;
+}
+
+/** A view, with all that its frame shows. */
+interface Loaded extends View {
+  at: number;
+  page: string;
+  address: string;
+  session: Session;
+  backlog: Backlog;
+}
+
+/** Why the page cannot be kept current. */
+interface Trouble {
+  tone: 'warn' | 'bad';
+  text: string;
 }
 
 type Page = (backlog: Backlog, query: Fields) => Promise<View>;

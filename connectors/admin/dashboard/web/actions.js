@@ -1,22 +1,25 @@
 // The buttons that change something.
 
 import { ApiError, get, messageOf, post } from './api.js';
-import { counted } from './format.js';
+import { counted, number } from './format.js';
 import { ask, toast } from './notices.js';
 import { button } from './parts.js';
-import { redraw } from './route.js';
+import { currentVisit, redraw, withQuery } from './route.js';
 
-const gone = 'Those dead letters are gone already.';
+/** @typedef {['good' | 'warn', string]} Outcome It is good only if all went as the user meant. */
+
+const names = new Intl.ListFormat('en');
+const byOthers = 'requeued or discarded by someone else';
 let busy = false;
 
-/** @param {() => Promise<string | undefined>} action Says what it did, unless it was cancelled. */
+/** @param {() => Promise<Outcome | undefined>} action Gives nothing if it was cancelled. */
 async function perform(action) {
   if (busy) return;
   busy = true;
   document.body.classList.add('busy-cursor');
   try {
-    const done = await action();
-    if (done) toast('good', done);
+    const outcome = await action();
+    if (outcome) toast(...outcome);
   } catch (error) {
     toast('bad', messageOf(error));
   }
@@ -27,12 +30,23 @@ async function perform(action) {
 
 /**
  * @param {string} done
- * @param {string} noun
  * @param {Repaired} repaired
+ * @param {(string | false)[]} caveats
+ * @returns {Outcome}
  */
-function summary(done, noun, { count, unfinished }) {
-  const rest = unfinished ? ' That took long, so it stopped there; repeat it for the rest.' : '';
-  return `${done} ${counted(count, noun)}.${rest}`;
+function outcomeOf(done, { unfinished }, ...caveats) {
+  const stopped = unfinished && 'That took long, so it stopped there; repeat it for the rest.';
+  const sentences = [done, stopped, ...caveats].filter(Boolean);
+  return [sentences.length > 1 ? 'warn' : 'good', sentences.join(' ')];
+}
+
+/** @param {string[]} paused */
+function pauseCaveat(paused) {
+  const [is, it] = paused.length === 1 ? ['is', 'it'] : ['are', 'them'];
+  return (
+    paused.length > 0 &&
+    `${names.format(paused)} ${is} paused, and will get no event until you resume ${it}.`
+  );
 }
 
 const repairs = /** @type {const} */ ({
@@ -55,21 +69,32 @@ const repairs = /** @type {const} */ ({
  * @param {Fields} filter
  * @param {string} scope
  * @param {string} [warning]
- * @returns {Promise<string | undefined>}
+ * @returns {Promise<Outcome | undefined>}
  */
 async function repair(name, filter, scope, warning) {
   const { verb, done, kind, effect } = repairs[name];
+  const nothing = `Nothing was ${done.toLowerCase()}.`;
+  /** @type {Outcome} */
+  const gone = ['warn', `${nothing} Those dead letters are gone already, ${byOthers}.`];
+  const visit = currentVisit();
   const { count, sighting } = await get('count', filter);
   if (count === 0) return gone;
   const what = `${verb} ${counted(count, 'dead letter')}`;
   const text = [warning, scope, effect];
-  if (!(await ask({ title: `${what}?`, text, yes: what, kind }))) return undefined;
+  if (!(await ask({ title: `${what}?`, text, yes: what, kind }, visit))) return undefined;
   try {
     const repaired = await post(name, { ...filter, confirmed: sighting });
-    return repaired.count === 0 ? gone : summary(done, 'dead letter', repaired);
+    if (repaired.count === 0) return gone;
+    const missed = repaired.unfinished ? 0 : count - repaired.count;
+    return outcomeOf(
+      `${done} ${counted(repaired.count, 'dead letter')}.`,
+      repaired,
+      missed > 0 && `The other ${number(missed)} had been ${byOthers}.`,
+      name === 'requeue' && pauseCaveat(repaired.paused),
+    );
   } catch (error) {
     if (!(error instanceof ApiError && error.status === 409)) throw error;
-    return repair(name, filter, scope, messageOf(error));
+    return visit.aborted ? undefined : repair(name, filter, scope, messageOf(error));
   }
 }
 
@@ -82,6 +107,7 @@ async function repair(name, filter, scope, warning) {
 export function repairButtons(filter, scope, suffix = '') {
   return /** @type {const} */ (['requeue', 'discard']).map((name) =>
     button(name, repairs[name].verb + suffix, () => perform(() => repair(name, filter, scope)), {
+      key: withQuery(name, filter),
       kind: name === 'discard' ? 'danger' : undefined,
     }),
   );
@@ -96,18 +122,33 @@ export function deadLetterButtons(id, { subscriber }) {
   return repairButtons({ id, subscriber }, scope);
 }
 
+/**
+ * @param {Fields} filter
+ * @returns {Promise<Outcome>}
+ */
+async function retry(filter) {
+  const repaired = await post('retry', filter);
+  if (repaired.count > 0) {
+    return outcomeOf(`Ended the backoff of ${counted(repaired.count, 'event')}.`, repaired);
+  }
+  const noBackoff = 'No event is backing off: each is due already, running or finished.';
+  return outcomeOf('Nothing was retried.', repaired, pauseCaveat(repaired.paused) || noBackoff);
+}
+
 /** @param {Fields} filter */
 export function retryButton(filter) {
-  const retry = async () => summary('Retrying', 'event', await post('retry', filter));
-  return button('retry', 'Retry now', () => perform(retry), { of: `for ${filter.subscriber}` });
+  const of = filter.subscriber ? `for ${filter.subscriber}` : undefined;
+  return button('retry', 'Retry now', () => perform(() => retry(filter)), { of });
 }
 
 /** @param {Subscriber} subscriber */
 export function pauseButton({ name, paused }) {
   const action = paused ? 'resume' : 'pause';
-  const toggle = async () => {
-    await post(action, { subscriber: name });
-    return paused ? `Resumed ${name}.` : `Paused ${name}, in every process. Its events will wait.`;
-  };
-  return button(action, paused ? 'Resume' : 'Pause', () => perform(toggle), { of: name });
+  const done = paused
+    ? `Resumed ${name}.`
+    : `Paused ${name}, in every process. Its events will wait.`;
+  /** @type {() => Promise<Outcome>} */
+  const toggle = () => post(action, { subscriber: name }).then(() => ['good', done]);
+  const text = paused ? 'Resume' : 'Pause';
+  return button(action, text, () => perform(toggle), { of: name, key: 'toggle' });
 }

@@ -1,6 +1,8 @@
 import { encode, withQuery } from './route.js';
 
-const tokenKey = 'onceward.token';
+// Behind a proxy, several dashboards may share an origin, and each has its own token.
+const tokenKey = `onceward.token ${location.pathname}`;
+const noAnswer = 'the worker does not answer';
 const briefMs = 250;
 let clockOffsetMs = 0;
 
@@ -29,8 +31,7 @@ export function messageOf(error) {
 export function setToken(token) {
   if (token) sessionStorage.setItem(tokenKey, token);
   else sessionStorage.removeItem(tokenKey);
-  expire();
-  dispatchEvent(new Event('token'));
+  kept.clear();
 }
 
 /** The database's time, which the browser's clock may be far from. */
@@ -49,18 +50,23 @@ async function send(url, options = {}) {
     headers: token ? { Authorization: `Bearer ${token}` } : {},
     signal: AbortSignal.timeout(35_000),
   }).catch(() => {
-    throw new ApiError(0, 'the worker does not answer');
+    throw new ApiError(0, noAnswer);
   });
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({}));
-  throw new ApiError(response.status, problem.detail ?? `the answer was ${response.status}`);
+  if (problem.detail) throw new ApiError(response.status, problem.detail);
+  // The worker always gives a detail, so this is a proxy's answer.
+  const said = `a proxy says ${response.status}`;
+  if (response.status >= 502) throw new ApiError(0, `${noAnswer} (${said})`);
+  throw new ApiError(response.status, said);
 }
 
 /**
  * @typedef {object} Answers
  * @property {Session} session
+ * @property {{}} pulse
+ * @property {[subscriber: string, error: string][]} errors
  * @property {Activity} activity
- * @property {Cause[]} causes
  * @property {Diagnosis} doctor
  * @property {Rows} events
  * @property {EventHistory} event
@@ -77,12 +83,26 @@ export async function get(name, query = {}) {
   return (await send(withQuery(name, query))).json();
 }
 
+/**
+ * For a count that the worker may have kept for a while.
+ * @param {'backlog' | 'causes'} name
+ */
+async function getWithAge(name) {
+  const response = await send(name);
+  return { answer: await response.json(), ageMs: 1000 * Number(response.headers.get('Age')) };
+}
+
 /** @returns {Promise<Backlog>} */
 export async function getBacklog() {
-  const response = await send('backlog');
-  const backlog = await response.json();
-  clockOffsetMs = backlog.at + 1000 * Number(response.headers.get('Age')) - Date.now();
+  const { answer: backlog, ageMs } = await getWithAge('backlog');
+  clockOffsetMs = backlog.at + ageMs - Date.now();
   return backlog;
+}
+
+/** @returns {Promise<{causes: Cause[], at: number}>} */
+export async function getCauses() {
+  const { answer: causes, ageMs } = await getWithAge('causes');
+  return { causes, at: now() - ageMs };
 }
 
 /** @type {Map<string, {dueAt: number, answer?: any, failure?: unknown}>} */
@@ -113,8 +133,10 @@ export async function getLatest(everyMs, name, query = {}) {
     const inTime = await Promise.race([asked, new Promise((late) => setTimeout(late, briefMs))]);
     if (!inTime) asked.then(() => dispatchEvent(new Event('answered')));
   }
-  if (entry.failure) throw entry.failure;
-  return entry.answer;
+  if (!entry.failure) return entry.answer;
+  // A failure is told once, so that it does not outlast its cause.
+  kept.delete(key);
+  throw entry.failure;
 }
 
 /** Makes `getLatest` ask again, for all that it is not asking for already. */
@@ -130,6 +152,9 @@ function expire() {
 export async function post(name, fields) {
   try {
     return await (await send(name, { method: 'POST', body: encode(fields) })).json();
+  } catch (error) {
+    if (!(error instanceof ApiError && error.status === 0)) throw error;
+    throw new ApiError(0, `${error.message}, so the change may or may not have been made`);
   } finally {
     expire();
   }

@@ -1,5 +1,5 @@
 import { repairButtons } from './actions.js';
-import { get } from './api.js';
+import { getCauses } from './api.js';
 import { formFields, h } from './dom.js';
 import { counted, number } from './format.js';
 import { chips, empty, heading, moment, subscriberChoice } from './parts.js';
@@ -24,7 +24,7 @@ function causeCard({
       : ['First failed ', moment(first_failed_at), ', last ', moment(last_failed_at)];
   return h(
     'article.card.cause',
-    {},
+    { 'data-key': `${id} ${subscriber}` },
     h(
       'a.tally.bad',
       { href: rows },
@@ -55,9 +55,8 @@ function causeCard({
 
 /** @type {Page} */
 export async function deadLetters(backlog, { subscriber }) {
-  const causes = (await get('causes')).filter(
-    (cause) => !subscriber || cause.subscriber === subscriber,
-  );
+  const { causes: all, at } = await getCauses();
+  const causes = all.filter((cause) => !subscriber || cause.subscriber === subscriber);
   const total = causes.reduce((sum, { count }) => sum + count, 0);
   const summary =
     total > 0
@@ -68,7 +67,8 @@ export async function deadLetters(backlog, { subscriber }) {
   const none = 'An event that uses up its attempts waits here until you requeue or discard it.';
   return {
     title: 'Dead letters',
-    every_ms: 5000,
+    at,
+    every_ms: 4000,
     content: [
       heading(
         'Dead letters',

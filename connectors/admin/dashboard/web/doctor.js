@@ -2,7 +2,8 @@ import { get } from './api.js';
 import { h } from './dom.js';
 import { counted } from './format.js';
 import { icon } from './icons.js';
-import { button, empty, heading, pill, prose } from './parts.js';
+import { button, empty, heading, pill } from './parts.js';
+import { prose } from './prose.js';
 import { href, redraw } from './route.js';
 
 /** @type {Record<string, string>} */
@@ -31,12 +32,17 @@ function rowsOf({ kind, subscriber }) {
 }
 
 /** @param {Finding} finding */
+function keyOf({ kind, subscriber }) {
+  return `${kind} ${subscriber}`;
+}
+
+/** @param {Finding} finding */
 export function findingLine(finding) {
   return h(
     `li.${finding.at_risk ? 'bad' : 'warn'}`,
-    {},
+    { 'data-key': keyOf(finding) },
     icon('alert'),
-    h('p', {}, finding.problem),
+    h('p', {}, prose(finding.problem)),
     h('a', { href: rowsOf(finding) ?? href('doctor') }, 'Inspect'),
   );
 }
@@ -46,7 +52,7 @@ function findingCard(finding) {
   const rows = rowsOf(finding);
   return h(
     'article.card.finding',
-    {},
+    { 'data-key': keyOf(finding) },
     h(
       'header',
       {},
@@ -62,7 +68,7 @@ function findingCard(finding) {
     h(
       'dl.facts',
       {},
-      [h('dt', {}, 'Problem'), h('dd', {}, finding.problem)],
+      [h('dt', {}, 'Problem'), h('dd', {}, prose(finding.problem))],
       [h('dt', {}, 'Cure'), h('dd', {}, prose(finding.cure))],
     ),
   );

@@ -69,27 +69,52 @@ function patchElement(old, fresh) {
   if (old instanceof HTMLElement && fresh instanceof HTMLElement) {
     for (const name of handlers) Object.assign(old, { [name]: fresh[name] });
   }
-  const value = 'value' in fresh ? fresh.value : undefined;
   patch(old, [...fresh.childNodes]);
-  const isField = old instanceof HTMLInputElement || old instanceof HTMLSelectElement;
-  if (isField && old !== document.activeElement) old.value = String(value);
+}
+
+/** @param {Node} node */
+function identity(node) {
+  return `${node.nodeName} ${node instanceof Element ? node.getAttribute('data-key') : ''}`;
 }
 
 /**
- * Gives `parent` that content, but keeps the nodes it can, and so the focus and the selection.
+ * Makes `wanted` the children of `parent`, which has no others. A node that is moved loses the
+ * focus, so the others move around the one that has it.
+ * @param {Element} parent
+ * @param {Node[]} wanted
+ */
+function arrange(parent, wanted) {
+  /** @type {Node | null} */
+  let next = parent.firstChild;
+  for (const node of wanted) {
+    if (node === next || node.contains(document.activeElement)) next = node.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+/**
+ * Gives `parent` that content, but keeps the nodes it can, and so the focus, the selection and
+ * what was typed. A node serves again only for one with the same tag and `data-key`, so every item
+ * of a list needs a key.
  * @param {Element} parent
  * @param {Content} content
  */
 export function patch(parent, content) {
-  const wanted = nodes(content);
-  for (const [at, fresh] of wanted.entries()) {
-    const old = parent.childNodes[at];
-    if (!old) parent.append(fresh);
-    else if (old.nodeName !== fresh.nodeName) old.replaceWith(fresh);
-    else if (old instanceof Element && fresh instanceof Element) patchElement(old, fresh);
-    else if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+  /** @type {Map<string, ChildNode[]>} */
+  const spare = new Map();
+  for (const old of [...parent.childNodes].reverse()) {
+    const alike = spare.get(identity(old)) ?? [];
+    alike.push(old);
+    spare.set(identity(old), alike);
   }
-  while (parent.childNodes.length > wanted.length) parent.lastChild?.remove();
+  const wanted = nodes(content).map((fresh) => {
+    const old = spare.get(identity(fresh))?.pop();
+    if (old instanceof Element && fresh instanceof Element) patchElement(old, fresh);
+    else if (old && old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+    return old ?? fresh;
+  });
+  for (const unused of [...spare.values()].flat()) unused.remove();
+  arrange(parent, wanted);
 }
 
 /** @param {string} id One of those in index.html. */
@@ -98,12 +123,18 @@ export function region(id) {
 }
 
 /**
+ * @param {HTMLFormElement} form
+ * @returns {Fields}
+ */
+export function fieldsOf(form) {
+  return Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, String(value)]));
+}
+
+/**
  * The fields of the form that was submitted or changed.
  * @param {Event} event
- * @returns {Fields}
  */
 export function formFields(event) {
   event.preventDefault();
-  const form = new FormData(/** @type {HTMLFormElement} */ (event.currentTarget));
-  return Object.fromEntries([...form].map(([name, value]) => [name, String(value)]));
+  return fieldsOf(/** @type {HTMLFormElement} */ (event.currentTarget));
 }

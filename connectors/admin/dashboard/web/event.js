@@ -1,53 +1,23 @@
 import { deadLetterButtons, retryButton } from './actions.js';
 import { ApiError, get, messageOf } from './api.js';
 import { h } from './dom.js';
-import { bytes, counted, utc } from './format.js';
-import { button, deliveryState, empty, heading, isBackingOff, moment } from './parts.js';
+import { bytes, utc } from './format.js';
+import { button, chip, deliveryState, empty, heading, isBackingOff } from './parts.js';
 import { laidOut } from './payload.js';
-import { href, redraw } from './route.js';
-
-/**
- * @param {Tone} tone
- * @param {string} text
- * @param {number | null} time
- * @param {string | null} [error]
- */
-function step(tone, text, time, error) {
-  return h(
-    `li.${tone}`,
-    {},
-    h('p', {}, h('span', {}, text), time !== null && moment(time)),
-    error && h('pre.error', {}, error),
-  );
-}
-
-/**
- * Where the delivery stands now.
- * @param {Delivery} delivery
- * @param {string | null} error
- */
-function lastStep({ state, attempts, available_at, processed_at, failed_at }, error) {
-  if (state === 'processed') return step('good', `Processed on attempt ${attempts}`, processed_at);
-  if (state === 'running') return step('busy', `Attempt ${attempts} is running`, null);
-  if (state === 'pending') return step('calm', `Attempt ${attempts + 1} due`, available_at, error);
-  return step('bad', `Dead letter after ${counted(attempts, 'attempt')}`, failed_at, error);
-}
+import { prose } from './prose.js';
+import { redraw } from './route.js';
+import { timeline } from './timeline.js';
 
 /**
  * @param {EventFacts} event
- * @param {Delivery & {failures: Failure[]}} delivery
+ * @param {DeliveryHistory} delivery
  */
-function deliveryCard({ id, created_at }, delivery) {
-  const { subscriber, failures, last_error } = delivery;
-  const newestFirst = [...failures].reverse();
-  const history = newestFirst.map(({ at, attempt, error }, place) =>
-    error === newestFirst[place - 1]?.error
-      ? step('warn', `Attempt ${attempt} failed the same way`, at)
-      : step('warn', `Attempt ${attempt} failed`, at, error),
-  );
+function deliveryCard(event, delivery) {
+  const { id } = event;
+  const { subscriber } = delivery;
   return h(
     'article.card.delivery',
-    {},
+    { 'data-key': `${id} ${subscriber}` },
     h(
       'header',
       {},
@@ -60,32 +30,21 @@ function deliveryCard({ id, created_at }, delivery) {
         isBackingOff(delivery) && retryButton({ id, subscriber }),
       ),
     ),
-    h(
-      'ol.timeline',
-      {},
-      lastStep(delivery, last_error === newestFirst[0]?.error ? null : last_error),
-      history,
-      step('calm', 'Appended', created_at),
-    ),
+    timeline(event, delivery),
   );
 }
 
-/** @param {EventHistory['event']} event */
-function facts({ tag, key, created_at, headers }) {
+/** @param {EventHistory} history */
+function facts({ event: { tag, key, created_at }, headers }) {
   /** @type {(name: string, value: Content) => Content} */
   const fact = (name, value) => [h('dt', {}, name), h('dd', {}, value)];
-  const search = (/** @type {Fields} */ query, /** @type {string} */ text) =>
-    h('a.chip', { href: href('events', query) }, text);
-  const named = headers && typeof headers === 'object' ? headers : { headers };
   return h(
     'dl.card.facts',
     {},
-    fact('Tag', search({ tag }, tag)),
-    fact('Ordering key', key ? search({ key }, key) : h('span.faint', {}, 'None')),
+    fact('Tag', chip('tag', tag)),
+    fact('Ordering key', key ? chip('key', key) : h('span.faint', {}, 'None')),
     fact('Appended', utc(created_at)),
-    Object.entries(named).map(
-      ([name, value]) => value !== null && fact(name, h('code.id', {}, String(value))),
-    ),
+    headers.map(([name, text]) => fact(name, h('code.id', {}, text))),
   );
 }
 
@@ -93,8 +52,9 @@ function facts({ tag, key, created_at, headers }) {
  * @param {EventHistory} history
  * @returns {Content}
  */
-function details({ event, payload_bytes, payload_cut }) {
-  const cut = ['Only its start is shown. All of it: ', h('code', {}, `onceward show ${event.id}`)];
+function details(history) {
+  const { event, payload_bytes, payload_cut } = history;
+  const cut = `Only its start is shown. \`onceward show ${event.id} --json\` gives all of it.`;
   return [
     heading(event.tag, h('code.id', {}, event.id), button('refresh', 'Refresh', redraw)),
     h(
@@ -110,14 +70,14 @@ function details({ event, payload_bytes, payload_cut }) {
         'section',
         {},
         h('h2', {}, 'Event'),
-        facts(event),
+        facts(history),
         h(
           'article.card',
           {},
           h('header', {}, h('h3', {}, 'Payload'), h('span.faint', {}, bytes(payload_bytes))),
           h('pre.payload', { tabindex: '0' }, laidOut(event.payload)),
         ),
-        payload_cut && h('p.faint', {}, cut),
+        payload_cut && h('p.faint', {}, prose(cut)),
       ),
     ),
   ];
@@ -126,8 +86,10 @@ function details({ event, payload_bytes, payload_cut }) {
 /** @type {Page} */
 export async function eventPage(_backlog, { id }) {
   try {
-    const history = await get('event', { id });
-    return { title: history.event.tag, content: details(history) };
+    const history = await get('event', { id: id?.trim() });
+    const finished = history.event.deliveries.every(({ state }) => state === 'processed');
+    const every_ms = finished ? undefined : 2000;
+    return { title: history.event.tag, every_ms, content: details(history) };
   } catch (error) {
     if (!(error instanceof ApiError && error.refusesInput)) throw error;
     const content = [heading('Event', id), empty('search', 'No such event', messageOf(error))];

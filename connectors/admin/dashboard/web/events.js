@@ -1,19 +1,23 @@
 import { deadLetterButtons } from './actions.js';
 import { ApiError, get, messageOf } from './api.js';
-import { formFields, h } from './dom.js';
+import { fieldsOf, formFields, h } from './dom.js';
 import { number } from './format.js';
 import { icon } from './icons.js';
+import { pager } from './pager.js';
 import {
+  button,
+  chip,
   deliveryState,
   empty,
+  errorLine,
   heading,
   moment,
-  prose,
   subscriberChoice,
   table,
   tabs,
 } from './parts.js';
-import { go, href } from './route.js';
+import { prose } from './prose.js';
+import { go, href, redraw } from './route.js';
 
 const states = [
   [undefined, 'All'],
@@ -39,14 +43,13 @@ const columns = [
     kind: 'wide',
     cell: ({ subscriber, state, last_error }) => [
       subscriber ?? h('span.faint', {}, 'Not routed'),
-      state !== 'processed' && last_error && h('span.why.bad', { title: last_error }, last_error),
+      state !== 'processed' && last_error && errorLine(last_error),
     ],
   },
   {
     name: 'Key',
     kind: 'key',
-    cell: ({ key }) =>
-      key ? h('a.chip', { href: href('events', { key }) }, key) : h('span.faint', {}, '–'),
+    cell: ({ key }) => (key ? chip('key', key) : h('span.faint', {}, '–')),
   },
   { name: 'Attempts', kind: 'figure', cell: ({ attempts }) => number(attempts) },
   { name: 'Appended', kind: 'figure', cell: ({ created_at }) => moment(created_at) },
@@ -56,6 +59,33 @@ const columns = [
     cell: (row) => row.state === 'failed' && deadLetterButtons(row.id, row),
   },
 ];
+
+/**
+ * The first page of the search with those changes. Only dead letters have a cause.
+ * @param {Fields} query
+ * @param {Fields} changes
+ * @returns {Fields}
+ */
+function changed(query, changes) {
+  /** @type {Fields} */
+  const search = { ...query, ...changes, cursor: null, skipped: null };
+  return search.state === 'failed' ? search : { ...search, cause: null };
+}
+
+/** @param {Fields} query */
+function stateTabs(query) {
+  const choices = states.map(([state, text = '']) => {
+    /** Makes the link carry what was typed and not yet searched for. */
+    const onclick = (/** @type {Event} */ { currentTarget: link }) => {
+      const typed = fieldsOf(/** @type {HTMLFormElement} */ (document.forms.namedItem('search')));
+      const to = href('events', changed(query, { ...typed, state }));
+      /** @type {Element} */ (link).setAttribute('href', to);
+    };
+    const to = href('events', changed(query, { state }));
+    return { text, to, chosen: state === query.state, onclick };
+  });
+  return tabs('State', choices);
+}
 
 /**
  * @param {Backlog} backlog
@@ -77,13 +107,10 @@ function searchForm(backlog, query) {
         spellcheck: 'false',
       }),
     );
-  const onsubmit = (/** @type {Event} */ event) => {
-    const fields = formFields(event);
-    go('events', { state: query.state, ...fields, id: fields.id?.trim() });
-  };
+  const onsubmit = (/** @type {Event} */ event) => go('events', changed(query, formFields(event)));
   return h(
     'form.card.search',
-    { role: 'search', onsubmit },
+    { name: 'search', role: 'search', onsubmit },
     field('id', 'Event id', 'A UUID'),
     field('tag', 'Tag', 'Exact, or prefix*'),
     field('key', 'Ordering key', 'Exact'),
@@ -92,44 +119,79 @@ function searchForm(backlog, query) {
   );
 }
 
+/** @param {Fields[string]} pasted Copying often takes the space or the quotes around a word too. */
+function bare(pasted) {
+  return pasted?.trim().replace(/^["'`“](.+)["'`”]$/, '$1');
+}
+
+/**
+ * A tag or a key may truly end in a space, so the text is first tried as it is.
+ * @param {Fields} query
+ */
+async function find(query) {
+  const exact = { ...query, id: bare(query.id) };
+  const tidy = { ...exact, tag: bare(query.tag), key: bare(query.key) };
+  const found = await get('events', exact);
+  const isTidy = tidy.tag === query.tag && tidy.key === query.key;
+  return found.rows.length > 0 || isTidy ? found : get('events', tidy);
+}
+
 /** @param {Fields} query */
-async function results(query) {
-  const { rows, next } = await get('events', query);
-  if (rows.length === 0) {
-    return Object.keys(query).length > 0
-      ? empty('search', 'Nothing matches', 'Processed events are kept only for their retention.')
-      : empty('inbox', 'No events yet', prose('Append one with `onceward append order.placed`.'));
+function nothingFound(query) {
+  if (Object.keys(query).length === 0) {
+    return empty(
+      'inbox',
+      'No events yet',
+      prose('Append one with `onceward append order.placed`.'),
+    );
   }
-  const page = (/** @type {string} */ text, /** @type {Fields[string]} */ cursor) =>
-    h('a.button', { href: href('events', { ...query, cursor }) }, text);
-  return [
-    table('Events', columns, rows),
-    h('div.tools.pages', {}, query.cursor && page('Newest', null), next && page('Older', next)),
+  const { tag, key, cause, state } = query;
+  const reasons = [
+    (tag || key) && 'A tag or a key must match in full, and capitals count.',
+    cause && 'Only the dead letters of one cause were searched.',
+    !state || state === 'processed'
+      ? 'Processed events are kept only for their retention.'
+      : 'Choose All to search the events in other states too.',
   ];
+  return empty('search', 'Nothing matches', reasons.filter(Boolean).join(' '));
+}
+
+/**
+ * @param {Fields} query
+ * @returns {Promise<{content: Content, every_ms?: number}>}
+ */
+async function results(query) {
+  const found = await find(query);
+  const { rows, next } = found;
+  const keyOf = (/** @type {Row} */ { id, subscriber }) => `${id} ${subscriber}`;
+  const list = rows.length > 0 ? table('Events', columns, rows, keyOf) : nothingFound(query);
+  // A full first page stays as it is, or new events would push its rows away as they are read.
+  const isSteady = Boolean(query.cursor) || !next;
+  const follows = isSteady && rows.some(({ state }) => state !== 'processed');
+  return { content: [list, pager(query, found)], every_ms: follows ? 4000 : undefined };
 }
 
 /** @param {unknown} error */
 function refusal(error) {
   if (!(error instanceof ApiError && error.refusesInput)) throw error;
-  return empty('alert', 'That search cannot be made', messageOf(error));
+  const content = empty('alert', 'That search cannot be made', messageOf(error));
+  return { content, every_ms: undefined };
 }
 
 /** @type {Page} */
 export async function events(backlog, query) {
-  const choices = states.map(([state, text = '']) => ({
-    text,
-    to: href('events', { ...query, state, cause: null, cursor: null }),
-    chosen: state === query.state,
-  }));
+  const { content, every_ms } = await results(query).catch(refusal);
+  const anyCause = href('events', changed(query, { cause: null }));
   const summary = query.cause
-    ? 'The dead letters of one cause, newest first.'
+    ? ['The dead letters of one cause, newest first. ', h('a', { href: anyCause }, 'Any cause')]
     : 'One row for each subscriber of an event, newest first.';
   return {
     title: 'Events',
+    every_ms,
     content: [
-      heading('Events', summary, tabs('State', choices)),
+      heading('Events', summary, stateTabs(query), button('refresh', 'Refresh', redraw)),
       searchForm(backlog, query),
-      h('div.stack', {}, await results(query).catch(refusal)),
+      h('div.stack', {}, content),
     ],
   };
 }

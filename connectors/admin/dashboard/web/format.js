@@ -56,6 +56,12 @@ export function clock(time, timeStyle = 'medium') {
   return new Date(time).toLocaleTimeString('en-GB', { timeStyle });
 }
 
+/** @param {number} time As in `5 Mar, 14:02:09`, in the reader's zone. */
+export function dayAndClock(time) {
+  const day = new Date(time).toLocaleDateString('en-GB', { day: 'numeric', month: 'short' });
+  return `${day}, ${clock(time)}`;
+}
+
 /** @param {number} count */
 export function bytes(count) {
   if (count < 1024) return counted(count, 'byte');

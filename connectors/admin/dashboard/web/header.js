@@ -1,11 +1,10 @@
-import { now, setToken } from './api.js';
 import { h } from './dom.js';
-import { age, clock, compact } from './format.js';
+import { compact } from './format.js';
 import { icon } from './icons.js';
-import { href, redraw } from './route.js';
+import { href } from './route.js';
+import { signOut } from './session.js';
 
 const themeKey = 'onceward.theme';
-const staleMs = 5000;
 
 export function applyTheme() {
   document.documentElement.style.colorScheme = localStorage.getItem(themeKey) ?? '';
@@ -17,11 +16,6 @@ function switchTheme() {
   if (localStorage.getItem(themeKey) === other) localStorage.removeItem(themeKey);
   else localStorage.setItem(themeKey, other);
   applyTheme();
-}
-
-function signOut() {
-  setToken(null);
-  redraw();
 }
 
 /**
@@ -44,35 +38,25 @@ function navigation(page, deadLetters) {
 }
 
 /**
- * @param {Backlog | undefined} backlog
- * @param {boolean} live
+ * @param {string | undefined} page None while the user is signed out.
+ * @param {Loaded | undefined} loaded
+ * @param {Content} freshness
  */
-function freshness(backlog, live) {
-  if (!backlog) return h('span.freshness.bad', {}, 'No data');
-  if (!live) return h('span.freshness.calm', {}, `As of ${clock(now())}`);
-  const old = now() - backlog.at;
-  const title = 'Counting is spaced out when it is slow, so that deliveries keep their speed.';
-  return old < staleMs
-    ? h('span.freshness.good', {}, 'Live')
-    : h('span.freshness.good', { title }, `Counted ${age(old)} ago`);
-}
-
-/** @param {{page: string, session?: Session, backlog?: Backlog, live: boolean}} state */
-export function header({ page, session, backlog, live }) {
+export function header(page, loaded, freshness) {
   /** @type {(name: 'theme' | 'leave', title: string, onclick: () => void) => Content} */
   const tool = (name, title, onclick) =>
     h('button.button.bare', { type: 'button', title, 'aria-label': title, onclick }, icon(name));
-  const open = session?.signed_in ?? true;
+  const open = page !== undefined;
   return h(
     'div.inner',
     {},
     h('a.brand', { href: href('') }, h('img', { src: 'assets/icon.svg', alt: '' }), 'Onceward'),
-    open && navigation(page, backlog?.failed ?? 0),
+    open && navigation(page, loaded?.backlog.failed ?? 0),
     h(
       'div.tools',
       {},
-      h('span.store', {}, session?.store),
-      open && freshness(backlog, live),
+      h('span.store', {}, loaded?.session.store),
+      open && freshness,
       tool('theme', 'Switch between light and dark', switchTheme),
       open && tool('leave', 'Sign out', signOut),
     ),

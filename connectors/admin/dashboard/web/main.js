@@ -1,19 +1,27 @@
-// Loads and draws the page that the address names, and keeps it current while it can be seen.
+// Loads the page that the address names. While it can be seen, keeps it current or marks it as old.
 
-import { ApiError, get, getBacklog, messageOf } from './api.js';
+import { ApiError, get, getBacklog, messageOf, now } from './api.js';
 import { deadLetters } from './dead.js';
 import { doctor } from './doctor.js';
-import { h, patch, region } from './dom.js';
+import { region } from './dom.js';
 import { eventPage } from './event.js';
 import { events } from './events.js';
-import { applyTheme, header } from './header.js';
-import { icon } from './icons.js';
+import { applyTheme } from './header.js';
 import { overview } from './overview.js';
 import { empty } from './parts.js';
-import { currentRoute, href } from './route.js';
-import { signIn, signInByLink } from './sign_in.js';
+import { currentRoute, endVisit, href } from './route.js';
+import { show, showFrame, showSignIn, showTrouble } from './screen.js';
+import { currentSession, signInByLink, signOut } from './session.js';
+import { signIn } from './sign_in.js';
 
+/** How often the worker is asked for the page, or else for a sign of life. */
+const beatMs = 2000;
+/** With no answer for this long, the page is marked as old. The request goes on. */
+const patienceMs = 4000;
 const retryMs = 5000;
+/** A page that is slow to load rests for this multiple of that time, to spare the database. */
+const restPerCost = 10;
+const longestRestMs = 30_000;
 
 /** @type {Map<string, Page>} */
 const pages = new Map([
@@ -29,85 +37,101 @@ async function unknownPage() {
   return { title: 'Not found', content: empty('search', 'No such page', 'Choose one above.') };
 }
 
-/** @type {Session | undefined} */
-let session;
-/** @type {string | undefined} */
-let shownPage;
 /** @type {number | undefined} */
 let timer;
-let latestDraw = 0;
+let latestTurn = 0;
+/** Until the page is loaded again. It is infinite for a page that stays as it is. */
+let restMs = 0;
 
 /**
- * @param {string} page
- * @param {Fields} query
- * @returns {Promise<{view: View, backlog?: Backlog}>}
+ * @param {Session} session
+ * @returns {Promise<{loaded: Loaded, rest_ms: number}>}
  */
-async function load(page, query) {
-  session ??= await get('session');
-  if (!session.signed_in) return { view: signIn() };
+async function load(session) {
+  const { page, query, address } = currentRoute();
   const backlog = await getBacklog();
-  return { view: await (pages.get(page) ?? unknownPage)(backlog, query), backlog };
+  const [at, began] = [now(), performance.now()];
+  const view = await (pages.get(page) ?? unknownPage)(backlog, query);
+  const sparingMs = Math.min(restPerCost * (performance.now() - began), longestRestMs);
+  return {
+    loaded: { at, ...view, page, address, session, backlog },
+    rest_ms: Math.max(view.every_ms ?? Infinity, sparingMs),
+  };
 }
 
 /**
- * @param {string} page
- * @param {View} view
+ * Asks the worker for what is due. Gives the step that shows the answer, as a later turn may have
+ * begun by then.
+ * @returns {Promise<() => void>}
  */
-function show(page, { title, content }) {
-  const main = region('main');
-  document.title = `${title} · Onceward`;
-  if (page !== shownPage) {
-    main.replaceChildren();
-    if (shownPage !== undefined) main.focus();
-    scrollTo(0, 0);
-  }
-  shownPage = page;
-  patch(main, content);
-  patch(region('trouble'), null);
+async function ask() {
+  const session = await currentSession();
+  if (!session.signed_in) return () => showSignIn(signIn());
+  if (restMs > 0) await get('pulse');
+  // A late pulse ends the rest, so this looks at it again.
+  const due = restMs <= 0 && (await load(session));
+  return () => {
+    if (due) {
+      restMs = due.rest_ms;
+      show(due.loaded);
+    } else showFrame();
+    takeTurnAfter(beatMs);
+  };
 }
 
-/**
- * @param {string} page
- * @param {unknown} error
- */
-function showTrouble(page, error) {
-  if (page !== shownPage) show(page, { title: 'No data', content: null });
-  const old = region('main').hasChildNodes() ? ' What you see is out of date.' : '';
-  const text = `${messageOf(error)}${old} Trying again.`;
-  patch(region('trouble'), h('p.bad', {}, icon('alert'), text));
-  patch(region('top'), header({ page, session, live: false }));
+/** @param {Trouble} trouble */
+function admit(trouble) {
+  restMs = 0;
+  showTrouble(trouble);
 }
 
-/** @param {number | undefined} delayMs */
-function drawAfter(delayMs) {
-  timer = delayMs && setTimeout(() => document.hidden || draw(), delayMs);
+/** @param {unknown} error */
+function failure(error) {
+  // The worker has come back with another token.
+  if (error instanceof ApiError && error.status === 401) return signOut;
+  return () => {
+    admit({ tone: 'bad', text: `${messageOf(error)} Trying again.` });
+    takeTurnAfter(retryMs);
+  };
 }
 
-async function draw() {
-  const thisDraw = ++latestDraw;
-  signInByLink();
-  const { page, query } = currentRoute();
+async function takeTurn() {
+  const turn = ++latestTurn;
   clearTimeout(timer);
-  try {
-    const { view, backlog } = await load(page, query);
-    if (thisDraw !== latestDraw) return;
-    show(backlog ? page : 'sign-in', view);
-    patch(region('top'), header({ page, session, backlog, live: view.every_ms !== undefined }));
-    drawAfter(view.every_ms);
-  } catch (error) {
-    if (thisDraw !== latestDraw) return;
-    // The worker may come back with another token.
-    if (error instanceof ApiError && error.status === 401) session = undefined;
-    showTrouble(page, error);
-    drawAfter(retryMs);
-  }
+  const text = 'The worker or its database has not answered yet.';
+  timer = setTimeout(() => admit({ tone: 'warn', text }), patienceMs);
+  const conclude = await ask().catch(failure);
+  if (turn !== latestTurn) return;
+  clearTimeout(timer);
+  conclude();
   region('main').removeAttribute('aria-busy');
 }
 
+/** @param {number} delayMs */
+function takeTurnAfter(delayMs) {
+  timer = setTimeout(() => {
+    restMs -= delayMs;
+    if (!document.hidden) takeTurn();
+  }, delayMs);
+}
+
+function reload() {
+  restMs = 0;
+  return takeTurn();
+}
+
 /** For a change that the user is waiting for. */
-function drawNow() {
+function reloadNow() {
+  signInByLink();
   region('main').setAttribute('aria-busy', 'true');
-  return draw();
+  return reload();
+}
+
+function catchUpOnceVisible() {
+  if (document.hidden) return;
+  showFrame();
+  if (restMs === Infinity) takeTurn();
+  else reload();
 }
 
 /** @param {KeyboardEvent} event */
@@ -115,20 +139,18 @@ async function searchOnSlash(event) {
   const typing = event.target instanceof Element && event.target.closest('input, select, dialog');
   if (event.key !== '/' || event.ctrlKey || event.metaKey || typing) return;
   event.preventDefault();
-  if (shownPage !== 'events') {
+  if (currentRoute().page !== 'events') {
     history.pushState(null, '', href('events'));
-    await drawNow();
+    await reloadNow();
   }
   region('main').querySelector('input')?.focus();
 }
 
-addEventListener('hashchange', drawNow);
-addEventListener('redraw', drawNow);
-addEventListener('answered', () => currentRoute().page === '' && !document.hidden && draw());
-addEventListener('token', () => {
-  session = undefined;
-});
+addEventListener('hashchange', endVisit);
+addEventListener('hashchange', reloadNow);
+addEventListener('redraw', reloadNow);
+addEventListener('answered', () => currentRoute().page === '' && !document.hidden && reload());
 addEventListener('keydown', searchOnSlash);
-document.addEventListener('visibilitychange', () => timer && !document.hidden && draw());
+document.addEventListener('visibilitychange', catchUpOnceVisible);
 applyTheme();
-drawNow();
+reloadNow();

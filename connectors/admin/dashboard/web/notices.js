@@ -6,7 +6,7 @@ import { icon } from './icons.js';
 const toastMs = 8000;
 
 /**
- * @param {'good' | 'bad'} tone
+ * @param {'good' | 'warn' | 'bad'} tone
  * @param {string} text
  */
 export function toast(tone, text) {
@@ -15,12 +15,18 @@ export function toast(tone, text) {
   setTimeout(() => element.remove(), toastMs);
 }
 
+export function clearToasts() {
+  region('toasts').replaceChildren();
+}
+
 /**
  * Asks, with the focus on the harmless answer.
  * @param {{title: string, text: Content[], yes: string, kind: 'primary' | 'danger'}} question
+ * @param {AbortSignal} visit Its end withdraws the question, which counts as no.
  * @returns {Promise<boolean>}
  */
-export function ask({ title, text, yes, kind }) {
+export async function ask({ title, text, yes, kind }, visit) {
+  if (visit.aborted) return false;
   const answers = h(
     'form.tools',
     { method: 'dialog' },
@@ -38,8 +44,11 @@ export function ask({ title, text, yes, kind }) {
   );
   document.body.append(dialog);
   dialog.showModal();
+  const withdraw = () => dialog.close();
+  visit.addEventListener('abort', withdraw);
   return new Promise((resolve) => {
     dialog.onclose = () => {
+      visit.removeEventListener('abort', withdraw);
       dialog.remove();
       resolve(dialog.returnValue === 'yes');
     };

@@ -4,7 +4,8 @@ import { barChart, sparkline } from './chart.js';
 import { findingLine } from './doctor.js';
 import { formFields, h } from './dom.js';
 import { age, counted, number } from './format.js';
-import { chips, empty, heading, pill, prose, subscriberChoice, table, tabs } from './parts.js';
+import { chips, empty, errorLine, heading, pill, subscriberChoice, table, tabs } from './parts.js';
+import { prose } from './prose.js';
 import { go, href } from './route.js';
 
 const ranges = ['5m', '1h', '24h'];
@@ -25,9 +26,18 @@ function needsAttention({ state, failed }) {
   return failed > 0 || (state !== 'working' && state !== 'idle');
 }
 
-/** @param {Subscriber} subscriber */
-function stateOf({ state, failed }) {
-  return state === 'idle' && failed > 0 ? pill('bad', 'Dead letters') : pill(...states[state]);
+/**
+ * Everything that is wrong, the worst first, or else what the subscriber is doing.
+ * @param {Subscriber} subscriber
+ */
+function stateOf({ state, failed, retrying }) {
+  const wrongs = [
+    state === 'stalled' && pill(...states.stalled),
+    failed > 0 && pill('bad', 'Dead letters'),
+    retrying > 0 && pill(...states.failing),
+    state === 'paused' && pill(...states.paused),
+  ].filter(Boolean);
+  return h('span.pills', {}, wrongs.length > 0 ? wrongs : pill(...states[state]));
 }
 
 /** @param {Backlog} backlog */
@@ -124,8 +134,9 @@ function charts(backlog, activity, range, subscriber) {
 /**
  * @param {Backlog} backlog
  * @param {Activity | undefined} activity
+ * @param {Map<string, string>} errors By subscriber.
  */
-function subscribers(backlog, activity) {
+function subscribers(backlog, activity, errors) {
   if (backlog.subscribers.length === 0) {
     const how = 'One appears when a relay starts with it, or after `onceward subscribe NAME TAG`.';
     return empty('inbox', 'No subscribers yet', prose(how));
@@ -142,7 +153,10 @@ function subscribers(backlog, activity) {
     {
       name: 'Subscriber',
       kind: 'lead',
-      cell: ({ name, tags }) => [h('a.name', { href: rows(name) }, name), chips(tags)],
+      cell: ({ name, tags, retrying }) => {
+        const error = retrying > 0 && errors.get(name);
+        return [h('a.name', { href: rows(name) }, name), chips(tags), error && errorLine(error)];
+      },
     },
     { name: 'State', kind: 'state', cell: stateOf },
     {
@@ -170,13 +184,10 @@ function subscribers(backlog, activity) {
     {
       name: 'Actions',
       kind: 'actions',
-      cell: (s) => [
-        h('span', {}, s.retrying > 0 && retryButton({ subscriber: s.name })),
-        pauseButton(s),
-      ],
+      cell: (s) => [s.retrying > 0 && retryButton({ subscriber: s.name }), pauseButton(s)],
     },
   ];
-  return table('Subscribers', columns, backlog.subscribers);
+  return table('Subscribers', columns, backlog.subscribers, ({ name }) => name);
 }
 
 /** @type {Page} */
@@ -186,8 +197,9 @@ export async function overview(backlog, query) {
   // The doctor reads every row, so it is asked only to explain trouble that the backlog shows.
   const unserved = backlog.lag_ms > longLagMs && backlog.running === 0;
   const trouble = troubled > 0 || backlog.failed > 0 || backlog.retrying > 0 || unserved;
-  const [diagnosis, activity] = await Promise.all([
+  const [diagnosis, errors, activity] = await Promise.all([
     trouble ? getLatest(10_000, 'doctor') : undefined,
+    backlog.retrying > 0 ? getLatest(5000, 'errors') : undefined,
     getLatest(5000, 'activity', { range }),
   ]);
   const all = counted(backlog.subscribers.length, 'subscriber');
@@ -196,12 +208,14 @@ export async function overview(backlog, query) {
     summary = trouble ? 'Some events are not being delivered.' : 'Nothing is stuck.';
   return {
     title: 'Overview',
+    at: backlog.at,
     every_ms: 2000,
+    keeps_place: true,
     content: [
       heading('Overview', summary),
       tiles(backlog),
       h('div.optional', {}, attention(diagnosis?.findings ?? [])),
-      h('section', {}, h('h2', {}, 'Subscribers'), subscribers(backlog, activity)),
+      h('section', {}, h('h2', {}, 'Subscribers'), subscribers(backlog, activity, new Map(errors))),
       charts(backlog, activity, range, query.subscriber),
     ],
   };

@@ -26,10 +26,14 @@ export function heading(title, summary, ...tools) {
  * @param {IconName} iconName
  * @param {string} text
  * @param {() => unknown} onclick
- * @param {{of?: string, kind?: 'primary' | 'danger'}} options `of` tells a screen reader its object.
+ * @param {object} options
+ * @param {string} [options.of] Tells a screen reader its object.
+ * @param {string} [options.key] Names what it does. It keeps the focus only while that is the same.
+ * @param {'primary' | 'danger'} [options.kind]
  */
-export function button(iconName, text, onclick, { of, kind } = {}) {
-  const attributes = { type: 'button', onclick, 'aria-label': of && `${text} ${of}` };
+export function button(iconName, text, onclick, { of, key = text, kind } = {}) {
+  const label = of && `${text} ${of}`;
+  const attributes = { type: 'button', onclick, 'aria-label': label, 'data-key': key };
   return h(`button.button.${kind ?? ''}`, attributes, icon(iconName), text);
 }
 
@@ -60,23 +64,40 @@ export function moment(time) {
   return h('time', { datetime: utc(time), title: utc(time) }, ago(now() - time));
 }
 
+/**
+ * A link to the events with that tag or ordering key.
+ * @param {'tag' | 'key'} field
+ * @param {string} text
+ */
+export function chip(field, text) {
+  return h('a.chip', { href: href('events', { [field]: text }), 'data-key': text }, text);
+}
+
 /** @param {string[]} tags */
 export function chips(tags) {
   return h(
     'span.chips',
     {},
-    tags.map((tag) => h('a.chip', { href: href('events', { tag }) }, tag)),
+    tags.map((tag) => chip('tag', tag)),
   );
+}
+
+/**
+ * An error on one line of a table.
+ * @param {string} error
+ */
+export function errorLine(error) {
+  return h('span.why.bad', { title: error }, error);
 }
 
 /**
  * Links that choose one of a few views.
  * @param {string} label
- * @param {{text: string, to: string, chosen: boolean}[]} choices
+ * @param {{text: string, to: string, chosen: boolean, onclick?: (event: Event) => void}[]} choices
  */
 export function tabs(label, choices) {
-  const links = choices.map(({ text, to, chosen }) =>
-    h('a', { href: to, 'aria-current': chosen && 'true' }, text),
+  const links = choices.map(({ text, to, chosen, onclick }) =>
+    h('a', { href: to, 'aria-current': chosen && 'true', onclick }, text),
   );
   return h('nav.tabs', { 'aria-label': label }, links);
 }
@@ -91,18 +112,13 @@ export function subscriberChoice(backlog, chosen) {
   if (chosen) names.add(chosen);
   return h(
     'select',
-    { name: 'subscriber', 'aria-label': 'Subscriber' },
+    // With autocomplete, Back would put in the choice that was made last, and not the address's.
+    { name: 'subscriber', 'aria-label': 'Subscriber', autocomplete: 'off' },
     h('option', { value: '' }, 'All subscribers'),
-    [...names].map((name) => h('option', { value: name, selected: name === chosen }, name)),
+    [...names].map((name) =>
+      h('option', { value: name, 'data-key': name, selected: name === chosen }, name),
+    ),
   );
-}
-
-/**
- * Text with its `commands` set as code.
- * @param {string} text
- */
-export function prose(text) {
-  return text.split('`').map((piece, at) => (at % 2 === 1 ? h('code', {}, piece) : piece));
 }
 
 /**
@@ -134,14 +150,15 @@ export function empty(iconName, title, text) {
  * @param {string} label
  * @param {Column<Item>[]} columns
  * @param {Item[]} items
+ * @param {(item: Item) => string} keyOf
  */
-export function table(label, columns, items) {
+export function table(label, columns, items, keyOf) {
   const head = columns.map(({ name, kind }) =>
     h(`th.${kind}`, { scope: 'col' }, h('span', {}, name)),
   );
   const row = (/** @type {Item} */ item) =>
     columns.map(({ name, kind, cell }) => h(`td.${kind}`, { 'data-name': name }, cell(item)));
-  const rows = items.map((item) => h('tr', {}, row(item)));
+  const rows = items.map((item) => h('tr', { 'data-key': keyOf(item) }, row(item)));
   return h(
     'div.card.scrolls',
     {},

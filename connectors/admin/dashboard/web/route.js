@@ -26,7 +26,20 @@ export function href(page, query = {}) {
 
 export function currentRoute() {
   const [, page = '', query] = /^#\/([^?]*)\??(.*)$/s.exec(location.hash) ?? [];
-  return { page, query: Object.fromEntries(new URLSearchParams(query)) };
+  const fields = Object.fromEntries(new URLSearchParams(query));
+  return { page, query: fields, address: href(page, fields) };
+}
+
+let visit = new AbortController();
+
+/** It is aborted when the user leaves what is on the screen now. */
+export function currentVisit() {
+  return visit.signal;
+}
+
+export function endVisit() {
+  visit.abort();
+  visit = new AbortController();
 }
 
 /** Loads the current page's data again. */

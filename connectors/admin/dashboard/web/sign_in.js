@@ -1,33 +1,17 @@
-import { get, messageOf, setToken } from './api.js';
+import { messageOf } from './api.js';
 import { formFields, h } from './dom.js';
 import { toast } from './notices.js';
-import { prose } from './parts.js';
-import { href, redraw } from './route.js';
+import { prose } from './prose.js';
+import { signInWith } from './session.js';
 
 const where =
   "The token is in the file that the worker's log names at its start, or else in the variable " +
   'that `token_env` names under `[admin]`.';
 
 /** @param {Event} event */
-async function submit(event) {
+function submit(event) {
   const token = formFields(event).token?.trim() ?? '';
-  try {
-    // Anything else cannot be sent as a header.
-    setToken(/^[ -~]+$/.test(token) ? token : null);
-    if (!(await get('session')).signed_in) throw new Error('that is not the token');
-    redraw();
-  } catch (error) {
-    setToken(null);
-    toast('bad', messageOf(error));
-  }
-}
-
-/** Takes the token from the link that a worker prints, and keeps it out of the address bar. */
-export function signInByLink() {
-  const [, token] = /^#token=(\w+)$/.exec(location.hash) ?? [];
-  if (!token) return;
-  history.replaceState(null, '', href(''));
-  setToken(token);
+  signInWith(token).catch((error) => toast('bad', messageOf(error)));
 }
 
 /** @returns {View} */
