@@ -15,15 +15,18 @@ add_test(NAME "promtool passes the tests of the alert rules"
   COMMAND promtool test rules "${CMAKE_CURRENT_SOURCE_DIR}/alerts_test.yml")
 
 set(in_browser node "${CMAKE_CURRENT_SOURCE_DIR}")
-add_test(NAME "an incident is repaired in the dashboard, on SQLite"
-  COMMAND ${in_browser}/incident_test.js $<TARGET_FILE:onceward>)
-add_test(NAME "an incident is repaired in the dashboard, on PostgreSQL"
-  COMMAND "${PROJECT_SOURCE_DIR}/scripts/with-database"
-          ${in_browser}/incident_test.js $<TARGET_FILE:onceward>)
-add_test(NAME "a repair in the dashboard touches only the rows that it asked about, on SQLite"
-  COMMAND ${in_browser}/confirmation_test.js $<TARGET_FILE:onceward>)
-add_test(NAME "a repair in the dashboard touches only the rows that it asked about, on PostgreSQL"
-  COMMAND "${PROJECT_SOURCE_DIR}/scripts/with-database"
-          ${in_browser}/confirmation_test.js $<TARGET_FILE:onceward>)
+function(add_browser_test name script)
+  set(command ${in_browser}/${script} $<TARGET_FILE:onceward>)
+  add_test(NAME "${name}, on SQLite" COMMAND ${command})
+  add_test(NAME "${name}, on PostgreSQL"
+    COMMAND "${PROJECT_SOURCE_DIR}/scripts/with-database" ${command})
+endfunction()
+
+add_browser_test("an incident is repaired in the dashboard" incident_test.js)
+add_browser_test("a repair in the dashboard touches only the rows that it asked about"
+  confirmation_test.js)
+add_browser_test("the dashboard is current, or says how old it is" freshness_test.js)
+add_browser_test("the dashboard keeps the reader's search, place and focus" navigation_test.js)
+add_browser_test("the dashboard says what is wrong and what a repair did" wording_test.js)
 add_test(NAME "the dashboard works by keyboard, on a phone, and behind its token"
   COMMAND ${in_browser}/dashboard_test.js $<TARGET_FILE:onceward>)

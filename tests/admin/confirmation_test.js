@@ -6,9 +6,6 @@ import { join } from 'node:path';
 import { inScene, launchChromium, shows, signedIn } from './harness.js';
 
 const failing = `
-[log]
-level = "error"
-
 [[subscriber]]
 name = "crm"
 type = "sql"
@@ -19,9 +16,8 @@ max_attempts = 1
 
 /** @param {import('./harness.js').Scene} scene */
 async function repairsOnlyWhatItAskedAbout({ outbox, page }) {
-  const [config, events] = ['failing.toml', 'events.jsonl'].map((f) => join(outbox.directory, f));
-  writeFileSync(config, failing);
-  const work = () => outbox.run('work', '--once', '--config', config);
+  const events = join(outbox.directory, 'events.jsonl');
+  const work = () => outbox.workOnce(failing);
   /** @type {(count: number, tag: string) => void} */
   const fail = (count, tag) => {
     writeFileSync(events, `{"tag":"${tag}","payload":1}\n`.repeat(count));

@@ -1,20 +1,9 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { eventually, inScene, launchChromium, shows, signedIn } from './harness.js';
+import { eventually, inScene, launchChromium, shows, signedIn, withRefusals } from './harness.js';
 
 /** @typedef {import('./harness.js').Scene} Scene */
-
-/**
- * @param {Scene['outbox']} outbox
- * @param {string} text For its tag, key and error.
- */
-function addDeadLetter(outbox, text = 'refused') {
-  return outbox.sql(`
-    INSERT INTO outbox_events
-      (event_tag, ordering_key, last_error, payload, subscriber, attempts, failed_at)
-    VALUES ('${text}', '${text}', '${text}', '"${text}"', 'crm', 1, 1) RETURNING id`);
-}
 
 /** @param {Scene} scene */
 async function asksForTheToken({ outbox, page }) {
@@ -57,12 +46,12 @@ async function worksByKeyboard({ outbox, page }) {
       assert.match(await page.evaluate(() => document.activeElement?.textContent ?? ''), name);
     });
   const { url } = await signedIn({ outbox, page });
-  addDeadLetter(outbox);
+  outbox.addDeadLetters(1);
   await page.goto(`${url}#/dead`);
   await tabTo(/^Discard all$/);
 
   // The page updates under the focus, and leaves it where it is.
-  addDeadLetter(outbox);
+  outbox.addDeadLetters(1);
   await page.evaluate(() => dispatchEvent(new Event('redraw')));
   await shows(page.getByRole('main'), '2 dead letters');
   await page.keyboard.press('Enter');
@@ -70,7 +59,7 @@ async function worksByKeyboard({ outbox, page }) {
   assert.equal(await focus.textContent(), 'Cancel');
 
   // More than was agreed to is never discarded.
-  addDeadLetter(outbox);
+  outbox.addDeadLetters(1);
   await tabTo(/^Discard 2 dead letters$/);
   await page.keyboard.press('Enter');
   await shows(page.getByRole('dialog'), /Discard 3 dead letters\?The dead letters have changed/);
@@ -88,7 +77,7 @@ async function worksByKeyboard({ outbox, page }) {
 async function fitsAPhoneInTheDark({ outbox, page }) {
   const { url } = await signedIn({ outbox, page });
   const long = 'w'.repeat(200);
-  const id = addDeadLetter(outbox, long);
+  const [id] = outbox.addDeadLetters(1, { tag: long, key: long, error: long });
   outbox.run('subscribe', long, long);
   for (const route of ['', 'dead', 'events', `event?id=${id}`, 'doctor']) {
     await page.goto('about:blank');
@@ -137,7 +126,7 @@ async function restsWhileHiddenAndAdmitsAnOutage({ outbox, page, complaints }) {
 /** @param {Scene} scene */
 async function showsTheBacklogBeforeTheSlowCounts({ outbox, page }) {
   const { url } = await signedIn({ outbox, page });
-  addDeadLetter(outbox);
+  outbox.addDeadLetters(1);
   /** @type {import('playwright-core').Route[]} */
   const held = [];
   await page.route(/api\/(activity|doctor)/, (route) => held.push(route));
@@ -151,7 +140,7 @@ async function showsTheBacklogBeforeTheSlowCounts({ outbox, page }) {
 /** @param {Scene} scene */
 async function obeysNoOtherPage({ outbox, page }) {
   const { url } = await signedIn({ outbox, page });
-  addDeadLetter(outbox);
+  outbox.addDeadLetters(1);
   const other = createServer((_, response) => {
     response.setHeader('Content-Type', 'text/html').end(`
       <a href="${url}#/dead">Dashboard</a>
@@ -170,19 +159,6 @@ async function obeysNoOtherPage({ outbox, page }) {
   await page.goto(`http://127.0.0.1:${port}/`);
   await page.getByRole('link').click();
   await shows(page.getByRole('main'), '1 dead letter');
-}
-
-/**
- * For a test that provokes refusals, each of which the browser reports on its console.
- * @param {(scene: Scene) => Promise<void>} play
- */
-function withRefusals(play) {
-  return async (/** @type {Scene} */ scene) => {
-    await play(scene);
-    for (const complaint of scene.complaints.splice(0)) {
-      assert.match(complaint, /^Failed to load resource/);
-    }
-  };
 }
 
 const browser = await launchChromium();

@@ -4,7 +4,7 @@
 import assert from 'node:assert/strict';
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
@@ -32,6 +32,15 @@ export async function eventually(check) {
   }
 }
 
+/**
+ * @param {string} url
+ * @param {string} statement
+ */
+function psql(url, statement) {
+  const options = ['--no-psqlrc', '-qAt', url, '-c', statement];
+  return execFileSync('psql', options, { encoding: 'utf8' }).trim();
+}
+
 export class Outbox {
   directory = mkdtempSync(join(tmpdir(), 'onceward-dashboard-'));
   db = postgres ?? join(this.directory, 'outbox.db');
@@ -45,15 +54,57 @@ export class Outbox {
 
   /** @param {string} statement */
   sql(statement) {
-    const [client, ...options] = postgres
-      ? ['psql', '--no-psqlrc', '-qAt', this.db, '-c']
-      : ['sqlite3', '-cmd', `.timeout ${patienceMs}`, this.db];
-    return execFileSync(client, [...options, statement], { encoding: 'utf8' }).trim();
+    if (postgres) return psql(postgres, statement);
+    const options = ['-cmd', `.timeout ${patienceMs}`, this.db, statement];
+    return execFileSync('sqlite3', options, { encoding: 'utf8' }).trim();
+  }
+
+  /** Takes the database from its workers, and gives the function that brings it back. */
+  cutOff() {
+    if (!postgres) {
+      renameSync(this.db, `${this.db}.away`);
+      return () => renameSync(`${this.db}.away`, this.db);
+    }
+    const name = this.sql('SELECT current_database()');
+    const server = process.env.ONCEWARD_TEST_POSTGRES ?? assert.fail('use scripts/with-postgres');
+    psql(server, `ALTER DATABASE ${name} ALLOW_CONNECTIONS false`);
+    psql(
+      server,
+      `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '${name}'`,
+    );
+    return () => void psql(server, `ALTER DATABASE ${name} ALLOW_CONNECTIONS true`);
+  }
+
+  /**
+   * Adds dead letters with the payloads 1 to `count`, and gives their ids in that order.
+   * @param {number} count
+   * @param {{subscriber?: string, tag?: string, key?: string, error?: string}} columns In a key,
+   *   `#` stands for the payload.
+   */
+  addDeadLetters(count, { subscriber = 'crm', tag = 'paid', key, error = 'refused' } = {}) {
+    const keyed = key ? `replace('${key}', '#', CAST(i AS text))` : 'NULL';
+    return this.sql(
+      `WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ${count})
+      INSERT INTO outbox_events
+        (event_tag, ordering_key, last_error, payload, subscriber, attempts, failed_at)
+      SELECT '${tag}', ${keyed}, '${error}', CAST(i AS text), '${subscriber}', 1, 1 FROM n
+      RETURNING id`,
+    ).split('\n');
   }
 
   /** @param {string} condition */
   rows(condition) {
     return Number(this.sql(`SELECT count(*) FROM outbox_events WHERE ${condition}`));
+  }
+
+  /**
+   * Gives each due event one attempt.
+   * @param {string} config
+   */
+  workOnce(config) {
+    const file = join(this.directory, 'once.toml');
+    writeFileSync(file, `[log]\nlevel = "error"\n${config}`);
+    this.run('work', '--once', '--config', file);
   }
 
   /**
@@ -70,7 +121,10 @@ export class Outbox {
     const ended = once(child, 'close');
     const worker = {
       log: '',
+      freeze: () => child.kill('SIGSTOP'),
+      thaw: () => child.kill('SIGCONT'),
       async stop() {
+        worker.thaw();
         child.kill();
         assert.deepEqual(await ended, [0, null], worker.log);
       },
@@ -92,12 +146,15 @@ export class Outbox {
     const url = `${/http:\S+/.exec(worker.log)}/`;
     const [, file] = /the admin token is in (.+)/.exec(worker.log) ?? [];
     const link = file ? `${url}#token=${readFileSync(file, 'utf8').trim()}` : url;
-    return { url, link, stop: worker.stop };
+    return { url, link, stop: worker.stop, freeze: worker.freeze, thaw: worker.thaw };
   }
 
   async close() {
     await Promise.all(this.workers.map((worker) => worker.stop()));
     rmSync(this.directory, { recursive: true });
+    // The next scene gets the same database.
+    if (postgres)
+      this.sql('SET client_min_messages = error; DROP SCHEMA public CASCADE; CREATE SCHEMA public');
   }
 }
 
@@ -134,7 +191,7 @@ export function launchChromium() {
  */
 
 /**
- * @param {import('playwright-core').Browser} browser
+ * @param {Pick<import('playwright-core').Browser, 'newPage'>} browser Or one of its contexts.
  * @param {import('playwright-core').BrowserContextOptions} options
  * @param {(scene: Scene) => Promise<void>} play
  */
@@ -156,6 +213,20 @@ export async function inScene(browser, options, play) {
     await page.close();
     await outbox.close();
   }
+}
+
+/**
+ * For a test that provokes refusals, each of which the browser reports on its console.
+ * @template {Scene} Played
+ * @param {(scene: Played) => Promise<void>} play
+ */
+export function withRefusals(play) {
+  return async (/** @type {Played} */ scene) => {
+    await play(scene);
+    for (const complaint of scene.complaints.splice(0)) {
+      assert.match(complaint, /^Failed to load resource/);
+    }
+  };
 }
 
 /**
