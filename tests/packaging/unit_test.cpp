@@ -26,5 +26,15 @@ TEST_CASE("the sample unit keeps every printed event in a file that others canno
     setting StateDirectoryMode)sh") == "12000\n600\n0700\n");
 }
 
+TEST_CASE("the sample unit ends with a status that is restarted if it cannot open its file") {
+  const Shell shell;
+  shell.write("unit", with(read_file(source_root / "deploy/onceward.service"), "/var/lib/onceward/",
+                           shell.path().string() + "/absent/"));
+  CHECK(shell.succeed(R"sh(
+    setting() { sed -n "s/^$1=//p" unit; }
+    eval "$(setting ExecStart)" || echo $?
+    setting RestartPreventExitStatus)sh") == "1\n2\n");
+}
+
 }  // namespace
 }  // namespace onceward::test
