@@ -60,8 +60,24 @@ groups:
         annotations:
           summary: "Events that no subscription matches: {{ $value }}."
 
+      - alert: OncewardInboxRefusing
+        expr: >
+          sum by (job, source) (increase(onceward_inbox_requests_total{outcome="refused"}[15m]))
+          > sum by (job, source) (increase(onceward_inbox_requests_total{outcome="accepted"}[15m]))
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The inbox refuses most requests to {{ or $labels.source "/events" }}.'
+
+      # The worker that replaces a crashed one may count the leases before its first scrape, and then
+      # nothing increases. The last two terms find it under a new name, and under the old one.
       - alert: OncewardLeasesExpiring
-        expr: sum by (job, subscriber) (increase(onceward_deliveries_total{outcome="expired"}[15m])) > 0
+        expr: >
+          sum by (job, subscriber) (
+            increase(onceward_deliveries_total{outcome="expired"}[15m]) > 0
+            or (onceward_deliveries_total{outcome="expired"} unless onceward_deliveries_total offset 15m)
+            or (onceward_deliveries_total{outcome="expired"} and on (job, instance) onceward_uptime_seconds < 900)
+          ) > 0
         labels: { severity: warning }
         annotations:
           summary: "A worker crashed or froze with events of {{ $labels.subscriber }}."

@@ -57,6 +57,11 @@ class Admin::State {
 
   void observe(const Observation& observation) { metrics_.observe(observation); }
 
+  void expect_source(std::string_view source) { metrics_.expect_source(source); }
+  void observe_answer(std::string_view source, int status) {
+    metrics_.observe_answer(source, status);
+  }
+
   void watch(const detail::RelayParts& relay) {
     for (const auto& subscriber : relay.config->subscribers()) metrics_.expect(subscriber.name);
     const std::scoped_lock lock{mutex_};
@@ -164,6 +169,13 @@ const std::string& Admin::token() const { return state_->guard().token(); }
 
 std::function<void(const Observation&)> Admin::observer() const {
   return [state = state_](const Observation& observation) { state->observe(observation); };
+}
+
+std::function<void(std::string_view, int)> Admin::inbox_observer(
+    const std::vector<std::string>& sources) const {
+  state_->expect_source("");
+  for (const std::string& source : sources) state_->expect_source(source);
+  return std::bind_front(&State::observe_answer, state_);
 }
 
 void Admin::watch(const AnyRelay& relay) const { state_->watch(detail::Access::parts(relay)); }

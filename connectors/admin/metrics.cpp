@@ -13,6 +13,8 @@
 #include <mutex>
 #include <onceward/wording.hpp>
 
+#include "connectors/http/exchange.hpp"
+
 namespace onceward::admin {
 namespace {
 
@@ -103,7 +105,14 @@ struct Metrics::State {
     return series;
   }
 
+  prometheus::Counter& answers(std::string_view source, const char* outcome) {
+    return requests.Add({{"source", printable(source)}, {"outcome", outcome}});
+  }
+
+  const std::chrono::steady_clock::time_point started_at = std::chrono::steady_clock::now();
   Registry registry;
+  prometheus::Family<prometheus::Counter>& requests = counters(
+      registry, "inbox_requests_total", "Requests to this process's inbox, by how they ended.");
   prometheus::Family<prometheus::Counter>& deliveries =
       counters(registry, "deliveries_total", "This process's attempts, by how they ended.");
   prometheus::Family<Histogram>& handler_time =
@@ -132,10 +141,22 @@ void Metrics::observe(const Observation& observation) {
   }
 }
 
+void Metrics::expect_source(std::string_view source) {
+  for (const char* outcome : {"accepted", "refused", "put_off"}) state_->answers(source, outcome);
+}
+
+void Metrics::observe_answer(std::string_view source, int status) {
+  const char* const failure = http::is_refusal(status) ? "refused" : "put_off";
+  state_->answers(source, status / 100 == 2 ? "accepted" : failure).Increment();
+}
+
 std::string Metrics::text(const Readings& readings) const {
   // A registry of its own, so that a subscriber's gauges go when it does.
   Registry now;
   gauges(now, "healthy", "1 if /healthz answers 200.").Add({}).Set(readings.healthy ? 1 : 0);
+  gauges(now, "uptime_seconds", "How long this process has been counting.")
+      .Add({})
+      .Set(seconds(std::chrono::steady_clock::now() - state_->started_at));
   gauges(now, "database_up", "1 if the backlog could be counted.")
       .Add({})
       .Set(readings.backlog ? 1 : 0);

@@ -19,7 +19,7 @@ struct Readings {
   bool healthy = false;
 };
 
-/// This process's deliveries, for Prometheus. Thread-safe.
+/// This process's deliveries and requests, for Prometheus. Thread-safe.
 class Metrics {
  public:
   Metrics();
@@ -31,6 +31,10 @@ class Metrics {
   void expect(std::string_view subscriber);
 
   void observe(const Observation& observation);
+
+  /// The same two for the inbox's answers. `source` is empty for `/events`.
+  void expect_source(std::string_view source);
+  void observe_answer(std::string_view source, int status);
 
   /// In Prometheus's text format.
   [[nodiscard]] std::string text(const Readings& readings) const;

@@ -8,6 +8,7 @@
 #include <future>
 #include <onceward/json.hpp>
 
+#include "connectors/http/server/body_limit.hpp"
 #include "connectors/http/server/refusals.hpp"
 #include "connectors/http/text.hpp"
 
@@ -29,8 +30,7 @@ std::optional<std::string_view> Request::header(std::string_view name) const {
 }
 
 std::string Request::media_type() const {
-  const std::string_view type = header("content-type").value_or("");
-  return lower_case(trimmed(type.substr(0, type.find(';'))));
+  return bare_media_type(header("content-type").value_or(""));
 }
 
 Response problem(int status, std::string_view detail) {
@@ -68,9 +68,19 @@ Service self_screening(Service service) {
   return service;
 }
 
+Response reported(const Service& service, const Request& request, Response refusal) {
+  try {
+    if (service.on_refusal) service.on_refusal(request, refusal);
+  } catch (const std::exception&) {
+    // Ignored: the client is owed its answer all the same.
+  }
+  return refusal;
+}
+
 Response call(const Service& service, Request request) {
   const Limits& limits = service.limits;
-  if (request.body.size() > limits.body_bytes) return refusal::long_body(limits);
+  if (has_long_body(service, request))
+    return reported(service, request, refusal::long_body(limits));
   auto answer = std::make_shared<std::promise<Response>>();
   std::future<Response> awaited = answer->get_future();
   service.handle(std::move(request), [answer = std::move(answer)](Response response) {

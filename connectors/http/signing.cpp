@@ -79,6 +79,16 @@ std::string to_base64(std::string_view bytes) {
   return text;
 }
 
+bool is_base64(std::string_view text) {
+  const std::string_view digits = text.substr(0, text.find_last_not_of('=') + 1);
+  const auto is_digit = [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '+' ||
+           c == '/';
+  };
+  return text.size() % 4 == 0 && text.size() - digits.size() <= 2 &&
+         std::ranges::all_of(digits, is_digit);
+}
+
 std::string secret_in(std::string_view given) {
   const std::string_view secret = trimmed(given);
   if (secret.empty()) throw InvalidInput{"a secret or a token is empty; give it its value"};
@@ -91,7 +101,7 @@ std::string token_in(std::string_view given) {
   throw InvalidInput{"the token has a control character; a token is one line"};
 }
 
-std::vector<Hmac> standard_keys(std::string_view given) {
+std::vector<Hmac> standard_keys(std::string_view given, Prefix rule) {
   constexpr std::string_view prefix = "whsec_";
   const std::string secrets = secret_in(given);
   std::vector<Hmac> keys;
@@ -100,7 +110,8 @@ std::vector<Hmac> standard_keys(std::string_view given) {
     if (marked) secret.remove_prefix(prefix.size());
     const std::optional<std::string> key = from_base64(secret);
     // A phrase with spaces must not pass for a list of short keys.
-    if (!key || key->empty() || (!marked && secret.size() < secrets.size())) {
+    const bool needs_mark = rule == Prefix::required || secret.size() < secrets.size();
+    if (!key || key->empty() || (needs_mark && !marked)) {
       throw InvalidInput{
           "the secret must be whsec_ and base64, or several of those with spaces between; "
           "make one with: echo whsec_$(openssl rand -base64 32)"};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <initializer_list>
 #include <memory>
 #include <string>
@@ -24,15 +25,21 @@ class Hmac {
 
 std::string to_base64(std::string_view bytes);
 
+/// Whether `text` is base64 as RFC 4648 has it: padded, and on one line.
+bool is_base64(std::string_view text);
+
 /// `given` without the whitespace around it. Throws `InvalidInput` if that leaves nothing.
 std::string secret_in(std::string_view given);
 
 /// The same, for a bearer token, which must also fit in a header.
 std::string token_in(std::string_view given);
 
+/// Whether a lone secret must start with `whsec_`. Some senders hand theirs out without it.
+enum class Prefix : std::uint8_t { required, optional };
+
 /// The keys of Standard Webhooks secrets: `whsec_` and base64, with spaces between them.
 /// Throws `InvalidInput`.
-std::vector<Hmac> standard_keys(std::string_view given);
+std::vector<Hmac> standard_keys(std::string_view given, Prefix rule);
 
 /// One entry of a `webhook-signature` header: `v1,` and base64.
 std::string standard_signature(const Hmac& key, std::string_view id, std::string_view timestamp,

@@ -7,7 +7,6 @@
 #include <boost/algorithm/string/split.hpp>
 #include <boost/algorithm/string/trim.hpp>
 #include <memory>
-#include <ranges>
 
 namespace onceward::http {
 namespace {
@@ -35,19 +34,36 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
   return parts;
 }
 
+std::string bare_media_type(std::string_view content_type) {
+  return lower_case(trimmed(content_type.substr(0, content_type.find(';'))));
+}
+
+std::optional<Quoted> leading_quoted(std::string_view value) {
+  if (!value.starts_with('"')) return std::nullopt;
+  std::string text;
+  for (std::size_t at = 1; at < value.size(); ++at) {
+    if (value[at] == '"') return Quoted{std::move(text), value.substr(at + 1)};
+    if (value[at] == '\\' && at + 1 < value.size()) ++at;
+    text += value[at];
+  }
+  return std::nullopt;
+}
+
 std::string percent_decoded(std::string_view text) {
+  // libcurl takes a length of 0 to mean that the text ends at a NUL.
+  if (text.empty()) return {};
   int size_bytes = 0;
   const std::unique_ptr<char, decltype(&curl_free)> decoded{
-      curl_easy_unescape(nullptr, std::string{text}.c_str(), static_cast<int>(text.size()),
-                         &size_bytes),
+      curl_easy_unescape(nullptr, text.data(), static_cast<int>(text.size()), &size_bytes),
       curl_free};
   if (!decoded) throw std::bad_alloc{};
   return {decoded.get(), static_cast<std::size_t>(size_bytes)};
 }
 
 std::optional<std::string> form_value(std::string_view form, std::string_view name) {
-  for (const auto part : std::views::split(form, '&')) {
-    const std::string_view field{part.begin(), part.end()};
+  while (!form.empty()) {
+    const std::string_view field = form.substr(0, form.find('&'));
+    form.remove_prefix(std::min(field.size() + 1, form.size()));
     const std::string_view key = field.substr(0, field.find('='));
     if (form_decoded(key) == name) {
       return form_decoded(field.substr(std::min(key.size() + 1, field.size())));

@@ -7,6 +7,29 @@
 #include "runtime/event/event_format.hpp"
 
 namespace onceward::inbox {
+namespace {
+
+/// Of `VERSION-TRACE-SPAN-FLAGS`, all up to the span.
+std::string_view trace_of(std::string_view traceparent) {
+  return traceparent.substr(0, traceparent.find('-', traceparent.find('-') + 1));
+}
+
+void add_trace_context(Headers& headers, const http::Request& request) {
+  const auto parent = request.header("traceparent");
+  if (parent && http::is_trace_value(*parent)) headers.try_emplace("traceparent", *parent);
+  const auto kept = headers.find("traceparent");
+  // The request's state belongs to the request's trace, which need not be the event's.
+  if (kept == headers.end() || (parent && trace_of(*parent) != trace_of(kept->second))) return;
+  const auto state = request.header("tracestate");
+  if (state && http::is_trace_value(*state)) headers.try_emplace("tracestate", *state);
+}
+
+}  // namespace
+
+std::string_view without_byte_order_mark(std::string_view text) {
+  constexpr std::string_view mark = "\xEF\xBB\xBF";
+  return text.substr(text.starts_with(mark) ? mark.size() : 0);
+}
 
 bool opens_with(std::string_view json, char bracket) {
   return http::trimmed(json).starts_with(bracket);
@@ -36,12 +59,11 @@ std::string text_of(std::string_view value) {
 }
 
 std::optional<std::string> idempotency_key_of(const http::Request& request) {
-  std::optional<std::string_view> key = request.header("idempotency-key");
+  const std::optional<std::string_view> key = request.header("idempotency-key");
   if (!key) return std::nullopt;
-  // The standard writes the key in quotes, and most clients do not.
-  if (key->size() >= 2 && key->starts_with('"') && key->ends_with('"')) {
-    key = key->substr(1, key->size() - 2);
-  }
+  // The standard writes the key in quotes, which parameters may follow. Most clients send it bare.
+  const std::optional<http::Quoted> quoted = http::leading_quoted(*key);
+  if (quoted && (quoted->rest.empty() || quoted->rest.starts_with(';'))) return quoted->text;
   return std::string{*key};
 }
 
@@ -59,13 +81,7 @@ std::string dedup_key(std::string_view scope, std::string_view key) {
 void complete(NewEvent& event, const http::Request& request) {
   if (const auto defect = detail::size_defect(event.payload.size(), 0))
     throw RequestRefused{413, *defect};
-  Headers& headers = event.options.headers;
-  const auto parent = request.header("traceparent");
-  if (parent && http::is_trace_value(*parent) &&
-      headers.try_emplace("traceparent", *parent).second) {
-    const auto state = request.header("tracestate");
-    if (state && http::is_trace_value(*state)) headers.try_emplace("tracestate", *state);
-  }
+  add_trace_context(event.options.headers, request);
   validate(event);
 }
 

@@ -25,11 +25,12 @@ class RequestRefused : public InvalidInput {
   int status_;
 };
 
-inline constexpr std::string_view form_type = "application/x-www-form-urlencoded";
-
 std::optional<std::string> idempotency_key_of(const http::Request& request);
 /// The same, where an empty one counts as none: a sender of webhooks may not send again on a 400.
 std::optional<std::string> hook_key_of(const http::Request& request);
+
+/// Some senders, on Windows above all, start their JSON with a byte-order mark.
+std::string_view without_byte_order_mark(std::string_view text);
 
 /// Whether the first byte of `json`, after any whitespace, is `bracket`.
 bool opens_with(std::string_view json, char bracket);

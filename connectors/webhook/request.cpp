@@ -4,14 +4,46 @@
 
 #include <onceward/json.hpp>
 
+#include "connectors/http/event_data.hpp"
 #include "connectors/http/exchange.hpp"
 #include "connectors/http/text.hpp"
 
 namespace onceward::webhook {
+namespace {
+
+std::string_view header_of(const Event& event, const char* name) {
+  const auto found = event.headers.find(name);
+  return found == event.headers.end() ? std::string_view{} : found->second;
+}
+
+// Anyone who appends can set the header, so the payload must bear it out.
+bool holds_bytes(const Event& event) {
+  if (header_of(event, http::data_encoding_header) != "base64") return false;
+  try {
+    return http::is_base64(json::unquote(http::trimmed(event.payload)));
+  } catch (const json::Malformed&) {
+    return false;
+  }
+}
+
+/// The members of a CloudEvent up to its data's value. Data that came as a CloudEvent keeps its
+/// type.
+std::string data_members(const Event& event) {
+  std::string_view type = header_of(event, http::data_type_header);
+  const auto typed = [&] { return R"("datacontenttype":)" + json::quote(type) + ','; };
+  if (holds_bytes(event)) return (type.empty() ? "" : typed()) + R"("data_base64":)";
+  // The data of any type but JSON must be a string.
+  const bool fits = http::is_json_type(http::bare_media_type(type)) ||
+                    http::trimmed(event.payload).starts_with('"');
+  if (type.empty() || !fits) type = "application/json";
+  return typed() + R"("data":)";
+}
+
+}  // namespace
 
 RequestWriter::RequestWriter(const Options& options)
     : format_{options.format}, source_{options.source} {
-  if (options.secret) keys_ = http::standard_keys(*options.secret);
+  if (options.secret) keys_ = http::standard_keys(*options.secret, http::Prefix::required);
   if (options.token) token_ = http::token_in(*options.token);
 }
 
@@ -47,11 +79,11 @@ std::string RequestWriter::body_of(const Event& event) const {
   if (format_ == Format::standard) {
     return fmt::format(R"({{"type":{},"timestamp":"{}","data":{}}})", type, time, event.payload);
   }
-  return fmt::format(R"({{"type":{},"specversion":"1.0","id":"{}","source":{},"time":"{}"{},)"
-                     R"("datacontenttype":"application/json","data":{}}})",
-                     type, event.id.str(), json::quote(source_), time,
-                     event.key ? R"(,"partitionkey":)" + json::quote(*event.key) : "",
-                     event.payload);
+  return fmt::format(
+      R"({{"type":{},"specversion":"1.0","id":"{}","source":{},"time":"{}"{},{}{}}})", type,
+      event.id.str(), json::quote(source_), time,
+      event.key ? R"(,"partitionkey":)" + json::quote(*event.key) : "", data_members(event),
+      event.payload);
 }
 
 }  // namespace onceward::webhook

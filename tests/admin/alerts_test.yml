@@ -15,7 +15,10 @@ tests:
       - { series: 'onceward_oldest_pending_seconds{job="onceward", instance="a", subscriber="crm"}', values: 200x90 }
       - { series: 'onceward_deliveries_total{job="onceward", instance="a", subscriber="crm", outcome="processed"}', values: 0+90x90 }
       - { series: 'onceward_deliveries_total{job="onceward", instance="a", subscriber="crm", outcome="retried"}', values: 0+10x90 }
-      - { series: 'onceward_deliveries_total{job="onceward", instance="a", subscriber="crm", outcome="expired"}', values: 3x90 }
+      - { series: 'onceward_deliveries_total{job="onceward", instance="a", subscriber="crm", outcome="expired"}', values: 0x90 }
+      - { series: 'onceward_uptime_seconds{job="onceward", instance="a"}', values: 0+60x90 }
+      - { series: 'onceward_inbox_requests_total{job="onceward", instance="a", source="github", outcome="accepted"}', values: 0+90x90 }
+      - { series: 'onceward_inbox_requests_total{job="onceward", instance="a", source="github", outcome="refused"}', values: 0+10x90 }
     promql_expr_test:
       - { expr: 'count_over_time(ALERTS{alertstate="firing"}[90m])', eval_time: 90m, exp_samples: [] }
 
@@ -126,3 +129,49 @@ tests:
           - exp_labels: { severity: warning, job: onceward, subscriber: crm }
             exp_annotations: { summary: A worker crashed or froze with events of crm. }
       - { alertname: OncewardLeasesExpiring, eval_time: 25m, exp_alerts: [] }
+
+  - name: a lease that is counted before a new instance's first scrape is reported too
+    interval: 1m
+    input_series:
+      - { series: 'onceward_deliveries_total{job="onceward", instance="a", subscriber="crm", outcome="expired"}', values: 0x19 stale }
+      - { series: 'onceward_deliveries_total{job="onceward", instance="b", subscriber="crm", outcome="expired"}', values: _x21 2x30 }
+    alert_rule_test:
+      - { alertname: OncewardLeasesExpiring, eval_time: 20m, exp_alerts: [] }
+      - alertname: OncewardLeasesExpiring
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: onceward, subscriber: crm }
+            exp_annotations: { summary: A worker crashed or froze with events of crm. }
+      - { alertname: OncewardLeasesExpiring, eval_time: 40m, exp_alerts: [] }
+
+  - name: so is one that a restart between two scrapes hides behind the same count
+    interval: 1m
+    input_series:
+      - { series: 'onceward_deliveries_total{job="onceward", instance="a", subscriber="crm", outcome="expired"}', values: 3x60 }
+      - { series: 'onceward_uptime_seconds{job="onceward", instance="a"}', values: 9000+60x29 30+60x30 }
+    alert_rule_test:
+      - { alertname: OncewardLeasesExpiring, eval_time: 29m, exp_alerts: [] }
+      - alertname: OncewardLeasesExpiring
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: onceward, subscriber: crm }
+            exp_annotations: { summary: A worker crashed or froze with events of crm. }
+      - { alertname: OncewardLeasesExpiring, eval_time: 50m, exp_alerts: [] }
+
+  - name: a source whose requests are refused is reported, however few they are
+    interval: 1m
+    input_series:
+      - { series: 'onceward_inbox_requests_total{job="onceward", instance="a", source="github", outcome="accepted"}', values: 50x40 }
+      - { series: 'onceward_inbox_requests_total{job="onceward", instance="a", source="github", outcome="refused"}', values: 0x9 1x30 }
+      - { series: 'onceward_inbox_requests_total{job="onceward", instance="a", outcome="accepted"}', values: 0x40 }
+      - { series: 'onceward_inbox_requests_total{job="onceward", instance="a", outcome="refused"}', values: 0x9 0+5x5 25x24 }
+    alert_rule_test:
+      - { alertname: OncewardInboxRefusing, eval_time: 12m, exp_alerts: [] }
+      - alertname: OncewardInboxRefusing
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: onceward, source: github }
+            exp_annotations: { summary: The inbox refuses most requests to github. }
+          - exp_labels: { severity: warning, job: onceward }
+            exp_annotations: { summary: The inbox refuses most requests to /events. }
+      - { alertname: OncewardInboxRefusing, eval_time: 35m, exp_alerts: [] }

@@ -94,8 +94,11 @@ TEST_CASE("the alerts use only real metrics, and the manual explains every alert
   const std::string rules = read_file(source / "deploy/alerts.yml");
   const std::string manual = read_file(source / "docs/operations.md");
   const CliOutbox box{StoreKind::sqlite};
-  const AdminWorker worker{box.worker(admin_on_loopback + print_all)};
+  const AdminWorker worker{box.worker(admin_on_loopback + print_all +
+                                      "[inbox]\nlisten = '127.0.0.1:0'\ntoken_env = 'TOKEN'"),
+                           {.env = {{"TOKEN", "a-token"}}}};
   const std::string scrape = worker.metrics_with({R"(onceward_paused{subscriber="print"} 0)"});
+  check_with_promtool(scrape);
   for (const std::string& metric : words_with("onceward_", rules)) {
     CHECK_THAT(scrape, contains("# TYPE " + metric + " "));
   }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "connectors/http/exchange.hpp"
+#include "connectors/inbox/answer_log.hpp"
 #include "tests/support/outbox.hpp"
 #include "tests/support/stores.hpp"
 
@@ -141,6 +142,48 @@ TEST_CASE("a connector refuses an option that cannot work, and quotes no secret"
                     contains("https://") && !contains("hunter2"));
   CHECK_THROWS_WITH((webhook::Sender{{.url = "https://a", .token = "hunter2\r\nX: y"}}),
                     contains("one line") && !contains("hunter2"));
+}
+
+TEST_CASE("refusals are logged once a minute for each source and status, with their number") {
+  const Journal<std::string> lines;
+  const Log log{[lines](const LogRecord& record) {
+    const std::string line = to_text(record);
+    lines.add(line.substr(line.find("source"), line.find(" cause") - line.find("source")));
+  }};
+  inbox::AnswerLog answers{
+      log, [](std::string_view /*source*/, int /*status*/) { throw Error{"broken"}; }};
+  for (int second = 0; second <= 60; ++second) {
+    const inbox::AnswerLog::Clock::time_point now{std::chrono::seconds{second}};
+    answers.note("shop", http::problem(401, "no"), now);
+    if (second < 58) continue;
+    answers.note("shop", http::problem(400, "no"), now);
+    answers.note("jobs", http::problem(401, "no"), now);
+    answers.note("jobs", http::try_again("later", 409), now);
+    answers.note_unknown(std::to_string(second), now);
+  }
+  REQUIRE(lines.reaches(5));
+  log.flush();
+  CHECK(lines.entries() == std::vector<std::string>{R"(source="shop" status=401 requests=1)",
+                                                    R"(source="shop" status=400 requests=1)",
+                                                    R"(source="jobs" status=401 requests=1)",
+                                                    R"(source="58" status=404 requests=1)",
+                                                    R"(source="shop" status=401 requests=60)"});
+}
+
+TEST_CASE("an inbox's observer hears once of each request that the user's own server passes on") {
+  const Outbox outbox{StoreKind::sqlite};
+  const Journal<std::string> heard;
+  const inbox::Inbox inbox{outbox.store,
+                           {.sources = {{"jobs", Type::token, {"t"}}},
+                            .log_sink = log_to(outbox.log.logger()),
+                            .observer = [heard](std::string_view source, int status) {
+                              heard.add(std::string{source} + " " + std::to_string(status));
+                            }}};
+  CHECK(inbox.receive("jobs", {.body = "{}"}).status == 401);
+  CHECK(inbox.receive("jobs", {.query = "access_token=t", .body = "{}"}).status == 200);
+  CHECK(inbox.receive("jobs", {.body = std::string(inbox::default_limits().body_bytes + 1, ' ')})
+            .status == 413);
+  CHECK(heard.entries() == std::vector<std::string>{"jobs 401", "jobs 200", "jobs 413"});
 }
 
 }  // namespace

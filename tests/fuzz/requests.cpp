@@ -6,6 +6,7 @@
 #include "connectors/inbox/events/events.hpp"
 #include "connectors/inbox/hooks/hook.hpp"
 #include "connectors/inbox/hooks/verifier.hpp"
+#include "connectors/inbox/reading.hpp"
 #include "runtime/base/bytes.hpp"
 #include "tests/fuzz/targets.hpp"
 
@@ -36,7 +37,7 @@ http::Request request_in(std::string_view input) {
 /// With every kind of signature, so that the readers behind the check are reached.
 http::Request with_signatures(http::Request request) {
   static const Hmac key{secret};
-  static const Hmac standard_key = http::standard_keys(secret).front();
+  static const Hmac standard_key = http::standard_keys(secret, http::Prefix::required).front();
   const std::string_view body = request.body;
   request.headers.insert(
       request.headers.begin(),
@@ -78,7 +79,7 @@ void requests(std::string_view input) {
     check_hook(source_of(type), request);
   if (const auto event =
           accepted([&] { return inbox::read_hook(source_of(Type::token), request); })) {
-    require(event->value().event.payload == request.body);
+    require(event->value().event.payload == inbox::without_byte_order_mark(request.body));
   }
   if (const auto posted = accepted([&] { return inbox::read_events(request); })) {
     for (const NewEvent& event : posted->events) validate(event);

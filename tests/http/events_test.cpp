@@ -98,7 +98,7 @@ TEST_CASE("a malformed request is told the cause, and stores nothing") {
   check_problem(inbox.send(to_events(numbered(1), {{"Authorization", "Bearer no"}})), 401, "token");
   check_problem(inbox.send({"POST", "/events", {}, numbered(1)}), 401, "token");
   check_problem(inbox.send({"POST", "/hooks/nobody"}), 404, "routes");
-  CHECK(inbox.send({"GET", "/events"}).header("allow") == "POST");
+  CHECK(inbox.send({"GET", "/events"}).header("allow") == "OPTIONS, POST");
   CHECK(inbox.rows() == 0);
 }
 
@@ -309,6 +309,21 @@ TEST_CASE("other subcommands need no secret, and a port that is taken fails the 
   CHECK(inbox.run({"status", "--config", inbox.config(file)}).status == 0);
   CHECK(inbox.work_once(file + print_all).empty());
   check_failure(run(inbox.worker(file), with_secrets()), 1, {"cannot listen on 127.0.0.1:"});
+}
+
+TEST_CASE("an Idempotency-Key is the text of its quoted string, whatever parameters follow") {
+  ON_ALL_STORES(kind);
+  const Inbox inbox{kind};
+  for (const HttpRequest& request : {to_events(numbered(1)), from_token("{}")}) {
+    const auto id_under = [&](const std::string& spelling) {
+      return inbox.stored(inbox.send(with_header(request, "Idempotency-Key", spelling)), "id");
+    };
+    CHECK(id_under(R"("k";v=1;note="a;b")") == id_under("k"));
+    CHECK(id_under(R"("a\"b\\";v)") == id_under(R"(a"b\)"));
+    CHECK(id_under("k;v=1") != id_under("k"));
+    CHECK(id_under(R"("k;v=1")") == id_under("k;v=1"));
+  }
+  CHECK(inbox.rows() == 6);
 }
 
 }  // namespace

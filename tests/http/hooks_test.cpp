@@ -1,6 +1,7 @@
 #include <array>
 #include <cctype>
 #include <cstdio>
+#include <sstream>
 
 #include "peers.hpp"
 
@@ -24,23 +25,6 @@ HttpRequest form_from_github(const std::string& type, const std::string& deliver
   HttpRequest request = from_github(type, delivery, "payload=" + form_encoded(json));
   request.headers["Content-Type"] = "application/x-www-form-urlencoded";
   return request;
-}
-
-HttpRequest binary_cloudevent(const std::string& id, const std::string& type, std::string data) {
-  HttpHeaders headers{
-      {"ce-specversion", "1.0"}, {"CE-Type", "seen"}, {"ce-source", "/a%20b"}, {"ce-id", id}};
-  if (!type.empty()) headers["Content-Type"] = type;
-  return to_events(std::move(data), headers);
-}
-
-std::string cloudevent(const std::string& source, const std::string& id, const std::string& rest) {
-  return R"({"specversion":"1.0","type":"seen","source":")" + source + R"(","id":")" + id + '"' +
-         rest + "}";
-}
-
-HttpRequest structured(std::string body, const std::string& format = "+json") {
-  return to_events(std::move(body),
-                   {{"Content-Type", "application/CloudEvents" + format + "; charset=utf-8"}});
 }
 
 TEST_CASE("each type of source stores the body untouched, and once when it is sent twice") {
@@ -81,7 +65,7 @@ TEST_CASE("a signature is checked before the body is parsed, and so is its time"
   check_problem(inbox.send(renamed), 401, "does not match");
   check_problem(inbox.send(from_standard("1", invoice, now_s(), "other")), 401, "does not match");
   check_problem(inbox.send(from_stripe(R"({"type":"a"})")), 400, R"(no string "id")");
-  check_problem(inbox.send(from_standard("1", R"({"type":1})")), 400, R"(no string "type")");
+  check_problem(inbox.send(from_stripe(R"({"type":1,"id":"1"})")), 400, R"(no string "type")");
   check_problem(inbox.send(from_github("push", "", invoice)), 400, "x-github-delivery");
   CHECK(inbox.rows() == 0);
 
@@ -130,40 +114,6 @@ TEST_CASE("GitHub's own payloads reach a subscriber byte for byte, and once when
   }
 }
 
-TEST_CASE("a CloudEvent is one event in all three modes, by its source and id") {
-  ON_EACH_STORE(kind);
-  const Inbox inbox{kind};
-  const HttpResponse first = inbox.send(binary_cloudevent("1", "application/json", R"({"a": 1})"));
-  CHECK(first.status == 201);
-  CHECK(inbox.stored(first, "event_tag") == "seen");
-  CHECK(inbox.stored(first, "payload") == R"({"a": 1})");
-  CHECK(inbox.stored(first, "headers") ==
-        R"({"ce-datacontenttype":"application/json","ce-id":"1","ce-source":"/a b",)"
-        R"("ce-specversion":"1.0","ce-type":"seen"})");
-  const std::string same = cloudevent("/a b", "1", R"(,"data":{"a":1})");
-  CHECK(inbox.send(structured(same)).body == first.body);
-
-  const std::string batch = "[" + same + "," + cloudevent("/a", "b:1", "") + "," +
-                            cloudevent("/a:b", "1", R"(,"partitionkey":"k","data":[2])") + "]";
-  const HttpResponse ids = inbox.send(structured(batch, "-batch+json"));
-  CHECK(ids.status == 201);
-  CHECK_THAT(ids.member("ids"), contains(R"([")" + first.member("id")));
-  CHECK(inbox.send(structured(batch, "-batch+json")).body == ids.body);
-  CHECK(inbox.rows() == 3);
-  CHECK(inbox.value("SELECT payload FROM outbox_events WHERE ordering_key = 'k'") == "[2]");
-}
-
-TEST_CASE("a CloudEvent of another type under a known source and id is refused") {
-  ON_STORES(kind, StoreKind::sqlite, StoreKind::postgres, StoreKind::d1);
-  const Inbox inbox{kind};
-  CHECK(inbox.send(structured(cloudevent("/a", "1", ""))).status == 201);
-  const std::string other = R"({"specversion":"1.0","type":"paid","source":"/a","id":"1"})";
-  check_problem(inbox.send(structured(other)), 422, R"(the tag "seen")");
-  const std::string batch = "[" + cloudevent("/a", "2", "") + "," + other + "]";
-  check_problem(inbox.send(structured(batch, "-batch+json")), 422, "event 2 of the batch");
-  CHECK(inbox.rows() == 1);
-}
-
 TEST_CASE("the inbox stores its dedup keys as release 0.1 did, so repeats survive an upgrade") {
   const Inbox inbox{StoreKind::sqlite, inbox_on() + all_sources + "dedup = 'id'"};
   for (const HttpRequest& request :
@@ -183,37 +133,87 @@ TEST_CASE("the inbox stores its dedup keys as release 0.1 did, so repeats surviv
         Rows{{"inbox", "k", "630948cea16f099cf7d6c57e7f0896ec6c6898ae73a97c47447d0400b3e357d6"}});
 }
 
-TEST_CASE("a CloudEvent's data that is not JSON becomes a string, and a bad event is refused") {
-  const Inbox inbox{StoreKind::sqlite};
-  const auto payload_of = [&](const HttpRequest& request) {
-    const HttpResponse answer = inbox.send(request);
-    const bool encoded = inbox.stored(answer, "headers").find("base64") != std::string::npos;
-    return inbox.stored(answer, "payload") + (encoded ? " in base64" : "");
-  };
-  CHECK(payload_of(binary_cloudevent("1", "text/plain", "1\n")) == R"("1\n")");
-  CHECK(payload_of(binary_cloudevent("2", "", "[1]")) == "[1]");
-  CHECK(payload_of(binary_cloudevent("3", "application/json", "")) == "null");
-  CHECK(payload_of(binary_cloudevent("4", "image/png", "\x89PNG")) == R"("iVBORw==" in base64)");
-  CHECK(payload_of(structured(cloudevent("/", "5", R"(,"data_base64":"iVBORw==")"))) ==
-        R"("iVBORw==" in base64)");
-
-  check_problem(inbox.send(binary_cloudevent("6", "application/json", "{")), 400, "JSON");
-  check_problem(inbox.send(binary_cloudevent("", "", "1")), 400, R"(no "id")");
-  check_problem(inbox.send(binary_cloudevent("%ff", "", "1")), 400, "UTF-8");
-  check_problem(inbox.send(structured(R"({"specversion":"0.3"})")), 400, R"(only "1.0")");
-  check_problem(inbox.send(structured(cloudevent("/", "7", R"(,"id":"8")"))), 400, "twice");
-  for (const std::string second : {"data", "data_base64"}) {
-    const std::string both = R"(,"data":"a",")" + second + R"(":"Yg==")";
-    check_problem(inbox.send(structured(cloudevent("/", "7", both))), 400, "data twice");
+TEST_CASE("a standard source takes Svix's headers as it does its own") {
+  ON_ALL_STORES(kind);
+  const Inbox inbox{kind};
+  HttpRequest svix = from_standard("msg_1", invoice);
+  for (const std::string name : {"id", "timestamp", "signature"}) {
+    svix.headers["Svix-" + name] = svix.headers.extract("webhook-" + name).mapped();
   }
-  check_problem(inbox.send(structured("", "+avro")), 415, "only JSON");
-  CHECK(inbox.rows() == 5);
+  const HttpResponse answer = inbox.send(svix);
+  CHECK(inbox.stored(answer, "event_tag") == "standard.invoice.paid");
+  CHECK(inbox.send(from_standard("msg_1", invoice)).body == answer.body);
+  CHECK(inbox.send(with_header(svix, "webhook-id", "unsigned")).body == answer.body);
+  check_problem(inbox.send(with_header(svix, "Svix-id", "msg_2")), 401, "does not match");
+  svix.headers.erase("Svix-timestamp");
+  check_problem(inbox.send(svix), 401, "no header svix-timestamp");
+  CHECK(inbox.rows() == 1);
+}
 
-  HttpRequest keyed = binary_cloudevent("9", "", "1");
-  keyed.headers["Idempotency-Key"] = "k";
-  CHECK(inbox.send(keyed).status == 201);
-  keyed.headers["ce-id"] = "10";
-  check_problem(inbox.send(keyed), 422, "used before");
+TEST_CASE("a standard source stores any signed JSON that has no type as the type event") {
+  ON_ALL_STORES(kind);
+  const Inbox inbox{kind};
+  for (const std::string body : {R"({"test": 2})", R"({"type":1})", "[1]", "null"}) {
+    const HttpResponse answer = inbox.send(from_standard(std::to_string(inbox.rows()), body));
+    CHECK(inbox.stored(answer, "event_tag") == "standard.event");
+    CHECK(inbox.stored(answer, "payload") == body);
+  }
+}
+
+TEST_CASE("JSON that starts with a byte-order mark is stored without it, and signed with it") {
+  ON_ALL_STORES(kind);
+  const Inbox inbox{kind};
+  const std::string marked = "\xEF\xBB\xBF" + invoice;
+  for (const HttpRequest& request :
+       {from_github("push", "1", marked), form_from_github("push", "2", marked),
+        from_stripe(marked), from_standard("1", marked), from_token(marked),
+        binary_cloudevent("1", "application/json", marked), binary_cloudevent("2", "", marked)}) {
+    CHECK(inbox.stored(inbox.send(request), "payload") == invoice);
+  }
+  CHECK(inbox.send(from_token(invoice)).status == 200);
+  CHECK(inbox.rows() == 7);
+}
+
+/// A JSON string of that size, whose every byte a form has to escape.
+HttpRequest swollen_form(std::size_t payload_bytes) {
+  std::string form = "payload=%22";
+  for (std::size_t at = 2; at < payload_bytes; ++at) form += "%2C";
+  return with_header(from_github("push", std::to_string(payload_bytes), form + "%22"),
+                     "Content-Type", "application/x-www-form-urlencoded");
+}
+
+TEST_CASE("the limit on GitHub's form applies to its payload, and not to its escapes") {
+  ON_EACH_STORE_BUT_D1(kind, "a row cannot hold such a payload");
+  const Inbox inbox{kind};
+  const std::size_t payload_bytes = limits::payload_bytes / 5 * 2;
+  CHECK(inbox.stored(inbox.send(swollen_form(payload_bytes)), "length(payload)") ==
+        std::to_string(payload_bytes));
+}
+
+TEST_CASE("a lowered limit holds for a form's payload, and only GitHub's forms may be longer") {
+  constexpr std::size_t mebibyte = std::size_t{1} << 20U;
+  const Inbox inbox{StoreKind::sqlite, inbox_on() + "max_body_mib = 1" + all_sources};
+  const auto in_chunks = [](HttpRequest request) {
+    std::ostringstream body;
+    body << std::hex << request.body.size() << "\r\n" << request.body << "\r\n0\r\n\r\n";
+    request.body = body.str();
+    return with_header(request, "Transfer-Encoding", "chunked");
+  };
+  HttpRequest fitting = swollen_form(mebibyte - 100);
+  CHECK(inbox.send(fitting).status == 200);
+  CHECK(inbox.send(in_chunks(fitting)).status == 200);
+  const HttpRequest over = swollen_form(mebibyte + 1);
+  const HttpRequest plain = form_from_github("push", "1", std::string(mebibyte + 1, '1'));
+  const HttpRequest elsewhere =
+      with_header(from_token(fitting.body), "Content-Type", fitting.headers["Content-Type"]);
+  for (const HttpRequest& request :
+       {over, in_chunks(over), plain, elsewhere, in_chunks(elsewhere)}) {
+    check_problem(inbox.send(request), 413, "1 MiB");
+  }
+
+  const Inbox tight{StoreKind::sqlite,
+                    inbox_on() + "max_body_mib = 1\nmax_in_flight_mib = 2" + all_sources};
+  CHECK(tight.send(fitting).status == 413);
 }
 
 }  // namespace

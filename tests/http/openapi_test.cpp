@@ -2,6 +2,7 @@
 #include <onceward/json.hpp>
 #include <set>
 
+#include "connectors/http/text.hpp"
 #include "peers.hpp"
 
 namespace onceward::test {
@@ -43,11 +44,6 @@ Names names_in(std::string_view object) {
   return names;
 }
 
-HttpRequest with(HttpRequest request, const std::string& name, const std::string& value) {
-  request.headers[name] = value;
-  return request;
-}
-
 TEST_CASE("the OpenAPI file lists just the answers that the routes give, and its examples work") {
   const Description api;
   const Inbox inbox{StoreKind::sqlite, inbox_on() + all_sources};
@@ -68,8 +64,13 @@ TEST_CASE("the OpenAPI file lists just the answers that the routes give, and its
 
   for (const auto& [route, good] :
        {std::pair{events, to_events(numbered(1))}, {hooks, from_token("{}")}}) {
-    CHECK(names_in(api.at({"paths", route})) == Names{"post"});
-    CHECK(inbox.send({"PUT", good.target}).header("allow") == "POST");
+    CHECK(names_in(api.at({"paths", route})) == Names{"options", "post"});
+    CHECK(inbox.send({"PUT", good.target}).header("allow") == "OPTIONS, POST");
+    const HttpResponse consent = inbox.send({"OPTIONS", good.target});
+    for (const std::string& name : names_in(api.at({"paths", route, "options", "responses",
+                                                    std::to_string(consent.status), "headers"}))) {
+      CHECK(consent.headers.contains(http::lower_case(name)));
+    }
     for (const std::string& type :
          names_in(api.at({"paths", route, "post", "requestBody", "content"}))) {
       const std::string example{
@@ -79,14 +80,15 @@ TEST_CASE("the OpenAPI file lists just the answers that the routes give, and its
         request =
             from_github("ping", "1", "payload=" + json::unquote(json::members(example)[0].value));
       }
-      const HttpResponse answer = inbox.send(with(request, "Content-Type", type));
+      const HttpResponse answer = inbox.send(with_header(request, "Content-Type", type));
       CHECK(answer.status / 100 == 2);
       check(route, answer);
     }
     for (const HttpRequest& bad :
-         {with(good, "Content-Length", "0"), with(good, "Authorization", "none"),
-          with(good, "Content-Length", "99999999"), with(good, "Content-Encoding", "br"),
-          with(good, "Long", std::string(40'000, 'x'))}) {
+         {with_header(good, "Content-Length", "0"), with_header(good, "Authorization", "none"),
+          with_header(good, "Content-Length", "99999999"),
+          with_header(good, "Content-Encoding", "br"),
+          with_header(good, "Long", std::string(40'000, 'x'))}) {
       check(route, inbox.send(bad));
     }
     check(route, answer_to_half(hasty.port, good.head(hasty.port)));

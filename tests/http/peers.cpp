@@ -145,6 +145,28 @@ HttpRequest from_token(std::string body) {
   return request;
 }
 
+std::string cloudevent(const std::string& source, const std::string& id, const std::string& rest) {
+  return R"({"specversion":"1.0","type":"seen","source":")" + source + R"(","id":")" + id + '"' +
+         rest + "}";
+}
+
+HttpRequest structured(std::string body, const std::string& format) {
+  return to_events(std::move(body),
+                   {{"Content-Type", "application/CloudEvents" + format + "; charset=utf-8"}});
+}
+
+HttpRequest binary_cloudevent(const std::string& id, const std::string& type, std::string data) {
+  HttpHeaders headers{
+      {"ce-specversion", "1.0"}, {"CE-Type", "seen"}, {"ce-source", "/a%20b"}, {"ce-id", id}};
+  if (!type.empty()) headers["Content-Type"] = type;
+  return to_events(std::move(data), headers);
+}
+
+HttpRequest with_header(HttpRequest request, const std::string& name, const std::string& value) {
+  request.headers[name] = value;
+  return request;
+}
+
 HttpResponse answer_to_half(Port port, const std::string& bytes) {
   HttpResponse answer;
   CHECK(eventually([&] {

@@ -7,6 +7,8 @@
 #include "tests/cli/cli_outbox.hpp"
 #include "tests/support/http.hpp"
 
+#define ON_ALL_STORES(kind) ON_STORES(kind, StoreKind::sqlite, StoreKind::postgres, StoreKind::d1)
+
 /// A worker with an inbox, and the senders that post to it.
 namespace onceward::test {
 
@@ -68,6 +70,14 @@ HttpRequest from_stripe(std::string body, std::int64_t time_s = now_s(),
 HttpRequest from_standard(const std::string& id, std::string body, std::int64_t time_s = now_s(),
                           const std::string& signing_key = key);
 HttpRequest from_token(std::string body);
+
+/// A CloudEvent of the type `seen` as JSON. `rest` is further members, after a comma.
+std::string cloudevent(const std::string& source, const std::string& id, const std::string& rest);
+HttpRequest structured(std::string body, const std::string& format = "+json");
+/// The same in binary mode, from the source `/a b`. `type` is the data's, or empty.
+HttpRequest binary_cloudevent(const std::string& id, const std::string& type, std::string data);
+
+HttpRequest with_header(HttpRequest request, const std::string& name, const std::string& value);
 
 /// Sends the start of a request and waits. It tries again if the server gave up before it began.
 HttpResponse answer_to_half(Port port, const std::string& bytes);

@@ -9,16 +9,13 @@
 namespace onceward::test {
 namespace {
 
-#define ON_ALL_STORES(kind) ON_STORES(kind, StoreKind::sqlite, StoreKind::postgres, StoreKind::d1)
-
 const std::string created = R"({"type":"order.created","id":7})";
 const std::string paid = R"({"type":"order.paid","id":7})";
 const std::string started = R"({"type":"job","id":"j1","state":"started"})";
 const std::string succeeded = R"({"type":"job","id":"j1","state":"succeeded"})";
 
 HttpRequest keyed(HttpRequest request, const std::string& idempotency_key) {
-  request.headers["Idempotency-Key"] = idempotency_key;
-  return request;
+  return with_header(std::move(request), "Idempotency-Key", idempotency_key);
 }
 
 std::string id_of(const Inbox& inbox, const HttpRequest& request) {

@@ -354,5 +354,25 @@ TEST_CASE("a CloudEvent with a bearer token goes from one worker into another's 
   CHECK_THAT(field(inbox, "headers"), contains(id) && contains(R"("ce-source":"/shop")"));
 }
 
+TEST_CASE("a webhook is not signed with a secret that lacks whsec_, though a source takes one") {
+  const CliOutbox outbox{StoreKind::sqlite};
+  const Endpoint endpoint;
+  outbox.append({"a"});
+  const std::string bare = secret.substr(std::string_view{"whsec_"}.size());
+  for (const std::string& given : {std::string{"abcd"}, bare}) {
+    const Finished finished =
+        outbox.run({"work", "--once", "--config", outbox.config(webhook_to(endpoint.url()))},
+                   {.env = {{"SECRET", given}}});
+    check_failure(finished, 2, {":6: ", "SECRET", "must be whsec_ and base64"});
+    CHECK_THAT(finished.err, !contains(given));
+  }
+  CHECK(endpoint.requests.size() == 0);
+
+  ProcessOptions options = with_secrets();
+  options.env["ROTATING"] = bare;
+  Process worker{outbox.worker(inbox_on() + all_sources), options};
+  CHECK(fetch(listening_port(worker, "inbox"), from_standard("1", "{}")).status == 200);
+}
+
 }  // namespace
 }  // namespace onceward::test

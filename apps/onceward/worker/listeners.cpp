@@ -12,16 +12,19 @@ std::optional<std::string> read_token(const std::optional<Variable>& variable) {
 }
 
 http::Service inbox_service(const InboxConfig& config, const std::shared_ptr<LateStore>& store,
-                            const LogSink& sink) {
+                            const LogSink& sink, const std::optional<admin::Admin>& admin) {
   inbox::Options options{.token = read_token(config.token_env), .log_sink = sink};
+  std::vector<std::string> names;
   for (const auto& [without_secrets, variables] : config.sources) {
     inbox::Source& source = options.sources.emplace_back(without_secrets);
+    names.push_back(source.name);
     for (const Variable& variable : variables) {
       const Placed<std::string> secret = read_secret(variable);
       source.secrets.push_back(secret.value);
       validate_at(secret.place, source);
     }
   }
+  if (admin) options.observer = admin->inbox_observer(names);
   http::Service service = inbox::Inbox{[store] { return store->await(); }, options}.service();
   service.limits = config.limits;
   return service;
@@ -40,9 +43,9 @@ admin::Admin make_admin(const AdminConfig& config, const std::shared_ptr<LateSto
 void Listeners::start(const Settings& settings, const std::shared_ptr<LateStore>& store,
                       const LogSink& sink) {
   const Config& config = settings.config;
-  std::optional<http::Service> inbox;
-  if (config.inbox) inbox = inbox_service(*config.inbox, store, sink);
   if (config.admin) admin_ = make_admin(*config.admin, store, settings.database.kind);
+  std::optional<http::Service> inbox;
+  if (config.inbox) inbox = inbox_service(*config.inbox, store, sink, admin_);
 
   const Log log{sink};
   if (inbox) {

@@ -73,6 +73,8 @@ Dispatcher::~Dispatcher() {
   }
 }
 
+const Service& Dispatcher::service() const { return state_->service; }
+
 std::optional<Response> Dispatcher::screen(const Request& request) const {
   try {
     return state_->service.screen ? state_->service.screen(request) : std::nullopt;

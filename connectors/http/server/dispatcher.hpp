@@ -16,6 +16,7 @@ class Dispatcher {
   /// Drops the requests that wait for a thread, and leaves a call that is running to itself.
   ~Dispatcher();
 
+  [[nodiscard]] const Service& service() const;
   [[nodiscard]] std::optional<Response> screen(const Request& request) const;
   void handle(Request request, Reply reply) const;
 

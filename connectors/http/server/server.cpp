@@ -10,11 +10,13 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
+#include <limits>
 #include <onceward/error.hpp>
 #include <onceward/http.hpp>
 #include <set>
 
 #include "connectors/http/exchange.hpp"
+#include "connectors/http/server/body_limit.hpp"
 #include "connectors/http/server/budget.hpp"
 #include "connectors/http/server/dispatcher.hpp"
 #include "connectors/http/server/refusals.hpp"
@@ -115,7 +117,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     awaited_since_ = Clock::now();
     parser_.emplace();
     parser_->header_limit(static_cast<std::uint32_t>(limits.header_bytes));
-    parser_->body_limit(limits.body_bytes);
+    // The limit depends on the headers, so `screen` sets it.
+    parser_->body_limit(std::numeric_limits<std::uint64_t>::max());
     request_ = {};
     framing_ = {};
     header_bytes_ = 0;
@@ -133,7 +136,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (phase_ == Phase::reading) {
       ErrorCode ignored;
       std::ignore = socket_.cancel(ignored);
-      refuse(refusal::slow_client(site_->limits));
+      refuse(own(refusal::slow_client(site_->limits)));
     } else if (phase_ == Phase::handling) {
       refuse(refusal::slow_handler(site_->limits));
     } else {
@@ -197,10 +200,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
       const std::size_t used = parser_->put(input_.data(), error);
       input_.consume(used);
       if (in_headers) header_bytes_ += used;
-      std::optional<Response> refused = check(error, used);
+      if (const auto fault = check(error, used)) return refuse(own(*fault));
       const bool headers_ended = in_headers && parser_->is_header_done();
-      if (!refused && headers_ended) refused = screen();
-      if (refused) return refuse(*refused);
+      if (const auto refused = headers_ended ? screen() : std::nullopt) return refuse(*refused);
       if (parser_->is_done()) return handle();
       if (headers_ended && expects_continue()) return write_continue();
       if (error) break;
@@ -223,7 +225,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
     return std::nullopt;
   }
 
-  std::optional<Response> screen() {
+  /// A refusal that is the server's, and not the service's.
+  [[nodiscard]] Response own(Response refusal) const {
+    if (request_.method.empty()) return refusal;
+    return reported(site_->dispatcher.service(), request_, std::move(refusal));
+  }
+
+  void read_head() {
     const auto& message = parser_->get();
     const std::string target{message.target()};
     const std::size_t mark = target.find('?');
@@ -236,16 +244,24 @@ class Connection : public std::enable_shared_from_this<Connection> {
            std::string{field.value()}});
     }
     framing_ = {.keep_alive = parser_->keep_alive(), .with_body = request_.method != "HEAD"};
+  }
+
+  std::optional<Response> screen() {
+    read_head();
+    const std::size_t most_bytes = most_body_bytes(site_->dispatcher.service(), request_);
+    if (parser_->content_length().value_or(0) > most_bytes)
+      return own(refusal::long_body(site_->limits));
+    parser_->body_limit(most_bytes);
     if (const auto coding = request_.header("transfer-encoding");
         coding && (!parser_->chunked() || lower_case(*coding) != "chunked")) {
-      return refusal::malformed("the only Transfer-Encoding that is understood is chunked");
+      return own(refusal::malformed("the only Transfer-Encoding that is understood is chunked"));
     }
     if (auto refused = site_->dispatcher.screen(request_)) return refused;
     if (reservation_->take(request_overhead_bytes) &&
         reservation_->has_room_for(parser_->content_length().value_or(0))) {
       return std::nullopt;
     }
-    return refusal::no_memory(site_->limits);
+    return own(refusal::no_memory(site_->limits));
   }
 
   [[nodiscard]] bool expects_continue() const {
@@ -259,8 +275,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void handle() {
-    enter(Phase::handling, site_->limits.answer_timeout);
     request_.body = std::move(parser_->get().body());
+    if (has_long_body(site_->dispatcher.service(), request_)) {
+      std::string{}.swap(request_.body);
+      return refuse(own(refusal::long_body(site_->limits)));
+    }
+    enter(Phase::handling, site_->limits.answer_timeout);
     site_->dispatcher.handle(
         std::move(request_), [io = site_->io, reservation = std::move(reservation_),
                               weak = weak_from_this(), turn = ++turn_](Response response) {

@@ -3,6 +3,7 @@
 #include <onceward/wording.hpp>
 #include <utility>
 
+#include "connectors/http/event_data.hpp"
 #include "connectors/http/signing.hpp"
 #include "connectors/http/text.hpp"
 #include "connectors/inbox/reading.hpp"
@@ -12,7 +13,6 @@ namespace onceward::inbox {
 namespace {
 
 const std::string prefix = "ce-";
-const std::string encoding_header = "content-transfer-encoding";
 
 void add_attribute(Headers& headers, const std::string& name, std::string value) {
   detail::check_room_for_header(headers);
@@ -41,6 +41,9 @@ NewEvent make_event(Headers headers, std::string payload) {
   }
   if (const auto parent = headers.find("ce-traceparent"); parent != headers.end()) {
     headers.emplace("traceparent", parent->second);
+    if (const auto state = headers.find("ce-tracestate"); state != headers.end()) {
+      headers.emplace("tracestate", state->second);
+    }
   }
   event.options.headers = std::move(headers);
   return event;
@@ -58,18 +61,26 @@ bool is_json(std::string_view text) {
 std::string payload_of(const http::Request& request, Headers& headers) {
   if (request.body.empty()) return "null";
   const std::string type = request.media_type();
-  if (type.ends_with("/json") || type.ends_with("+json")) {
-    json::check(request.body);
-    return request.body;
+  const std::string_view unmarked = without_byte_order_mark(request.body);
+  if (http::is_json_type(type)) {
+    json::check(unmarked);
+    return std::string{unmarked};
   }
   // A form is what curl says that it sends, unless it is told otherwise.
-  if ((type.empty() || type == form_type) && is_json(request.body)) return request.body;
+  if ((type.empty() || type == http::form_type) && is_json(unmarked)) return std::string{unmarked};
   if (std::string text = json::quote(request.body);
       type != "application/octet-stream" && json::unquote(text) == request.body) {
     return text;
   }
-  headers.emplace(encoding_header, "base64");
+  headers.emplace(http::data_encoding_header, "base64");
   return '"' + http::to_base64(request.body) + '"';
+}
+
+// The HTTP binding has the quotes undone first, and then one round of percent-encoding.
+std::string attribute_in(std::string_view value) {
+  const std::optional<http::Quoted> quoted = http::leading_quoted(value);
+  return http::percent_decoded(quoted && quoted->rest.empty() ? std::string_view{quoted->text}
+                                                              : value);
 }
 
 }  // namespace
@@ -80,10 +91,10 @@ NewEvent from_binary_cloudevent(const http::Request& request) {
   Headers headers;
   for (const http::Header& header : request.headers) {
     if (!is_cloudevent_header(header)) continue;
-    add_attribute(headers, header.name.substr(prefix.size()), http::percent_decoded(header.value));
+    add_attribute(headers, header.name.substr(prefix.size()), attribute_in(header.value));
   }
   if (const auto type = request.header("content-type")) {
-    headers.emplace("ce-datacontenttype", *type);
+    headers.emplace(http::data_type_header, *type);
   }
   std::string payload = payload_of(request, headers);
   return make_event(std::move(headers), std::move(payload));
@@ -101,10 +112,11 @@ NewEvent from_structured_cloudevent(std::string_view object) {
     }
   });
   const bool encoded = data && data->name == "data_base64";
-  if (encoded && !data->value.starts_with('"')) {
-    throw InvalidInput{R"(the CloudEvent's "data_base64" must be a string)"};
+  if (encoded && (!data->value.starts_with('"') || !http::is_base64(text_of(data->value)))) {
+    throw InvalidInput{
+        R"(the CloudEvent's "data_base64" must be a string of base64, with its padding and no line break)"};
   }
-  if (encoded) headers.emplace(encoding_header, "base64");
+  if (encoded) headers.emplace(http::data_encoding_header, "base64");
   return make_event(std::move(headers), std::string{data ? data->value : "null"});
 }
 

@@ -41,9 +41,7 @@ Posted read_batch(Reader read, std::string_view array, const http::Request& requ
 }  // namespace
 
 Posted read_events(const http::Request& request) {
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  std::string_view body = request.body;
-  if (body.starts_with(byte_order_mark)) body.remove_prefix(byte_order_mark.size());
+  const std::string_view body = without_byte_order_mark(request.body);
   const std::string type = request.media_type();
   if (type == "application/cloudevents+json") {
     return read_one(from_structured_cloudevent(body), request);

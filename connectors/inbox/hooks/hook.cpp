@@ -5,6 +5,7 @@
 
 #include "connectors/http/text.hpp"
 #include "connectors/inbox/hooks/body_hash.hpp"
+#include "connectors/inbox/hooks/standard_headers.hpp"
 #include "connectors/inbox/reading.hpp"
 #include "runtime/base/bytes.hpp"
 #include "runtime/event/names.hpp"
@@ -41,29 +42,33 @@ struct Hook {
 };
 
 Hook read_github(const http::Request& request) {
-  const bool form = request.media_type() == form_type && !opens_with(request.body, '{');
-  std::optional<std::string> payload =
-      form ? http::form_value(request.body, "payload") : request.body;
-  if (!payload) throw InvalidInput{R"(the form has no field "payload")"};
+  std::string_view json = without_byte_order_mark(request.body);
+  std::optional<std::string> field;
+  if (request.media_type() == http::form_type && !opens_with(json, '{')) {
+    field = http::form_value(json, "payload");
+    if (!field) throw InvalidInput{R"(the form has no field "payload")"};
+    json = without_byte_order_mark(*field);
+  }
   return {required_header(request, "x-github-event"), required_header(request, "x-github-delivery"),
-          std::move(*payload)};
+          std::string{json}};
 }
 
 Hook read_any(const Source& source, const http::Request& request) {
   if (source.type == Type::github) return read_github(request);
-  const bool any_json = source.type == Type::token && !opens_with(request.body, '{');
-  if (any_json) json::check(request.body);
-  const auto body =
-      any_json ? std::vector<json::Member>{} : members_named(request.body, {"type", "id"});
+  const std::string_view json = without_byte_order_mark(request.body);
+  const bool any_json = source.type != Type::stripe && !opens_with(json, '{');
+  if (any_json) json::check(json);
+  const auto body = any_json ? std::vector<json::Member>{} : members_named(json, {"type", "id"});
   if (source.type == Type::stripe) {
-    return {required_in(body, "type"), required_in(body, "id"), request.body};
+    return {required_in(body, "type"), required_in(body, "id"), std::string{json}};
   }
+  std::string type = name_in(body, "type", false);
+  if (type.empty()) type = "event";
   if (source.type == Type::standard) {
-    return {required_in(body, "type"), required_header(request, "webhook-id"), request.body};
+    return {type, required_header(request, standard_headers_of(request).id), std::string{json}};
   }
-  const std::string type = name_in(body, "type", false);
   const std::string id = name_in(body, "id", true);
-  return {type.empty() ? "event" : type, id, request.body, id != name_in(body, "id", false)};
+  return {type, id, std::string{json}, id != name_in(body, "id", false)};
 }
 
 struct Keys {

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "connectors/http/text.hpp"
+#include "connectors/inbox/hooks/standard_headers.hpp"
 #include "connectors/inbox/reading.hpp"
 #include "runtime/base/bytes.hpp"
 
@@ -15,14 +16,15 @@ using Texts = std::vector<std::string_view>;
 
 constexpr std::chrono::seconds tolerance = std::chrono::minutes{5};
 
-Texts signature_headers(Source::Type type) {
+Texts signature_headers(Source::Type type, const http::Request& request) {
   if (type == Source::Type::github) return {"x-hub-signature-256"};
   if (type == Source::Type::stripe) return {"stripe-signature"};
-  return {"webhook-signature", "webhook-id", "webhook-timestamp"};
+  const StandardHeaders names = standard_headers_of(request);
+  return {names.signature, names.id, names.timestamp};
 }
 
 std::vector<Hmac> keys_in(Source::Type type, std::string_view given) {
-  if (type == Source::Type::standard) return http::standard_keys(given);
+  if (type == Source::Type::standard) return http::standard_keys(given, http::Prefix::optional);
   const std::string secret = http::secret_in(given);
   const Texts words = http::split(secret, http::whitespace);
   const auto is_marked = [](std::string_view word) { return word.starts_with("whsec_"); };
@@ -75,20 +77,35 @@ void verify_stripe(const std::vector<Hmac>& keys, const http::Request& request, 
 }
 
 void verify_standard(const std::vector<Hmac>& keys, const http::Request& request, Timestamp now) {
-  const std::string_view id = request.header("webhook-id").value();
-  const std::string_view timestamp = request.header("webhook-timestamp").value();
+  const StandardHeaders names = standard_headers_of(request);
+  const std::string_view id = request.header(names.id).value();
+  const std::string_view timestamp = request.header(names.timestamp).value();
   check_signature(
-      keys, http::split(request.header("webhook-signature").value(), " "),
+      keys, http::split(request.header(names.signature).value(), " "),
       [&](const Hmac& key) { return http::standard_signature(key, id, timestamp, request.body); });
   check_timestamp(timestamp, now);
 }
 
+// A token that is pasted into a URL keeps its +, which a query would read as a space.
+bool is_token(std::string from_query, std::string_view token) {
+  if (http::same_secret(from_query, token)) return true;
+  std::ranges::replace(from_query, ' ', '+');
+  return http::same_secret(from_query, token);
+}
+
 }  // namespace
+
+std::optional<std::string> token_in_query(const http::Request& request) {
+  return http::form_value(request.query, "access_token");
+}
 
 void Tokens::add(std::string_view token) { tokens_.push_back(http::token_in(token)); }
 
 std::optional<http::Response> Tokens::screen(const http::Request& request) const {
-  const auto matches = [&](const std::string& token) { return http::has_bearer(request, token); };
+  const std::optional<std::string> from_query = token_in_query(request);
+  const auto matches = [&](const std::string& token) {
+    return http::has_bearer(request, token) || (from_query && is_token(*from_query, token));
+  };
   if (std::ranges::any_of(tokens_, matches)) return std::nullopt;
   if (tokens_.empty()) return http::unauthorized("this route is closed: the inbox has no token");
   return http::unauthorized("the bearer token is missing or wrong");
@@ -106,7 +123,7 @@ Verifier::Verifier(const Source& source) : type_{source.type} {
 
 std::optional<http::Response> Verifier::screen(const http::Request& request) const {
   if (type_ == Source::Type::token) return tokens_.screen(request);
-  for (const std::string_view name : signature_headers(type_)) {
+  for (const std::string_view name : signature_headers(type_, request)) {
     if (request.header(name)) continue;
     return http::problem(401, "the request is not signed: it has no header " + std::string{name});
   }

@@ -9,13 +9,18 @@
 
 namespace onceward::inbox {
 
+/// The `access_token` of a sender that cannot set `Authorization`.
+std::optional<std::string> token_in_query(const http::Request& request);
+
 /// The bearer tokens of a route. With none, it admits nobody.
 class Tokens {
  public:
   /// Throws `InvalidInput` for a token that no request could have.
   void add(std::string_view token);
 
-  /// Gives 401 unless the request has one of them.
+  [[nodiscard]] bool empty() const { return tokens_.empty(); }
+
+  /// Gives 401 unless the request has one of them, in its header or its query.
   [[nodiscard]] std::optional<http::Response> screen(const http::Request& request) const;
 
  private:

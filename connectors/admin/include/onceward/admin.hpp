@@ -6,6 +6,7 @@
 #include <onceward/relay.hpp>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 /// The dashboard, `/healthz`, and metrics for Prometheus.
@@ -37,6 +38,11 @@ class Admin {
 
   /// For `RelayOptions::observer`. Without it, the metrics count no deliveries.
   [[nodiscard]] std::function<void(const Observation&)> observer() const;
+
+  /// For `inbox::Options::observer`, so that the metrics count the inbox's requests. The counts of
+  /// `sources` start at zero, which lets Prometheus see their first increase.
+  [[nodiscard]] std::function<void(std::string_view source, int status)> inbox_observer(
+      const std::vector<std::string>& sources) const;
 
   /// From now on it is healthy only while this relay is. It watches one relay, the last that
   /// it was given. Add the subscribers first. The relay may be moved or destroyed afterwards.

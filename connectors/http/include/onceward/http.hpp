@@ -82,7 +82,7 @@ struct Limits {
 /// nothing if the client or the server is gone. The request counts as in flight while a copy lives.
 using Reply = std::function<void(Response)>;
 
-/// What a server does with requests. If either function throws, the answer is 500.
+/// What a server does with requests. If `screen` or `handle` throws, the answer is 500.
 struct Service {
   /// Optional. Sees a request before its body is read, and refuses it by giving a response.
   /// It runs on the server's thread, so it must not block.
@@ -97,6 +97,14 @@ struct Service {
   int threads = 0;
 
   Limits limits{};
+
+  /// The paths at which `handle` decodes a form. There `limits.body_bytes` applies to what a form
+  /// holds, so its body may be up to three times as long.
+  std::vector<std::string> form_paths{};
+
+  /// Optional. Told when the server itself refuses a request whose headers it has read, as for a
+  /// body that is too long. It runs on the server's thread, so it must not block.
+  std::function<void(const Request&, const Response&)> on_refusal{};
 };
 
 /// An HTTP/1.1 server on one thread, with keep-alive, chunked bodies and `Expect: 100-continue`.

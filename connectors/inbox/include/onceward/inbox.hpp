@@ -18,7 +18,7 @@ struct Source {
   enum class Type : std::uint8_t {
     github,
     stripe,
-    standard,  ///< Standard Webhooks.
+    standard,  ///< Standard Webhooks, or Svix.
     token,     ///< Any JSON, with the secret as a bearer token.
   };
   /// What tells a `token` source's events apart.
@@ -38,12 +38,19 @@ struct Source {
 /// Throws the `InvalidInput` that `Inbox` would, except that the source may have no secret yet.
 void validate(const Source& source);
 
+/// Told the status of each answer to a `POST`. `source` is empty for `/events`. It is called on
+/// several threads, and must not block.
+using Observer = std::function<void(std::string_view source, int status)>;
+
 struct Options {
   std::vector<Source> sources{};
   /// The bearer token of `POST /events`. Without one, that route is closed.
   std::optional<std::string> token{};
-  /// Gets what the database said when a request got 503. With none, that goes to stderr.
+  /// Gets why requests are refused, and what the database said when one got 503. With none, that
+  /// goes to stderr.
   LogSink log_sink{};
+  /// For metrics, such as `Admin::inbox_observer`.
+  Observer observer{};
 };
 
 /// A request gets 2xx only after its event has committed, and a repeat stores nothing. Requests
@@ -55,7 +62,7 @@ class Inbox {
   Inbox(const AnyStore& store, const Options& options);
 
   /// For a store that opens later. Requests get 503 while `store()` throws. It is called for each
-  /// commit, so it should keep the store. It must own what it captures, as must `log_sink`: a
+  /// commit, so it should keep the store. It must own what it captures, as must the options: a
   /// commit that is stuck outlives the inbox.
   Inbox(std::function<AnyStore()> store, const Options& options);
 
@@ -64,6 +71,7 @@ class Inbox {
   [[nodiscard]] http::Response receive(std::string_view source, http::Request request) const;
 
   /// The same for the routes `POST /events` and `POST /hooks/NAME`, by the request's path.
+  /// It answers `OPTIONS` there too, with which a sender of CloudEvents may ask first.
   [[nodiscard]] http::Response answer(http::Request request) const;
 
   /// Those routes for an `http::Server`, with limits that fit the largest event. An event loop may
