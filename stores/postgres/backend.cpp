@@ -93,10 +93,7 @@ Store open(std::function<std::string()> url, Options options) {
 }
 
 Store open(std::function<std::string()> url, Options options, SharedEnv env) {
-  if (options.max_connections < 3) {
-    throw InvalidInput{
-        fmt::format("max_connections is {}; it must be at least 3", options.max_connections)};
-  }
+  check_max_connections(options.max_connections);
   if (options.wait_timeout <= Duration::zero() || options.wait_timeout > std::chrono::days{365}) {
     throw InvalidInput{fmt::format("wait_timeout is {}; it must be from 1ms to 365d",
                                    format_duration(options.wait_timeout))};

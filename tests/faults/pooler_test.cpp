@@ -1,5 +1,7 @@
+#include <array>
 #include <onceward/testing.hpp>
 
+#include "runtime/transaction/store_core.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/outbox.hpp"
 #include "tests/support/servers.hpp"
@@ -50,6 +52,61 @@ TEST_CASE("what another client of PgBouncer has left is not taken for the store'
   REQUIRE(describe(testing::drain(relay)) == "2 processed");
   CHECK(cluster.connect().value("SELECT DISTINCT settings FROM seen") ==
         (hook.empty() ? "postgres 4MB 0" : "postgres 4MB 7s"));
+}
+
+/// Watches as a relay does, until it listens or finds that it cannot. Gives whether it listened.
+bool listens(const Store& store) {
+  std::stop_source listening;
+  detail::Access::core(store)->backend().watch([&] { listening.request_stop(); },
+                                               listening.get_token());
+  return listening.stop_requested();
+}
+
+TEST_CASE("Onceward's own settings and LISTEN reach no other client of PgBouncer") {
+  const Cluster cluster;
+  cluster.set("default_transaction_isolation", "repeatable read");
+  const Bouncer bouncer{cluster, Bouncer::Sessions::one_kept};
+  // The isolation counts as the session's once any transaction has set it, so its value must tell.
+  const auto session = [&] {
+    return bouncer.connect().sql(R"(
+      SELECT name FROM pg_settings WHERE source = 'session'
+        AND name NOT IN ('application_name', 'client_encoding') -- PgBouncer sets these itself.
+        AND (name, setting) <> ('transaction_isolation', 'repeatable read')
+      UNION ALL SELECT pg_listening_channels()
+      UNION ALL SELECT name FROM pg_prepared_statements
+      UNION ALL SELECT locktype FROM pg_locks WHERE locktype = 'advisory')");
+  };
+  Store store = open_store(StoreKind::postgres, bouncer.url());
+  CHECK(session() == Rows{});
+  CHECK_FALSE(listens(store));
+
+  const Journal<Rows> seen;
+  Relay relay{store};
+  relay.on<Ping>("worker").adds([seen](const Ping&, Transaction& tx) {
+    seen.add(sql(StoreKind::postgres, tx, "SHOW client_connection_check_interval"));
+  });
+  relay.start();
+  store.transact([](Transaction& tx) { tx.append(Ping{1}); });
+  REQUIRE(eventually([&] { return store.status().counts.processed == 1; }));
+  store.cleanup();
+  CHECK(session() == Rows{});
+  CHECK(seen.entries().front() == Rows{{"1s"}});
+}
+
+TEST_CASE("behind PgBouncer a relay listens only if it has a session to itself") {
+  const Cluster cluster;
+  const std::string mode = GENERATE("transaction", "session");
+  const std::string order = GENERATE("0", "1");
+  const Bouncer bouncer{
+      cluster, Bouncer::Sessions::one_kept,
+      "default_pool_size = 8\npool_mode = " + mode + "\nserver_round_robin = " + order};
+  {
+    // So that the pool has several sessions to hand out.
+    const std::array clients{bouncer.connect(), bouncer.connect()};
+    for (const Connection& client : clients) client.sql("BEGIN");
+    for (const Connection& client : clients) client.sql("COMMIT");
+  }
+  CHECK(listens(open_store(StoreKind::postgres, bouncer.url())) == (mode == "session"));
 }
 
 }  // namespace

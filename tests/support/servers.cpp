@@ -146,7 +146,7 @@ void Cluster::make_room_for(const std::string& table) const {
   connect().sql("VACUUM FULL " + table);
 }
 
-Bouncer::Bouncer(const Cluster& cluster, Sessions sessions) {
+Bouncer::Bouncer(const Cluster& cluster, Sessions sessions, const std::string& overrides) {
   const std::string settings =
       "[databases]\n"
       "postgres = host=127.0.0.1 user=postgres port=" +
@@ -161,7 +161,7 @@ Bouncer::Bouncer(const Cluster& cluster, Sessions sessions) {
       "server_reset_query = DISCARD ALL\n" +
       (sessions == Sessions::wiped ? "default_pool_size = 4\nserver_reset_query_always = 1\n"
                                    : "default_pool_size = 1\n") +
-      "listen_port = " + text_of(port()) + '\n';
+      "listen_port = " + text_of(port()) + '\n' + overrides + '\n';
   const std::string file = files().write("pgbouncer.ini", settings);
   std::filesystem::permissions(file, std::filesystem::perms::others_read,
                                std::filesystem::perm_options::add);

@@ -83,7 +83,9 @@ class Bouncer : public Server {
     one_kept,  ///< All clients share one, as it was left.
   };
 
-  explicit Bouncer(const Cluster& cluster, Sessions sessions = Sessions::wiped);
+  /// `overrides` are further lines of its settings.
+  explicit Bouncer(const Cluster& cluster, Sessions sessions = Sessions::wiped,
+                   const std::string& overrides = {});
 };
 
 }  // namespace onceward::test

@@ -7,6 +7,8 @@
 #include <memory>
 #include <onceward/error.hpp>
 
+#include "stores/postgres/connection/url_keywords.hpp"
+
 namespace onceward::postgres {
 
 std::string connection_string(const std::string& url) {
@@ -19,8 +21,12 @@ std::string connection_string(const std::string& url) {
       {"tcp_user_timeout", "30000"},
       {"target_session_attrs", "read-write"},
   };
+  char* fault = nullptr;
   const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options{
-      PQconninfoParse(url.c_str(), nullptr), PQconninfoFree};
+      PQconninfoParse(url.c_str(), &fault), PQconninfoFree};
+  if (const std::unique_ptr<char, decltype(&PQfreemem)> message{fault, PQfreemem}; message) {
+    check_keywords(url, message.get());
+  }
   for (const PQconninfoOption* option = options.get();
        option != nullptr && option->keyword != nullptr; ++option) {
     if (option->val != nullptr) {
@@ -56,10 +62,6 @@ std::string connection_string(const std::string& url) {
     text += "' ";
   }
   return text;
-}
-
-bool answers(const std::string& connection_string) {
-  return PQping(connection_string.c_str()) == PQPING_OK;
 }
 
 }  // namespace onceward::postgres

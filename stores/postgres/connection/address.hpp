@@ -8,7 +8,4 @@ namespace onceward::postgres {
 /// Throws `InvalidInput`, and never quotes the URL, as it may hold a password.
 std::string connection_string(const std::string& url);
 
-/// Whether a server there is up and accepts connections, from anyone.
-bool answers(const std::string& connection_string);
-
 }  // namespace onceward::postgres

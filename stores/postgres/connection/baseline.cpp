@@ -46,11 +46,9 @@ constexpr std::string_view read_leftovers = R"(
   SELECT session_user, current_setting('role'), coalesce(array_agg(name || '=' || setting), '{}')
   FROM pg_settings WHERE source = 'session')";
 
-/// Kept even if `on_connect` does not name them. A pooler sets the first five for each of its
-/// clients, and Onceward sets the last.
-constexpr std::string_view own_settings =
-    "application_name client_encoding datestyle standard_conforming_strings timezone "
-    "client_connection_check_interval";
+/// Kept even if `on_connect` does not name them. A pooler sets these for each of its clients.
+constexpr std::string_view client_settings =
+    "application_name client_encoding datestyle standard_conforming_strings timezone";
 
 constexpr std::string_view read_custom = R"(
   SELECT format(', set_config(%L, %L, false)', name, current_setting(name, true))
@@ -212,7 +210,8 @@ Baseline take_baseline(pqxx::connection& connection, std::string_view login, boo
   const pqxx::result before = on_connect ? read(std::string{read_leftovers}) : pqxx::result{};
   Words named = on_connect ? run_hook(connection, on_connect) : Words{};
   std::string calls = on_connect ? custom_settings(connection, array_of(named, ".")) : "";
-  named.merge(words_of(own_settings));
+  named.merge(words_of(client_settings));
+  if (!behind_pooler) named.insert("client_connection_check_interval");
   const std::string changed = on_connect ? fmt::format("name || '=' || setting <> ALL ({}::text[])",
                                                        literal(text_of(before[0][2])))
                                          : "false";

@@ -1,6 +1,7 @@
 #include "stores/postgres/connection/connection.hpp"
 
 #include <fcntl.h>
+#include <libpq-fe.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -25,7 +26,8 @@ Connection::~Connection() {
 
 void Connection::set_up(const Hook& on_connect) {
   const pqxx::result server = pqxx::nontransaction{pq}.exec(
-      "SELECT current_setting('server_encoding'), pg_backend_pid(), session_user");
+      "SELECT current_setting('server_encoding'), pg_backend_pid(), session_user, "
+      "current_setting('transaction_timeout', true)");
   // A pooler makes up the process id that it gives to its clients.
   behind_pooler = integer_of(server[0][1]) != pq.backendpid();
   const std::string encoding{text_of(server[0][0])};
@@ -36,14 +38,34 @@ void Connection::set_up(const Hook& on_connect) {
     throw StoreError{"the database's encoding is " + encoding +
                      ", which cannot hold every payload; create it with ENCODING 'UTF8'"};
   }
+  has_transaction_timeout = !server[0][3].is_null();
+  have_server_watch_client();
+  baseline = take_baseline(pq, text_of(server[0][2]), behind_pooler, on_connect);
+  is_set_up = true;
+}
+
+// Otherwise a statement that waits for a lock would outlive its connection, and still commit.
+void Connection::have_server_watch_client() {
+  const std::string setting = "client_connection_check_interval = '1s';";
   try {
-    // Otherwise a statement that waits for a lock would outlive its connection, and still commit.
-    pqxx::nontransaction{pq}.exec("SET client_connection_check_interval = '1s'");
+    if (behind_pooler) {
+      pqxx::work{pq}.exec("SET LOCAL " + setting);
+      local_settings = "SET LOCAL " + setting;
+    } else {
+      pqxx::nontransaction{pq}.exec("SET " + setting);
+    }
   } catch (const pqxx::sql_error&) {
     // Ignored: the server's operating system cannot do that.
   }
-  baseline = take_baseline(pq, text_of(server[0][2]), behind_pooler, on_connect);
-  is_set_up = true;
+}
+
+std::string Connection::hidden_error() const {
+  // libpqxx lends libpq's handle only to its large objects.
+  struct Handle : pqxx::largeobject {
+    using largeobject::raw_connection;
+  };
+  if (!statements || pq.is_open()) return {};
+  return PQerrorMessage(static_cast<const PGconn*>(Handle::raw_connection(*statements)));
 }
 
 void Connection::cut() {
@@ -61,18 +83,7 @@ std::shared_ptr<Connection> connect(const std::string& url) {
   try {
     return std::make_shared<Connection>(address);
   } catch (const pqxx::failure& error) {
-    // libpq gives no SQLSTATE for a connection that failed, so only its words can tell.
-    const std::string_view cause = error.what();
-    const auto mentions = [&](std::string_view words) {
-      return cause.find(words) != std::string_view::npos;
-    };
-    const bool temporary =
-        mentions("too many") || mentions("slots") || mentions("database system is");
-    if ((mentions("FATAL") || mentions("password")) && !temporary && answers(address)) {
-      throw LoginRefused{first_line(error)};
-    }
-    throw Unavailable{first_line(error) +
-                      "; check that the server is running there and accepts writes"};
+    refuse_connection(error);
   }
 }
 

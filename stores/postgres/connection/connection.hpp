@@ -30,10 +30,16 @@ class Connection {
   /// An idle connection has nothing to read, unless the server has closed it.
   [[nodiscard]] bool is_quiet() const;
 
+  /// libpq's message if the connection is lost. libpqxx keeps that out of its exceptions.
+  [[nodiscard]] std::string hidden_error() const;
+
   pqxx::connection pq;
   std::optional<WorkTransaction> statements;  ///< See `PooledConnection::statements`.
   bool is_set_up = false;
   bool behind_pooler = true;  ///< Such as PgBouncer.
+  /// For the start of each transaction. Behind a pooler, a session's settings would reach others.
+  std::string local_settings;
+  bool has_transaction_timeout = false;  ///< The server knows that setting, as from version 17.
   Baseline baseline;
   std::set<std::string> prepared;
   std::atomic<bool> retired{false};  ///< It is not to be used again.
@@ -41,6 +47,8 @@ class Connection {
   std::atomic<detail::SteadyTime> reply_due{detail::SteadyTime::max()};
 
  private:
+  void have_server_watch_client();
+
   // Our own descriptor: libpq closes its one when it likes, and the number may then be reused.
   int socket_;
 };

@@ -38,6 +38,25 @@ class StopPipe {
   std::optional<std::stop_callback<std::function<void()>>> on_stop_;
 };
 
+// A pooler does not say whether it lends its sessions by the transaction. If it does, it treats its
+// clients alike, so in a few rounds another gets the listener's session, or the listener another
+// one.
+bool has_own_session(PooledConnection& listener, Pool& pool, const std::stop_token& stop) {
+  if (!listener.is_behind_pooler()) return true;
+  const auto session_of = [](PooledConnection& client) {
+    return integer_of(client.execute("SELECT pg_backend_pid()")[0][0]);
+  };
+  PooledConnection other{pool, Pool::Use::relay, {.abort = stop}};
+  const std::int64_t first = session_of(listener);
+  // The listener asks twice in a row, or two sessions that take turns would pass for one each.
+  constexpr int turns = 30;
+  for (int turn = 0; turn < turns; ++turn) {
+    const bool listeners = turn % 3 != 0;
+    if ((session_of(listeners ? listener : other) == first) != listeners) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 // The payload is "sender:schema". One without a colon, as from a plain NOTIFY, wakes everyone.
@@ -71,6 +90,7 @@ void Notifier::send(const std::stop_token& stop) {
 void Notifier::watch(const std::function<void()>& changed, const std::stop_token& stop) {
   PooledConnection pooled{*pool_, Pool::Use::listening, {.abort = stop}};
   pooled.retire();
+  if (!has_own_session(pooled, *pool_, stop)) return;
   const auto heard = [&](std::string_view payload) {
     const std::size_t colon = payload.find(':');
     if (payload != payload_ &&

@@ -21,6 +21,7 @@ class Notifier {
   void announce();
 
   /// Calls `changed` once it listens, and for each notification but its own, until `stop` fires.
+  /// Returns at once behind a pooler that would hand the listening session to its other clients.
   void watch(const std::function<void()>& changed, const std::stop_token& stop);
 
  private:

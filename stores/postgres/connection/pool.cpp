@@ -15,6 +15,12 @@ std::size_t relay_share(std::size_t max_connections) { return max_connections >=
 
 }  // namespace
 
+void check_max_connections(int max_connections) {
+  if (max_connections >= 3) return;
+  throw InvalidInput{"max_connections is " + std::to_string(max_connections) +
+                     "; it must be at least 3"};
+}
+
 Pool::Pool(PoolSettings settings)
     : settings_{std::move(settings)},
       relay_{relay_share(settings_.max_connections)},

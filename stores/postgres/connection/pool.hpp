@@ -22,6 +22,9 @@ struct PoolSettings {
   detail::SharedEnv env;
 };
 
+/// Throws `InvalidInput` unless each use of a pool can have a connection.
+void check_max_connections(int max_connections);
+
 /// A bounded set of connections. Each use has its own share, so that handlers can never take the
 /// connections that claims and settles need. Handlers use a part of the application's. Connections
 /// that stay idle are closed, except the last. Thread-safe.

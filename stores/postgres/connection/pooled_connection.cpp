@@ -1,5 +1,7 @@
 #include "stores/postgres/connection/pooled_connection.hpp"
 
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
 #include <system_error>
 
@@ -76,9 +78,26 @@ const Baseline& PooledConnection::baseline() const { return connection_->baselin
 
 bool PooledConnection::is_connected() const { return connection_->pq.is_open(); }
 
+bool PooledConnection::is_behind_pooler() const { return connection_->behind_pooler; }
+
+std::string PooledConnection::hidden_error() const { return connection_->hidden_error(); }
+
+std::string PooledConnection::local_settings(std::optional<Duration> timeout) const {
+  if (!timeout) return connection_->local_settings;
+  // Only 0 stops the timer that BEGIN has started. Several handlers may share the transaction, so
+  // it gets no limit as a whole.
+  return fmt::format(
+      "{0}{1}SET LOCAL statement_timeout = {2}; SET LOCAL idle_in_transaction_session_timeout = "
+      "{2};",
+      connection_->local_settings,
+      connection_->has_transaction_timeout ? "SET LOCAL transaction_timeout = 0;" : "",
+      timeout->count());
+}
+
 pqxx::result PooledConnection::execute(const std::string& sql) {
   // Claims rely on each statement seeing what was committed before it, whatever the default is.
-  const std::string statements = "SET transaction_isolation = 'read committed'; " + sql;
+  const std::string statements =
+      "SET LOCAL transaction_isolation = 'read committed'; " + local_settings() + sql;
   return run([&] {
     return connection_->statements ? connection_->statements->exec(statements)
                                    : pqxx::nontransaction{connection()}.exec(statements);
@@ -98,7 +117,7 @@ void PooledConnection::rethrow(Author author) {
   } catch (...) {
     // Ignored: it is translated below.
   }
-  translate(author, connection_->pq.is_open());
+  translate(author, is_connected(), hidden_error());
 }
 
 void PooledConnection::retire() { connection_->retired = true; }

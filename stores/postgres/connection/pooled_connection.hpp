@@ -36,6 +36,13 @@ class PooledConnection {
 
   [[nodiscard]] const Baseline& baseline() const;
   [[nodiscard]] bool is_connected() const;
+  [[nodiscard]] bool is_behind_pooler() const;
+  /// As in `Connection`.
+  [[nodiscard]] std::string hidden_error() const;
+
+  /// The statements that start a transaction's settings. With a `timeout`, they put that in place
+  /// of the server's own limits.
+  [[nodiscard]] std::string local_settings(std::optional<Duration> timeout = {}) const;
 
   /// Runs Onceward's own calls: their wait is bounded, and their errors are `StoreError`s.
   template <class Calls>

@@ -21,11 +21,7 @@ LazyTransaction::LazyTransaction(Pool& pool, const detail::SessionOptions& optio
                              [&] { return pooled_.baseline().check_and_unlock(); });
     });
   }
-  if (options.timeout) {
-    own_settings_ += fmt::format(
-        "SET LOCAL statement_timeout = {0}; SET LOCAL idle_in_transaction_session_timeout = {0};",
-        options.timeout->count());
-  }
+  own_settings_ += pooled_.local_settings(options.timeout);
   if (options.lock_wait) {
     own_settings_ += fmt::format("SET LOCAL lock_timeout = {};", options.lock_wait->count());
   }
@@ -124,8 +120,9 @@ void LazyTransaction::send_commit(const Calls& calls) {
   send([&](pqxx::transaction_base& on) {
     try {
       return calls(on);
-    } catch (const pqxx::failure&) {
-      if (was_connected && !pooled_.is_connected()) refuse_unknown_commit();
+    } catch (const pqxx::failure& error) {
+      if (was_connected && !pooled_.is_connected())
+        refuse_unknown_commit(error, pooled_.hidden_error());
       throw;
     }
   });

@@ -33,10 +33,15 @@ inline constexpr std::string_view deallocated_state = "26000";
 enum class Author : std::uint8_t { onceward, user };
 
 /// Inside a catch block: throws the current exception as one of Onceward's errors, or as it is.
-/// `connected` says whether the connection has survived it.
-[[noreturn]] void translate(Author author, bool connected);
+/// `connected` says whether the connection has survived it. `hidden` is libpq's message, where the
+/// exception lacks that.
+[[noreturn]] void translate(Author author, bool connected, std::string_view hidden = {});
 
-[[noreturn]] void refuse_unknown_commit();
+[[noreturn]] void refuse_unknown_commit(const std::exception& error, std::string_view hidden);
+
+/// Throws what it means that a connection could not be made: `InvalidInput` for a bad setting,
+/// `LoginRefused`, or else `Unavailable`.
+[[noreturn]] void refuse_connection(const std::exception& error);
 
 /// libpq's messages run over several lines, and the first says it all.
 std::string first_line(const std::exception& error);
