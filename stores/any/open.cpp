@@ -4,16 +4,29 @@
 #include <onceward/sqlite_store.hpp>
 
 #include "runtime/transaction/transaction_core.hpp"
+#include "stores/d1/connection/request_budget.hpp"
+#include "stores/postgres/connection/pool.hpp"
 
 namespace onceward::any {
+
+void validate(const Options& options) {
+  if (options.max_connections) postgres::check_max_connections(*options.max_connections);
+  if (options.requests_per_window) const d1::RequestBudget checks{*options.requests_per_window};
+}
 
 Store open(const std::string& address, const Options& options) {
   const auto untyped = [](const AnyStore& store) { return Store{detail::Access::core(store)}; };
   const Kind kind = kind_of(address, options.schema);
   if (kind == Kind::postgres) {
-    return untyped(postgres::open(address, {.migrate = options.migrate, .schema = options.schema}));
+    postgres::Options own{.migrate = options.migrate, .schema = options.schema};
+    own.max_connections = options.max_connections.value_or(own.max_connections);
+    return untyped(postgres::open(address, own));
   }
-  if (kind == Kind::d1) return untyped(d1::open(address, {.migrate = options.migrate}));
+  if (kind == Kind::d1) {
+    d1::Options own{.migrate = options.migrate};
+    own.requests_per_window = options.requests_per_window.value_or(own.requests_per_window);
+    return untyped(d1::open(address, own));
+  }
   return untyped(sqlite::open(address, {.migrate = options.migrate}));
 }
 

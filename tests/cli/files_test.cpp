@@ -189,6 +189,37 @@ TEST_CASE("a worker's file gives the same worker however it was saved") {
   }
 }
 
+TEST_CASE("a worker's file that was pasted, or written as another format, is told its slip") {
+  const auto [line, slip] = GENERATE(table<std::string, std::string>({
+      {"timeout\u00A0= '1s'", "no-break space"},
+      {"\u00A0\u00A0timeout = '1s'", "no-break space"},
+      {"timeout = '1s'\u202F", "no-break space"},
+      {"\u200Btimeout = '1s'", "invisible character"},
+      {"\uFEFF[relay]", "invisible character"},
+      {"```", "Markdown fence"},
+      {"timeout = “1s”", "curly quotes"},
+      {"timeout = \"1s”", "curly quotes"},
+      {"<<<<<<< HEAD", "merge conflict"},
+      {"// later", "a comment starts with #"},
+      {"timeout: 1s", "not YAML"},
+      {"timeout = 1s", "in quotes"},
+      {"migrate = False", "lower case"},
+      {R"(db = "C:\Data\app.db")", "single quotes"},
+  }));
+  check_config_refused(print_all + line + "\n", {"w.toml:5: invalid TOML", slip});
+}
+
+TEST_CASE("an odd character in a string or a comment is not blamed for another fault of its line") {
+  check_config_refused(print_all + "name = '“a”\u00A0b' # ‘c’\n",
+                       {"w.toml:5: ", ": Error while parsing"});
+}
+
+TEST_CASE("a store's share in a worker's file is checked, whichever store is used") {
+  check_config_refused("[d1]\nrequests_per_window = 9", {"w.toml:2: ", "at least 10"});
+  check_config_refused("[d1]\nrequests = 500", {"w.toml:2: ", "requests_per_window"});
+  check_config_refused("[postgres]\nmax_connections = 2", {"w.toml:2: ", "at least 3"});
+}
+
 TEST_CASE("a fault in a worker's file is named with its line") {
   const auto check_fifth = [](const std::string& line, const std::string& part) {
     check_config_refused(print_all + line, {"w.toml:5: ", part});

@@ -1,6 +1,7 @@
 #include "apps/onceward/config/config.hpp"
 
 #include "apps/onceward/config/tables.hpp"
+#include "apps/onceward/config/toml_slips.hpp"
 #include "apps/onceward/import/input.hpp"
 
 namespace onceward::cli {
@@ -29,15 +30,36 @@ LogConfig read_log(const Section& section) {
   return log;
 }
 
+void read_postgres(const Section& section, any::Options& store) {
+  section.allow({"max_connections"});
+  store.max_connections = section.count("max_connections");
+  section.check([&] { validate(store); });
+}
+
+void read_d1(const Section& section, any::Options& store) {
+  section.allow({"requests_per_window"});
+  store.requests_per_window = section.count("requests_per_window");
+  section.check([&] { validate(store); });
+}
+
+/// `number` counts from 1.
+std::string_view line_of(std::string_view text, std::size_t number) {
+  for (; number > 1; --number) text.remove_prefix(text.find('\n') + 1);
+  return text.substr(0, text.find('\n'));
+}
+
 toml::table parse(Input& input) {
   const std::optional<std::string> text = input.rest(most_file_bytes);
   if (!text) throw InvalidInput{input.name() + ": a worker's file is at most 1 MiB"};
   try {
     return toml::parse(*text);
   } catch (const toml::parse_error& error) {
-    throw InvalidInput{input.name() + ":" + std::to_string(error.source().begin.line) +
-                       ": invalid TOML at column " + std::to_string(error.source().begin.column) +
-                       ": " + std::string{error.description()}};
+    const toml::source_position& at = error.source().begin;
+    std::string cause{error.description()};
+    if (const auto slip = slip_in(line_of(*text, at.line)))
+      cause = std::string{*slip} + " (" + cause + ")";
+    throw InvalidInput{input.name() + ":" + std::to_string(at.line) + ": invalid TOML at column " +
+                       std::to_string(at.column) + ": " + cause};
   }
 }
 
@@ -47,13 +69,15 @@ Config read_config(const std::string& path) {
   Input input{path};
   const toml::table document = parse(input);
   const Section top{document, input.name(), ""};
-  top.allow(
-      {"db", "schema", "migrate", "relay", "retention", "subscriber", "inbox", "admin", "log"});
+  top.allow({"db", "schema", "migrate", "relay", "retention", "subscriber", "inbox", "admin", "log",
+             "postgres", "d1"});
 
   Config config{
       .db = top.text("db"),
       .schema = top.text("schema"),
       .migrate = top.flag("migrate").value_or(true) ? Migrate::automatically : Migrate::never};
+  if (const auto section = top.table("postgres")) read_postgres(*section, config.store);
+  if (const auto section = top.table("d1")) read_d1(*section, config.store);
   if (const auto section = top.table("relay")) config.relay = read_relay(*section);
   if (const auto section = top.table("inbox")) config.inbox = read_inbox(*section);
   if (const auto section = top.table("admin")) config.admin = read_admin(*section);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <onceward/admin.hpp>
+#include <onceward/any_store.hpp>
 #include <onceward/inbox.hpp>
 #include <onceward/options.hpp>
 #include <optional>
@@ -55,6 +56,7 @@ struct Config {
   std::optional<Placed<std::string>> db{};
   std::optional<Placed<std::string>> schema{};
   Migrate migrate = Migrate::automatically;  ///< For `append` and `work`.
+  any::Options store{};                      ///< Without the two above.
   RelayOptions relay{};
   Placed<RetentionConfig> retention{};
   std::vector<SubscriberConfig> subscribers{};

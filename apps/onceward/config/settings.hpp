@@ -27,7 +27,10 @@ struct Settings {
   Config config{};
 
   [[nodiscard]] any::Store open(Migrate migrate) const {
-    return any::open(database.address, {.migrate = migrate, .schema = database.schema});
+    any::Options options = config.store;
+    options.migrate = migrate;
+    options.schema = database.schema;
+    return any::open(database.address, options);
   }
 };
 

@@ -35,7 +35,14 @@ struct Options {
   Migrate migrate = Migrate::automatically;
   /// On PostgreSQL, the schema of Onceward's tables.
   std::string schema{};
+  /// As in `postgres::Options`. The other stores ignore it.
+  std::optional<int> max_connections{};
+  /// As in `d1::Options`. The other stores ignore it.
+  std::optional<int> requests_per_window{};
 };
+
+/// Throws `InvalidInput` for a number that its store would refuse.
+void validate(const Options& options);
 
 /// Throws as `kind_of` and that store's `open` do. Its other options keep their defaults.
 Store open(const std::string& address, const Options& options = {});
