@@ -41,8 +41,10 @@ void create(Database& database, const Plan& plan) {
     try {
       database.run_script(script);
       return;
-    } catch (const BatchRefused&) {
-      if (std::exchange(script, plan()) == script) throw;
+    } catch (const BatchRefused& error) {
+      if (std::exchange(script, plan()) != script) continue;
+      check_triggers_were_whole(error, sqlite_dialect::schema_state(database).version);
+      throw;
     }
   }
 }

@@ -146,5 +146,41 @@ TEST_CASE("D1: work waits out an export, at its start and later, and uses no att
   CHECK(outbox.open().retention().processed == std::chrono::hours{1});
 }
 
+TEST_CASE("D1: a migration whose triggers the API cuts short is told the way through Wrangler") {
+  const CliOutbox outbox{StoreKind::d1, Tables::none};
+  D1Server{outbox.address()}.add_fault({"cut_trigger", "CREATE TRIGGER", 100});
+  const std::string print = "onceward migrate --db d1:// --print --from 0";
+  for (const Words& arguments :
+       {Words{"migrate"}, Words{"work", "--config", outbox.config(print_all)}}) {
+    check_failure(outbox.run(arguments), 1,
+                  {"incomplete input", print, "wrangler d1 execute NAME --remote --file"});
+  }
+
+  outbox.sql(run_onceward({"migrate", "--db", "d1://", "--print", "--from", "0"}).out);
+  outbox.append({"a", "1"});
+  CHECK(printed(outbox.work_once(), "payload") == Words{"1"});
+}
+
+TEST_CASE("D1: a worker keeps to the share of requests that its file gives it") {
+  const CliOutbox thrifty{StoreKind::d1};
+  const CliOutbox other{StoreKind::d1};
+  const auto requests = [](const CliOutbox& outbox) {
+    return D1Server{outbox.address()}.usage("requests");
+  };
+  thrifty.append_file(numbered_events(5));
+  const std::int64_t before = requests(thrifty);
+  const auto start = std::chrono::steady_clock::now();
+  Process worker{thrifty.worker("[d1]\nrequests_per_window = 10\n" + print_all)};
+  REQUIRE(eventually([&] { return requests(thrifty) >= before + 2; }));
+
+  // The same work and more, with the default share.
+  other.append_file(numbered_events(5));
+  CHECK(lines_of(other.work_once()).size() == 5);
+  // Two of the ten may go at once, and the other eight are spread over five minutes.
+  const std::int64_t made = requests(thrifty) - before;
+  CHECK(made <= 2 + 8 * (std::chrono::steady_clock::now() - start) / std::chrono::minutes{5});
+  CHECK(worker.running());
+}
+
 }  // namespace
 }  // namespace onceward::test

@@ -189,7 +189,7 @@ TEST_CASE("manual: operations") {
   shell.write("prometheus.yml", with(page.take("yaml"), "/etc/prometheus/", ""));
   CHECK_THAT(shell.succeed(R"(touch onceward-token; cp "$SOURCE/deploy/alerts.yml" .
                               promtool check config prometheus.yml)"),
-             contains("9 rules found"));
+             contains("10 rules found"));
 
   // The test may have no systemd, and must not touch the machine's.
   const std::string installing = with(
@@ -208,14 +208,15 @@ TEST_CASE("manual: Cloudflare D1") {
   Shell shell;
   shell.env["ONCEWARD_DB"] = outbox.address();
   shell.succeed(R"(cp -r "$SOURCE"/examples/d1_worker/* .)");
-  // Wrangler would go to Cloudflare, so the test applies the migrations in its place.
+  // Wrangler would go to Cloudflare, so the test applies its files in its place.
   const std::string set_up = page.take("sh");
-  const std::size_t wrangler = set_up.find("wrangler ");
-  shell.succeed(set_up.substr(0, wrangler));
-  outbox.sql(shell.succeed("cat migrations/*.sql"));
+  const std::size_t rest = set_up.find("export ");
+  outbox.sql(shell.succeed(
+      R"(wrangler() { if [[ $2 == execute ]]; then cat "$6"; else cat migrations/*.sql; fi; })"
+      "\n" +
+      set_up.substr(0, rest)));
   D1Server{outbox.address()}.post_to_worker("/orgs/acme/rules/r1/activate");
-  shell.succeed(work_ends + with(with(set_up.substr(set_up.find('\n', wrangler)), "...",
-                                      "$CLOUDFLARE_API_TOKEN"),
+  shell.succeed(work_ends + with(with(set_up.substr(rest), "...", "$CLOUDFLARE_API_TOKEN"),
                                  "d1://ACCOUNT/DATABASE", outbox.address()));
   CHECK(outbox.number("SELECT active_rules FROM billing_quota") == 1);
 

@@ -26,7 +26,8 @@ class D1Server {
   Rows sql(const std::string& statements) const;
 
   struct Fault {
-    /// `lose_request`, `lose_reply`, `fail_before`, `fail_after`, `throttle`, `deny` or `export`.
+    /// `lose_request`, `lose_reply`, `fail_before`, `fail_after`, `throttle`, `deny`, `export` or
+    /// `cut_trigger`.
     std::string kind;
     /// It strikes every `every`th request whose body holds this, `times` times.
     std::string matching{};

@@ -76,6 +76,17 @@ void Database::describe(detail::StoreFacts& facts) {
   facts.database_bytes = send(batch, {.repeatable = true}).front().database_bytes;
 }
 
+// The hosted API is reported to split a script at the semicolons inside a trigger. Wrangler uploads
+// a file by another route.
+void check_triggers_were_whole(const BatchRefused& error, int from) {
+  if (std::string_view{error.what()}.find("incomplete input") == std::string_view::npos) return;
+  throw StoreError{fmt::format(
+      "{}; D1's API did not take the migration's triggers, so run `onceward migrate --db d1:// "
+      "--print --from {} > onceward.sql` and then `wrangler d1 execute NAME --remote --file "
+      "onceward.sql`",
+      error.what(), from)};
+}
+
 Statement statement_of(const Sql& sql) {
   std::vector<Value> values;
   for (const Cell& cell : sql.values) {

@@ -45,6 +45,10 @@ class Database final : public sqlite_dialect::Executor {
   const detail::Env* env_;
 };
 
+/// Throws `StoreError`, with the way around it, if `error` says that the API has cut a trigger
+/// short. The script was to migrate the database from version `from`.
+void check_triggers_were_whole(const BatchRefused& error, int from);
+
 Statement statement_of(const sqlite_dialect::Sql& sql);
 
 /// A statement that fails its batch unless `condition` holds, with an error that names `alarm`.

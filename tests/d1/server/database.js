@@ -4,7 +4,7 @@ import { failure, queriesIn, success } from './api.js';
 
 /**
  * @typedef {import('./api.js').Reply} Reply
- * @typedef {'lose_request' | 'lose_reply' | 'fail_before' | 'fail_after' | 'throttle' | 'deny' | 'export'} Kind
+ * @typedef {'lose_request' | 'lose_reply' | 'fail_before' | 'fail_after' | 'throttle' | 'deny' | 'export' | 'cut_trigger'} Kind
  * @typedef {{kind: Kind, matching: string, times: number, every: number}} Fault
  */
 
@@ -56,6 +56,7 @@ export class Database {
     if (fault === 'deny') return failure(401, 10000, `Authentication error for ${token}`);
     if (fault === 'export')
       return failure(400, 7500, 'Currently processing a long-running export.');
+    if (fault === 'cut_trigger') return failure(400, 7500, 'incomplete input: SQLITE_ERROR');
     if (fault === 'lose_request') return undefined;
     if (fault === 'fail_before') return { status: 502, body: '<html>Bad gateway</html>' };
 

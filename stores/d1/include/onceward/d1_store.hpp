@@ -128,7 +128,8 @@ void validate_address(std::string_view address);
 Store open(std::string_view address, const Options& options = {});
 
 /// The SQL that takes a database from migration `from`, or 0 for a new one, to this release's, and
-/// creates the slices' receipts tables. It serves as a Wrangler migration. Throws `InvalidInput`.
+/// creates the slices' receipts tables. Run it with `wrangler d1 execute --file`. Throws
+/// `InvalidInput`.
 std::string migration_sql(int from = 0, const std::vector<std::string>& slices = {});
 
 }  // namespace onceward::d1
