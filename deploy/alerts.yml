@@ -27,6 +27,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} claims nothing for {{ $labels.subscriber }}, whose handlers hang."
 
+      - alert: OncewardStalled
+        expr: max by (job, subscriber) (onceward_stalled_events) > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "Due events that {{ $labels.subscriber }} has room for, and does not get: {{ $value }}."
+
       - alert: OncewardLagging
         expr: >
           max by (job, subscriber) (onceward_oldest_pending_seconds) > 300

@@ -168,9 +168,14 @@ std::string Metrics::text(const Readings& readings) const {
       .Increment(static_cast<double>(readings.relay.dropped_log_records));
   auto& stuck =
       gauges(now, "handlers_stuck", "1 if so many handlers hang that this process claims no more.");
+  auto& stalled =
+      gauges(now, "stalled_events", "Due events that this process has room for, and does not get.");
   for (const std::scoped_lock lock{state_->mutex}; const auto& [name, series] : state_->known) {
     if (name.empty()) continue;
     stuck.Add(labels_of(name)).Set(std::ranges::count(readings.relay.stalled, name) > 0 ? 1 : 0);
+    const auto events = readings.relay.stalled_events.find(name);
+    const bool any = events != readings.relay.stalled_events.end();
+    stalled.Add(labels_of(name)).Set(any ? static_cast<double>(events->second) : 0);
   }
   if (readings.backlog) {
     gauges(now, "backlog_age_seconds", "How long ago the backlog was counted.")

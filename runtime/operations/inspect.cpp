@@ -79,7 +79,8 @@ Backlog Operations::backlog() const {
   Backlog backlog{census.at, size_of(all, census.at)};
   for (const auto& [name, own] : by_subscriber(census)) {
     backlog.subscribers.push_back(
-        {name, own.subscriptions, state_of(own, census.at), size_of(own.all, census.at)});
+        {name, own.subscriptions, state_of(own, census.at), size_of(own.all, census.at),
+         own.all.retrying > 0 ? std::optional{own.all.error} : std::nullopt});
   }
   return backlog;
 }

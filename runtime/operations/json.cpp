@@ -131,6 +131,7 @@ std::string to_json(const Backlog& backlog) {
         .add("state", to_string(each.state))
         .add("paused", each.state == SubscriberState::paused)
         .add(each.size)
+        .add("error", each.error)
         .text();
   };
   return Object{}

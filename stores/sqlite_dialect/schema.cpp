@@ -26,13 +26,13 @@ constexpr std::string_view select_slice =
 constexpr std::string_view select_versions =
     "SELECT max(version), max(version) FILTER (WHERE breaking) FROM outbox_migrations";
 
+}  // namespace
+
 detail::SchemaState schema_state(Reader& reader) {
   if (!has_table(reader, "outbox_migrations")) return {};
   const Cells row = reader.select(2, Sql{select_versions}).at(0);
   return {static_cast<int>(row[0].integer()), static_cast<int>(row[1].integer())};
 }
-
-}  // namespace
 
 std::string script_to_migrate(Reader& reader, const SqlUpkeep& upkeep, Migrate migrate,
                               const std::function<std::string(int)>& sql_from) {

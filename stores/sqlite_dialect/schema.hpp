@@ -12,6 +12,8 @@ namespace onceward::sqlite_dialect {
 
 std::span<const detail::Migration> migrations();
 
+detail::SchemaState schema_state(Reader& reader);
+
 class SqlUpkeep;
 
 /// The SQL that brings the database up to date, or none. `sql_from` gives the store's script for

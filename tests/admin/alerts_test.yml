@@ -61,6 +61,19 @@ tests:
           - exp_labels: { severity: critical, job: onceward, instance: b, subscriber: crm }
             exp_annotations: { summary: "b claims nothing for crm, whose handlers hang." }
 
+  - name: a stall that two replicas see is one alert
+    interval: 1m
+    input_series:
+      - { series: 'onceward_stalled_events{job="onceward", instance="a", subscriber="crm"}', values: 3x5 }
+      - { series: 'onceward_stalled_events{job="onceward", instance="b", subscriber="crm"}', values: 3x5 }
+      - { series: 'onceward_stalled_events{job="onceward", instance="b", subscriber="mail"}', values: 0x5 }
+    alert_rule_test:
+      - alertname: OncewardStalled
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: onceward, subscriber: crm }
+            exp_annotations: { summary: "Due events that crm has room for, and does not get: 3." }
+
   - name: lag is one alert for all replicas, and a pause has its own
     interval: 1m
     input_series:

@@ -72,7 +72,7 @@ TEST_CASE("with no token_env on loopback, only the health and the metrics are op
   const std::string fields = "id=" + id + "&subscriber=stats.log&range=5m&confirmed=" + confirmed;
   for (const HttpHeaders& headers : {HttpHeaders{}, HttpHeaders{{"Authorization", "Bearer "}}}) {
     for (const std::string route :
-         {"backlog", "activity", "causes", "doctor", "events", "event", "count"}) {
+         {"pulse", "backlog", "activity", "causes", "doctor", "events", "event", "count"}) {
       CHECK(worker.get("/api/" + route + "?" + fields, headers).status == 401);
     }
     for (const std::string route : {"requeue", "discard", "retry", "pause", "resume"}) {

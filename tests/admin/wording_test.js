@@ -114,3 +114,18 @@ visit('no button is clipped at any width of the window', async (scene) => {
     }
   }
 });
+
+visit("an event's page says why it waits, until when, and what frees it", async (scene) => {
+  const { outbox, main, open, comesToShow } = scene;
+  const first = outbox.run('append', 'paid', '1', '--key', 'k', '--delay', '3d').trim();
+  const second = outbox.run('append', 'paid', '2', '--key', 'k').trim();
+  outbox.run('subscribe', 'crm', 'paid');
+  await open(`event?id=${second}`);
+  const why = main.locator('.wait');
+  await shows(why, /crm.*Behind its key.*Until.*onceward hasten/s);
+
+  await why.getByRole('link', { name: first }).click();
+  await shows(why, /Delayed/);
+  outbox.run('hasten', first);
+  await comesToShow(why, /No worker/);
+});

@@ -1,3 +1,4 @@
+#include <onceward/admin.hpp>
 #include <thread>
 
 #include "runtime/operations/waiting/stall_watch.hpp"
@@ -11,7 +12,9 @@ using namespace std::chrono_literals;
 void check_is_reported(const LiveWorker& worker, const EventId& id) {
   const Scene& scene = *worker.scene;
   REQUIRE(worker.in_time([&] { return !worker.relay.health().stalled_events.empty(); }));
-  CHECK(worker.relay.health().stalled_events.at("crm") == 1);
+  const admin::Admin admin{scene.store};
+  admin.watch(worker.relay);
+  CHECK_THAT(admin.metrics(), contains(R"(onceward_stalled_events{subscriber="crm"} 1)"));
   CHECK(eventually([&] { return scene.log.has("warning", "due events are stalled"); }));
   REQUIRE(eventually([&] { return findings(scene) == "stalled"; }));
   CHECK_THAT(words(scene), contains(id.str()) && contains("open transaction"));

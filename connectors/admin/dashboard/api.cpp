@@ -62,17 +62,6 @@ std::string headers_as_text(std::string_view stored) {
   return json_array(pairs);
 }
 
-/// For each subscriber that is retrying events, its name and one of their errors.
-std::string retry_errors(const AnyStore& store) {
-  const auto census = detail::operations_of(store).census(detail::Census::Scope::unfinished);
-  std::vector<std::string> pairs;
-  for (const auto& [name, own] : by_subscriber(census)) {
-    if (own.all.retrying == 0) continue;
-    pairs.push_back(json_array({json::quote(name), json::quote(own.all.error)}));
-  }
-  return json_array(pairs);
-}
-
 std::set<std::string> paused_among(const AnyStore& store, const std::set<std::string>& names) {
   std::set<std::string> paused;
   for (const auto& each : detail::operations_of(store).subscriptions()) {
@@ -153,7 +142,6 @@ http::Response Api::answer(std::string_view name, const http::Request& request) 
   static constexpr auto routes = std::to_array<Route>({
       {"GET", "pulse", &Api::get_pulse},
       {"GET", "backlog", &Api::get_backlog},
-      {"GET", "errors", &Api::get_errors},
       {"GET", "activity", &Api::get_activity},
       {"GET", "causes", &Api::get_causes},
       {"GET", "doctor", &Api::get_doctor},
@@ -194,10 +182,6 @@ http::Response Api::get_backlog(Form /*form*/) {
   return with_age(json_response(to_json(value)), age);
 }
 
-http::Response Api::get_errors(Form /*form*/) {
-  return json_response(errors_.get([&] { return retry_errors(store_()); }).value);
-}
-
 http::Response Api::get_activity(Form form) {
   auto* range = std::ranges::find(ranges_, required(form, "range"), &Range::name);
   if (range == ranges_.end()) throw InvalidInput{"the range is 5m, 1h or 24h"};
@@ -228,9 +212,15 @@ http::Response Api::get_event(Form form) {
   const EventId id = parse_event_id(required(form, "id"));
   const History history = operations().show(id, shown_payload_bytes);
   const bool cut = std::ssize(history.payload) < history.payload_bytes;
-  return json_response(fmt::format(
-      R"({{"payload_bytes":{},"payload_cut":{},"headers":{},"event":{}}})", history.payload_bytes,
-      cut, headers_as_text(history.headers), to_json(history, PayloadAs::text)));
+  const auto is_processed = [](const auto& each) { return each.row.state == RowState::processed; };
+  std::vector<std::string> answers;
+  if (!std::ranges::all_of(history.deliveries, is_processed)) {
+    for (const Explanation& each : operations().why(id)) answers.push_back(to_json(each));
+  }
+  return json_response(
+      fmt::format(R"({{"payload_bytes":{},"payload_cut":{},"headers":{},"why":{},"event":{}}})",
+                  history.payload_bytes, cut, headers_as_text(history.headers), json_array(answers),
+                  to_json(history, PayloadAs::text)));
 }
 
 http::Response Api::get_count(Form form) {
@@ -268,7 +258,6 @@ http::Response Api::post_resume(Form form) {
 
 void Api::forget_counts() {
   backlog_.forget();
-  errors_.forget();
   causes_.forget();
   diagnosis_.forget();
 }

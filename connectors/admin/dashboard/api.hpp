@@ -38,7 +38,6 @@ class Api {
 
   http::Response get_pulse(Form form);
   http::Response get_backlog(Form form);
-  http::Response get_errors(Form form);
   http::Response get_activity(Form form);
   http::Response get_causes(Form form);
   http::Response get_doctor(Form form);
@@ -57,7 +56,6 @@ class Api {
   std::function<AnyStore()> store_;
   Paced<bool> pulse_{20};
   Paced<Backlog> backlog_{50};
-  Paced<std::string> errors_{200};
   Paced<std::string> causes_{50};
   Paced<std::string> diagnosis_{200};
   std::array<Range, 3> ranges_{{{"5m", std::chrono::seconds{5}},

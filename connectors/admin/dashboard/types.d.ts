@@ -19,6 +19,7 @@ interface Subscriber extends Size {
   tags: string[];
   state: 'paused' | 'stalled' | 'failing' | 'working' | 'idle';
   paused: boolean;
+  error: string | null;
 }
 
 interface Backlog extends Size {
@@ -71,7 +72,17 @@ interface Failure {
 
 type DeliveryHistory = Delivery & { failures: Failure[] };
 
+interface Explanation {
+  subscriber: string | null;
+  reason: string;
+  until: number | null;
+  blocked_by: string | null;
+  text: string;
+  command: string | null;
+}
+
 interface EventHistory {
+  why: Explanation[];
   payload_bytes: number;
   payload_cut: boolean;
   headers: [name: string, text: string][];

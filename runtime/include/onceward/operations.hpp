@@ -166,7 +166,8 @@ struct Backlog {
     std::string name{};
     std::vector<std::string> tags{};  ///< Its recorded subscriptions.
     SubscriberState state = SubscriberState::idle;
-    Size size{};  ///< With the pending rows that are yet to be routed to it.
+    Size size{};                         ///< With the pending rows that are yet to be routed to it.
+    std::optional<std::string> error{};  ///< The start of one, while rows are being retried.
   };
 
   Timestamp at{};  ///< By the database's clock.

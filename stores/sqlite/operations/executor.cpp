@@ -79,7 +79,7 @@ bool SqliteExecutor::stays_locked(Duration time) {
 void SqliteExecutor::describe(detail::StoreFacts& facts) {
   const auto number = [&](std::string_view statement) { return value(Sql{statement}).integer(); };
   facts.sqlite_version = sqlite3_libversion_number();
-  const Duration patience = std::min<Duration>(settings_->busy_timeout, std::chrono::seconds{5});
+  const Duration patience = std::min<Duration>(settings_->busy_timeout, std::chrono::seconds{3});
   if (stays_locked(patience)) facts.write_locked_for = patience;
   constexpr std::int64_t full = 2;
   if (const std::int64_t synchronous = number("PRAGMA synchronous"); synchronous < full) {

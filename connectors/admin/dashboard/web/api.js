@@ -65,7 +65,6 @@ async function send(url, options = {}) {
  * @typedef {object} Answers
  * @property {Session} session
  * @property {{}} pulse
- * @property {[subscriber: string, error: string][]} errors
  * @property {Activity} activity
  * @property {Diagnosis} doctor
  * @property {Rows} events

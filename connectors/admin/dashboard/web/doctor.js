@@ -2,7 +2,7 @@ import { get } from './api.js';
 import { h } from './dom.js';
 import { counted } from './format.js';
 import { icon } from './icons.js';
-import { button, empty, heading, pill } from './parts.js';
+import { button, empty, fact, heading, pill } from './parts.js';
 import { prose } from './prose.js';
 import { href, redraw } from './route.js';
 
@@ -19,6 +19,12 @@ const titles = {
   long_transaction: 'A long transaction',
   cleanup_overdue: 'Cleanup is overdue',
   large_tables: 'Large tables',
+  misdated: 'Times in the wrong unit',
+  damaged: 'The database is damaged',
+  stalled: 'A worker is stalled',
+  write_locked: 'The write lock is held',
+  shared_name: 'Two programs share a name',
+  retention_differs: 'Retentions differ',
 };
 
 /**
@@ -65,12 +71,7 @@ function findingCard(finding) {
       finding.at_risk ? pill('bad', 'At risk') : pill('warn', 'Warning'),
       h('div.tools', {}, rows && h('a.button', { href: rows }, 'Inspect')),
     ),
-    h(
-      'dl.facts',
-      {},
-      [h('dt', {}, 'Problem'), h('dd', {}, prose(finding.problem))],
-      [h('dt', {}, 'Cure'), h('dd', {}, prose(finding.cure))],
-    ),
+    h('dl.facts', {}, fact('Problem', prose(finding.problem)), fact('Cure', prose(finding.cure))),
   );
 }
 

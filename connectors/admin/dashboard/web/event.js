@@ -2,11 +2,12 @@ import { deadLetterButtons, retryButton } from './actions.js';
 import { ApiError, get, messageOf } from './api.js';
 import { h } from './dom.js';
 import { bytes, utc } from './format.js';
-import { button, chip, deliveryState, empty, heading, isBackingOff } from './parts.js';
+import { button, chip, deliveryState, empty, fact, heading, isBackingOff } from './parts.js';
 import { laidOut } from './payload.js';
 import { prose } from './prose.js';
 import { redraw } from './route.js';
 import { timeline } from './timeline.js';
+import { waits } from './why.js';
 
 /**
  * @param {EventFacts} event
@@ -36,8 +37,6 @@ function deliveryCard(event, delivery) {
 
 /** @param {EventHistory} history */
 function facts({ event: { tag, key, created_at }, headers }) {
-  /** @type {(name: string, value: Content) => Content} */
-  const fact = (name, value) => [h('dt', {}, name), h('dd', {}, value)];
   return h(
     'dl.card.facts',
     {},
@@ -63,6 +62,7 @@ function details(history) {
       h(
         'section',
         {},
+        waits(history.why),
         h('h2', {}, 'Deliveries'),
         event.deliveries.map((delivery) => deliveryCard(event, delivery)),
       ),

@@ -134,9 +134,8 @@ function charts(backlog, activity, range, subscriber) {
 /**
  * @param {Backlog} backlog
  * @param {Activity | undefined} activity
- * @param {Map<string, string>} errors By subscriber.
  */
-function subscribers(backlog, activity, errors) {
+function subscribers(backlog, activity) {
   if (backlog.subscribers.length === 0) {
     const how = 'One appears when a relay starts with it, or after `onceward subscribe NAME TAG`.';
     return empty('inbox', 'No subscribers yet', prose(how));
@@ -153,8 +152,7 @@ function subscribers(backlog, activity, errors) {
     {
       name: 'Subscriber',
       kind: 'lead',
-      cell: ({ name, tags, retrying }) => {
-        const error = retrying > 0 && errors.get(name);
+      cell: ({ name, tags, error }) => {
         return [h('a.name', { href: rows(name) }, name), chips(tags), error && errorLine(error)];
       },
     },
@@ -197,9 +195,8 @@ export async function overview(backlog, query) {
   // The doctor reads every row, so it is asked only to explain trouble that the backlog shows.
   const unserved = backlog.lag_ms > longLagMs && backlog.running === 0;
   const trouble = troubled > 0 || backlog.failed > 0 || backlog.retrying > 0 || unserved;
-  const [diagnosis, errors, activity] = await Promise.all([
+  const [diagnosis, activity] = await Promise.all([
     trouble ? getLatest(10_000, 'doctor') : undefined,
-    backlog.retrying > 0 ? getLatest(5000, 'errors') : undefined,
     getLatest(5000, 'activity', { range }),
   ]);
   const all = counted(backlog.subscribers.length, 'subscriber');
@@ -215,7 +212,7 @@ export async function overview(backlog, query) {
       heading('Overview', summary),
       tiles(backlog),
       h('div.optional', {}, attention(diagnosis?.findings ?? [])),
-      h('section', {}, h('h2', {}, 'Subscribers'), subscribers(backlog, activity, new Map(errors))),
+      h('section', {}, h('h2', {}, 'Subscribers'), subscribers(backlog, activity)),
       charts(backlog, activity, range, query.subscriber),
     ],
   };

@@ -59,6 +59,15 @@ export function deliveryState(delivery) {
   return pill('calm', delivery.available_at > now() + 1000 ? 'Scheduled' : 'Pending');
 }
 
+/**
+ * One line of a `dl.facts`.
+ * @param {string} name
+ * @param {Content} value
+ */
+export function fact(name, value) {
+  return [h('dt', {}, name), h('dd', {}, value)];
+}
+
 /** @param {number} time */
 export function moment(time) {
   return h('time', { datetime: utc(time), title: utc(time) }, ago(now() - time));
