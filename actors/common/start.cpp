@@ -35,6 +35,7 @@ void prepare_to_claim(StoreCore& core, Context& context) {
     context.recorded = true;
     return;
   }
+  core.env().reach(Failpoint::before_subscribe);
   if (context.mode == Mode::continuous || !core.was_just_checked()) check_database(core, context);
   rebuild_and_log(core, context, Depth::few_rows);
   record_subscribers(core, context);

@@ -47,8 +47,6 @@ struct StoreFacts {
   std::vector<BlockedKeys> behind_dead_letters{};
   /// Due events, behind one that is delayed on purpose until over `too_long` after they were due.
   std::vector<BlockedKeys> behind_delays{};
-  /// For how long it was tried, if SQLite's write lock could not be had and nobody committed.
-  std::optional<Duration> write_locked_for{};
   Retention retention{};
   std::vector<UnsafeSetting> unsafe_settings{};
   std::optional<Transaction> oldest_transaction{};

@@ -41,6 +41,16 @@ struct LongestWait {
   std::int64_t rows = 0;  ///< How many such rows there are.
 };
 
+/// A lock that someone keeps, and that stops all deliveries.
+struct Lockout {
+  std::string problem{};
+  std::string cure{};
+  bool stops_reads = false;
+};
+
+/// A lock that is kept for this long is a `Lockout`.
+inline constexpr Duration lockout_time = std::chrono::seconds{3};
+
 /// The side of a store that looks after the store itself. Thread-safe. Calls throw `StoreError` or
 /// its kinds.
 class UpkeepBackend {
@@ -58,6 +68,8 @@ class UpkeepBackend {
 
   /// What a worker needs of the database and does not find. It reads no event.
   virtual std::vector<Defect> defects() = 0;
+  /// It may take `lockout_time` to find out.
+  virtual std::optional<Lockout> lockout() = 0;
   /// Creates the parts anew, all or none.
   virtual void restore(std::span<const Part> parts) = 0;
 

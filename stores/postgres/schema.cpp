@@ -11,10 +11,9 @@ namespace {
 constexpr int oldest_server_version = 14;
 constexpr std::size_t identifier_bytes = 63;
 
-detail::SchemaState schema_state(pqxx::transaction_base& transaction, const Outbox& outbox) {
-  if (!transaction.exec("SELECT " + outbox.has_table("'outbox_migrations'"))[0][0].as<bool>())
-    return {};
-  const pqxx::result state = transaction.exec(fmt::format(
+detail::SchemaState schema_state(const Ask& ask, const Outbox& outbox) {
+  if (!ask("SELECT " + outbox.has_table("'outbox_migrations'"))[0][0].as<bool>()) return {};
+  const pqxx::result state = ask(fmt::format(
       "SELECT max(version), max(version) FILTER (WHERE breaking) FROM {}.outbox_migrations",
       outbox.schema));
   return {static_cast<int>(integer_of(state[0][0])), static_cast<int>(integer_of(state[0][1]))};
@@ -45,18 +44,29 @@ std::string script_to_drop_leftovers(const std::vector<detail::Part>& found) {
   return script;
 }
 
+/// Runs each statement by itself, so that one which fails leaves the connection usable.
+Ask asking(pqxx::connection& connection) {
+  return
+      [&connection](const std::string& sql) { return pqxx::nontransaction{connection}.exec(sql); };
+}
+
 /// Says whether the schema needs anything. Throws if that is not to be had.
-bool needs_migrating(pqxx::transaction_base& transaction, const Outbox& outbox) {
-  const Ask ask = [&](const std::string& sql) { return transaction.exec(sql); };
+bool needs_migrating(const Ask& ask, const Outbox& outbox) {
   detail::SchemaState state;
   try {
-    state = schema_state(transaction, outbox);
+    state = schema_state(ask, outbox);
   } catch (const pqxx::insufficient_privilege&) {
     detail::refuse_if_any(hindrances(ask, outbox));
     throw;
   }
   if (state.version == 0 && outbox.migrate == Migrate::never) {
-    adoption(parts_in(ask, outbox), ask, outbox);
+    try {
+      adoption(parts_in(ask, outbox), ask, outbox);
+    } catch (const UnfitDatabase&) {
+      // Another process may have made the tables between the two reads.
+      state = schema_state(ask, outbox);
+      if (state.version == 0) throw;
+    }
   }
   return !missing_migrations(migrations(), state, outbox.migrate).empty();
 }
@@ -71,9 +81,9 @@ void apply_migrations(pqxx::connection& connection, const Outbox& outbox) {
   }
   transaction.exec(fmt::format("SET LOCAL search_path = {}, pg_temp", outbox.schema));
   // Another process may have been first.
-  const detail::SchemaState state = schema_state(transaction, outbox);
+  const Ask ask = [&](const std::string& sql) { return transaction.exec(sql); };
+  const detail::SchemaState state = schema_state(ask, outbox);
   if (state.version == 0) {
-    const Ask ask = [&](const std::string& sql) { return transaction.exec(sql); };
     const std::vector<detail::Part> found = parts_in(ask, outbox);
     const std::optional<std::string> script = adoption(found, ask, outbox);
     transaction.exec(script.value_or("SELECT; " + script_to_drop_leftovers(found)));
@@ -137,11 +147,8 @@ Outbox open_outbox(Pool& pool, const std::string& schema, Migrate migrate, const
 
   Outbox outbox{name, identifier(name), migrate, &env};
   pooled.run([&] {
-    const bool behind = [&] {
-      pqxx::nontransaction reading{pooled.connection()};
-      return needs_migrating(reading, outbox);
-    }();
-    if (behind) apply_migrations(pooled.connection(), outbox);
+    if (needs_migrating(asking(pooled.connection()), outbox))
+      apply_migrations(pooled.connection(), outbox);
   });
   return outbox;
 }

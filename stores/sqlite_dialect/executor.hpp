@@ -97,7 +97,11 @@ class Executor : public Reader {
   /// Runs statements of any kind that are joined by semicolons, all or none.
   virtual void run_script(std::string_view script) = 0;
 
-  /// Adds what SQL cannot tell in the same way everywhere: sizes, versions, settings and locks.
+  /// For how long one transaction was seen to hold the write lock, if it did so throughout a try of
+  /// at most `time`.
+  virtual std::optional<Duration> stays_locked(Duration /*time*/) { return std::nullopt; }
+
+  /// Adds what SQL cannot tell in the same way everywhere: sizes, versions and settings.
   virtual void describe(detail::StoreFacts& facts) = 0;
 };
 

@@ -35,7 +35,7 @@ TEST_CASE("a row that holds no valid event fails at once and the rest go on") {
   bad["deep nesting"] = insert_row(ledger, deep);
   ledger.append("2");
   bad["headers that are no JSON"] = insert_row(ledger, "'0'", "'traceparent'");
-  bad["headers that are no object"] = insert_row(ledger, "'0'", "'[]'");
+  bad["headers that are no object"] = insert_row(ledger, "'0'", R"('["a"]')");
   bad["a header that is no string"] = insert_row(ledger, "'0'", R"('{"retries":3}')");
   bad["deep headers"] = insert_row(ledger, "'0'", deep);
   // In UTF-8, PostgreSQL's text holds none of these.

@@ -96,7 +96,9 @@ class BrokenBackend final : public ForwardingBackend {
         continue;
       const std::unique_ptr<Session> session = inner().begin({});
       database_of(*session).tryExec(
-          fmt::format("UPDATE outbox_events SET position = position + 1000000 WHERE id = '{}'",
+          fmt::format("UPDATE outbox_router SET position = position + 1;"
+                      "UPDATE outbox_events SET position = (SELECT position FROM outbox_router) "
+                      "WHERE id = '{}' AND position IS NOT NULL",
                       each.ref.id.str()));
       session->commit();
     }

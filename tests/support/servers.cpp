@@ -14,7 +14,9 @@
 namespace onceward::test {
 
 std::string postgres_tool(const char* name) {
-  return std::filesystem::path{ONCEWARD_POSTGRES_BIN} / name;
+  // scripts/with-postgres sets it, so that all servers and tools of a run have one version.
+  const char* const chosen = std::getenv("ONCEWARD_TEST_POSTGRES_BIN");
+  return std::filesystem::path{chosen != nullptr ? chosen : ONCEWARD_POSTGRES_BIN} / name;
 }
 
 namespace {

@@ -92,8 +92,8 @@ TEST_CASE("every table and column that is lost is named") {
   rename_and_check("billing");
   rename_and_check("outbox");
 
-  scene.db.sql("DROP TABLE outbox_keys");
-  CHECK_THAT(all_words(examine(scene)), contains("The table outbox_keys is missing"));
+  scene.db.sql("DROP TABLE outbox_router");
+  CHECK_THAT(all_words(examine(scene)), contains("The table outbox_router is missing"));
   CHECK_THROWS_AS(mend(scene.store), UnfitDatabase);
 }
 
@@ -149,7 +149,7 @@ TEST_CASE("a later release may have redefined a part") {
   Scene scene{kind};
   scene.db.sql(
       kind == StoreKind::postgres
-          ? "ALTER TABLE outbox_events ALTER attempts TYPE bigint"
+          ? "ALTER TABLE outbox_events ALTER last_error TYPE varchar(5000)"
           : "DROP INDEX outbox_keys_ready; CREATE INDEX outbox_keys_ready ON outbox_keys (lane)");
   CHECK(findings(scene) == "damaged");
   scene.db.sql("INSERT INTO outbox_migrations (version, name) VALUES (9000, 'later')");

@@ -36,7 +36,8 @@ struct Guarded {
   /// Runs the command that the refusal gives.
   void follow_cure() const {
     try {
-      FAIL("it was not refused, and gave " << drain());
+      const std::string drained = drain();
+      FAIL("it was not refused, and gave " << drained);
     } catch (const UnfitDatabase& refusal) {
       const std::string& cure = refusal.findings().front().cure;
       const std::size_t start = cure.find('`') + 1;

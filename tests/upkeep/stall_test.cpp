@@ -80,6 +80,18 @@ TEST_CASE("a worker whose claims keep failing says so in the database") {
   CHECK_THAT(findings(scene), contains("stalled"));
 }
 
+TEST_CASE("doctor names a migration that keeps a PostgreSQL table locked") {
+  Scene scene{StoreKind::postgres};
+  const Connection migration = scene.db.connect();
+  const std::string pid = migration.value("SELECT pg_backend_pid()");
+  migration.sql("BEGIN; ALTER TABLE outbox_events ADD tenant text");
+  const Diagnosis locked = examine(scene);
+  REQUIRE(in_short(locked) == "write_locked");
+  CHECK_THAT(locked.findings[0].cure, contains("pg_terminate_backend(" + pid + ")"));
+  migration.sql("COMMIT");
+  CHECK(findings(scene).empty());
+}
+
 TEST_CASE("events that wait for a reason are never stalled") {
   ON_EACH_STORE(kind);
   Scene scene{kind};

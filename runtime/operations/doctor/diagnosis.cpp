@@ -35,7 +35,8 @@ class Examination {
   Diagnosis run() && {
     diagnosis_.findings = diagnose_workers(symptoms_);
     check_soundness();
-    check_write_lock();
+    if (const auto& lock = symptoms_.lockout)
+      at_risk(Kind::write_locked, {}, lock->problem, lock->cure);
     check_durability();
     for (const auto& [name, own] : by_subscriber(symptoms_.census)) {
       check_dead_letters(name, own.all);
@@ -86,17 +87,6 @@ class Examination {
       at_risk(Kind::damaged, {}, std::string{describe(drift)},
               "Run `onceward migrate`, which rebuilds that.");
     }
-  }
-
-  void check_write_lock() {
-    const std::optional<Duration> tried = symptoms_.store.write_locked_for;
-    if (!tried) return;
-    at_risk(Kind::write_locked, {},
-            fmt::format("Another connection has held the write lock for {} or longer. Nothing can "
-                        "be appended or delivered meanwhile.",
-                        format_duration(*tried)),
-            "End its transaction. It may be in a sqlite3 shell, a database browser, or a program "
-            "that hangs or is frozen. `fuser FILE` lists the processes that have the file open.");
   }
 
   void check_durability() {

@@ -21,6 +21,7 @@ struct Symptoms {
   std::vector<WorkerRecord> workers{};  ///< The live ones.
   std::vector<Defect> defects{};
   std::set<Drift> drift{};
+  std::optional<Lockout> lockout{};
   /// The commonest among each subscriber's latest dead letters.
   std::map<std::optional<std::string>, Cause> causes{};
 };

@@ -51,10 +51,15 @@ std::string_view to_string(Finding::Kind kind) {
 
 Diagnosis doctor(const AnyStore& store) {
   Backend& backend = backend_of(store);
+  const std::optional<Lockout> lockout = backend.upkeep().lockout();
+  if (lockout && lockout->stops_reads) {
+    return {diagnose({.lockout = lockout}).findings, {nothing_else}};
+  }
   const std::vector<Defect> defects = backend.upkeep().defects();
   try {
     Symptoms symptoms = symptoms_of(backend);
     symptoms.defects = defects;
+    symptoms.lockout = lockout;
     return diagnose(symptoms);
   } catch (const StoreError&) {
     if (defects.empty()) throw;

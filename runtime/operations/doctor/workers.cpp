@@ -35,7 +35,7 @@ class RollCall {
       check_pause(name, own);
       check_handlers(name, own);
       // While the lock is held, no worker can say that it is alive.
-      if (!symptoms_.store.write_locked_for) check_workers(name, own);
+      if (!symptoms_.lockout) check_workers(name, own);
       check_name(name);
     }
     for (const WorkerRecord& worker : staffing_.workers) hear(worker);

@@ -191,7 +191,6 @@ std::optional<std::vector<RegistryChange>> record(StoreCore& core, const Registr
 
 Registry subscribe(StoreCore& core, std::span<const SubscriberRequest> subscribers) {
   OperationsBackend& backend = core.backend().operations();
-  core.env().reach(Failpoint::before_subscribe);
   for (int tries = 0; tries < most_tries; ++tries) {
     const Registry registry = backend.registry();
     std::optional<std::vector<RegistryChange>> stored;

@@ -69,6 +69,9 @@ std::string between(const std::string& sql, std::string_view before, std::string
 
 Blueprint::Blueprint(std::string_view script) {
   for (const std::string& statement : statements_in(script)) read(statement);
+  // A trigger needs its function, which a later migration may have replaced.
+  std::ranges::stable_partition(parts_,
+                                [](const Part& part) { return part.kind != PartKind::trigger; });
 }
 
 std::vector<std::string> Blueprint::names(Part::Kind kind) const {

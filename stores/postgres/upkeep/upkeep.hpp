@@ -20,6 +20,9 @@ class PostgresUpkeep final : public detail::UpkeepBackend {
   std::vector<detail::Defect> defects() override;
   void restore(std::span<const detail::Part> parts) override;
 
+  // locks.cpp
+  std::optional<detail::Lockout> lockout() override;
+
   // drift.cpp
   std::set<detail::Drift> drift(detail::Depth depth) override;
   void rebuild(detail::Drift drift) override;

@@ -62,25 +62,24 @@ void SqliteExecutor::run_script(std::string_view script) {
 }
 
 // Busy writers can keep the lock among themselves, but then their commits show.
-bool SqliteExecutor::stays_locked(Duration time) {
+std::optional<Duration> SqliteExecutor::stays_locked(Duration time) {
+  time = std::min(time, settings_->busy_timeout);
   const auto commits = [this] { return value(Sql{"PRAGMA data_version"}).integer(); };
   const std::int64_t before = commits();
   Connection probe{{settings_->file, time, {}, settings_->env, settings_->wal}};
   try {
     probe.begin(Durability::synced, Locking::at_once, {});
   } catch (const Contention&) {
-    return commits() == before;
+    if (commits() == before) return time;
   } catch (const Unavailable&) {
     // Ignored: whoever may only read the file learns nothing of its lock.
   }
-  return false;
+  return std::nullopt;
 }
 
 void SqliteExecutor::describe(detail::StoreFacts& facts) {
   const auto number = [&](std::string_view statement) { return value(Sql{statement}).integer(); };
   facts.sqlite_version = sqlite3_libversion_number();
-  const Duration patience = std::min<Duration>(settings_->busy_timeout, std::chrono::seconds{3});
-  if (stays_locked(patience)) facts.write_locked_for = patience;
   constexpr std::int64_t full = 2;
   if (const std::int64_t synchronous = number("PRAGMA synchronous"); synchronous < full) {
     facts.unsafe_settings.push_back(

@@ -34,12 +34,10 @@ class SqliteExecutor final : public sqlite_dialect::Executor {
   std::int64_t write_unless(const std::stop_token& stop,
                             std::span<const sqlite_dialect::Sql> statements, Loss loss) override;
   void run_script(std::string_view script) override;
+  std::optional<Duration> stays_locked(Duration time) override;
   void describe(detail::StoreFacts& facts) override;
 
  private:
-  /// Whether one transaction has held the write lock for all of `time`.
-  bool stays_locked(Duration time);
-
   SharedReader* reader_;
   Writer* writer_;
   const ConnectionSettings* settings_;

@@ -25,6 +25,9 @@ class SqlUpkeep final : public detail::UpkeepBackend {
   /// the script that takes them over. Throws as `parts_to_adopt` does.
   [[nodiscard]] std::optional<std::string> adoption(Reader& reader, Migrate migrate) const;
 
+  // locks.cpp
+  std::optional<detail::Lockout> lockout() override;
+
   // drift.cpp
   std::set<detail::Drift> drift(detail::Depth depth) override;
   void rebuild(detail::Drift drift) override;

@@ -194,9 +194,10 @@ TEST_CASE("the bench fails when a key's events are out of order") {
   ON_EACH_STORE(kind);
   const TestDatabase db{kind};
   // When the key's second event is appended, its first is moved behind it.
+  const std::string to_the_end = kind == StoreKind::sqlite ? "rowid = 1000000" : "seq = DEFAULT";
   tamper(db, 1007,
-         std::string{"UPDATE outbox_events SET "} + (kind == StoreKind::sqlite ? "rowid" : "seq") +
-             " = 1000000 WHERE ordering_key = NEW.ordering_key AND id <> NEW.id");
+         "UPDATE outbox_events SET " + to_the_end +
+             " WHERE ordering_key = NEW.ordering_key AND id <> NEW.id");
   check_caught(bench(db.address(), "ordered", {"--events", "1010"}), "1 out of order, such as n=7");
 }
 
