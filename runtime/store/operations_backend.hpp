@@ -29,6 +29,7 @@ struct Selection {
     backing_off,  ///< Pending after a failure, and not due.
     delayed,      ///< Pending, not due, and not after a failure.
     new_keyed,    ///< Pending with an ordering key, and not in its line yet.
+    not_routed,   ///< Pending with no subscriber. It needs `ids`, and reads only those rows.
     unfinished,   ///< All but the processed.
     routed,       ///< Those that have a subscriber.
   };

@@ -216,7 +216,11 @@ std::string_view to_string(Explanation::Reason reason) {
 std::vector<Explanation> Operations::why(const EventId& id,
                                          const std::optional<std::string>& subscriber) const {
   if (subscriber) check_name("subscriber name", *subscriber);
-  const std::vector<StoredRow> rows = operations_of(store_).rows({.ids = {id}}, rows_to_explain);
+  // Only a search of the whole table finds an event's copies. One that is not routed has none.
+  OperationsBackend& backend = operations_of(store_);
+  std::vector<StoredRow> rows =
+      backend.rows({.rows = Selection::Rows::not_routed, .ids = {id}}, rows_to_explain);
+  if (rows.empty()) rows = backend.rows({.ids = {id}}, rows_to_explain);
   if (rows.empty()) refuse_unknown_event(id);
   Inquiry inquiry{backend_of(store_)};
   std::vector<Explanation> answers;

@@ -19,7 +19,7 @@ constexpr std::string_view passes_filter = R"(
   AND ({failed_by} IS NULL OR failed_at <= {failed_by}))";
 
 // In the order of `Selection::Rows`.
-constexpr std::array<std::string_view, 10> kinds_of_row{
+constexpr std::array<std::string_view, 11> kinds_of_row{
     "true",
     "{open} AND NOT ({leased})",
     "{open} AND {leased}",
@@ -28,6 +28,7 @@ constexpr std::array<std::string_view, 10> kinds_of_row{
     "{open} AND claimed_until IS NULL AND available_at > {now} AND (attempts > 0 OR put_offs > 0)",
     "{open} AND claimed_until IS NULL AND available_at > {now} AND attempts <= 0 AND put_offs <= 0",
     "ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL",
+    "id = ANY ({ids}) AND num_nonnulls(subscriber, processed_at, failed_at) = 0",
     "({open} OR (processed_at IS NULL AND failed_at IS NOT NULL))",
     "subscriber IS NOT NULL"};
 
@@ -59,6 +60,10 @@ constexpr std::string_view select_body = R"(
   SELECT left(payload, {2}), octet_length(payload), left(headers, {3}), failures
   FROM {0}.outbox_events WHERE id = '{1}')";
 
+std::string ids_or_null(const EventIds& ids) {
+  return ids.only ? id_array(*ids.only) : "NULL::uuid[]";
+}
+
 StoredRow read_stored_row(const auto& row) {
   const auto processed_at = time_of(row[10]);
   const auto failed_at = time_of(row[11]);
@@ -82,8 +87,7 @@ std::string time_or_null(std::optional<Timestamp> time) {
 
 std::string is_selected(const Outbox& outbox, const Selection& selection) {
   return fmt::format(
-      passes_filter, fmt::arg("schema", outbox.schema),
-      fmt::arg("ids", selection.ids.only ? id_array(*selection.ids.only) : "NULL::uuid[]"),
+      passes_filter, fmt::arg("schema", outbox.schema), fmt::arg("ids", ids_or_null(selection.ids)),
       fmt::arg("tag", text_or_null(selection.tag)), fmt::arg("key", text_or_null(selection.key)),
       fmt::arg("since", time_or_null(selection.since)),
       fmt::arg("until", time_or_null(selection.until)),
@@ -109,7 +113,7 @@ std::vector<StoredRow> PostgresOperations::rows(const Selection& selection, cons
   const std::string kind =
       fmt::format(fmt::runtime(kinds_of_row.at(static_cast<std::size_t>(selection.rows))),
                   fmt::arg("open", is_open), fmt::arg("leased", is_leased(*outbox_, time)),
-                  fmt::arg("now", milliseconds(time)));
+                  fmt::arg("now", milliseconds(time)), fmt::arg("ids", ids_or_null(selection.ids)));
   const std::string after = window.after
                                 ? fmt::format("(seq, id) {} ({}, '{}')", ascending ? '>' : '<',
                                               window.after->sequence, window.after->id.str())

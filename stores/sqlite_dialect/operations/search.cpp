@@ -11,7 +11,7 @@ namespace {
 using namespace detail;
 
 // In the order of `Selection::Rows`.
-constexpr std::array<std::string_view, 10> kinds_of_row{
+constexpr std::array<std::string_view, 11> kinds_of_row{
     "true",
     "processed_at IS NULL AND failed_at IS NULL AND NOT leased",
     "processed_at IS NULL AND failed_at IS NULL AND leased",
@@ -22,6 +22,8 @@ constexpr std::array<std::string_view, 10> kinds_of_row{
     "processed_at IS NULL AND failed_at IS NULL AND claimed_until IS NULL AND available_at > ?1"
     " AND NOT (attempts > 0 OR put_offs > 0)",
     "ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL",
+    "id IN (SELECT value FROM json_each(?2)) AND coalesce(subscriber, processed_at, failed_at) IS "
+    "NULL",
     "processed_at IS NULL",
     "subscriber IS NOT NULL"};
 
@@ -62,6 +64,7 @@ StoredRow read_row(const Cells& row) {
 }
 
 std::string_view index_for(Selection::Rows rows) {
+  if (rows == Selection::Rows::not_routed) return "";
   if (rows == Selection::Rows::new_keyed) return "INDEXED BY outbox_events_new_keyed";
   return rows == Selection::Rows::failed ? "INDEXED BY outbox_events_dead" : "NOT INDEXED";
 }
