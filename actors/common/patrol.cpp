@@ -4,7 +4,6 @@
 #include <onceward/redact.hpp>
 
 #include "actors/common/start.hpp"
-#include "runtime/operations/selection.hpp"
 #include "runtime/operations/subscribers/catch_up.hpp"
 
 namespace onceward::detail {
@@ -20,16 +19,6 @@ bool has_lost_tags(const Subscriber& subscriber, const Registry& registry,
          operations.cleanup_marks(known).unsubscribed_at < started_at;
 }
 
-// They failed for want of the subscription while it was lost.
-void end_backoff_of_unrouted(OperationsBackend& operations, const std::string& subscriber) {
-  std::vector<EventId> rows;
-  for (const StoredRow& stored : operations.rows(
-           {.rows = Selection::Rows::backing_off, .subscriber = subscriber}, all_rows)) {
-    if (!stored.row.subscriber) rows.push_back(stored.place.id);
-  }
-  if (!rows.empty()) operations.change(OperationsBackend::Change::make_due, rows, operations.now());
-}
-
 }  // namespace
 
 void Patrol::make_round(StoreCore& core) {
@@ -41,6 +30,8 @@ void Patrol::make_round(StoreCore& core) {
     context_->presence->keep_up(core.backend(), now_, context_->halt.get_token());
   };
 
+  // A relay that only cleans has nothing to say, and may lack the right to.
+  if (context_->subscribers.empty() && !context_->presence->record().retention) return;
   now_ = core.backend().operations().now();
   attempt(beat);
   if (context_->mode == Mode::drain || !context_->recorded) return;
@@ -96,22 +87,28 @@ void Patrol::keep_subscribed(StoreCore& core) {
   if (std::ranges::none_of(subscribers, is_lost) && subscription_error_.empty()) return;
 
   const Log& log = context_->config->log();
+  const bool is_news = subscription_error_.empty();
+  subscription_error_ = "someone has deleted its subscriptions, and it is recording them again";
+  if (is_news) log.warning("someone has deleted the subscriptions, so they are recorded again");
   try {
     core.forget_slices();
     record_subscribers(core, *context_);
   } catch (const InvalidInput& refusal) {
-    const std::string error = std::string{"its subscriptions were deleted, and "} + refusal.what();
-    if (std::exchange(subscription_error_, error) != error) log.error(error);
-    return;
+    throw StoreError{refusal.what()};
   }
-  subscription_error_ = "its subscriptions were deleted, and it has not caught up yet";
   for (std::size_t at = 0; at < subscribers.size(); ++at) {
-    std::atomic<bool>& behind = context_->subscribers[at].behind;
-    if (behind && catch_up(core, subscribers[at].name, context_->halt.get_token())) behind = false;
-    end_backoff_of_unrouted(operations, subscribers[at].name);
+    if (!context_->subscribers[at].behind) continue;
+    const std::optional<Replayed> copied =
+        catch_up(core, subscribers[at].name, context_->halt.get_token());
+    if (!copied) return;
+    context_->subscribers[at].behind = false;
+    if (copied->too_old == 0) continue;
+    log.warning(
+        "it lacks events from before this worker's start; `onceward replay --missing` delivers "
+        "those",
+        {{"subscriber", subscribers[at].name}, {"events", copied->too_old}});
   }
   subscription_error_.clear();
-  log.warning("someone had deleted the subscriptions, so they are recorded again");
   context_->presence->doubt();
   core.nudge();
 }

@@ -53,6 +53,7 @@ void record_subscribers(StoreCore& core, Context& context) {
                         .formerly = own.formerly,
                         .has_start = own.start.has_value(),
                         .keeps_receipts = subscriber.has(HandlerKind::adds)});
+    if (context.recorded) requests.back().subscribed_since = context.recorded_at;
   }
   const Timestamp now = core.backend().operations().now();
   const Registry registry = subscribe(core, requests);
@@ -62,7 +63,7 @@ void record_subscribers(StoreCore& core, Context& context) {
     context.subscribers[at].behind = registry.is_behind(name);
     warn_of_dropped_tags(config.log(), name, registry);
   }
-  context.recorded_at = now;
+  if (!context.recorded) context.recorded_at = now;
   context.recorded = true;
 }
 

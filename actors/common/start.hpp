@@ -12,7 +12,7 @@ namespace onceward::detail {
 void prepare_to_claim(StoreCore& core, Context& context);
 
 /// Records the subscriptions in the store, and notes in `context` which subscribers are behind.
-/// Throws as `subscribe` does.
+/// Called again, it restores those that were deleted. Throws as `subscribe` does.
 void record_subscribers(StoreCore& core, Context& context);
 
 /// Says whether anything had drifted.

@@ -75,6 +75,11 @@ Wanted only_for(std::vector<Census::Subscription> subscriptions, std::string sub
   };
 }
 
+Wanted sparing_others(const AnyStore& store, const Filter& filter) {
+  if (!filter.subscriber) return {};
+  return only_for(operations_of(store).subscriptions(), *filter.subscriber);
+}
+
 /// Those of a subscriber's tags that are left when `ended` are not. Throws `NotFound`.
 std::vector<std::string> tags_left(const std::string& subscriber, std::vector<std::string> own,
                                    const std::vector<std::string>& ended) {
@@ -162,14 +167,13 @@ std::int64_t Operations::retry(const Filter& filter, const Progress& progress) {
 }
 
 std::int64_t Operations::hasten(const Filter& filter, const Progress& progress) {
-  return change(store_, Change::make_due, Rows::delayed, filter, progress);
+  return change(store_, Change::make_due, Rows::delayed, filter, progress,
+                sparing_others(store_, filter));
 }
 
 std::int64_t Operations::withdraw(const Filter& filter, const Progress& progress) {
-  const Wanted only = filter.subscriber
-                          ? only_for(operations_of(store_).subscriptions(), *filter.subscriber)
-                          : Wanted{};
-  return change(store_, Change::withdraw, Rows::pending, filter, progress, only);
+  return change(store_, Change::withdraw, Rows::pending, filter, progress,
+                sparing_others(store_, filter));
 }
 
 void Operations::subscribe(std::string_view subscriber, const std::vector<std::string>& tags) {

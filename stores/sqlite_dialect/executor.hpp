@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "runtime/store/facts.hpp"
+#include "runtime/store/schema/defects.hpp"
 
 /// What the SQLite and D1 stores share.
 namespace onceward::sqlite_dialect {
@@ -97,6 +98,8 @@ class Executor : public Reader {
   /// Runs statements of any kind that are joined by semicolons, all or none.
   virtual void run_script(std::string_view script) = 0;
 
+  /// What keeps this process from writing, if that can be told without trying.
+  virtual std::vector<detail::Defect> hindrances() { return {}; }
   /// For how long one transaction was seen to hold the write lock, if it did so throughout a try of
   /// at most `time`.
   virtual std::optional<Duration> stays_locked(Duration /*time*/) { return std::nullopt; }

@@ -3,7 +3,10 @@
 #include <sqlite3.h>
 
 #include <atomic>
+#include <stdexcept>
 #include <utility>
+
+#include "tests/support/waiting.hpp"
 
 namespace onceward::test {
 namespace {
@@ -19,10 +22,22 @@ int watch(sqlite3* connection, char** /*error*/, const sqlite3_api_routines* /*a
   return sqlite3_trace_v2(connection, SQLITE_TRACE_PROFILE, count_steps, nullptr);
 }
 
+// Before version 15, counts show only some time after they are sent, but in that order.
+void await_counts(const Connection& db) {
+  const std::string scans =
+      "SELECT seq_scan FROM pg_stat_user_tables WHERE relname = 'outbox_versions'";
+  const std::int64_t before = db.number(scans);
+  Connection{db.kind(), db.address()}.sql("SELECT FROM outbox_versions");
+  if (!eventually([&] { return db.number(scans) > before; })) {
+    throw std::runtime_error{"PostgreSQL shows no new counts"};
+  }
+}
+
 std::int64_t rows_read(const Connection& db) {
   db.sql(
       "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity "
       "WHERE datname = current_database() AND application_name = 'onceward'");
+  await_counts(db);
   return db.number(R"(
     SELECT (SELECT sum(seq_tup_read) FROM pg_stat_user_tables
             WHERE relname IN ('outbox_events', 'outbox_keys'))

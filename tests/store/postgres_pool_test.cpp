@@ -180,7 +180,9 @@ TEST_CASE("an idle worker gives back the connections that a busy spell took") {
         "pg_stat_activity WHERE datname = current_database() AND application_name = 'worker'");
   };
   const Gate busy;
-  Relay relay{store, box.logged({.timeout = 5min, .lease = 10min, .concurrency = 10})};
+  // On a clock that skips, each of the lookout's rounds would fall on a poll.
+  Relay relay{
+      store, box.logged({.timeout = 5min, .lease = 10min, .concurrency = 10, .poll_interval = 1h})};
   subscribe_hanging(relay, store, "burst", Hanging::in_adds, [busy] { busy.pass(); });
   append_hangs(box, 10);
   relay.start();
@@ -189,7 +191,7 @@ TEST_CASE("an idle worker gives back the connections that a busy spell took") {
   REQUIRE(box.counts_when("10 processed") == "10 processed");
   CHECK(connections() >= 10);
 
-  // One listens, and one claims.
+  // One listens, and one is kept for all else.
   CHECK(eventually(
       [&] {
         env->skip(1s);

@@ -230,7 +230,8 @@ TEST_CASE("after PostgreSQL's schema is renamed, a worker refuses until migrate 
       outbox.value("SELECT current_database()") + "\" SET search_path = \"After\"");
   check_failure(outbox.run({"work", "--config", outbox.config(print_all)}), 1,
                 {"looks for its tables in another schema", "`onceward migrate`"});
-  CHECK_THAT(outbox.succeed({"migrate"}), contains("mended: The function outbox_claim"));
+  CHECK_THAT(outbox.succeed({"migrate"}),
+             contains("outbox_claim looks for its tables in another schema. That is mended now."));
   check_works(outbox);
 }
 

@@ -51,6 +51,21 @@ TEST_CASE("a SQLite file with a hard link is refused, and one with a symbolic li
                     contains("hard link"));
 }
 
+TEST_CASE("a SQLite file that may only be read is named by doctor, and refused by a worker") {
+  const CliOutbox outbox{StoreKind::sqlite};
+  outbox.append({"a"});
+  std::filesystem::permissions(outbox.address(), std::filesystem::perms::owner_read);
+  // Root may write any file.
+  const auto as_plain_user = [&](const Words& arguments) {
+    Words command{"unshare", "--map-user=1000"};
+    std::ranges::copy(outbox.command(arguments), std::back_inserter(command));
+    return run(command);
+  };
+  CHECK_THAT(as_plain_user({"doctor"}).out, contains("at risk: This user may not write"));
+  check_failure(as_plain_user({"work", "--config", outbox.config(print_all)}), 1,
+                {"may not write", "its mode"});
+}
+
 TEST_CASE("a worker whose WAL is deleted says so, and commits nothing to it") {
   Scene scene{StoreKind::sqlite};
   const LiveWorker worker{scene, "crm"};
@@ -62,12 +77,13 @@ TEST_CASE("a worker whose WAL is deleted says so, and commits nothing to it") {
 TEST_CASE("doctor names a connection that holds SQLite's write lock, and blames no worker") {
   Scene scene{StoreKind::sqlite};
   scene.operations.subscribe("crm", {"Ping"});
-  scene.append(1);
+  const EventId id = scene.append(1);
   const Store store = scene.db.open({.wait = 50ms});
   const testing::ManualClock later{store, scene.clock.now() + 5min};
   scene.db.sql("BEGIN IMMEDIATE");
   CHECK_THAT(to_json(doctor(store)), contains(R"("write_locked","at_risk":true)") &&
                                          contains("End its transaction") && !contains("no_worker"));
+  CHECK_THAT(Operations{store}.why(id).at(0).text, contains("has held the write lock"));
   scene.db.sql("ROLLBACK");
   CHECK_THAT(to_json(doctor(store)), contains("no_worker") && !contains("write_locked"));
 }

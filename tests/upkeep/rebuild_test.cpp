@@ -55,6 +55,36 @@ TEST_CASE("a running worker goes on after a fixture has emptied the tables") {
       eventually([&] { return scene.db.count("outbox_workers") == 1 && findings(scene).empty(); }));
 }
 
+TEST_CASE("a running worker gets the events that were routed while its subscription was lost") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.append(1);
+  scene.deliver("mail");
+  scene.clock.advance(1s);
+  const LiveWorker worker{scene, "crm", {"Ping"}, {.start = Start::now}};
+  // As the other subscriber's worker would leave it, in one commit with the loss.
+  scene.store.transact([&](Transaction& tx) {
+    tx.append(Ping{2});
+    sql(kind, tx,
+        "UPDATE outbox_events SET subscriber = 'mail', lane = 'mail' WHERE subscriber IS NULL");
+    sql(kind, tx, "DELETE FROM outbox_subscriptions WHERE subscriber = 'crm'");
+  });
+  REQUIRE(worker.got.reaches(1));
+  CHECK(eventually([&] { return scene.log.has("warning", "from before this worker's start"); }));
+  CHECK(worker.got.entries() == Numbers{2});
+}
+
+TEST_CASE("a running worker moves its router past rows that are restored beside it") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  const LiveWorker worker{scene, "crm"};
+  scene.db.sql(
+      "INSERT INTO outbox_events (event_tag, payload, subscriber, lane, ordering_key, position, "
+      "available_at) "
+      "VALUES ('Ping', '{}', 'crm', 'crm', 'k', 500, 8000000000000)");
+  CHECK(eventually([&] { return scene.db.value("SELECT position FROM outbox_router") == "500"; }));
+}
+
 TEST_CASE("a running worker does not undo an unsubscribe") {
   ON_EACH_STORE(kind);
   Scene scene{kind};
@@ -113,8 +143,9 @@ TEST_CASE("a key keeps its order when the rows have come without their sequence"
   const int appended_since = GENERATE(0, 1, 3, 5);
   Scene scene{StoreKind::postgres};
   scene.append_all({1, 2, 3}, {.key = "k"});
-  scene.db.sql("ALTER TABLE outbox_events ALTER seq RESTART");
-  scene.clock.advance(1s);
+  scene.db.sql(
+      "UPDATE outbox_events SET created_at = created_at - seq; ALTER TABLE outbox_events ALTER seq "
+      "RESTART");
   for (int n = 4; n < 4 + appended_since; ++n) scene.append(n, {.key = "k"});
   scene.operations.subscribe("crm", {"Ping"});
   REQUIRE(findings(scene) == "damaged");
@@ -136,6 +167,18 @@ TEST_CASE("the rows of a dump that is restored into migrated SQLite tables keep 
   scene.deliver("crm");
   CHECK(scene.store.retention() == Retention{1000h, 2000h});
   CHECK(scene.db.value("SELECT position FROM outbox_router") == "500");
+}
+
+TEST_CASE("a dead letter still holds back its key when all keys are rewritten") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.append_all({1, 2, 3}, {.key = "K"});
+  scene.deliver("crm", reject);
+  scene.db.sql("UPDATE outbox_events SET ordering_key = lower(ordering_key)");
+  scene.append(4, {.key = "k"});
+  CHECK(scene.deliver("crm").empty());
+  scene.operations.requeue({});
+  CHECK(scene.deliver("crm") == up_to(4));
 }
 
 TEST_CASE("a row whose ordering key is changed by hand joins its new line, and frees the old one") {

@@ -89,12 +89,9 @@ TEST_CASE("the manual's grants are enough for a worker, also to rebuild what was
 TEST_CASE("a worker that lacks rights is refused with the statements that grant them") {
   const Guarded box;
   box.db.sql(insert_keyed);
-  box.db.sql(
-      "REVOKE ALL ON ALL ROUTINES IN SCHEMA onceward FROM PUBLIC;"
-      "GRANT ALL ON onceward.billing_receipts TO " +
-      box.role.name());
-  // The schema, the migrations, the other tables, and the functions.
-  for (int lack = 0; lack < 4; ++lack) box.follow_cure();
+  box.db.sql("REVOKE ALL ON ALL ROUTINES IN SCHEMA onceward FROM PUBLIC");
+  // The schema, the migrations, the other tables, the functions, and the slice's receipts.
+  for (int lack = 0; lack < 5; ++lack) box.follow_cure();
   CHECK(box.drain() == "1 processed");
 }
 
@@ -145,7 +142,7 @@ TEST_CASE("doctor under a role that may only read finds nothing beside a live wo
   CHECK_THAT(to_json(doctor(store)), contains("damaged"));
   const LiveWorker worker{scene, "crm"};
   CHECK_THAT(to_json(doctor(store)),
-             !contains("damaged") && contains("no worker can run under it"));
+             !contains("damaged") && contains("no worker can run that way"));
 }
 
 TEST_CASE("a connection on which no trigger fires is refused") {

@@ -147,14 +147,24 @@ TEST_CASE("a repair that leaves a named event as it was says why") {
 
   const Finished discard = outbox.run({"discard", id});
   CHECK(discard.status == 1);
-  CHECK_THAT(discard.err,
-             contains("will still be delivered") && contains("onceward withdraw " + id));
+  CHECK_THAT(discard.err, contains("will still be delivered") && contains("onceward withdraw"));
   for (const char* repair : {"requeue", "retry"}) {
     CHECK_THAT(outbox.run({repair, id}).err, contains("delayed on purpose") && contains("hasten"));
   }
   CHECK(outbox.succeed({"hasten", id}) == "hastened 1 row\n");
   CHECK(outbox.succeed({"withdraw", id}) == "withdrew 1 row\n");
   CHECK(outbox.work_once().empty());
+}
+
+TEST_CASE("hastening an event for one subscriber leaves it delayed for the others") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.operations.subscribe("crm", {"Ping"});
+  scene.operations.subscribe("mail", {"Ping"});
+  const EventId id = scene.append(1, {.delay = 72h});
+  CHECK(scene.operations.hasten({.ids = {id}, .subscriber = "crm"}) == 0);
+  CHECK(scene.why(id).command == "onceward hasten " + id.str());
+  CHECK_THAT(scene.why(id).text, contains("one row for all of its subscribers"));
 }
 
 TEST_CASE("withdraw deletes only pending rows, frees their keys, and spares other subscribers") {

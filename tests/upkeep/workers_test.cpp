@@ -64,9 +64,8 @@ TEST_CASE(
   const std::string cure = "onceward unsubscribe crm 'order.*' --discard";
   CHECK(scene.log.has("warning", cure));
   REQUIRE(findings(scene) == "no_worker");
-  CHECK_THAT(
-      words(scene),
-      contains(R"(none that handles its 1 event with the tag "order.placed")") && contains(cure));
+  CHECK_THAT(words(scene), contains(R"(do not handle its 1 event with the tag "order.placed")") &&
+                               contains(cure));
   CHECK(scene.why(paid).blocked_by == placed);
   CHECK(scene.why(paid).command == cure);
 

@@ -21,7 +21,8 @@ void run_migrate(const Settings& settings, const MigrateFlags& flags) {
     return;
   }
   any::Store store = settings.open(Migrate::automatically);
-  for (const std::string& problem : mend(store)) print("mended: " + printable(problem) + "\n");
+  for (const std::string& problem : mend(store))
+    print(printable(problem) + " That is mended now.\n");
   for (const std::string& slice : flags.slices) store.add_slice(slice);
   print("the database is up to date\n");
 }

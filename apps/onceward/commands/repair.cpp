@@ -49,9 +49,6 @@ class ProgressLine {
 
 using Repair = std::int64_t (Operations::*)(const Filter&, const Progress&);
 
-/// What a repair is after.
-enum class Aim : std::uint8_t { to_deliver, to_prevent };
-
 /// To ask about an event reads the whole table.
 constexpr std::size_t most_events_explained = 5;
 
@@ -77,8 +74,10 @@ std::optional<EventId> still_on_its_way(const Operations& operations, Filter fil
   return std::nullopt;
 }
 
+/// A repair that is to keep events from being delivered has `limits`, which say what it cannot
+/// stop.
 void run_repair(const Settings& settings, const RepairFlags& flags, Repair repair, const Deed& deed,
-                Aim aim = Aim::to_deliver) {
+                std::optional<std::string_view> limits = {}) {
   if (flags.ids.empty() != flags.all) {
     throw InvalidInput{
         flags.all ? "give ids or --all, but not both"
@@ -90,16 +89,13 @@ void run_repair(const Settings& settings, const RepairFlags& flags, Repair repai
   print((flags.json ? "{\"" + deed.verb + "\":" + std::to_string(count) + "}" : deed.to(count)) +
         "\n");
   if (flags.all) return;
-  if (aim == Aim::to_deliver) {
+  if (!limits) {
     if (count == 0) explain_why_nothing_changed(operations, filter);
     return;
   }
   const std::optional<EventId> left = still_on_its_way(operations, filter);
   if (!left) return;
-  const std::string warning =
-      left->str() +
-      " will still be delivered: discard deletes only dead letters, `onceward withdraw " +
-      left->str() + "` deletes its pending rows, and nothing stops one that is running";
+  const std::string warning = left->str() + " will still be delivered: " + std::string{*limits};
   if (count < std::ssize(flags.ids)) throw Error{warning};
   report("onceward: " + warning);
 }
@@ -116,7 +112,8 @@ void run_requeue(const Settings& settings, const RepairFlags& flags) {
 }
 
 void run_discard(const Settings& settings, const RepairFlags& flags) {
-  run_repair(settings, flags, &Operations::discard, {"discarded", "dead letter"}, Aim::to_prevent);
+  run_repair(settings, flags, &Operations::discard, {"discarded", "dead letter"},
+             "discard deletes only dead letters; for a pending row, run `onceward withdraw ID`");
 }
 
 void run_retry(const Settings& settings, const RepairFlags& flags) {
@@ -128,7 +125,9 @@ void run_hasten(const Settings& settings, const RepairFlags& flags) {
 }
 
 void run_withdraw(const Settings& settings, const RepairFlags& flags) {
-  run_repair(settings, flags, &Operations::withdraw, {"withdrew", "row"}, Aim::to_prevent);
+  run_repair(settings, flags, &Operations::withdraw, {"withdrew", "row"},
+             "nothing stops a row that is running, and one that is not routed yet can only be "
+             "withdrawn for all of its subscribers");
 }
 
 void run_replay(const Settings& settings, const ReplayFlags& flags) {

@@ -258,13 +258,12 @@ class Operations {
   /// Makes rows that are backing off due now. Says how many. A deliberate delay stays.
   std::int64_t retry(const Filter& filter, const Progress& progress = {});
 
-  /// Makes rows that are delayed on purpose due now. Says how many. A row that is not routed yet is
-  /// all of its subscribers' row.
+  /// Makes rows that are delayed on purpose due now. Says how many. With `filter.subscriber`, a row
+  /// that is not routed yet stays as it is if it is also for another.
   std::int64_t hasten(const Filter& filter, const Progress& progress = {});
 
-  /// Deletes pending rows that no worker has claimed, so that they are not delivered. Says how
-  /// many. A replay leaves them out. With `filter.subscriber`, a row that is not routed yet stays
-  /// if it is also for another.
+  /// Deletes pending rows, so that they are not delivered. Says how many. A replay leaves them out.
+  /// It spares other subscribers as `hasten` does.
   std::int64_t withdraw(const Filter& filter, const Progress& progress = {});
 
   /// Delivers the retained events that match its subscriptions to `filter.subscriber`, under their

@@ -78,7 +78,7 @@ class Examination {
     for (const Defect& defect : symptoms_.defects) {
       // Live workers check their own rights, and this role may be one that is only meant to look.
       if (defect.of_role && !symptoms_.workers.empty()) {
-        diagnosis_.notes.push_back(defect.problem + " So no worker can run under it.");
+        diagnosis_.notes.push_back(defect.problem + " So no worker can run that way.");
       } else {
         diagnosis_.findings.push_back(finding_of(defect));
       }

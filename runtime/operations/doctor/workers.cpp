@@ -91,7 +91,7 @@ class RollCall {
     if (left.tags.empty()) return;
     findings_.push_back(
         {Finding::Kind::no_worker, true, name,
-         fmt::format("{} has a worker, but none that handles its {}. They hold back the later "
+         fmt::format("The workers of {} do not handle its {}. They hold back the later "
                      "events of their ordering keys.",
                      excerpt(name), in_words(left)),
          fmt::format("Start a worker that handles them. If they are no longer wanted, run `{}`, "
@@ -160,9 +160,10 @@ class RollCall {
          false,
          {},
          fmt::format("The worker {} asks to keep {}, but the database keeps {}, as another program "
-                     "has asked.",
+                     "asked.",
                      other->title(), in_words(*other->retention), in_words(stored)),
-         "Give all programs the same retention, and restart them. The longest holds until then."});
+         "Give all programs the same retention. Once none that asks for a longer one is running, "
+         "restart one of them."});
   }
 
   const Symptoms& symptoms_;

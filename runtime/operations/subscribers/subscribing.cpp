@@ -151,6 +151,12 @@ std::vector<RegistryChange> plan(OperationsBackend& backend, const Registry& reg
   for (std::size_t at = 0; at < subscribers.size(); ++at) {
     const SubscriberRequest& request = subscribers[at];
     RegistryChange& change = changes[at] = change_for(backend, registry, request);
+    if (request.subscribed_since && !change.new_tags.empty()) {
+      change.history = History::all;
+      change.forgotten_until = std::max(forgotten_until(backend, change.recipient),
+                                        std::optional{*request.subscribed_since - Duration{1}});
+      continue;
+    }
     check_former_name(backend, registry, change);
     if (change.new_tags.empty() || request.start == Start::now) continue;
     change.forgotten_until = forgotten_until(backend, change.recipient);

@@ -17,6 +17,9 @@ struct SubscriberRequest {
   /// Whether `start` is among its own options. An operator does not know.
   std::optional<bool> has_start{};
   bool keeps_receipts = false;
+  /// Set if it has been subscribed since then, and someone has deleted the record. It gets the
+  /// events since then that were routed without it, whatever its `start` says.
+  std::optional<Timestamp> subscribed_since{};
 };
 
 /// Records the subscribers, all or none, makes the receipts tables that they need, and gives the

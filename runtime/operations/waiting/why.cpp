@@ -10,6 +10,7 @@
 #include "runtime/base/text/text.hpp"
 #include "runtime/operations/selection.hpp"
 #include "runtime/operations/waiting/rules.hpp"
+#include "runtime/store/upkeep_backend.hpp"
 
 namespace onceward {
 namespace {
@@ -27,11 +28,18 @@ Explanation without_subscription(const Row& row) {
           .command = subscribe_command(row.tag)};
 }
 
+Explanation stalled(const Advice& advice) {
+  return {.reason = Reason::stalled,
+          .text = advice.problem + ' ' + advice.cure,
+          .command = "onceward doctor"};
+}
+
 /// Explains the rows of one event.
 class Inquiry {
  public:
   explicit Inquiry(Backend& backend)
-      : operations_{&backend.operations()},
+      : upkeep_{&backend.upkeep()},
+        operations_{&backend.operations()},
         now_{operations_->now()},
         staffing_{operations_->subscriptions(), live_workers(backend, now_)} {}
 
@@ -111,10 +119,14 @@ class Inquiry {
                                              row.last_error ? " Its last error: " + error : ""),
                          .command = command_for("retry", row.id, subscriber)};
     }
-    return Explanation{.reason = Reason::delayed,
-                       .until = row.available_at,
-                       .text = fmt::format("It is delayed on purpose, and due in {}.", wait),
-                       .command = command_for("hasten", row.id, subscriber)};
+    const bool is_shared = !row.subscriber && staffing_.targets(row.tag).size() > 1;
+    return Explanation{
+        .reason = Reason::delayed,
+        .until = row.available_at,
+        .text =
+            fmt::format("It is delayed on purpose, and due in {}.{}", wait,
+                        is_shared ? " Until then it has one row for all of its subscribers." : ""),
+        .command = command_for("hasten", row.id, is_shared ? std::nullopt : subscriber)};
   }
 
   std::optional<Explanation> by_key(const StoredRow& stored, const std::string& subscriber) {
@@ -146,8 +158,14 @@ class Inquiry {
     return first == new_rows_->end() ? std::nullopt : std::optional{*first};
   }
 
-  [[nodiscard]] Explanation by_workers(const Row& row, const std::string& subscriber) const {
-    switch (staffing_.cover(subscriber, row.tag)) {
+  Explanation by_workers(const Row& row, const std::string& subscriber) {
+    const Cover cover = staffing_.cover(subscriber, row.tag);
+    const bool is_overdue = age(row.available_at, now_) >= stall_time;
+    // Under such a lock, a worker can neither claim nor say that it is alive.
+    if (is_overdue && (cover == Cover::no_worker || cover == Cover::taken) && lockout()) {
+      return stalled({lockout()->problem, lockout()->cure});
+    }
+    switch (cover) {
       case Cover::paused: {
         const std::optional<std::string> error = staffing_.pause_reason(subscriber);
         return {.reason = Reason::paused,
@@ -173,17 +191,13 @@ class Inquiry {
       case Cover::taken:
         break;
     }
-    if (const std::optional<Advice> stall = stall_of(row, subscriber)) {
-      return {.reason = Reason::stalled,
-              .text = stall->problem + ' ' + stall->cure,
-              .command = "onceward doctor"};
-    }
+    if (const auto stall = is_overdue ? stall_of(row, subscriber) : std::nullopt)
+      return stalled(*stall);
     return {.reason = Reason::queued, .text = "It is due, and a live worker will come to it."};
   }
 
   /// What one of the workers that could take the row says, unless another of them is well.
   [[nodiscard]] std::optional<Advice> stall_of(const Row& row, std::string_view subscriber) const {
-    if (age(row.available_at, now_) < stall_time) return std::nullopt;
     std::optional<Advice> found;
     bool one_is_well = false;
     for (const WorkerRecord& worker : staffing_.workers) {
@@ -198,10 +212,18 @@ class Inquiry {
     return one_is_well ? std::nullopt : found;
   }
 
+  const std::optional<Lockout>& lockout() {
+    if (!std::exchange(has_tried_lock_, true)) lockout_ = upkeep_->lockout();
+    return lockout_;
+  }
+
+  UpkeepBackend* upkeep_;
   OperationsBackend* operations_;
   Timestamp now_;
   Staffing staffing_;
   std::optional<std::vector<StoredRow>> new_rows_;  ///< The first of the event's key.
+  bool has_tried_lock_ = false;
+  std::optional<Lockout> lockout_;
 };
 
 }  // namespace

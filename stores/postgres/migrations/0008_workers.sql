@@ -35,7 +35,12 @@ END $$;
 CREATE OR REPLACE FUNCTION outbox_note_new_key() RETURNS trigger LANGUAGE plpgsql
 SECURITY DEFINER SET search_path FROM CURRENT AS $$
 BEGIN
-  UPDATE outbox_events SET lane = '', position = NULL, first_position = NULL, suspect = false WHERE id = NEW.id;
+  IF NEW.ordering_key IS NULL OR NEW.position IS NULL THEN
+    UPDATE outbox_events SET lane = '', position = NULL, first_position = NULL, suspect = false WHERE id = NEW.id;
+  ELSE
+    INSERT INTO outbox_keys (lane, ordering_key, ready_at, head) VALUES (NEW.lane, NEW.ordering_key, 0, NEW.position)
+    ON CONFLICT (lane, ordering_key) DO UPDATE SET ready_at = 0, head = least(outbox_keys.head, NEW.position);
+  END IF;
   UPDATE outbox_keys SET ready_at = 0 WHERE lane = OLD.lane AND ordering_key = OLD.ordering_key;
   RETURN NULL;
 END $$;
@@ -68,23 +73,29 @@ END $$;
 CREATE OR REPLACE FUNCTION outbox_advance_sequence() RETURNS void LANGUAGE plpgsql
 SECURITY DEFINER SET search_path FROM CURRENT SET lock_timeout = '2s' AS $$
 DECLARE
-  highest bigint;
+  given bigint;
+  beyond record;
   renumbered bigint;
 BEGIN
   IF NOT outbox_sequence_is_behind() THEN
     RETURN;
   END IF;
-  SELECT max(seq) INTO highest FROM outbox_events WHERE seq < 4611686018427387904;
   -- No row may get a number meanwhile.
   LOCK TABLE outbox_events IN SHARE ROW EXCLUSIVE MODE;
-  highest := greatest(highest, outbox_last_seq());
-  UPDATE outbox_events e SET seq = highest + unrouted.place
-  FROM (SELECT id, row_number() OVER (ORDER BY created_at, seq) AS place FROM outbox_events
-        WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
-          AND origin_id IS NULL) AS unrouted
-  WHERE e.id = unrouted.id;
+  given := outbox_last_seq();
+  SELECT greatest(max(seq), given) AS highest, min(age(xmin)) AS age INTO beyond FROM outbox_events
+  WHERE seq > given AND seq < 4611686018427387904;
+  WITH unrouted AS MATERIALIZED (
+    SELECT id, seq, age(xmin) AS age FROM outbox_events
+    WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
+      AND origin_id IS NULL),
+  twins AS (SELECT max(age) AS age FROM unrouted GROUP BY seq HAVING count(*) > 1),
+  newer AS (
+    SELECT id, row_number() OVER (ORDER BY seq) AS place FROM unrouted
+    WHERE age < least(beyond.age, (SELECT min(age) FROM twins)))
+  UPDATE outbox_events e SET seq = beyond.highest + newer.place FROM newer WHERE e.id = newer.id;
   GET DIAGNOSTICS renumbered = ROW_COUNT;
-  PERFORM setval(pg_get_serial_sequence('outbox_events', 'seq'), highest + renumbered);
+  PERFORM setval(pg_get_serial_sequence('outbox_events', 'seq'), beyond.highest + renumbered);
 END $$;
 
 CREATE TRIGGER outbox_events_filled_in BEFORE INSERT ON outbox_events FOR EACH ROW

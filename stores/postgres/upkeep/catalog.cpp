@@ -107,6 +107,7 @@ std::vector<Defect> PostgresUpkeep::defects() {
     for (const auto& row : rows) slices.emplace_back(text_of(row[1]));
     const auto own_sql = [](std::string_view slice) { return slice_sql(slice, ""); };
     append_to(defects, defects_in_slices(found, slices, own_sql));
+    if (slices.size() > 1) hindered = hindrances(ask, *outbox_, slices);
   }
   append_to(defects, std::move(hindered));
   return defects;

@@ -15,8 +15,9 @@ constexpr std::string_view select_drift = R"(
   SELECT
     NOT EXISTS (SELECT FROM {schema}.outbox_router) OR NOT EXISTS (SELECT FROM {schema}.outbox_settings)
       OR NOT EXISTS (SELECT FROM {schema}.outbox_slices WHERE name = 'outbox')
-      OR ({routed} AND (SELECT max(position) FROM {schema}.outbox_events WHERE position IS NOT NULL AND processed_at IS NULL)
-                       > (SELECT position FROM {schema}.outbox_router)),
+      OR (SELECT position FROM {schema}.outbox_router) < greatest(
+        (SELECT max(position) FROM (SELECT position FROM {schema}.outbox_events ORDER BY id DESC LIMIT 100) AS newest),
+        (SELECT max(position) FROM {schema}.outbox_events WHERE {routed} AND position IS NOT NULL AND processed_at IS NULL)),
     {schema}.outbox_sequence_is_behind(),
     {routed} AND (SELECT count(*) > 0 FROM {schema}.outbox_events
       WHERE processed_at IS NULL AND failed_at IS NULL AND {astray}

@@ -68,11 +68,14 @@ constexpr std::array<Wording, 6> wordings{{
 
 }  // namespace
 
-std::vector<Defect> hindrances(const Ask& ask, const Outbox& outbox) {
+std::vector<Defect> hindrances(const Ask& ask, const Outbox& outbox,
+                               const std::vector<std::string>& slices) {
+  std::vector<std::string> tables = blueprint().names(Part::Kind::table);
+  for (const std::string& slice : slices) tables.push_back(slice + "_receipts");
   std::vector<Defect> found;
-  for (const auto& row : ask(fmt::format(select_hindrances, literal(outbox.schema_name),
-                                         text_array(blueprint().names(Part::Kind::table)),
-                                         text_array(blueprint().names(Part::Kind::function))))) {
+  for (const auto& row :
+       ask(fmt::format(select_hindrances, literal(outbox.schema_name), text_array(tables),
+                       text_array(blueprint().names(Part::Kind::function))))) {
     const Wording& wording = wordings.at(integer_of(row[0]));
     const auto filled = [&](std::string_view text) {
       return fmt::format(fmt::runtime(text), text_of(row[1]), text_of(row[2]));

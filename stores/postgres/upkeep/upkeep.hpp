@@ -48,7 +48,8 @@ std::string script_to_make(std::span<const detail::Part> parts);
 
 // rights.cpp
 /// What the connection's role or settings keep it from doing. It needs no right to find that out.
-std::vector<detail::Defect> hindrances(const Ask& ask, const Outbox& outbox);
+std::vector<detail::Defect> hindrances(const Ask& ask, const Outbox& outbox,
+                                       const std::vector<std::string>& slices = {});
 
 // drift.cpp
 /// The statements that rebuild `Drift::counters`.

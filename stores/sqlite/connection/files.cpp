@@ -2,11 +2,12 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <array>
+#include <cerrno>
 
 #include "runtime/base/text/text.hpp"
-#include "runtime/store/schema/defects.hpp"
 
 namespace onceward::sqlite {
 
@@ -27,6 +28,20 @@ void check_shares_its_folder(const std::filesystem::path& file) {
     refuse(" has another name too, as a hard link, which another program may open.",
            "Remove the other name, which `find / -samefile FILE` finds. A symbolic link is safe.");
   }
+}
+
+std::vector<detail::Defect> unwritable_files(const std::filesystem::path& file) {
+  std::error_code ignored;
+  const std::string real = std::filesystem::canonical(file, ignored);
+  std::vector<detail::Defect> defects;
+  for (const std::string& name : {real, real + "-wal", real + "-shm"}) {
+    if (faccessat(AT_FDCWD, name.c_str(), W_OK, AT_EACCESS) == 0 || errno == ENOENT) continue;
+    defects.push_back(
+        {"This user may not write " + detail::excerpt(name, limits::error_bytes) + ".",
+         "Mend its owner, its mode or its mount, and then start the worker again.", std::nullopt,
+         true});
+  }
+  return defects;
 }
 
 bool OpenWal::was_replaced(const char* path) {

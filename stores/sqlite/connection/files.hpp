@@ -3,6 +3,9 @@
 #include <atomic>
 #include <cstdint>
 #include <filesystem>
+#include <vector>
+
+#include "runtime/store/schema/defects.hpp"
 
 /// SQLite keeps a database's latest commits in a WAL, which it finds by the name beside the file's.
 /// Two processes that share the file but not the WAL lose each other's commits.
@@ -11,6 +14,9 @@ namespace onceward::sqlite {
 /// Throws `UnfitDatabase` if others may reach the file from a folder that this process does not
 /// see.
 void check_shares_its_folder(const std::filesystem::path& file);
+
+/// A defect for the file, and for each of the two beside it, that this process may not write.
+std::vector<detail::Defect> unwritable_files(const std::filesystem::path& file);
 
 /// The WAL that a store has open. Thread-safe.
 class OpenWal {

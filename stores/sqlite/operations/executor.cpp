@@ -64,15 +64,20 @@ void SqliteExecutor::run_script(std::string_view script) {
 // Busy writers can keep the lock among themselves, but then their commits show.
 std::optional<Duration> SqliteExecutor::stays_locked(Duration time) {
   time = std::min(time, settings_->busy_timeout);
+  const detail::Env& env = *settings_->env;
   const auto commits = [this] { return value(Sql{"PRAGMA data_version"}).integer(); };
   const std::int64_t before = commits();
-  Connection probe{{settings_->file, time, {}, settings_->env, settings_->wal}};
-  try {
-    probe.begin(Durability::synced, Locking::at_once, {});
-  } catch (const Contention&) {
-    if (commits() == before) return time;
-  } catch (const Unavailable&) {
-    // Ignored: whoever may only read the file learns nothing of its lock.
+  Connection probe{{settings_->file, time / 20, {}, settings_->env, settings_->wal}};
+  for (const detail::SteadyTime end = env.now() + time; commits() == before;) {
+    try {
+      probe.begin(Durability::synced, Locking::at_once, {});
+      break;
+    } catch (const Contention&) {
+      if (env.now() >= end) return time;
+    } catch (const Unavailable&) {
+      // Whoever may only read the file learns nothing of its lock.
+      break;
+    }
   }
   return std::nullopt;
 }

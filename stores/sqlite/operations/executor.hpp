@@ -34,6 +34,7 @@ class SqliteExecutor final : public sqlite_dialect::Executor {
   std::int64_t write_unless(const std::stop_token& stop,
                             std::span<const sqlite_dialect::Sql> statements, Loss loss) override;
   void run_script(std::string_view script) override;
+  std::vector<detail::Defect> hindrances() override { return unwritable_files(settings_->file); }
   std::optional<Duration> stays_locked(Duration time) override;
   void describe(detail::StoreFacts& facts) override;
 

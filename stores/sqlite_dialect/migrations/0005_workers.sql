@@ -34,10 +34,15 @@ BEGIN
   WHERE rowid = NEW.rowid;
 END;
 
--- A row whose ordering key is changed by hand is routed again, to the end of its new line.
+-- A row whose ordering key is changed by hand takes its position along to the new line. One that
+-- gains or loses a key is routed again.
 CREATE TRIGGER outbox_events_rekeyed AFTER UPDATE OF ordering_key ON outbox_events
 WHEN NEW.ordering_key IS NOT OLD.ordering_key AND NEW.processed_at IS NULL
 BEGIN
-  UPDATE outbox_events SET lane = '', position = NULL, first_position = NULL, suspect = 0 WHERE rowid = NEW.rowid;
+  UPDATE outbox_events SET lane = '', position = NULL, first_position = NULL, suspect = 0
+  WHERE rowid = NEW.rowid AND (ordering_key IS NULL OR position IS NULL);
+  INSERT INTO outbox_keys (lane, ordering_key, ready_at)
+  SELECT NEW.lane, NEW.ordering_key, 0 WHERE NEW.ordering_key IS NOT NULL AND NEW.position IS NOT NULL
+  ON CONFLICT (lane, ordering_key) DO UPDATE SET ready_at = 0;
   UPDATE outbox_keys SET ready_at = 0 WHERE lane = OLD.lane AND ordering_key = OLD.ordering_key;
 END;

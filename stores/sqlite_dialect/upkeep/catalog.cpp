@@ -64,6 +64,7 @@ std::vector<Defect> SqlUpkeep::defects() {
   slices.reserve(rows.size());
   for (const Cells& row : rows) slices.push_back(row[1].text());
   std::ranges::move(defects_in_slices(found, slices, slice_sql), std::back_inserter(defects));
+  std::ranges::move(executor_->hindrances(), std::back_inserter(defects));
   return defects;
 }
 

@@ -14,7 +14,9 @@ using namespace detail;
 // The rows of a dump, restored into migrated tables, come on top of those that the migration made.
 constexpr std::string_view counters_are_lost = R"(
   (SELECT count(*) FROM outbox_router) <> 1 OR (SELECT count(*) FROM outbox_settings) <> 1
-  OR NOT EXISTS (SELECT 1 FROM outbox_slices WHERE name = 'outbox'))";
+  OR NOT EXISTS (SELECT 1 FROM outbox_slices WHERE name = 'outbox')
+  OR (SELECT max(position) FROM (SELECT position FROM outbox_events ORDER BY rowid DESC LIMIT 20))
+     > (SELECT position FROM outbox_router))";
 
 constexpr std::string_view router_is_behind = R"(
   (SELECT max(position) FROM outbox_events INDEXED BY outbox_events_keyed
