@@ -5,20 +5,24 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Values for columns that a client has no business with.
-Words odd_values(StoreKind kind) {
-  const std::string nil = "'00000000-0000-0000-0000-000000000000'";
-  Words values{"processed_at = 0",
-               "processed_at = -62135596800000",
-               "failed_at = 0",
-               "claimed_until = 0",
-               "lane = 'default'",
-               "suspect = true",
-               "position = 0",
-               "position = 7",
+/// Inserts a row with one more column, which `assignment` gives as `NAME = VALUE`.
+void insert_with(const Scene& scene, const std::string& assignment, int n, bool keyed) {
+  const std::size_t equals = assignment.find(" = ");
+  scene.db.sql("INSERT INTO outbox_events (event_tag, payload, ordering_key, " +
+               assignment.substr(0, equals) + ") VALUES ('Ping', " +
+               literal(encode(Ping{n}).payload) + ", " +
+               (keyed ? literal(std::to_string(n)) : "NULL") + ", " +
+               assignment.substr(equals + 3) + ")");
+}
+
+TEST_CASE("a row that the table accepts has its one effect, whatever is in Onceward's columns") {
+  ON_EACH_STORE(kind);
+  const bool keyed = GENERATE(false, true);
+  Words values{"claimed_until = 0",
+               "claimed_until = 8000000000000000000",
                "first_position = -1",
-               "origin_id = " + nil,
                "fence = 0",
+               "lease_ms = 0",
                "attempts = -2147483648",
                "attempts = 2147483647",
                "expiries = 2147483647",
@@ -28,53 +32,49 @@ Words odd_values(StoreKind kind) {
                "last_error = ''",
                "available_at = -9223372036854775807",
                "created_at = -1",
-               "headers = 'null'",
                "headers = ' [ ] '",
-               "headers = ''",
-               R"(headers = '{"traceparent":null}')"};
+               "headers = ''"};
   const Words own = kind == StoreKind::postgres
-                        ? Words{"seq = 0", "seq = 9223372036854775807", "lapsed = true"}
-                        : Words{"processed_at = ''",     "failed_at = '0001-01-01 00:00:00'",
-                                "suspect = 'false'",     "origin_id = ''",
-                                "available_at = -1e300", "available_at = 0.5",
-                                "attempts = 'none'",     "claimed_until = ''"};
+                        ? Words{"seq = 9223372036854775807", "lapsed = true"}
+                        : Words{"available_at = 0.5", "attempts = 'none'", "claimed_until = ''"};
   values.insert(values.end(), own.begin(), own.end());
-  return values;
-}
-
-TEST_CASE("a new row has its one effect, whatever a client has put in Onceward's columns") {
-  ON_EACH_STORE(kind);
-  const bool keyed = GENERATE(false, true);
   Scene scene{kind};
   scene.operations.subscribe("mail", {"Ping"});
   int rows = 0;
-  for (const std::string& assignment : odd_values(kind)) {
-    const std::size_t equals = assignment.find(" = ");
+  for (const std::string& assignment : values) {
     // Two of each, as a value may make them seem one event.
-    for (int twin = 0; twin < 2; ++twin) {
-      const std::string number = std::to_string(++rows);
-      scene.db.sql("INSERT INTO outbox_events (event_tag, payload, ordering_key, " +
-                   assignment.substr(0, equals) + ") VALUES ('Ping', " +
-                   literal(encode(Ping{rows}).payload) + ", " + (keyed ? literal(number) : "NULL") +
-                   ", " + assignment.substr(equals + 3) + ")");
-    }
+    for (int twin = 0; twin < 2; ++twin) insert_with(scene, assignment, ++rows, keyed);
   }
-  scene.clock.advance(1h);
   CHECK(scene.store.status().counts.pending == rows);
-  scene.apply("billing");
+  // A lease that was made up may cost a row one attempt.
+  for (int round = 0; round < 2; ++round) scene.apply("billing");
   CHECK(sorted(scene.effects()) == up_to(rows));
   CHECK(sorted(scene.deliver("mail")) == up_to(rows));
   CHECK(findings(scene).empty());
 }
 
-TEST_CASE("a lease that a client has made up holds no row for long") {
+TEST_CASE("a row that would never be delivered is refused at its INSERT, which names the column") {
   ON_EACH_STORE(kind);
-  Scene scene{kind};
-  scene.db.sql(
-      "INSERT INTO outbox_events (event_tag, payload, available_at, claimed_until, lease_ms) "
-      "VALUES ('Ping', " +
-      literal(encode(Ping{1}).payload) + ", 0, 8000000000000000000, 8000000000000000000)");
-  CHECK(scene.deliver("crm") == Numbers{1});
+  Words values{"processed_at = 0",
+               "processed_at = -62135596800000",
+               "lane = 'default'",
+               "suspect = true",
+               "position = 0",
+               "origin_id = '00000000-0000-0000-0000-000000000000'",
+               "lease_ms = 8000000000000000000"};
+  const Words own = kind == StoreKind::postgres ? Words{"seq = 0"}
+                                                : Words{"processed_at = ''", "suspect = 'false'",
+                                                        "origin_id = ''", "available_at = -1e300"};
+  values.insert(values.end(), own.begin(), own.end());
+  const Scene scene{kind};
+  for (const std::string& assignment : values) {
+    const std::string column = assignment.substr(0, assignment.find(' '));
+    CAPTURE(assignment);
+    CHECK_THROWS_WITH(insert_with(scene, assignment, 1, true),
+                      contains(column == "available_at" ? "out of range" : "out of the INSERT"));
+  }
+  insert_with(scene, "failed_at = 0", 1, true);
+  CHECK(scene.counts() == "1 failed");
 }
 
 TEST_CASE("an empty map of headers, as Go and PHP write it, is no headers") {

@@ -57,7 +57,9 @@ TEST_CASE("the manual's grants are enough for a plain INSERT, and let it read no
   box.db.sql(documented_grants("inserter", box.role));
   const Connection own{StoreKind::postgres, box.role.url()};
   own.sql(insert_keyed);
-  own.sql("INSERT INTO onceward.outbox_events (event_tag, payload, seq) VALUES ('Ping', '{}', 0)");
+  own.sql(
+      "INSERT INTO onceward.outbox_events (event_tag, payload, available_at) VALUES ('Ping', '{}', "
+      "0)");
   CHECK_THROWS(own.sql("SELECT payload FROM onceward.outbox_events"));
 }
 

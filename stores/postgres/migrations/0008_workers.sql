@@ -13,23 +13,23 @@ ALTER TABLE outbox_subscribers ADD COLUMN pause_reason text;
 -- Whether the worker that last started the subscriber does not handle the tag.
 ALTER TABLE outbox_subscriptions ADD COLUMN dropped boolean NOT NULL DEFAULT false;
 
-CREATE OR REPLACE FUNCTION outbox_clear_new_row() RETURNS trigger LANGUAGE plpgsql
-SECURITY DEFINER SET search_path FROM CURRENT AS $$
+CREATE OR REPLACE FUNCTION outbox_check_new_row() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+  unit CONSTANT text := CASE
+    WHEN NEW.available_at BETWEEN 1000000000 AND 9000000000 THEN 'seconds: multiply it by 1000'
+    WHEN NEW.available_at BETWEEN 1000000000000000 AND 8999999999999999
+      OR NEW.available_at BETWEEN 1000000000000000000 AND 8999000000000000000
+    THEN 'microseconds or nanoseconds: divide it' END;
 BEGIN
-  IF NEW.seq <= 0 THEN
-    NEW.seq := nextval(pg_get_serial_sequence('outbox_events', 'seq'));
+  IF unit IS NOT NULL THEN
+    RAISE check_violation USING MESSAGE = 'available_at must be in epoch milliseconds, and this one is in ' || unit;
   END IF;
-  NEW.processed_at := nullif(greatest(NEW.processed_at, 0), 0);
-  NEW.failed_at := nullif(greatest(NEW.failed_at, 0), 0);
-  NEW.claimed_until := nullif(greatest(NEW.claimed_until, 0), 0);
-  IF NEW.failed_at IS NULL THEN
-    NEW.first_position := NULL;
-    NEW.failures := NULL;
+  IF NEW.lane NOT IN ('', '*') OR NEW.suspect OR NEW.processed_at < 1 OR NEW.lease_ms > 31536000000
+     OR NEW.origin_id IS NOT NULL OR NEW.position IS NOT NULL OR (NEW.seq < 1 AND NEW.ordering_key IS NOT NULL) THEN
+    RAISE check_violation USING MESSAGE = 'leave processed_at, origin_id, lane, position, seq, suspect and lease_ms '
+      || 'out of the INSERT, as Onceward sets them';
   END IF;
-  NEW.attempts := greatest(NEW.attempts, 0);
-  SELECT '', false, 0, 0, NULL, NULL, NULL
-  INTO NEW.lane, NEW.suspect, NEW.expiries, NEW.put_offs, NEW.origin_id, NEW.position, NEW.lease_ms;
-  RETURN NEW;
+  RETURN NULL;
 END $$;
 
 CREATE OR REPLACE FUNCTION outbox_note_new_key() RETURNS trigger LANGUAGE plpgsql
@@ -98,12 +98,13 @@ BEGIN
   PERFORM setval(pg_get_serial_sequence('outbox_events', 'seq'), beyond.highest + renumbered);
 END $$;
 
-CREATE TRIGGER outbox_events_filled_in BEFORE INSERT ON outbox_events FOR EACH ROW
-WHEN (NEW.subscriber IS NULL AND NEW.lane <> '*' AND (
-  NEW.lane <> '' OR NEW.suspect OR NEW.seq <= 0 OR NEW.attempts < 0 OR NEW.expiries <> 0 OR NEW.put_offs <> 0
-  OR num_nonnulls(NEW.processed_at, NEW.failed_at, NEW.origin_id, NEW.position, NEW.first_position,
-                  NEW.claimed_until, NEW.failures) > 0))
-EXECUTE FUNCTION outbox_clear_new_row();
+DROP TRIGGER outbox_events_due_in_wrong_unit ON outbox_events;
+DROP FUNCTION outbox_refuse_unit;
+CREATE TRIGGER outbox_events_inserted AFTER INSERT ON outbox_events FOR EACH ROW
+WHEN (NEW.subscriber IS NULL AND (
+  NEW.available_at NOT BETWEEN 9000000001 AND 999999999999999 OR NEW.lane <> '' OR NEW.suspect OR NEW.seq < 1
+  OR num_nonnulls(NEW.processed_at, NEW.origin_id, NEW.position, NEW.lease_ms) > 0))
+EXECUTE FUNCTION outbox_check_new_row();
 
 CREATE TRIGGER outbox_events_rekeyed AFTER UPDATE OF ordering_key ON outbox_events FOR EACH ROW
 WHEN (NEW.ordering_key IS DISTINCT FROM OLD.ordering_key AND NEW.processed_at IS NULL)

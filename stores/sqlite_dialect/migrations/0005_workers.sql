@@ -13,25 +13,21 @@ ALTER TABLE outbox_subscribers ADD COLUMN pause_reason TEXT;
 -- Whether the worker that last started the subscriber does not handle the tag.
 ALTER TABLE outbox_subscriptions ADD COLUMN dropped INTEGER NOT NULL DEFAULT 0;
 
--- An ORM may fill in every column, mostly with zeros. This undoes what would hide a new row from
--- the claims, or give it another event's id. The rows of a dump keep their state.
-CREATE TRIGGER outbox_events_filled_in AFTER INSERT ON outbox_events
-WHEN NEW.subscriber IS NULL AND NEW.lane <> '*' AND (
-  NEW.lane <> '' OR NEW.suspect <> 0 OR NEW.attempts <> 0 OR NEW.expiries <> 0 OR NEW.put_offs <> 0
-  OR NEW.available_at < -9e18
-  OR coalesce(NEW.processed_at, NEW.failed_at, NEW.origin_id, NEW.position, NEW.first_position,
-              NEW.claimed_until, NEW.failures) IS NOT NULL)
+-- Refuses a new row that would never be delivered, or that would pass for another event. An ORM
+-- that fills in every column makes such rows. The rows of a dump pass. To correct the row instead
+-- would double the time that it takes to prepare an INSERT.
+CREATE TRIGGER outbox_events_filled_in BEFORE INSERT ON outbox_events
+WHEN NEW.subscriber IS NULL AND (
+  NEW.lane NOT IN ('', '*') OR NEW.suspect <> 0 OR NEW.processed_at NOT BETWEEN 1 AND 9e18
+  OR NEW.lease_ms > 31536000000 OR NEW.origin_id IS NOT NULL OR NEW.position IS NOT NULL)
 BEGIN
-  UPDATE outbox_events SET
-    processed_at = iif(processed_at BETWEEN 1 AND 9e18, processed_at, NULL),
-    failed_at = iif(failed_at BETWEEN 1 AND 9e18, failed_at, NULL),
-    claimed_until = iif(claimed_until BETWEEN 1 AND 9e18, claimed_until, NULL),
-    first_position = iif(failed_at BETWEEN 1 AND 9e18, first_position, NULL),
-    failures = iif(failed_at BETWEEN 1 AND 9e18, failures, NULL),
-    attempts = iif(attempts BETWEEN 0 AND 1e9, attempts, 0),
-    available_at = iif(available_at < -9e18, 0, available_at),
-    lane = '', suspect = 0, expiries = 0, put_offs = 0, origin_id = NULL, position = NULL, lease_ms = NULL
-  WHERE rowid = NEW.rowid;
+  SELECT RAISE(ABORT, 'leave processed_at, origin_id, lane, position, suspect and lease_ms out of the INSERT, as Onceward sets them');
+END;
+
+CREATE TRIGGER outbox_events_due_before_all_time BEFORE INSERT ON outbox_events
+WHEN NEW.available_at < -9223372036854775807
+BEGIN
+  SELECT RAISE(ABORT, 'available_at must be in epoch milliseconds, and this one is out of range');
 END;
 
 -- A row whose ordering key is changed by hand takes its position along to the new line. One that
