@@ -24,10 +24,9 @@ struct Context {
     std::shared_ptr<std::atomic<std::size_t>> stuck = std::make_shared<std::atomic<std::size_t>>(0);
     /// It must catch up before anything is claimed for it.
     std::atomic<bool> behind{false};
-    /// When the last claim began that looked at all its rows, and got it none.
-    std::atomic<SteadyTime> found_nothing_at{SteadyTime::min()};
-    /// Since when it has held no row. The last of times while it holds one.
-    std::atomic<SteadyTime> idle_since{SteadyTime::max()};
+    /// As in `Appetite`. The claimer writes them.
+    std::atomic<SteadyTime> found_nothing_at{Appetite{}.found_nothing_at};
+    std::atomic<SteadyTime> idle_since{Appetite{}.idle_since};
   };
 
   Context(std::shared_ptr<const RelayConfig> relay_config, SharedEnv shared_env, Mode run_mode);

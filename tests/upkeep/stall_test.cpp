@@ -145,6 +145,15 @@ TEST_CASE(
   CHECK(look({tried_since}).empty());
 }
 
+TEST_CASE("an idle subscriber that only waits for its next poll has not gone without") {
+  const detail::SteadyTime seen{10h};
+  const detail::Appetite idle{.found_nothing_at = seen - 1s, .idle_since = seen - 1s};
+  CHECK_FALSE(idle.went_without(seen, seen + 5min, 10min));
+  CHECK(idle.went_without(seen, seen + 21min, 10min));
+  CHECK(detail::Appetite{.found_nothing_at = seen + 1s}.went_without(seen, seen + 2s, 10min));
+  CHECK_FALSE(detail::Appetite{}.went_without(seen, seen + 1h, 1s));
+}
+
 TEST_CASE("doctor names due events that wait behind a long delay in their key") {
   ON_EACH_STORE(kind);
   Scene scene{kind};

@@ -11,6 +11,20 @@
 
 namespace onceward::detail {
 
+/// How a subscriber has fared lately.
+struct Appetite {
+  /// When the last claim began that looked at all its rows, and got it none.
+  SteadyTime found_nothing_at = SteadyTime::min();
+  /// Since when it has held no row. The last of times while it holds one.
+  SteadyTime idle_since = SteadyTime::max();
+
+  /// Whether it has had room after that time and got nothing: from a claim, or as no claim was made
+  /// though a poll was long due.
+  [[nodiscard]] bool went_without(SteadyTime after, SteadyTime now, Duration poll_interval) const {
+    return found_nothing_at > after || (idle_since < after && now - after > 2 * poll_interval);
+  }
+};
+
 /// Finds the due events that a worker neither takes nor can explain, from one look after another at
 /// the longest waits. It knows no cause, so it misses none.
 ///
