@@ -77,7 +77,7 @@ TEST_CASE("Onceward's own settings and LISTEN reach no other client of PgBouncer
       UNION ALL SELECT locktype FROM pg_locks WHERE locktype = 'advisory')");
   };
   Store store = open_store(StoreKind::postgres, bouncer.url());
-  CHECK(session() == Rows{});
+  CHECK(session().empty());
   CHECK_FALSE(listens(store));
 
   const Journal<Rows> seen;
@@ -89,7 +89,7 @@ TEST_CASE("Onceward's own settings and LISTEN reach no other client of PgBouncer
   store.transact([](Transaction& tx) { tx.append(Ping{1}); });
   REQUIRE(eventually([&] { return store.status().counts.processed == 1; }));
   store.cleanup();
-  CHECK(session() == Rows{});
+  CHECK(session().empty());
   CHECK(seen.entries().front() == Rows{{"1s"}});
 }
 

@@ -70,8 +70,11 @@ std::string between(const std::string& sql, std::string_view before, std::string
 Blueprint::Blueprint(std::string_view script) {
   for (const std::string& statement : statements_in(script)) read(statement);
   // A trigger needs its function, which a later migration may have replaced.
-  std::ranges::stable_partition(parts_,
-                                [](const Part& part) { return part.kind != PartKind::trigger; });
+  const auto is_trigger = [](const Part& part) { return part.kind == PartKind::trigger; };
+  std::vector<Part> triggers;
+  std::ranges::copy_if(parts_, std::back_inserter(triggers), is_trigger);
+  std::erase_if(parts_, is_trigger);
+  std::ranges::move(triggers, std::back_inserter(parts_));
 }
 
 std::vector<std::string> Blueprint::names(Part::Kind kind) const {
