@@ -81,10 +81,14 @@ void Patrol::keep_subscribed(StoreCore& core) {
   OperationsBackend& operations = core.backend().operations();
   const Registry registry = operations.registry();
   const std::vector<Subscriber>& subscribers = context_->config->subscribers();
-  const auto is_lost = [&](const Subscriber& subscriber) {
-    return has_lost_tags(subscriber, registry, operations, context_->recorded_at);
-  };
-  if (std::ranges::none_of(subscribers, is_lost) && subscription_error_.empty()) return;
+  bool any_lost = false;
+  for (std::size_t at = 0; at < subscribers.size(); ++at) {
+    if (!has_lost_tags(subscribers[at], registry, operations, context_->recorded_at)) continue;
+    // It must get no newer event before those that it has missed.
+    context_->subscribers[at].behind = true;
+    any_lost = true;
+  }
+  if (!any_lost && subscription_error_.empty()) return;
 
   const Log& log = context_->config->log();
   const bool is_news = subscription_error_.empty();
