@@ -1,6 +1,7 @@
 #include "runtime/delivery/config/relay_config.hpp"
 #include "runtime/transaction/store_core.hpp"
 #include "stores/d1/connection/reply.hpp"
+#include "tests/store/worker.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/d1_server.hpp"
 #include "tests/support/outbox.hpp"
@@ -112,6 +113,22 @@ TEST_CASE("D1: a migration whose reply is lost is not run twice") {
   D1Server{db.address()}.add_fault({"lose_reply", "CREATE TABLE"});
   CHECK(describe(db.open().status().counts) == "nothing");
   CHECK(db.count("outbox_settings") == 1);
+}
+
+TEST_CASE("D1: a claim asks for another at once if a row came due between its statements") {
+  Faulty box;
+  Worker worker{box.store, "crm"};
+  box.append(1);
+  const EventId late = box.append(2, {.delay = 1h});
+  box.db.sql(
+      "CREATE TRIGGER comes_due AFTER UPDATE OF claimed_until ON outbox_events BEGIN UPDATE "
+      "outbox_events SET available_at = round((julianday('now') - 2440587.5) * 86400000) "
+      "WHERE id = '" +
+      late.str() + "'; END");
+
+  const detail::Claim claim = worker.backend().claim(worker.request);
+  CHECK(numbers_of(claim.rows) == Numbers{1});
+  CHECK(claim.next_due == 1ms);
 }
 
 TEST_CASE("D1: an idle relay makes one request for each poll, and polls every 10 s") {
