@@ -148,7 +148,7 @@ void Patrol::look_for_stalls(StoreCore& core) {
   if (is_busy || now_ < next_look_) return;
 
   const SteadyTime began = core.env().now();
-  const std::vector<LongestWait> waits = core.backend().upkeep().longest_waits(now_);
+  const std::vector<LongestWait> waits = core.backend().upkeep().longest_waits(now_, stall_time);
   looked_at_ = core.env().now();
   // While it cannot claim, or is catching up, a wait has its explanation.
   WorkerRecord self = context_->presence->record();

@@ -38,7 +38,7 @@ struct LongestWait {
   EventId event{};
   std::int64_t attempts = 0;
   Timestamp due_at{};
-  std::int64_t rows = 0;  ///< How many such rows there are.
+  std::int64_t overdue = 0;  ///< How many such rows have been due for long.
 };
 
 /// A lock that someone keeps, and that stops all deliveries.
@@ -79,7 +79,7 @@ class UpkeepBackend {
   virtual void rebuild(Drift drift) = 0;
 
   /// It goes by the rows alone, and not by the state that claims rely on.
-  virtual std::vector<LongestWait> longest_waits(Timestamp now) = 0;
+  virtual std::vector<LongestWait> longest_waits(Timestamp now, Duration overdue_after) = 0;
 };
 
 }  // namespace onceward::detail

@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "runtime/operations/waiting/stall_watch.hpp"
+#include "runtime/transaction/store_core.hpp"
 #include "tests/upkeep/live_worker.hpp"
 
 namespace onceward::test {
@@ -143,6 +144,23 @@ TEST_CASE(
   LongestWait tried_since = stuck;
   ++tried_since.attempts;
   CHECK(look({tried_since}).empty());
+}
+
+TEST_CASE("events that pass a stalled one are not counted with it") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  const EventId first = scene.append(1);
+  scene.append(2);
+  scene.clock.advance(detail::stall_time);
+  scene.append(3);
+
+  const auto waits = detail::Access::core(scene.store)
+                         ->backend()
+                         .upkeep()
+                         .longest_waits(scene.clock.now(), detail::stall_time);
+  REQUIRE(waits.size() == 1);
+  CHECK(waits[0].event == first);
+  CHECK(waits[0].overdue == 2);
 }
 
 TEST_CASE("an idle subscriber that only waits for its next poll has not gone without") {

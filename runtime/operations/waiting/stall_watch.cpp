@@ -34,7 +34,7 @@ StallWatch::Result StallWatch::judge(const Look& look, const WentWithout& went_w
       if (!went_without(subscriber, first.steady)) continue;
       result.suspicious = true;
       if (look.at - first.at < stall_time) continue;
-      result.stalls[subscriber].push_back({wait.tag, wait.event, wait.due_at, wait.rows});
+      result.stalls[subscriber].push_back({wait.tag, wait.event, wait.due_at, wait.overdue});
     }
   }
   return result;

@@ -16,7 +16,7 @@ constexpr std::string_view write_heartbeat = R"(
   INSERT INTO {0}.outbox_workers (id, alive_until, about) VALUES ('{2}', {3}, {4})
   ON CONFLICT (id) DO UPDATE SET alive_until = excluded.alive_until, about = excluded.about)";
 
-// {1} now, {2} whether a row is leased.
+// {1} now, {2} whether a row is leased, {3} the last due time that is overdue.
 constexpr std::string_view select_longest_waits = R"(
   WITH first AS (
     SELECT DISTINCT ON (lane, ordering_key) subscriber, event_tag, coalesce(origin_id, id) AS event,
@@ -31,7 +31,7 @@ constexpr std::string_view select_longest_waits = R"(
     WHERE (processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*'))
       OR (ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL))
   SELECT DISTINCT ON (subscriber, event_tag) subscriber, event_tag, event, attempts, available_at,
-    count(*) OVER (PARTITION BY subscriber, event_tag)
+    count(*) FILTER (WHERE available_at <= {3}) OVER (PARTITION BY subscriber, event_tag)
   FROM takeable WHERE available_at <= {1} AND NOT leased
   ORDER BY subscriber, event_tag, available_at, seq)";
 
@@ -61,10 +61,11 @@ void PostgresUpkeep::leave(const EventId& worker) {
       Pool::Use::relay);
 }
 
-std::vector<LongestWait> PostgresUpkeep::longest_waits(Timestamp now) {
+std::vector<LongestWait> PostgresUpkeep::longest_waits(Timestamp now, Duration overdue_after) {
   std::vector<LongestWait> all;
-  for (const auto& row : execute(fmt::format(select_longest_waits, outbox_->schema,
-                                             milliseconds(now), is_leased(*outbox_, now)))) {
+  const std::string sql = fmt::format(select_longest_waits, outbox_->schema, milliseconds(now),
+                                      is_leased(*outbox_, now), milliseconds(now - overdue_after));
+  for (const auto& row : execute(sql)) {
     all.push_back({optional_text_of(row[0]), std::string{text_of(row[1])}, id_of(row[2]),
                    integer_of(row[3]), time_of(row[4]).value(), integer_of(row[5])});
   }

@@ -16,7 +16,7 @@ class SqlUpkeep final : public detail::UpkeepBackend {
   void beat(const detail::Heartbeat& heartbeat, Timestamp now,
             const std::stop_token& stop) override;
   void leave(const EventId& worker) override;
-  std::vector<detail::LongestWait> longest_waits(Timestamp now) override;
+  std::vector<detail::LongestWait> longest_waits(Timestamp now, Duration overdue_after) override;
 
   // catalog.cpp
   std::vector<detail::Defect> defects() override;

@@ -12,7 +12,8 @@ constexpr std::string_view waiting_columns =
     "subscriber, event_tag, coalesce(origin_id, id) AS event, attempts, available_at, "
     "claimed_until, lease_ms";
 
-// ?1 now. With min(), SQLite takes the bare columns from the row that has the least value.
+// ?1 now, ?2 the last due time that is overdue.
+// With min(), SQLite takes the bare columns from the row that has the least value.
 constexpr std::string_view select_longest_waits = R"(
   WITH first AS (
     SELECT {1}, failed_at, min(position) FROM outbox_events INDEXED BY outbox_events_keyed
@@ -26,7 +27,7 @@ constexpr std::string_view select_longest_waits = R"(
     UNION ALL
     SELECT subscriber, event_tag, event, attempts, available_at, claimed_until, lease_ms FROM first
     WHERE failed_at IS NULL)
-  SELECT subscriber, event_tag, event, attempts, min(available_at), count(*) FROM takeable
+  SELECT subscriber, event_tag, event, attempts, min(available_at), sum(available_at <= ?2) FROM takeable
   WHERE available_at <= ?1 AND NOT {0} GROUP BY subscriber, event_tag)";
 
 }  // namespace
@@ -54,8 +55,9 @@ void SqlUpkeep::leave(const EventId& worker) {
                    Executor::Loss::harmless);
 }
 
-std::vector<LongestWait> SqlUpkeep::longest_waits(Timestamp now) {
-  const Sql sql{fmt::format(select_longest_waits, is_leased("?1"), waiting_columns), now};
+std::vector<LongestWait> SqlUpkeep::longest_waits(Timestamp now, Duration overdue_after) {
+  const Sql sql{fmt::format(select_longest_waits, is_leased("?1"), waiting_columns), now,
+                now - overdue_after};
   std::vector<LongestWait> all;
   for (const Cells& row : executor_->select(6, sql)) {
     all.push_back({row[0].optional_text(), row[1].text(), row[2].id(), row[3].integer(),
