@@ -156,6 +156,19 @@ TEST_CASE("a repair that leaves a named event as it was says why") {
   CHECK(outbox.work_once().empty());
 }
 
+TEST_CASE("withdraw --all says so if it has left a row that will be delivered") {
+  ON_EACH_STORE(kind);
+  const CliOutbox outbox{kind};
+  const std::string id = outbox.append({"a", "--delay", "3d"});
+  outbox.succeed({"subscribe", "crm", "*"});
+  outbox.succeed({"subscribe", "mail", "*"});
+  CHECK_THAT(outbox.run({"withdraw", "--all", "--subscriber", "crm"}).err,
+             contains(id + " will still be delivered") && contains("for all of its subscribers"));
+  CHECK(outbox.run({"discard", "--all"}).err.empty());
+  CHECK(outbox.run({"withdraw", "--all"}).err.empty());
+  CHECK(outbox.value("SELECT count(*) FROM outbox_events") == "0");
+}
+
 TEST_CASE("hastening an event for one subscriber leaves it delayed for the others") {
   ON_EACH_STORE(kind);
   Scene scene{kind};

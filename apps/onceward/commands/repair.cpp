@@ -66,7 +66,7 @@ void explain_why_nothing_changed(const Operations& operations, const Filter& fil
 
 /// One of the events that has a row on its way, if any has.
 std::optional<EventId> still_on_its_way(const Operations& operations, Filter filter) {
-  filter.cause.reset();
+  if (filter.ids.only) filter.cause.reset();
   for (const RowState state : {RowState::pending, RowState::running}) {
     const Page page = operations.list(filter, {.state = state, .limit = 1});
     if (!page.rows.empty()) return page.rows.front().id;
@@ -88,9 +88,8 @@ void run_repair(const Settings& settings, const RepairFlags& flags, Repair repai
   const std::int64_t count = (operations.*repair)(filter, ProgressLine{deed}.progress());
   print((flags.json ? "{\"" + deed.verb + "\":" + std::to_string(count) + "}" : deed.to(count)) +
         "\n");
-  if (flags.all) return;
   if (!limits) {
-    if (count == 0) explain_why_nothing_changed(operations, filter);
+    if (count == 0 && !flags.all) explain_why_nothing_changed(operations, filter);
     return;
   }
   const std::optional<EventId> left = still_on_its_way(operations, filter);
@@ -112,8 +111,10 @@ void run_requeue(const Settings& settings, const RepairFlags& flags) {
 }
 
 void run_discard(const Settings& settings, const RepairFlags& flags) {
+  constexpr std::string_view limits =
+      "discard deletes only dead letters; for a pending row, run `onceward withdraw ID`";
   run_repair(settings, flags, &Operations::discard, {"discarded", "dead letter"},
-             "discard deletes only dead letters; for a pending row, run `onceward withdraw ID`");
+             flags.all ? std::nullopt : std::optional{limits});
 }
 
 void run_retry(const Settings& settings, const RepairFlags& flags) {
