@@ -43,9 +43,11 @@ struct LongestWait {
 
 /// A lock that someone keeps, and that stops all deliveries.
 struct Lockout {
+  enum class Stops : std::uint8_t { deliveries, reads };
+
   std::string problem{};
   std::string cure{};
-  bool stops_reads = false;
+  Stops stops = Stops::deliveries;
 };
 
 /// A lock that is kept for this long is a `Lockout`.
@@ -68,8 +70,8 @@ class UpkeepBackend {
 
   /// What a worker needs of the database and does not find. It reads no event.
   virtual std::vector<Defect> defects() = 0;
-  /// It may take `lockout_time` to find out.
-  virtual std::optional<Lockout> lockout() = 0;
+  /// A lock that stops at least that. It may take `lockout_time` to find out.
+  virtual std::optional<Lockout> lockout(Lockout::Stops what) = 0;
   /// Creates the parts anew, all or none.
   virtual void restore(std::span<const Part> parts) = 0;
 

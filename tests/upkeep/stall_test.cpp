@@ -81,15 +81,17 @@ TEST_CASE("a worker whose claims keep failing says so in the database") {
   CHECK_THAT(findings(scene), contains("stalled"));
 }
 
-TEST_CASE("doctor names a migration that keeps a PostgreSQL table locked") {
+TEST_CASE("doctor and why name a migration that keeps a PostgreSQL table locked") {
   Scene scene{StoreKind::postgres};
+  const EventId id = scene.append(1);
   const Connection migration = scene.db.connect();
   const std::string pid = migration.value("SELECT pg_backend_pid()");
   migration.sql("BEGIN; ALTER TABLE outbox_events ADD tenant text");
   const Diagnosis locked = examine(scene);
   REQUIRE(in_short(locked) == "write_locked");
   CHECK_THAT(locked.findings[0].cure, contains("pg_terminate_backend(" + pid + ")"));
-  migration.sql("COMMIT");
+  CHECK_THROWS_WITH(scene.operations.why(id), contains("pg_terminate_backend(" + pid + ")"));
+  migration.sql("DELETE FROM outbox_events; COMMIT");
   CHECK(findings(scene).empty());
 }
 

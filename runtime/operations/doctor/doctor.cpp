@@ -51,8 +51,8 @@ std::string_view to_string(Finding::Kind kind) {
 
 Diagnosis doctor(const AnyStore& store) {
   Backend& backend = backend_of(store);
-  const std::optional<Lockout> lockout = backend.upkeep().lockout();
-  if (lockout && lockout->stops_reads) {
+  const std::optional<Lockout> lockout = backend.upkeep().lockout(Lockout::Stops::deliveries);
+  if (lockout && lockout->stops == Lockout::Stops::reads) {
     return {diagnose({.lockout = lockout}).findings, {nothing_else}};
   }
   const std::vector<Defect> defects = backend.upkeep().defects();

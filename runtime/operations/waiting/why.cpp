@@ -213,7 +213,8 @@ class Inquiry {
   }
 
   const std::optional<Lockout>& lockout() {
-    if (!std::exchange(has_tried_lock_, true)) lockout_ = upkeep_->lockout();
+    if (!std::exchange(has_tried_lock_, true))
+      lockout_ = upkeep_->lockout(Lockout::Stops::deliveries);
     return lockout_;
   }
 
@@ -238,6 +239,9 @@ std::string_view to_string(Explanation::Reason reason) {
 std::vector<Explanation> Operations::why(const EventId& id,
                                          const std::optional<std::string>& subscriber) const {
   if (subscriber) check_name("subscriber name", *subscriber);
+  if (const auto lockout = backend_of(store_).upkeep().lockout(Lockout::Stops::reads)) {
+    throw Contention{"the event cannot be read. " + lockout->problem + ' ' + lockout->cure};
+  }
   // Only a search of the whole table finds an event's copies. One that is not routed has none.
   OperationsBackend& backend = operations_of(store_);
   std::vector<StoredRow> rows =

@@ -18,13 +18,17 @@ constexpr std::string_view select_table_lock = R"(
     AND mode IN ('AccessExclusiveLock', 'ExclusiveLock', 'ShareLock', 'ShareRowExclusiveLock')
   ORDER BY mode, NOT granted, pid, relname LIMIT 1)";
 
+Lockout::Stops stopped_by(std::string_view mode) {
+  return mode == "AccessExclusiveLock" ? Lockout::Stops::reads : Lockout::Stops::deliveries;
+}
+
 }  // namespace
 
-std::optional<Lockout> PostgresUpkeep::lockout() {
+std::optional<Lockout> PostgresUpkeep::lockout(Lockout::Stops what) {
   const std::string sql = fmt::format(select_table_lock, literal(outbox_->schema_name),
                                       text_array(blueprint().names(Part::Kind::table)));
   const pqxx::result before = execute(sql);
-  if (before.empty()) return std::nullopt;
+  if (before.empty() || stopped_by(text_of(before[0][3])) < what) return std::nullopt;
   outbox_->env->sleep(lockout_time);
   const pqxx::result lock = execute(sql);
   if (lock.empty() || text_of(lock[0][0]) != text_of(before[0][0])) return std::nullopt;
@@ -35,7 +39,7 @@ std::optional<Lockout> PostgresUpkeep::lockout() {
           "longer, as a migration does. Nothing can be delivered meanwhile.",
           pid, text_of(lock[0][2]), format_duration(lockout_time)),
       fmt::format("Let it end, or end it with `SELECT pg_terminate_backend({})`.", pid),
-      text_of(lock[0][3]) == "AccessExclusiveLock"};
+      stopped_by(text_of(lock[0][3]))};
 }
 
 }  // namespace onceward::postgres

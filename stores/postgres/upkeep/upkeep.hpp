@@ -21,7 +21,7 @@ class PostgresUpkeep final : public detail::UpkeepBackend {
   void restore(std::span<const detail::Part> parts) override;
 
   // locks.cpp
-  std::optional<detail::Lockout> lockout() override;
+  std::optional<detail::Lockout> lockout(detail::Lockout::Stops what) override;
 
   // drift.cpp
   std::set<detail::Drift> drift(detail::Depth depth) override;

@@ -2,7 +2,8 @@
 
 namespace onceward::sqlite_dialect {
 
-std::optional<detail::Lockout> SqlUpkeep::lockout() {
+std::optional<detail::Lockout> SqlUpkeep::lockout(detail::Lockout::Stops what) {
+  if (what == detail::Lockout::Stops::reads) return std::nullopt;
   const std::optional<Duration> held = executor_->stays_locked(detail::lockout_time);
   if (!held) return std::nullopt;
   return detail::Lockout{

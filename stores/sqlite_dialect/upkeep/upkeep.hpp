@@ -26,7 +26,7 @@ class SqlUpkeep final : public detail::UpkeepBackend {
   [[nodiscard]] std::optional<std::string> adoption(Reader& reader, Migrate migrate) const;
 
   // locks.cpp
-  std::optional<detail::Lockout> lockout() override;
+  std::optional<detail::Lockout> lockout(detail::Lockout::Stops what) override;
 
   // drift.cpp
   std::set<detail::Drift> drift(detail::Depth depth) override;
