@@ -19,6 +19,13 @@ bool has_lost_tags(const Subscriber& subscriber, const Registry& registry,
          operations.cleanup_marks(known).unsubscribed_at < started_at;
 }
 
+bool lacks_history(const Subscriber& subscriber, const Registry& registry) {
+  const std::vector<std::string> tags = subscriber.tags();
+  return std::ranges::any_of(registry.catch_ups, [&](const Registry::CatchUp& each) {
+    return each.subscriber == subscriber.name && std::ranges::count(tags, each.tag) > 0;
+  });
+}
+
 }  // namespace
 
 void Patrol::make_round(StoreCore& core) {
@@ -81,36 +88,53 @@ void Patrol::keep_subscribed(StoreCore& core) {
   OperationsBackend& operations = core.backend().operations();
   const Registry registry = operations.registry();
   const std::vector<Subscriber>& subscribers = context_->config->subscribers();
-  bool any_lost = false;
+  std::vector<const Subscriber*> lost;
   for (std::size_t at = 0; at < subscribers.size(); ++at) {
-    if (!has_lost_tags(subscribers[at], registry, operations, context_->recorded_at)) continue;
-    // It must get no newer event before those that it has missed.
-    context_->subscribers[at].behind = true;
-    any_lost = true;
+    std::atomic<bool>& behind = context_->subscribers[at].behind;
+    if (has_lost_tags(subscribers[at], registry, operations, context_->recorded_at)) {
+      lost.push_back(&subscribers[at]);
+    } else if (behind || !lacks_history(subscribers[at], registry)) {
+      continue;
+    }
+    // It must get no newer event before those that it has missed, whichever worker has recorded it
+    // again. That one may not live to copy them.
+    behind = true;
+    to_catch_up_.insert(at);
   }
-  if (!any_lost && subscription_error_.empty()) return;
+  if (to_catch_up_.empty()) return;
 
-  const Log& log = context_->config->log();
-  const bool is_news = subscription_error_.empty();
+  core.forget_slices();
+  if (!lost.empty()) record_lost(core, lost);
+  catch_up_all(core);
+}
+
+void Patrol::record_lost(StoreCore& core, std::span<const Subscriber* const> lost) {
+  if (subscription_error_.empty()) {
+    context_->config->log().warning(
+        "someone has deleted the subscriptions, so they are recorded again");
+  }
   subscription_error_ = "someone has deleted its subscriptions, and it is recording them again";
-  if (is_news) log.warning("someone has deleted the subscriptions, so they are recorded again");
   try {
-    core.forget_slices();
-    record_subscribers(core, *context_);
+    record_again(core, *context_, lost);
   } catch (const InvalidInput& refusal) {
     throw StoreError{refusal.what()};
   }
-  for (std::size_t at = 0; at < subscribers.size(); ++at) {
-    if (!context_->subscribers[at].behind) continue;
-    const std::optional<Replayed> copied =
-        catch_up(core, subscribers[at].name, context_->halt.get_token());
+}
+
+void Patrol::catch_up_all(StoreCore& core) {
+  while (!to_catch_up_.empty()) {
+    const std::size_t at = *to_catch_up_.begin();
+    const std::string& name = context_->config->subscribers()[at].name;
+    const std::optional<Replayed> copied = catch_up(core, name, context_->halt.get_token());
     if (!copied) return;
     context_->subscribers[at].behind = false;
-    if (copied->too_old == 0) continue;
-    log.warning(
+    to_catch_up_.erase(at);
+    const std::int64_t left_out = copied->too_old + copied->misdated;
+    if (left_out == 0) continue;
+    context_->config->log().warning(
         "it lacks events from before this worker's start; `onceward replay --missing` delivers "
         "those",
-        {{"subscriber", subscribers[at].name}, {"events", copied->too_old}});
+        {{"subscriber", name}, {"events", left_out}});
   }
   subscription_error_.clear();
   context_->presence->doubt();

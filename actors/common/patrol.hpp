@@ -3,6 +3,8 @@
 #include <atomic>
 #include <functional>
 #include <map>
+#include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -12,6 +14,7 @@
 namespace onceward::detail {
 
 struct Context;
+struct Subscriber;
 
 /// A relay's rounds of its database. Each says that the relay is alive, checks that the database
 /// is still fit, rebuilds what was lost, and looks for stalls. What it finds goes to the log, to
@@ -29,6 +32,8 @@ class Patrol {
 
   void inspect(StoreCore& core);
   void keep_subscribed(StoreCore& core);
+  void record_lost(StoreCore& core, std::span<const Subscriber* const> lost);
+  void catch_up_all(StoreCore& core);
   void keep_retention(StoreCore& core) const;
   void look_for_stalls(StoreCore& core);
   void note_stalls(std::map<std::string, std::vector<Stall>> stalls);
@@ -43,6 +48,7 @@ class Patrol {
   std::vector<Defect> defects_;
   std::string last_refusal_;
   std::string subscription_error_;
+  std::set<std::size_t> to_catch_up_;  ///< The subscribers that a round has marked as behind.
 
   StallWatch watch_;
   Timestamp next_look_{};

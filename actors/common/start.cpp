@@ -27,6 +27,41 @@ void check_database(StoreCore& core, const Context& context) {
   }
 }
 
+SubscriberRequest request_for(const Subscriber& subscriber, const Context& context) {
+  const SubscriberOptions& own = subscriber.options;
+  return {.name = subscriber.name,
+          .tags = subscriber.tags(),
+          .start = own.start ? own.start : context.config->options().start,
+          .formerly = own.formerly,
+          .has_start = own.start.has_value(),
+          .keeps_receipts = subscriber.has(HandlerKind::adds),
+          .subscribed_since =
+              context.recorded ? std::optional<Timestamp>{context.recorded_at} : std::nullopt};
+}
+
+Registry record_requests(StoreCore& core, std::span<const SubscriberRequest> requests) {
+  Registry registry = subscribe(core, requests);
+  for (const SubscriberRequest& request : requests) {
+    core.note_first_name(request.name, registry.recipient(request.name).first_name);
+  }
+  return registry;
+}
+
+void record_subscribers(StoreCore& core, Context& context) {
+  std::vector<SubscriberRequest> requests;
+  for (const Subscriber& subscriber : context.config->subscribers()) {
+    requests.push_back(request_for(subscriber, context));
+  }
+  const Timestamp now = core.backend().operations().now();
+  const Registry registry = record_requests(core, requests);
+  for (std::size_t at = 0; at < requests.size(); ++at) {
+    context.subscribers[at].behind = registry.is_behind(requests[at].name);
+    warn_of_dropped_tags(context.config->log(), requests[at].name, registry);
+  }
+  if (!context.recorded) context.recorded_at = now;
+  context.recorded = true;
+}
+
 }  // namespace
 
 void prepare_to_claim(StoreCore& core, Context& context) {
@@ -41,30 +76,13 @@ void prepare_to_claim(StoreCore& core, Context& context) {
   record_subscribers(core, context);
 }
 
-void record_subscribers(StoreCore& core, Context& context) {
-  const RelayConfig& config = *context.config;
+void record_again(StoreCore& core, const Context& context,
+                  std::span<const Subscriber* const> lost) {
   std::vector<SubscriberRequest> requests;
-  requests.reserve(config.subscribers().size());
-  for (const Subscriber& subscriber : config.subscribers()) {
-    const SubscriberOptions& own = subscriber.options;
-    requests.push_back({.name = subscriber.name,
-                        .tags = subscriber.tags(),
-                        .start = own.start ? own.start : config.options().start,
-                        .formerly = own.formerly,
-                        .has_start = own.start.has_value(),
-                        .keeps_receipts = subscriber.has(HandlerKind::adds)});
-    if (context.recorded) requests.back().subscribed_since = context.recorded_at;
+  for (const Subscriber* subscriber : lost) {
+    requests.push_back(request_for(*subscriber, context));
   }
-  const Timestamp now = core.backend().operations().now();
-  const Registry registry = subscribe(core, requests);
-  for (std::size_t at = 0; at < requests.size(); ++at) {
-    const std::string& name = requests[at].name;
-    core.note_first_name(name, registry.recipient(name).first_name);
-    context.subscribers[at].behind = registry.is_behind(name);
-    warn_of_dropped_tags(config.log(), name, registry);
-  }
-  if (!context.recorded) context.recorded_at = now;
-  context.recorded = true;
+  record_requests(core, requests);
 }
 
 bool rebuild_and_log(StoreCore& core, const Context& context, Depth depth) {

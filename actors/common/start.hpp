@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "actors/common/context.hpp"
 #include "runtime/store/upkeep_backend.hpp"
 #include "runtime/transaction/store_core.hpp"
@@ -8,12 +10,13 @@
 namespace onceward::detail {
 
 /// Checks the database, rebuilds what has drifted, and records the subscribers.
+/// It notes in `context` which of them are behind.
 /// Throws `UnfitDatabase`, and as `subscribe` does.
 void prepare_to_claim(StoreCore& core, Context& context);
 
-/// Records the subscriptions in the store, and notes in `context` which subscribers are behind.
-/// Called again, it restores those that were deleted. Throws as `subscribe` does.
-void record_subscribers(StoreCore& core, Context& context);
+/// Restores the subscriptions of some of the relay's subscribers, after someone has deleted them.
+/// They then need `catch_up`. Throws as `subscribe` does.
+void record_again(StoreCore& core, const Context& context, std::span<const Subscriber* const> lost);
 
 /// Says whether anything had drifted.
 bool rebuild_and_log(StoreCore& core, const Context& context, Depth depth);

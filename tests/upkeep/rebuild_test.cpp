@@ -74,6 +74,31 @@ TEST_CASE("a running worker gets the events that were routed while its subscript
   CHECK(worker.got.entries() == Numbers{2});
 }
 
+TEST_CASE("a running worker finishes the catch-up of one that recorded its subscriber and died") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  const LiveWorker worker{scene, "crm"};
+  scene.store.transact([&](Transaction& tx) {
+    tx.append(Ping{1});
+    sql(kind, tx, "UPDATE outbox_events SET subscriber = 'mail', lane = 'mail'");
+    sql(kind, tx, "INSERT INTO outbox_catch_ups VALUES ('crm', 'Ping', 0, NULL)");
+  });
+  REQUIRE(worker.got.reaches(1));
+  CHECK(scene.db.count("outbox_catch_ups") == 0);
+}
+
+TEST_CASE("a worker that records its lost subscriptions again leaves out one that was ended") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  Relay relay{scene.store, scene.logged({.poll_interval = 20ms})};
+  for (const char* name : {"crm", "old"}) relay.on(name, {"Ping"}).calls([](const Event&) {});
+  relay.start();
+  scene.operations.unsubscribe("old");
+  scene.db.sql("DELETE FROM outbox_subscriptions");
+  REQUIRE(eventually([&] { return scene.db.count("outbox_subscriptions") > 0; }));
+  CHECK(scene.db.column("SELECT subscriber FROM outbox_subscriptions") == Words{"crm"});
+}
+
 TEST_CASE("a running worker moves its router past rows that are restored beside it") {
   ON_EACH_STORE(kind);
   Scene scene{kind};
@@ -157,6 +182,32 @@ TEST_CASE("a key keeps its order when the rows have come without their sequence"
   scene.operations.resume("crm");
   CHECK(scene.deliver("crm") == up_to(4 + appended_since));
   CHECK(findings(scene).empty());
+}
+
+TEST_CASE("a key keeps its order when an old row is updated before the sequence is mended") {
+  Scene scene{StoreKind::postgres};
+  scene.db.sql("ALTER TABLE outbox_events ALTER seq RESTART 1000");
+  scene.append_all({1, 2, 3}, {.key = "k"});
+  const EventId unrelated = scene.append(0, {.delay = 2h});
+  scene.db.sql("ALTER TABLE outbox_events ALTER seq RESTART");
+  scene.append(4, {.key = "k"});
+  scene.db.sql("UPDATE outbox_events SET available_at = available_at - 1 WHERE id = " +
+               literal(unrelated.str()));
+  CHECK(scene.deliver("crm") == up_to(4));
+}
+
+TEST_CASE("rows whose lane was changed by hand go back to their places, behind a dead letter") {
+  ON_EACH_STORE(kind);
+  const std::string which = GENERATE("true", "position = 2");
+  Scene scene{kind};
+  scene.append_all({1, 2, 3}, {.key = "k"});
+  scene.deliver("crm", reject);
+  scene.db.sql("UPDATE outbox_events SET lane = 'lost' WHERE " + which);
+  CHECK_FALSE(mend(scene.store).empty());
+  CHECK(mend(scene.store).empty());
+  CHECK(scene.deliver("crm").empty());
+  scene.operations.requeue({});
+  CHECK(scene.deliver("crm") == up_to(3));
 }
 
 TEST_CASE("the rows of a dump that is restored into migrated SQLite tables keep their retention") {

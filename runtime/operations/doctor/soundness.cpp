@@ -23,6 +23,8 @@ std::string_view describe(Drift drift) {
 std::set<Drift> rebuild_what_drifted(UpkeepBackend& upkeep, Depth depth) {
   const std::set<Drift> found = upkeep.drift(depth);
   for (const Drift drift : found) upkeep.rebuild(drift);
+  // A claim may have put a key to rest while its rows were away.
+  if (found.contains(Drift::rows)) upkeep.rebuild(Drift::keys);
   return found;
 }
 

@@ -83,7 +83,7 @@ BEGIN
   -- No row may get a number meanwhile.
   LOCK TABLE outbox_events IN SHARE ROW EXCLUSIVE MODE;
   given := outbox_last_seq();
-  SELECT greatest(max(seq), given) AS highest, min(age(xmin)) AS age INTO beyond FROM outbox_events
+  SELECT greatest(max(seq), given) AS highest, max(age(xmin)) AS age INTO beyond FROM outbox_events
   WHERE seq > given AND seq < 4611686018427387904;
   WITH unrouted AS MATERIALIZED (
     SELECT id, seq, age(xmin) AS age FROM outbox_events
@@ -92,7 +92,7 @@ BEGIN
   twins AS (SELECT max(age) AS age FROM unrouted GROUP BY seq HAVING count(*) > 1),
   newer AS (
     SELECT id, row_number() OVER (ORDER BY seq) AS place FROM unrouted
-    WHERE age < least(beyond.age, (SELECT min(age) FROM twins)))
+    WHERE seq <= given AND age < least(beyond.age, (SELECT min(age) FROM twins)))
   UPDATE outbox_events e SET seq = beyond.highest + newer.place FROM newer WHERE e.id = newer.id;
   GET DIAGNOSTICS renumbered = ROW_COUNT;
   PERFORM setval(pg_get_serial_sequence('outbox_events', 'seq'), beyond.highest + renumbered);

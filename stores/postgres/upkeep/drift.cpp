@@ -48,7 +48,11 @@ constexpr std::string_view is_astray = R"(
        WHEN lane = subscriber THEN false
        ELSE lane IS DISTINCT FROM {0}.outbox_parked_lane(subscriber, event_tag) END)";
 
+// A row that still has its place in its key's line goes back to it, a dead letter too.
 constexpr std::string_view route_again = R"(
+  UPDATE {0}.outbox_events SET lane = subscriber
+  WHERE position IS NOT NULL AND processed_at IS NULL AND ordering_key IS NOT NULL
+    AND lane NOT IN ('', '*', subscriber);
   UPDATE {0}.outbox_events SET lane = '', position = NULL, suspect = false
   WHERE processed_at IS NULL AND failed_at IS NULL AND {1})";
 

@@ -1,6 +1,6 @@
 #include <spdlog/fmt/fmt.h>
 
-#include <array>
+#include <vector>
 
 #include "runtime/store/census.hpp"
 #include "stores/sqlite_dialect/parking.hpp"
@@ -53,6 +53,12 @@ constexpr std::string_view any_astray = R"(
              WHERE position IS NOT NULL AND processed_at IS NULL AND failed_at IS NULL AND {0})
   OR EXISTS (SELECT 1 FROM outbox_events WHERE ?2 AND processed_at IS NULL AND failed_at IS NULL AND {0}))";
 
+// A row that still has its place in its key's line goes back to it, a dead letter too.
+constexpr const char* return_to_line = R"(
+  UPDATE outbox_events SET lane = subscriber, suspect = suspect <> 0
+  WHERE position IS NOT NULL AND processed_at IS NULL AND ordering_key IS NOT NULL AND lane NOT IN ('', '*')
+    AND subscriber IS NOT NULL AND (lane <> subscriber OR suspect NOT IN (0, 1)))";
+
 constexpr std::string_view route_again = R"(
   UPDATE outbox_events SET lane = '', position = NULL, suspect = 0
   WHERE processed_at IS NULL AND failed_at IS NULL AND {})";
@@ -104,10 +110,11 @@ std::set<Drift> SqlUpkeep::drift(Depth depth) {
 
 void SqlUpkeep::rebuild(Drift drift) {
   if (drift == Drift::counters) return executor_->run_script(reseeding_script());
-  const Sql sql = drift == Drift::rows
-                      ? Sql{fmt::format(route_again, astray_condition())}
-                      : Sql{fmt::format(wake_lost_keys, lost_keys()), executor_->now() + too_long};
-  executor_->write(std::array{sql}, Executor::Loss::harmless);
+  const std::vector<Sql> statements =
+      drift == Drift::rows
+          ? std::vector{Sql{return_to_line}, Sql{fmt::format(route_again, astray_condition())}}
+          : std::vector{Sql{fmt::format(wake_lost_keys, lost_keys()), executor_->now() + too_long}};
+  executor_->write(statements, Executor::Loss::harmless);
 }
 
 }  // namespace onceward::sqlite_dialect

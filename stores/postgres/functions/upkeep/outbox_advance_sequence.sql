@@ -1,8 +1,8 @@
 -- Moves a sequence that is behind past all rows. The keyed rows that it has numbered meanwhile, and
 -- that are not routed yet, move behind the others.
 --
--- Those are the rows that were written later than any which is known to be old. A row is known to
--- be old if the sequence has not reached its number, or has given that number to a later row.
+-- Those are the rows that were written after the first one whose number the sequence has not
+-- reached, and after each whose number it has given out again. An update makes a row look newer.
 CREATE OR REPLACE FUNCTION outbox_advance_sequence() RETURNS void LANGUAGE plpgsql
 SECURITY DEFINER SET search_path FROM CURRENT SET lock_timeout = '2s' AS $$
 DECLARE
@@ -16,7 +16,7 @@ BEGIN
   -- No row may get a number meanwhile.
   LOCK TABLE outbox_events IN SHARE ROW EXCLUSIVE MODE;
   given := outbox_last_seq();
-  SELECT greatest(max(seq), given) AS highest, min(age(xmin)) AS age INTO beyond FROM outbox_events
+  SELECT greatest(max(seq), given) AS highest, max(age(xmin)) AS age INTO beyond FROM outbox_events
   WHERE seq > given AND seq < 4611686018427387904;
   WITH unrouted AS MATERIALIZED (
     SELECT id, seq, age(xmin) AS age FROM outbox_events
@@ -25,7 +25,7 @@ BEGIN
   twins AS (SELECT max(age) AS age FROM unrouted GROUP BY seq HAVING count(*) > 1),
   newer AS (
     SELECT id, row_number() OVER (ORDER BY seq) AS place FROM unrouted
-    WHERE age < least(beyond.age, (SELECT min(age) FROM twins)))
+    WHERE seq <= given AND age < least(beyond.age, (SELECT min(age) FROM twins)))
   UPDATE outbox_events e SET seq = beyond.highest + newer.place FROM newer WHERE e.id = newer.id;
   GET DIAGNOSTICS renumbered = ROW_COUNT;
   PERFORM setval(pg_get_serial_sequence('outbox_events', 'seq'), beyond.highest + renumbered);
