@@ -216,7 +216,9 @@ TEST_CASE("the inbox's 503 is logged without the value that the database quotes"
                             {{"Authorization", "Bearer a-token"}},
                             R"({"tag":"t","payload":{"to":"Ann Lee"}})"};
   CHECK(fetch(listening_port(worker, "inbox"), request).status == 503);
-  CHECK_THAT(worker.err(), contains("answers 503") && contains("<hidden>") && !contains("Ann"));
+  // The log has a thread of its own, so the answer may come first.
+  REQUIRE(eventually([&] { return worker.err().find("answers 503") != std::string::npos; }));
+  CHECK_THAT(worker.err(), contains("<hidden>") && !contains("Ann"));
 }
 
 TEST_CASE("a mistake in the log's settings names its line") {
