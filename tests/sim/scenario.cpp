@@ -152,16 +152,20 @@ class Scenario {
       }
     }
 
+    const std::string held_up = "the others have not finished while " + faulty.name + " is faulty";
     for (int round = 0; round < 2; ++round) {
-      const std::vector<Number> numbers = store_->transact(
-          [&](sqlite::Transaction& tx) { return append_events(*world_, tx, events); });
+      try {
+        store_->transact([&](sqlite::Transaction& tx) { append_events(*world_, tx, events); });
+      } catch (const Contention&) {
+        fail_with_backlog(held_up + ", as they cannot append");
+      }
       const SteadyTime began = scheduler_->now();
       while (unfinished(true) > 0) {
         const SteadyDuration work =
             events * 2 * std::ssize(plan_->subscribers) * plan_->machine.sync_time;
         const SteadyDuration locked = world_->hangs_with_lock * (plan_->relay.timeout + 100ms);
         if (scheduler_->now() > began + 2s + work + locked) {
-          fail_with_backlog("the others have not finished while " + faulty.name + " is faulty");
+          fail_with_backlog(held_up);
         }
         scheduler_->sleep(50ms);
       }
@@ -192,15 +196,25 @@ class Scenario {
     scheduler_->sleep(1s);
     if (world_->claims > before + 20 * plan_->workers)
       world_->trace.fail("idle workers keep claiming");
-    expect_within(180s, "doctor found nothing but the events that nobody subscribes to", [&] {
-      return std::ranges::all_of(doctor(*store_).findings, [](const Finding& finding) {
-        return finding.kind == Finding::Kind::no_subscription ||
-               (finding.kind == Finding::Kind::dead_letters && !finding.subscriber);
-      });
-    });
+    expect_no_false_finding();
     if (plan_->cleans_up) {
       expect_within(60s, "the cleanup was done",
                     [&] { return store_->status().counts.processed == 0; });
+    }
+  }
+
+  // What a killed worker has said of itself stands until it has missed three beats.
+  void expect_no_false_finding() {
+    const auto is_true = [&](const Finding& finding) {
+      return finding.kind == Finding::Kind::no_subscription ||
+             (finding.kind == Finding::Kind::dead_letters && !finding.subscriber) ||
+             (finding.kind == Finding::Kind::large_tables && plan_->large > 0);
+    };
+    for (const SteadyTime due = scheduler_->now() + 180s;; scheduler_->sleep(1s)) {
+      const std::vector<Finding> findings = doctor(*store_).findings;
+      const auto other = std::ranges::find_if_not(findings, is_true);
+      if (other == findings.end()) return;
+      if (scheduler_->now() > due) fail_with_backlog("doctor still finds: " + other->problem);
     }
   }
 
