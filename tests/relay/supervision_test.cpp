@@ -164,7 +164,7 @@ TEST_CASE("a crashed actor is restarted, and its events are delivered") {
   CHECK(sorted(box.effects()) == up_to(6));
   const Numbers calls = called.entries();
   CHECK(std::set<int>(calls.begin(), calls.end()).size() == 6);
-  CHECK_THAT(box.log.text(), contains("a bug in the actor"));
+  CHECK(eventually([&] { return box.log.text().find("a bug in the actor") != std::string::npos; }));
 }
 
 TEST_CASE("the death of a handler's actor is a failed attempt") {
@@ -180,7 +180,7 @@ TEST_CASE("the death of a handler's actor is a failed attempt") {
   REQUIRE(box.counts_when("1 failed") == "1 failed");
   CHECK(box.state(id) == "dead/2");
   CHECK_THAT(box.of(id, "last_error"), contains("crashed"));
-  CHECK_THAT(box.log.text(), contains("a bug in the actor"));
+  CHECK(eventually([&] { return box.log.text().find("a bug in the actor") != std::string::npos; }));
 }
 
 TEST_CASE("the cleaner deletes what has expired, also after it has crashed") {
