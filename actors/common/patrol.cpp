@@ -115,7 +115,7 @@ void Patrol::record_lost(StoreCore& core, std::span<const Subscriber* const> los
   }
   subscription_error_ = "someone has deleted its subscriptions, and it is recording them again";
   try {
-    record_again(core, *context_, lost);
+    record_subscribers(core, *context_, lost);
   } catch (const InvalidInput& refusal) {
     throw StoreError{refusal.what()};
   }

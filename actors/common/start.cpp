@@ -39,24 +39,14 @@ SubscriberRequest request_for(const Subscriber& subscriber, const Context& conte
               context.recorded ? std::optional<Timestamp>{context.recorded_at} : std::nullopt};
 }
 
-Registry record_requests(StoreCore& core, std::span<const SubscriberRequest> requests) {
-  Registry registry = subscribe(core, requests);
-  for (const SubscriberRequest& request : requests) {
-    core.note_first_name(request.name, registry.recipient(request.name).first_name);
-  }
-  return registry;
-}
-
-void record_subscribers(StoreCore& core, Context& context) {
-  std::vector<SubscriberRequest> requests;
-  for (const Subscriber& subscriber : context.config->subscribers()) {
-    requests.push_back(request_for(subscriber, context));
-  }
+void record_all(StoreCore& core, Context& context) {
+  std::vector<const Subscriber*> all;
+  for (const Subscriber& subscriber : context.config->subscribers()) all.push_back(&subscriber);
   const Timestamp now = core.backend().operations().now();
-  const Registry registry = record_requests(core, requests);
-  for (std::size_t at = 0; at < requests.size(); ++at) {
-    context.subscribers[at].behind = registry.is_behind(requests[at].name);
-    warn_of_dropped_tags(context.config->log(), requests[at].name, registry);
+  const Registry registry = record_subscribers(core, context, all);
+  for (std::size_t at = 0; at < all.size(); ++at) {
+    context.subscribers[at].behind = registry.is_behind(all[at]->name);
+    warn_of_dropped_tags(context.config->log(), all[at]->name, registry);
   }
   if (!context.recorded) context.recorded_at = now;
   context.recorded = true;
@@ -73,16 +63,18 @@ void prepare_to_claim(StoreCore& core, Context& context) {
   core.env().reach(Failpoint::before_subscribe);
   if (context.mode == Mode::continuous || !core.was_just_checked()) check_database(core, context);
   rebuild_and_log(core, context, Depth::few_rows);
-  record_subscribers(core, context);
+  record_all(core, context);
 }
 
-void record_again(StoreCore& core, const Context& context,
-                  std::span<const Subscriber* const> lost) {
+Registry record_subscribers(StoreCore& core, const Context& context,
+                            std::span<const Subscriber* const> subscribers) {
   std::vector<SubscriberRequest> requests;
-  for (const Subscriber* subscriber : lost) {
-    requests.push_back(request_for(*subscriber, context));
+  for (const Subscriber* each : subscribers) requests.push_back(request_for(*each, context));
+  Registry registry = subscribe(core, requests);
+  for (const SubscriberRequest& request : requests) {
+    core.note_first_name(request.name, registry.recipient(request.name).first_name);
   }
-  record_requests(core, requests);
+  return registry;
 }
 
 bool rebuild_and_log(StoreCore& core, const Context& context, Depth depth) {

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "actors/common/context.hpp"
+#include "runtime/store/registry.hpp"
 #include "runtime/store/upkeep_backend.hpp"
 #include "runtime/transaction/store_core.hpp"
 
@@ -14,9 +15,10 @@ namespace onceward::detail {
 /// Throws `UnfitDatabase`, and as `subscribe` does.
 void prepare_to_claim(StoreCore& core, Context& context);
 
-/// Restores the subscriptions of some of the relay's subscribers, after someone has deleted them.
-/// They then need `catch_up`. Throws as `subscribe` does.
-void record_again(StoreCore& core, const Context& context, std::span<const Subscriber* const> lost);
+/// As `subscribe`, for some of the relay's subscribers. After the start, it restores subscriptions
+/// that someone has deleted, which then need `catch_up`.
+Registry record_subscribers(StoreCore& core, const Context& context,
+                            std::span<const Subscriber* const> subscribers);
 
 /// Says whether anything had drifted.
 bool rebuild_and_log(StoreCore& core, const Context& context, Depth depth);

@@ -26,7 +26,7 @@ struct Appetite {
 };
 
 /// Finds the due events that a worker neither takes nor can explain, from one look after another at
-/// the longest waits. It knows no cause, so it misses none.
+/// the longest waits. It needs to know no cause.
 ///
 /// Such an event stays the oldest of its kind, while its subscriber has room and gets nothing.
 class StallWatch {
