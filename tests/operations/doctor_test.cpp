@@ -176,7 +176,7 @@ TEST_CASE("doctor names a hook that switches SQLite's durability off") {
   CHECK(in_short(doctor(db.open({.on_connect = "PRAGMA synchronous = OFF"}))) == "durability_off");
 }
 
-TEST_CASE("doctor warns of tables that take over the database") {
+TEST_CASE("doctor notes tables that take over the database and finds no fault in that") {
   ON_EACH_STORE_BUT_D1(kind, "it does not tell the size of a table");
   Scene scene{kind};
   scene.operations.subscribe("crm", {"*"});
@@ -186,21 +186,25 @@ TEST_CASE("doctor warns of tables that take over the database") {
       std::string{
           "INSERT INTO outbox_events (event_tag, available_at, payload) VALUES ('t', 9e15, "} +
       (sqlite ? "zeroblob(51000000))" : "repeat('x', 51000000))"));
-  REQUIRE(findings(scene) == "large_tables (warning)");
-  CHECK_THAT(words(scene), Catch::Matchers::Matches("Onceward's tables take 5. MB.*"));
+  const Diagnosis diagnosis = examine(scene);
+  CHECK(diagnosis.findings.empty());
+  REQUIRE_FALSE(diagnosis.notes.empty());
+  CHECK_THAT(diagnosis.notes.front(), Catch::Matchers::Matches("Onceward's tables take 5. MB.*"));
 }
 
-TEST_CASE("tables are large past 1 GB or past a tenth of the database unless they are small") {
-  const auto is_large = [](std::int64_t outbox_mb, std::int64_t database_mb) {
-    return !detail::diagnose({.store = {.outbox_bytes = outbox_mb * 1'000'000,
-                                        .database_bytes = database_mb * 1'000'000}})
-                .findings.empty();
+TEST_CASE("tables are a finding past 1 GB and a note past 50 MB and a tenth of the database") {
+  const auto verdict = [](std::int64_t outbox_mb, std::int64_t database_mb) {
+    const Diagnosis diagnosis =
+        detail::diagnose({.store = {.outbox_bytes = outbox_mb * 1'000'000,
+                                    .database_bytes = database_mb * 1'000'000}});
+    return in_short(diagnosis) + (diagnosis.notes.empty() ? "" : "note");
   };
-  CHECK_FALSE(is_large(50, 50));
-  CHECK_FALSE(is_large(100, 1000));
-  CHECK(is_large(101, 1000));
-  CHECK_FALSE(is_large(1000, 500'000));
-  CHECK(is_large(1001, 500'000));
+  CHECK(verdict(50, 50).empty());
+  CHECK(verdict(100, 1000).empty());
+  CHECK(verdict(101, 1000) == "note");
+  CHECK(verdict(1000, 1000) == "note");
+  CHECK(verdict(1000, 500'000).empty());
+  CHECK(verdict(1001, 500'000) == "large_tables (warning)");
 }
 
 TEST_CASE("SQLite's WAL-reset race is a note and only for the releases that have it") {

@@ -207,8 +207,7 @@ class Scenario {
   void expect_no_false_finding() {
     const auto is_true = [&](const Finding& finding) {
       return finding.kind == Finding::Kind::no_subscription ||
-             (finding.kind == Finding::Kind::dead_letters && !finding.subscriber) ||
-             (finding.kind == Finding::Kind::large_tables && plan_->large > 0);
+             (finding.kind == Finding::Kind::dead_letters && !finding.subscriber);
     };
     for (const SteadyTime due = scheduler_->now() + 180s;; scheduler_->sleep(1s)) {
       const std::vector<Finding> findings = doctor(*store_).findings;

@@ -20,7 +20,7 @@ using Tally = Census::Tally;
 constexpr Duration cleanup_slack = std::chrono::days{1};
 constexpr std::int64_t megabyte = 1'000'000;
 constexpr std::int64_t large_bytes = 1000 * megabyte;
-// Below this size the tables get no warning, as any outbox is a large share of a young database.
+// Below this size the tables get no note, as any outbox is a large share of a young database.
 constexpr std::int64_t small_bytes = 50 * megabyte;
 
 bool has_wal_reset_race(int version) {
@@ -272,13 +272,16 @@ class Examination {
     const std::int64_t bytes = symptoms_.store.outbox_bytes.value_or(0);
     const std::int64_t whole = std::max(symptoms_.store.database_bytes, bytes);
     if (bytes <= small_bytes || (bytes <= large_bytes && bytes <= whole / 10)) return;
-    warn(Kind::large_tables, {},
-         fmt::format("Onceward's tables take {} MB, which is {}% of the database.",
-                     bytes / megabyte, 100 * bytes / whole),
-         "If that is more than you planned for, shorten `processed` under [retention], run "
-         "`onceward "
-         "cleanup`, and keep large bodies out of payloads. The space is then reused; only a full "
-         "vacuum gives it back.");
+    const std::string size =
+        fmt::format("Onceward's tables take {} MB, which is {}% of the database.", bytes / megabyte,
+                    100 * bytes / whole);
+    const std::string cure =
+        "If that is more than you planned for, shorten `processed` under [retention], run "
+        "`onceward cleanup`, and keep large bodies out of payloads. The space is then reused; only "
+        "a full vacuum gives it back.";
+    // A large share alone is no fault: a healthy database may hold little else.
+    if (bytes > large_bytes) return warn(Kind::large_tables, {}, size, cure);
+    diagnosis_.notes.push_back(size + ' ' + cure);
   }
 
   void note_sqlite_version() {
