@@ -243,7 +243,7 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     all.reserve(peers_.size());
     for (std::size_t at = 0; at < peers_.size(); ++at) {
       Peer& peer = peers_[at];
-      peer.left_out = context_.subscribers[at].behind;
+      peer.left_out = context_.subscribers[at].is_behind();
       all.push_back(peer.readiness.sender ? peer.readiness.room : Room{.take_suspect = true});
       if (peer.left_out) all.back().rows = 0;
     }

@@ -14,8 +14,9 @@ class SupervisorActor final : public ActorOf<SupervisorActor> {
     children_.push_back({{Role::claimer}});
     for (std::size_t at = 0; at < tuning.settlers; ++at) children_.push_back({{Role::settler, at}});
     for (std::size_t at = 0; at < subscribers; ++at) children_.push_back({{Role::subscriber, at}});
-    if (!context.recorded ||
-        std::ranges::any_of(context.subscribers, &Context::PerSubscriber::behind)) {
+    const bool may_fall_behind = context.mode == Mode::continuous && subscribers > 0;
+    if (may_fall_behind || !context.recorded ||
+        std::ranges::any_of(context.subscribers, &Context::PerSubscriber::is_behind)) {
       children_.push_back({{Role::catch_up}});
     }
     children_.push_back({{Role::lookout}});

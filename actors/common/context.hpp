@@ -14,6 +14,14 @@
 
 namespace onceward::detail {
 
+/// Why nothing may be claimed for a subscriber yet.
+enum class Lag : std::uint8_t {
+  none,
+  at_start,    ///< It must catch up first.
+  lost,        ///< Its subscriptions were deleted, and the patrol is recording them again.
+  after_loss,  ///< It must catch up on what was routed meanwhile.
+};
+
 /// What the actors of one run share with each other and with the `Relay`. Thread-safe.
 /// Each task keeps it alive, as one that is stuck in a handler may outlive the relay.
 struct Context {
@@ -22,11 +30,12 @@ struct Context {
     Capacity capacity{};
     /// Its abandoned runners that have not come back.
     std::shared_ptr<std::atomic<std::size_t>> stuck = std::make_shared<std::atomic<std::size_t>>(0);
-    /// It must catch up before anything is claimed for it.
-    std::atomic<bool> behind{false};
+    std::atomic<Lag> lag{Lag::none};
     /// As in `Appetite`. The claimer writes them.
     std::atomic<SteadyTime> found_nothing_at{Appetite{}.found_nothing_at};
     std::atomic<SteadyTime> idle_since{Appetite{}.idle_since};
+
+    [[nodiscard]] bool is_behind() const { return lag != Lag::none; }
   };
 
   Context(std::shared_ptr<const RelayConfig> relay_config, SharedEnv shared_env, Mode run_mode);

@@ -4,19 +4,18 @@
 #include <onceward/redact.hpp>
 
 #include "actors/common/start.hpp"
-#include "runtime/operations/subscribers/catch_up.hpp"
+#include "runtime/store/operations_backend.hpp"
 
 namespace onceward::detail {
 namespace {
 
 /// Whether it has a tag that the registry lacks, though nobody has unsubscribed or renamed it.
-bool has_lost_tags(const Subscriber& subscriber, const Registry& registry,
-                   OperationsBackend& operations, Timestamp started_at) {
+bool has_lost_tags(const Subscriber& subscriber, const Registry& registry, StoreCore& core) {
   const Recipient known = registry.recipient(subscriber.name);
   const auto is_known = [&](const auto& tag) { return std::ranges::count(known.tags, tag) > 0; };
   return !std::ranges::all_of(subscriber.tags(), is_known) &&
          registry.rename_from(subscriber.name) == nullptr &&
-         operations.cleanup_marks(known).unsubscribed_at < started_at;
+         !std::ranges::all_of(tags_not_ended(core, subscriber), is_known);
 }
 
 bool lacks_history(const Subscriber& subscriber, const Registry& registry) {
@@ -85,27 +84,28 @@ void Patrol::inspect(StoreCore& core) {
 
 void Patrol::keep_subscribed(StoreCore& core) {
   if (rebuild_and_log(core, *context_, Depth::few_rows)) context_->presence->doubt();
-  OperationsBackend& operations = core.backend().operations();
-  const Registry registry = operations.registry();
+  const Registry registry = core.backend().operations().registry();
   const std::vector<Subscriber>& subscribers = context_->config->subscribers();
   std::vector<const Subscriber*> lost;
+  std::vector<std::atomic<Lag>*> held;
   for (std::size_t at = 0; at < subscribers.size(); ++at) {
-    std::atomic<bool>& behind = context_->subscribers[at].behind;
-    if (has_lost_tags(subscribers[at], registry, operations, context_->recorded_at)) {
+    std::atomic<Lag>& lag = context_->subscribers[at].lag;
+    if (has_lost_tags(subscribers[at], registry, core)) {
       lost.push_back(&subscribers[at]);
-    } else if (behind || !lacks_history(subscribers[at], registry)) {
-      continue;
+      lag = Lag::lost;
+    } else if (lag == Lag::none && lacks_history(subscribers[at], registry)) {
+      // Another worker has recorded it again, and may not live to copy what it has missed.
+      lag = Lag::lost;
     }
-    // It must get no newer event before those that it has missed, whichever worker has recorded it
-    // again. That one may not live to copy them.
-    behind = true;
-    to_catch_up_.insert(at);
+    if (lag == Lag::lost) held.push_back(&lag);
   }
-  if (to_catch_up_.empty()) return;
+  if (held.empty()) return;
 
   core.forget_slices();
   if (!lost.empty()) record_lost(core, lost);
-  catch_up_all(core);
+  for (std::atomic<Lag>* lag : held) *lag = Lag::after_loss;
+  subscription_error_.clear();
+  context_->presence->doubt();
 }
 
 void Patrol::record_lost(StoreCore& core, std::span<const Subscriber* const> lost) {
@@ -119,26 +119,6 @@ void Patrol::record_lost(StoreCore& core, std::span<const Subscriber* const> los
   } catch (const InvalidInput& refusal) {
     throw StoreError{refusal.what()};
   }
-}
-
-void Patrol::catch_up_all(StoreCore& core) {
-  while (!to_catch_up_.empty()) {
-    const std::size_t at = *to_catch_up_.begin();
-    const std::string& name = context_->config->subscribers()[at].name;
-    const std::optional<Replayed> copied = catch_up(core, name, context_->halt.get_token());
-    if (!copied) return;
-    context_->subscribers[at].behind = false;
-    to_catch_up_.erase(at);
-    const std::int64_t left_out = copied->too_old + copied->misdated;
-    if (left_out == 0) continue;
-    context_->config->log().warning(
-        "it lacks events from before this worker's start; `onceward replay --missing` delivers "
-        "those",
-        {{"subscriber", name}, {"events", left_out}});
-  }
-  subscription_error_.clear();
-  context_->presence->doubt();
-  core.nudge();
 }
 
 // Another program may have shortened it just before this one's record was there to be seen.
@@ -177,7 +157,7 @@ void Patrol::look_for_stalls(StoreCore& core) {
   // While it cannot claim, or is catching up, a wait has its explanation.
   WorkerRecord self = context_->presence->record();
   std::erase_if(self.duties, [&](const WorkerRecord::Duty& duty) {
-    return shared(duty.subscriber).behind || duty.stuck ||
+    return shared(duty.subscriber).is_behind() || duty.stuck ||
            context_->status.is_failing(StoreUse::claim);
   });
   Staffing staffing{.workers = {std::move(self)}};

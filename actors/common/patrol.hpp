@@ -3,7 +3,6 @@
 #include <atomic>
 #include <functional>
 #include <map>
-#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -33,7 +32,6 @@ class Patrol {
   void inspect(StoreCore& core);
   void keep_subscribed(StoreCore& core);
   void record_lost(StoreCore& core, std::span<const Subscriber* const> lost);
-  void catch_up_all(StoreCore& core);
   void keep_retention(StoreCore& core) const;
   void look_for_stalls(StoreCore& core);
   void note_stalls(std::map<std::string, std::vector<Stall>> stalls);
@@ -48,7 +46,6 @@ class Patrol {
   std::vector<Defect> defects_;
   std::string last_refusal_;
   std::string subscription_error_;
-  std::set<std::size_t> to_catch_up_;  ///< The subscribers that a round has marked as behind.
 
   StallWatch watch_;
   Timestamp next_look_{};

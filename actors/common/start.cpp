@@ -1,8 +1,11 @@
 #include "actors/common/start.hpp"
 
+#include <algorithm>
+
 #include "runtime/operations/doctor/soundness.hpp"
 #include "runtime/operations/subscribers/subscribing.hpp"
 #include "runtime/operations/waiting/rules.hpp"
+#include "runtime/store/operations_backend.hpp"
 
 namespace onceward::detail {
 namespace {
@@ -27,10 +30,11 @@ void check_database(StoreCore& core, const Context& context) {
   }
 }
 
-SubscriberRequest request_for(const Subscriber& subscriber, const Context& context) {
+SubscriberRequest request_for(const Subscriber& subscriber, StoreCore& core,
+                              const Context& context) {
   const SubscriberOptions& own = subscriber.options;
   return {.name = subscriber.name,
-          .tags = subscriber.tags(),
+          .tags = context.recorded ? tags_not_ended(core, subscriber) : subscriber.tags(),
           .start = own.start ? own.start : context.config->options().start,
           .formerly = own.formerly,
           .has_start = own.start.has_value(),
@@ -45,7 +49,7 @@ void record_all(StoreCore& core, Context& context) {
   const Timestamp now = core.backend().operations().now();
   const Registry registry = record_subscribers(core, context, all);
   for (std::size_t at = 0; at < all.size(); ++at) {
-    context.subscribers[at].behind = registry.is_behind(all[at]->name);
+    context.subscribers[at].lag = registry.is_behind(all[at]->name) ? Lag::at_start : Lag::none;
     warn_of_dropped_tags(context.config->log(), all[at]->name, registry);
   }
   if (!context.recorded) context.recorded_at = now;
@@ -69,12 +73,22 @@ void prepare_to_claim(StoreCore& core, Context& context) {
 Registry record_subscribers(StoreCore& core, const Context& context,
                             std::span<const Subscriber* const> subscribers) {
   std::vector<SubscriberRequest> requests;
-  for (const Subscriber* each : subscribers) requests.push_back(request_for(*each, context));
+  for (const Subscriber* each : subscribers) {
+    SubscriberRequest request = request_for(*each, core, context);
+    if (!request.tags.empty()) requests.push_back(std::move(request));
+  }
   Registry registry = subscribe(core, requests);
   for (const SubscriberRequest& request : requests) {
     core.note_first_name(request.name, registry.recipient(request.name).first_name);
   }
   return registry;
+}
+
+std::vector<std::string> tags_not_ended(StoreCore& core, const Subscriber& subscriber) {
+  const std::vector<std::string> ended = core.backend().operations().ended_tags(subscriber.name);
+  std::vector<std::string> tags = subscriber.tags();
+  std::erase_if(tags, [&](const auto& tag) { return std::ranges::count(ended, tag) > 0; });
+  return tags;
 }
 
 bool rebuild_and_log(StoreCore& core, const Context& context, Depth depth) {

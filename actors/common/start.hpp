@@ -20,6 +20,9 @@ void prepare_to_claim(StoreCore& core, Context& context);
 Registry record_subscribers(StoreCore& core, const Context& context,
                             std::span<const Subscriber* const> subscribers);
 
+/// Those of its tags that no operator has unsubscribed. Only a start brings the others back.
+std::vector<std::string> tags_not_ended(StoreCore& core, const Subscriber& subscriber);
+
 /// Says whether anything had drifted.
 bool rebuild_and_log(StoreCore& core, const Context& context, Depth depth);
 

@@ -197,6 +197,8 @@ class OperationsBackend {
   virtual void forget(std::string_view subscriber) = 0;
   /// Deletes those of its subscriptions.
   virtual void forget_tags(std::string_view subscriber, const std::vector<std::string>& tags) = 0;
+  /// The tags that `forget` or `forget_tags` took from it, and that were not recorded again.
+  virtual std::vector<std::string> ended_tags(std::string_view subscriber) = 0;
 };
 
 }  // namespace onceward::detail

@@ -282,13 +282,13 @@ TEST_CASE("keys that an open transaction has locked are logged, and not at every
 
 TEST_CASE("a drain does not end before a subscriber that was behind has had a claim") {
   Rig claimer{Role::claimer, {.mode = Mode::drain}};
-  claimer.context.subscribers[0].behind = true;
+  claimer.context.subscribers[0].lag = Lag::at_start;
   claimer.give(room_for(5));
   CHECK(take_request(claimer).demands.at(0).rows == 0);
   claimer.give(Claim{});
   CHECK(claimer.context.status.phase() == Phase::running);
 
-  claimer.context.subscribers[0].behind = false;
+  claimer.context.subscribers[0].lag = Lag::none;
   claimer.give(Wake{});
   CHECK(take_request(claimer).demands.at(0).rows == 5);
   claimer.give(Claim{});

@@ -99,6 +99,80 @@ TEST_CASE("a worker that records its lost subscriptions again leaves out one tha
   CHECK(scene.db.column("SELECT subscriber FROM outbox_subscriptions") == Words{"crm"});
 }
 
+TEST_CASE("a worker records the tags again that were lost, and not one that was ended before") {
+  ON_EACH_STORE(kind);
+  const auto [handled, subscribed_again, expected] = GENERATE(table<Words, bool, Words>({
+      {{"Ping"}, false, {"Ping"}},
+      {{"Ping", "Pong"}, false, {"Ping"}},
+      {{"Ping", "Pong"}, true, {"Ping", "Pong"}},
+  }));
+  Scene scene{kind};
+  scene.operations.subscribe("crm", {"Pong"});
+  const LiveWorker worker{scene, "crm", handled};
+  scene.operations.unsubscribe("crm", {"Pong"});
+  if (subscribed_again) scene.operations.subscribe("crm", {"Pong"});
+  scene.db.sql("DELETE FROM outbox_subscriptions");
+  REQUIRE(eventually([&] { return scene.db.count("outbox_subscriptions") > 0; }));
+  CHECK(scene.db.column("SELECT tag FROM outbox_subscriptions ORDER BY tag") == expected);
+}
+
+TEST_CASE("a first catch-up is not cut short when the subscriptions are deleted during it") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.append(1);
+  scene.deliver("mail");
+  scene.clock.advance(1s);
+  const LiveWorker worker{scene, "crm", {"Ping"}, {.start = Start::now}};
+  scene.store.transact([&](Transaction& tx) {
+    sql(kind, tx, "INSERT INTO outbox_catch_ups VALUES ('crm', 'Ping', 0, NULL)");
+    sql(kind, tx, "DELETE FROM outbox_subscriptions");
+  });
+  CHECK(worker.got.reaches(1));
+}
+
+TEST_CASE("a catch-up that a worker has taken over is not held up in silence") {
+  Scene scene{StoreKind::postgres};
+  scene.append(1);
+  scene.deliver("mail");
+  const LiveWorker worker{scene, "crm", {"Ping"}, {.start = Start::now}};
+  scene.db.sql(R"(
+    CREATE FUNCTION time_out() RETURNS trigger LANGUAGE plpgsql AS
+      $$ BEGIN RAISE 'could not obtain lock' USING ERRCODE = 'lock_not_available'; END $$;
+    CREATE TRIGGER time_out BEFORE INSERT ON outbox_events FOR EACH ROW EXECUTE FUNCTION time_out();
+    INSERT INTO outbox_catch_ups VALUES ('crm', 'Ping', 0, NULL))");
+  CHECK(eventually([&] { return scene.log.has("warning", "cannot catch up"); }));
+  CHECK(worker.in_time([&] { return findings(scene) == "stalled"; }));
+  scene.db.sql("DROP TRIGGER time_out ON outbox_events");
+  CHECK(worker.got.reaches(1));
+}
+
+TEST_CASE("a worker says that it is alive while a catch-up after a loss takes its time") {
+  Scene scene{StoreKind::postgres};
+  scene.append(1);
+  scene.deliver("mail");
+  const LiveWorker worker{scene, "crm", {"Ping"}, {.start = Start::now}};
+  scene.store.transact([&](Transaction& tx) {
+    sql(StoreKind::postgres, tx, "SELECT pg_advisory_xact_lock(7)");
+    scene.db.sql(R"(
+      CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0 AS
+        $$ BEGIN PERFORM pg_advisory_xact_lock(7); RETURN NEW; END $$;
+      CREATE TRIGGER hold BEFORE INSERT ON outbox_events FOR EACH ROW EXECUTE FUNCTION hold();
+      INSERT INTO outbox_catch_ups VALUES ('crm', 'Ping', 0, NULL))");
+    const auto waiting = [&] {
+      return scene.db.column(
+          "SELECT virtualtransaction FROM pg_locks WHERE objid = 7 AND NOT granted");
+    };
+    REQUIRE(eventually([&] { return !waiting().empty(); }));
+    const Words copy = waiting();
+    const std::string before = scene.db.value("SELECT alive_until FROM outbox_workers");
+    scene.clock.advance(20s);
+    CHECK(eventually(
+        [&] { return scene.db.count("outbox_workers WHERE alive_until > " + before) == 1; }));
+    CHECK(waiting() == copy);
+  });
+  CHECK(worker.got.reaches(1));
+}
+
 TEST_CASE("a running worker moves its router past rows that are restored beside it") {
   ON_EACH_STORE(kind);
   Scene scene{kind};
@@ -198,7 +272,7 @@ TEST_CASE("a key keeps its order when an old row is updated before the sequence 
 
 TEST_CASE("rows whose lane was changed by hand go back to their places, behind a dead letter") {
   ON_EACH_STORE(kind);
-  const std::string which = GENERATE("true", "position = 2");
+  const std::string which = GENERATE("true", "position = 1", "position = 2");
   Scene scene{kind};
   scene.append_all({1, 2, 3}, {.key = "k"});
   scene.deliver("crm", reject);

@@ -109,10 +109,18 @@ constexpr std::string_view delete_catch_ups = R"(
 // {1} subscriber, {2} now, {3} a condition on the tag.
 constexpr std::string_view delete_subscriptions = R"(
   UPDATE {0}.outbox_settings SET registry_version = registry_version + 1;
-  DELETE FROM {0}.outbox_subscriptions WHERE subscriber = {1} AND {3};
+  WITH ended AS (DELETE FROM {0}.outbox_subscriptions WHERE subscriber = {1} AND {3} RETURNING tag)
+  INSERT INTO {0}.outbox_cleaned (source, name, created_at) SELECT 'tag:' || tag, {1}, {2} FROM ended
+  ON CONFLICT DO NOTHING;
   DELETE FROM {0}.outbox_catch_ups WHERE subscriber = {1} AND {3};
   INSERT INTO {0}.outbox_cleaned (source, name, created_at) VALUES ('outbox_subscriptions', {1}, {2})
   ON CONFLICT (source, name) DO UPDATE SET created_at = excluded.created_at;)";
+
+constexpr std::string_view select_ended = R"(
+  SELECT substr(source, 5) FROM {0}.outbox_cleaned WHERE source LIKE 'tag:%' AND name = {1})";
+
+constexpr std::string_view unmark_ended = R"(
+  DELETE FROM {0}.outbox_cleaned WHERE source LIKE 'tag:%' AND name = {1} AND substr(source, 5) = ANY ({2});)";
 
 // The router's lock keeps a key from gaining a row that the last statement would not see.
 constexpr std::string_view forget_subscriber = R"(
@@ -133,6 +141,7 @@ std::string statements_for(const Outbox& outbox, const RegistryChange& change) {
   }
   sql += fmt::format(upsert_subscriber, outbox.schema, name, change.has_start);
   sql += fmt::format(mark_dropped, outbox.schema, name, text_array(change.dropped));
+  sql += fmt::format(unmark_ended, outbox.schema, name, tags);
   sql += fmt::format(return_unmatched, outbox.schema, tags);
   if (change.history == RegistryChange::History::none) return sql;
   sql += fmt::format(insert_catch_ups, outbox.schema, name, tags, outbox.now(),
@@ -225,6 +234,14 @@ void PostgresOperations::forget_tags(std::string_view subscriber,
                                      const std::vector<std::string>& tags) {
   execute_as_router(fmt::format(delete_subscriptions, outbox_->schema, literal(subscriber),
                                 outbox_->now(), fmt::format("tag = ANY ({})", text_array(tags))));
+}
+
+std::vector<std::string> PostgresOperations::ended_tags(std::string_view subscriber) {
+  std::vector<std::string> tags;
+  for (const auto& row : execute(fmt::format(select_ended, outbox_->schema, literal(subscriber)))) {
+    tags.emplace_back(text_of(row[0]));
+  }
+  return tags;
 }
 
 }  // namespace onceward::postgres

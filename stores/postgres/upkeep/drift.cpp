@@ -19,7 +19,8 @@ constexpr std::string_view select_drift = R"(
         (SELECT max(position) FROM (SELECT position FROM {schema}.outbox_events ORDER BY id DESC LIMIT 100) AS newest),
         (SELECT max(position) FROM {schema}.outbox_events WHERE {routed} AND position IS NOT NULL AND processed_at IS NULL)),
     {schema}.outbox_sequence_is_behind(),
-    {routed} AND (SELECT count(*) > 0 FROM {schema}.outbox_events
+    {routed} AND (SELECT count(*) > 0 FROM {schema}.outbox_events WHERE {out_of_line})
+    OR {routed} AND (SELECT count(*) > 0 FROM {schema}.outbox_events
       WHERE processed_at IS NULL AND failed_at IS NULL AND {astray}
         AND ({all} OR position IS NOT NULL
              OR ((ordering_key IS NULL OR lane = '*') AND lane > '')
@@ -48,11 +49,12 @@ constexpr std::string_view is_astray = R"(
        WHEN lane = subscriber THEN false
        ELSE lane IS DISTINCT FROM {0}.outbox_parked_lane(subscriber, event_tag) END)";
 
-// A row that still has its place in its key's line goes back to it, a dead letter too.
+// Such a row still has its place in its key's line, and goes back to it, a dead letter too.
+constexpr std::string_view is_out_of_line = R"(
+  position IS NOT NULL AND processed_at IS NULL AND ordering_key IS NOT NULL AND lane NOT IN ('', '*', subscriber))";
+
 constexpr std::string_view route_again = R"(
-  UPDATE {0}.outbox_events SET lane = subscriber
-  WHERE position IS NOT NULL AND processed_at IS NULL AND ordering_key IS NOT NULL
-    AND lane NOT IN ('', '*', subscriber);
+  UPDATE {0}.outbox_events SET lane = subscriber WHERE {2};
   UPDATE {0}.outbox_events SET lane = '', position = NULL, suspect = false
   WHERE processed_at IS NULL AND failed_at IS NULL AND {1})";
 
@@ -83,7 +85,8 @@ std::string statements_to_rebuild(Drift drift, const Outbox& outbox) {
     case Drift::sequence:
       return fmt::format("SELECT {}.outbox_advance_sequence()", outbox.schema);
     case Drift::rows:
-      return fmt::format(route_again, outbox.schema, fmt::format(is_astray, outbox.schema));
+      return fmt::format(route_again, outbox.schema, fmt::format(is_astray, outbox.schema),
+                         is_out_of_line);
     case Drift::keys:
       break;
   }
@@ -102,7 +105,7 @@ std::set<Drift> PostgresUpkeep::drift(Depth depth) {
       select_drift, fmt::arg("schema", outbox_->schema),
       fmt::arg("routed", depth != Depth::few_rows), fmt::arg("all", depth == Depth::all_rows),
       fmt::arg("astray", fmt::format(is_astray, outbox_->schema)),
-      fmt::arg("lost_keys", lost_keys(*outbox_))));
+      fmt::arg("out_of_line", is_out_of_line), fmt::arg("lost_keys", lost_keys(*outbox_))));
   std::set<Drift> found;
   for (const Drift kind : {Drift::counters, Drift::sequence, Drift::rows, Drift::keys}) {
     if (text_of(result[0][static_cast<int>(kind)]) == "t") found.insert(kind);

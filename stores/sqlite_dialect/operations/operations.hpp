@@ -47,6 +47,7 @@ class SqlOperations final : public detail::OperationsBackend {
   void end_catch_up(std::string_view subscriber, const std::vector<std::string>& tags) override;
   void forget(std::string_view subscriber) override;
   void forget_tags(std::string_view subscriber, const std::vector<std::string>& tags) override;
+  std::vector<std::string> ended_tags(std::string_view subscriber) override;
 
   // repair.cpp
   std::int64_t change(Change change, std::span<const EventId> rows, Timestamp due) override;

@@ -55,7 +55,7 @@ constexpr std::string_view mark_dropped = R"(
 // ?1 subscriber, ?2 tags, ?3 now, ?4 forgotten until. The copies are to be due just before the
 // oldest row that is new or waits for the subscriber, so that history is delivered first.
 constexpr std::string_view insert_catch_ups = R"(
-  INSERT OR REPLACE INTO outbox_catch_ups (subscriber, tag, due_at, forgotten_until)
+  INSERT OR IGNORE INTO outbox_catch_ups (subscriber, tag, due_at, forgotten_until)
   SELECT ?1, value, (
     SELECT max(CAST(min(coalesce((
       SELECT min(available_at) FROM outbox_events INDEXED BY outbox_events_due
@@ -167,6 +167,18 @@ constexpr std::string_view delete_subscriptions =
 constexpr std::string_view note_unsubscribed = R"(
   INSERT OR REPLACE INTO outbox_cleaned (source, name, created_at) VALUES ('outbox_subscriptions', ?, ?))";
 
+// ?1 subscriber, ?2 now, ?3 tags, or NULL for all.
+constexpr std::string_view mark_ended = R"(
+  INSERT OR IGNORE INTO outbox_cleaned (source, name, created_at)
+  SELECT 'tag:' || tag, ?1, ?2 FROM outbox_subscriptions
+  WHERE subscriber = ?1 AND (?3 IS NULL OR tag IN (SELECT value FROM json_each(?3))))";
+
+constexpr std::string_view select_ended =
+    "SELECT substr(source, 5) FROM outbox_cleaned WHERE source GLOB 'tag:*' AND name = ?";
+
+constexpr std::string_view unmark_ended = R"(
+  DELETE FROM outbox_cleaned WHERE name = ? AND source IN (SELECT 'tag:' || value FROM json_each(?)))";
+
 constexpr std::array<std::string_view, 4> forget_subscriber{
     "DELETE FROM outbox_subscriptions WHERE subscriber = ?1",
     "DELETE FROM outbox_catch_ups WHERE subscriber = ?1",
@@ -190,6 +202,7 @@ void add_subscriber(Steps& steps, const RegistryChange& change, Timestamp now) {
   steps.emplace_back(upsert_subscriber, name, change.has_start);
   steps.emplace_back(insert_subscriptions, name, tags);
   steps.emplace_back(mark_dropped, name, json_list(change.dropped));
+  steps.emplace_back(unmark_ended, name, tags);
   steps.emplace_back(fmt::format(return_unmatched, is_added()), std::string{}, tags);
   if (change.history == RegistryChange::History::none) return;
   steps.emplace_back(insert_catch_ups, name, tags, now, change.forgotten_until);
@@ -281,14 +294,24 @@ void SqlOperations::end_catch_up(std::string_view subscriber,
 
 void SqlOperations::forget(std::string_view subscriber) {
   Steps steps{Sql{next_version}, Sql{note_unsubscribed, subscriber, now()}};
+  steps.emplace_back(mark_ended, subscriber, now(), Cell{});
   add_each(steps, forget_subscriber, subscriber);
   executor_->write(steps, Executor::Loss::harmful);
 }
 
 void SqlOperations::forget_tags(std::string_view subscriber, const std::vector<std::string>& tags) {
   Steps steps{Sql{next_version}, Sql{note_unsubscribed, subscriber, now()}};
+  steps.emplace_back(mark_ended, subscriber, now(), json_list(tags));
   add_each(steps, std::array{delete_subscriptions, delete_catch_ups}, subscriber, json_list(tags));
   executor_->write(steps, Executor::Loss::harmful);
+}
+
+std::vector<std::string> SqlOperations::ended_tags(std::string_view subscriber) {
+  std::vector<std::string> tags;
+  for (const Cells& row : executor_->select(1, Sql{select_ended, subscriber})) {
+    tags.push_back(row[0].text());
+  }
+  return tags;
 }
 
 }  // namespace onceward::sqlite_dialect

@@ -42,7 +42,13 @@ constexpr std::string_view is_astray = R"(
       suspect NOT IN (0, 1) OR (lane IS NOT subscriber AND lane IS NOT {})
       OR (ordering_key IS NULL) <> (position IS NULL)))";
 
-// {0} `is_astray`, ?2 whether to read all rows. It passes over the new ones, which may be many.
+// Such a row still has its place in its key's line, and goes back to it, a dead letter too.
+constexpr std::string_view is_out_of_line = R"(
+  ordering_key IS NOT NULL AND lane NOT IN ('', '*') AND subscriber IS NOT NULL
+  AND (lane <> subscriber OR suspect NOT IN (0, 1)))";
+
+// {0} `is_astray`, {1} `is_out_of_line`, ?2 whether to read all rows. It passes over the new ones,
+// which may be many.
 constexpr std::string_view any_astray = R"(
   EXISTS (SELECT 1 FROM outbox_events INDEXED BY outbox_events_due
           WHERE lane > '' AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*') AND {0})
@@ -50,14 +56,12 @@ constexpr std::string_view any_astray = R"(
              WHERE lane = '' AND suspect > 0 AND processed_at IS NULL AND failed_at IS NULL
                AND (ordering_key IS NULL OR lane = '*'))
   OR EXISTS (SELECT 1 FROM outbox_events INDEXED BY outbox_events_keyed
-             WHERE position IS NOT NULL AND processed_at IS NULL AND failed_at IS NULL AND {0})
+             WHERE position IS NOT NULL AND processed_at IS NULL AND iif(failed_at IS NULL, {0}, {1}))
   OR EXISTS (SELECT 1 FROM outbox_events WHERE ?2 AND processed_at IS NULL AND failed_at IS NULL AND {0}))";
 
-// A row that still has its place in its key's line goes back to it, a dead letter too.
-constexpr const char* return_to_line = R"(
+constexpr std::string_view return_to_line = R"(
   UPDATE outbox_events SET lane = subscriber, suspect = suspect <> 0
-  WHERE position IS NOT NULL AND processed_at IS NULL AND ordering_key IS NOT NULL AND lane NOT IN ('', '*')
-    AND subscriber IS NOT NULL AND (lane <> subscriber OR suspect NOT IN (0, 1)))";
+  WHERE position IS NOT NULL AND processed_at IS NULL AND {})";
 
 constexpr std::string_view route_again = R"(
   UPDATE outbox_events SET lane = '', position = NULL, suspect = 0
@@ -89,7 +93,7 @@ std::string lost_keys() {
 Sql drift_query(Depth depth, Executor& executor) {
   if (depth == Depth::few_rows) return Sql{fmt::format("SELECT {}, 0, 0", counters_are_lost)};
   return Sql{fmt::format("SELECT {} OR {}, {}, EXISTS ({})", counters_are_lost, router_is_behind,
-                         fmt::format(any_astray, astray_condition()), lost_keys()),
+                         fmt::format(any_astray, astray_condition(), is_out_of_line), lost_keys()),
              executor.now() + too_long, depth == Depth::all_rows};
 }
 
@@ -112,7 +116,8 @@ void SqlUpkeep::rebuild(Drift drift) {
   if (drift == Drift::counters) return executor_->run_script(reseeding_script());
   const std::vector<Sql> statements =
       drift == Drift::rows
-          ? std::vector{Sql{return_to_line}, Sql{fmt::format(route_again, astray_condition())}}
+          ? std::vector{Sql{fmt::format(return_to_line, is_out_of_line)},
+                        Sql{fmt::format(route_again, astray_condition())}}
           : std::vector{Sql{fmt::format(wake_lost_keys, lost_keys()), executor_->now() + too_long}};
   executor_->write(statements, Executor::Loss::harmless);
 }
