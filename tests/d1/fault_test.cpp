@@ -140,17 +140,24 @@ TEST_CASE("D1: an idle relay makes one request for each poll, and polls every 10
   Relay relay{box.store, box.logged({.poll_interval = poll})};
   relay.on<Ping>("billing.quota").adds(box.add_effect);
   relay.on<Ping>("mailer").calls([](const Ping&, Call&) {});
-  const Counter claims;
+  const Journal<std::int64_t> totals;
   testing::Failpoints failpoints{box.store};
-  failpoints.on(Failpoint::after_claim, [claims] { claims.add(); });
-  relay.start();
-  REQUIRE(claims.reaches(3));
-
+  failpoints.on(Failpoint::after_claim,
+                [totals, server = box.server] { totals.add(server.usage("requests")); });
   const auto began = std::chrono::steady_clock::now();
-  const std::int64_t before = box.server.usage("requests");
-  REQUIRE(claims.reaches(13));
-  const std::int64_t requests = box.server.usage("requests") - before;
-  CHECK(requests <= 2 + (std::chrono::steady_clock::now() - began) / poll);
+  relay.start();
+  REQUIRE(totals.reaches(30));
+  const std::vector<std::int64_t> seen = totals.entries();
+  const std::int64_t polls = (std::chrono::steady_clock::now() - began) / poll;
+  CHECK(std::ssize(seen) <= 3 + polls);
+
+  std::vector<std::int64_t> steps;
+  for (std::size_t at = 1; at < seen.size(); ++at) steps.push_back(seen[at] - seen[at - 1]);
+  CAPTURE(steps);
+  CHECK(std::ranges::min(steps) == 1);
+  // The lookout makes a round at the start, and then one in every twelve polls.
+  constexpr std::int64_t most_per_round = 6;
+  CHECK(seen.back() - seen.front() <= std::ssize(steps) + most_per_round * (1 + polls / 12));
 }
 
 }  // namespace
