@@ -11,7 +11,8 @@
 ///
 /// D1 has no temporary tables, so each statement selects the new rows again. All must select the
 /// same ones: that is why their `:now` is a fixed time. Of the rows with keys, and of those
-/// without, they are the first 1,000 that start within `:bytes`.
+/// without, they are the first 1,000 that start within `:bytes`. Rows with keys wait while the
+/// router's counter is lost, until it is rebuilt.
 namespace onceward::d1::claim_sql {
 
 /// Undoes the claims whose replies were lost. No handler has seen their rows.
@@ -33,6 +34,7 @@ inline constexpr std::string_view reserve_positions = R"(
       SELECT row, sum(bytes) OVER (ORDER BY row) - bytes AS ahead FROM (
         SELECT rowid AS row, {bytes} AS bytes FROM outbox_events INDEXED BY outbox_events_new_keyed
         WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
+          AND EXISTS (SELECT 1 FROM outbox_router)
         ORDER BY rowid LIMIT 1000))
     WHERE ahead < :bytes)
   UPDATE outbox_router SET position = position + (SELECT count(*) FROM new)
@@ -46,6 +48,7 @@ inline constexpr std::string_view add_keys = R"(
         SELECT rowid AS row, event_tag, subscriber, ordering_key, available_at, {bytes} AS bytes
         FROM outbox_events INDEXED BY outbox_events_new_keyed
         WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
+          AND EXISTS (SELECT 1 FROM outbox_router)
         ORDER BY rowid LIMIT 1000))
     WHERE ahead < :bytes)
   INSERT OR IGNORE INTO outbox_keys (lane, ordering_key, ready_at)
@@ -71,6 +74,7 @@ inline constexpr std::string_view copy_rows = R"(
       SELECT rowid, event_tag, subscriber, ordering_key, 0, {bytes}
       FROM outbox_events INDEXED BY outbox_events_new_keyed
       WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
+        AND EXISTS (SELECT 1 FROM outbox_router)
       ORDER BY rowid LIMIT 1000)),
   new AS MATERIALIZED (
     SELECT *, count(ordering_key) OVER (ORDER BY row DESC) - 1 AS behind
@@ -105,6 +109,7 @@ inline constexpr std::string_view move_rows = R"(
       SELECT rowid, event_tag, subscriber, ordering_key, 0, {bytes}
       FROM outbox_events INDEXED BY outbox_events_new_keyed
       WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
+        AND EXISTS (SELECT 1 FROM outbox_router)
       ORDER BY rowid LIMIT 1000)),
   new AS MATERIALIZED (
     SELECT *, count(ordering_key) OVER (ORDER BY row DESC) - 1 AS behind,

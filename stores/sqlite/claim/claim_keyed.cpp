@@ -169,8 +169,11 @@ void route_keyed(Leasing& leasing) {
   if (rows.empty()) return;
 
   std::int64_t position = 0;
-  if (Query last = sql.query("SELECT position FROM outbox_router"); last.next())
+  if (Query last = sql.query("SELECT position FROM outbox_router"); last.next()) {
     position = last.integer(0);
+  } else {
+    return;  // The counter is lost. The rows wait until it is rebuilt.
+  }
   std::map<std::pair<std::string, std::string>, std::int64_t> keys;
   for (const NewRow& row : rows) {
     const auto names = row.subscriber ? std::vector{*row.subscriber} : leasing.targets(row.tag);
