@@ -186,7 +186,9 @@ class OperationsBackend {
   virtual std::optional<EventId> move_rows(const Registry::Rename& rename,
                                            std::optional<EventId> after, std::size_t rows) = 0;
   virtual void end_rename(const Registry::Rename& rename) = 0;
-  virtual void end_catch_up(std::string_view subscriber, const std::vector<std::string>& tags) = 0;
+  /// Does nothing unless the registry is still at `version`.
+  virtual void end_catch_up(std::string_view subscriber, const std::vector<std::string>& tags,
+                            Registry::Version version) = 0;
 
   /// False if the subscriber is not recorded. A handler's pause has a `reason`.
   virtual bool set_paused(std::string_view subscriber, bool paused,

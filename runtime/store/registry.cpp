@@ -31,4 +31,10 @@ bool Registry::is_behind(const std::string& name) const {
   return move_to(name) != nullptr || std::ranges::count(catch_ups, name, &CatchUp::subscriber) > 0;
 }
 
+std::vector<std::string> RegistryChange::all_tags() const {
+  std::vector<std::string> tags = recipient.tags;
+  tags.insert(tags.end(), new_tags.begin(), new_tags.end());
+  return tags;
+}
+
 }  // namespace onceward::detail

@@ -73,6 +73,9 @@ struct RegistryChange {
   std::vector<std::string> dropped{};
   History history = History::none;  ///< Of the new tags.
   std::optional<Timestamp> forgotten_until{};
+
+  /// Those that it has after the change.
+  [[nodiscard]] std::vector<std::string> all_tags() const;
 };
 
 }  // namespace onceward::detail

@@ -1,5 +1,6 @@
 #include <onceward/doctor.hpp>
 
+#include "runtime/transaction/store_core.hpp"
 #include "tests/store/worker.hpp"
 #include "tests/support/tables.hpp"
 #include "tests/upkeep/live_worker.hpp"
@@ -18,7 +19,12 @@ void empty_tables(const Connection& db) {
     sql += db.kind() == StoreKind::postgres ? (sql.empty() ? "TRUNCATE " : ", ") + table
                                             : "DELETE FROM " + table + ";";
   }
-  db.sql(db.kind() == StoreKind::postgres ? sql + " RESTART IDENTITY" : sql);
+  if (db.kind() == StoreKind::postgres) {
+    // Beside a running worker, it takes its locks in another order and may lose a deadlock.
+    sql = "DO $$ BEGIN LOOP BEGIN " + sql +
+          " RESTART IDENTITY; EXIT; EXCEPTION WHEN deadlock_detected THEN END; END LOOP; END $$";
+  }
+  db.sql(sql);
 }
 
 TEST_CASE("after a fixture has emptied the tables, keyed events flow and have one effect") {
@@ -171,6 +177,56 @@ TEST_CASE("a worker says that it is alive while a catch-up after a loss takes it
     CHECK(waiting() == copy);
   });
   CHECK(worker.got.reaches(1));
+}
+
+TEST_CASE("a catch-up looks again if the subscription was lost and recorded while it copied") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.append(1);
+  scene.deliver("mail");
+  // What the loss and its repair leave behind, when the first copy is made.
+  const std::string meanwhile = R"(
+    INSERT INTO outbox_events (event_tag, payload, subscriber, lane, available_at)
+    VALUES ('Ping', '{"n":2}', 'mail', 'mail', 0);
+    UPDATE outbox_settings SET registry_version = registry_version + 1;)";
+  const std::string trigger =
+      "CREATE TRIGGER meanwhile AFTER INSERT ON outbox_events FOR EACH ROW "
+      "WHEN (NEW.subscriber = 'crm' AND NEW.payload LIKE '%1%') ";
+  scene.db.sql(kind == StoreKind::postgres
+                   ? "CREATE FUNCTION meanwhile() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN " +
+                         meanwhile + " RETURN NULL; END $$; " + trigger +
+                         "EXECUTE FUNCTION meanwhile()"
+                   : trigger + "BEGIN " + meanwhile + " END");
+  const LiveWorker worker{scene, "crm", {"Ping"}, {.start = Start::beginning}};
+  REQUIRE(worker.got.reaches(1));
+  CHECK(scene.db.count("outbox_events WHERE subscriber = 'crm'") == 2);
+}
+
+TEST_CASE("a name that was ended and then takes over another's tags has them recorded again") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  for (const char* name : {"old", "crm"}) scene.operations.subscribe(name, {"Ping"});
+  scene.operations.unsubscribe("crm");
+  const LiveWorker worker{scene, "crm", {"Ping"}, {.formerly = "old"}};
+  REQUIRE(scene.db.count("outbox_cleaned WHERE source = 'tag:Ping'") == 0);
+  scene.db.sql("DELETE FROM outbox_subscriptions");
+  CHECK(eventually([&] { return scene.db.count("outbox_subscriptions") == 1; }));
+}
+
+TEST_CASE("a claim routes no keyed row while the router's counter is lost") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.operations.subscribe("crm", {"Ping"});
+  scene.operations.pause("crm");
+  Worker worker{scene.store, "crm"};
+  scene.append_all({1, 2}, {.key = "k"});
+  worker.claim();
+  REQUIRE(scene.db.count("outbox_events WHERE position IS NOT NULL") == 2);
+  scene.db.sql("DELETE FROM outbox_router");
+  scene.append(3, {.key = "k"});
+  detail::Access::core(scene.store)->backend().claim(worker.request);
+  scene.operations.resume("crm");
+  CHECK(scene.deliver("crm") == up_to(3));
 }
 
 TEST_CASE("a running worker moves its router past rows that are restored beside it") {

@@ -85,13 +85,15 @@ std::optional<Replayed> catch_up(StoreCore& core, const std::string& subscriber,
   if (stop.stop_requested()) return std::nullopt;
   // A copy is not made if cleanup has just deleted its source row. The event may have another row,
   // so look again.
-  if (copied.unfinished > 0) {
-    std::optional<Replayed> rest = catch_up(core, subscriber, stop);
-    if (rest) rest->replayed += copied.replayed;
-    return rest;
+  if (copied.unfinished == 0) {
+    backend.end_catch_up(subscriber, tags, registry.version);
+    // If its subscription was lost and recorded again meanwhile, it may have missed more.
+    const Registry after = backend.registry();
+    if (after.version == registry.version || !after.is_behind(subscriber)) return copied;
   }
-  backend.end_catch_up(subscriber, tags);
-  return copied;
+  std::optional<Replayed> rest = catch_up(core, subscriber, stop);
+  if (rest) rest->replayed += copied.replayed;
+  return rest;
 }
 
 }  // namespace onceward::detail

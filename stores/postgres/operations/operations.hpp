@@ -41,7 +41,8 @@ class PostgresOperations final : public detail::OperationsBackend {
   std::optional<EventId> move_rows(const detail::Registry::Rename& rename,
                                    std::optional<EventId> after, std::size_t rows) override;
   void end_rename(const detail::Registry::Rename& rename) override;
-  void end_catch_up(std::string_view subscriber, const std::vector<std::string>& tags) override;
+  void end_catch_up(std::string_view subscriber, const std::vector<std::string>& tags,
+                    detail::Registry::Version version) override;
   void forget(std::string_view subscriber) override;
   void forget_tags(std::string_view subscriber, const std::vector<std::string>& tags) override;
   std::vector<std::string> ended_tags(std::string_view subscriber) override;

@@ -104,7 +104,8 @@ constexpr std::string_view end_move = R"(
   UPDATE {0}.outbox_renames SET moving = false WHERE former = {1} AND name = {2})";
 
 constexpr std::string_view delete_catch_ups = R"(
-  DELETE FROM {0}.outbox_catch_ups WHERE subscriber = {1} AND tag = ANY ({2}))";
+  DELETE FROM {0}.outbox_catch_ups WHERE subscriber = {1} AND tag = ANY ({2})
+    AND NOT EXISTS (SELECT FROM {0}.outbox_settings WHERE registry_version <> {3}))";
 
 // {1} subscriber, {2} now, {3} a condition on the tag.
 constexpr std::string_view delete_subscriptions = R"(
@@ -141,7 +142,7 @@ std::string statements_for(const Outbox& outbox, const RegistryChange& change) {
   }
   sql += fmt::format(upsert_subscriber, outbox.schema, name, change.has_start);
   sql += fmt::format(mark_dropped, outbox.schema, name, text_array(change.dropped));
-  sql += fmt::format(unmark_ended, outbox.schema, name, tags);
+  sql += fmt::format(unmark_ended, outbox.schema, name, text_array(change.all_tags()));
   sql += fmt::format(return_unmatched, outbox.schema, tags);
   if (change.history == RegistryChange::History::none) return sql;
   sql += fmt::format(insert_catch_ups, outbox.schema, name, tags, outbox.now(),
@@ -218,9 +219,10 @@ void PostgresOperations::end_rename(const Registry::Rename& rename) {
 }
 
 void PostgresOperations::end_catch_up(std::string_view subscriber,
-                                      const std::vector<std::string>& tags) {
-  execute_as_router(
-      fmt::format(delete_catch_ups, outbox_->schema, literal(subscriber), text_array(tags)));
+                                      const std::vector<std::string>& tags,
+                                      Registry::Version version) {
+  execute_as_router(fmt::format(delete_catch_ups, outbox_->schema, literal(subscriber),
+                                text_array(tags), static_cast<std::int64_t>(version)));
 }
 
 void PostgresOperations::forget(std::string_view subscriber) {

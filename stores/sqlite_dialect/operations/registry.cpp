@@ -160,6 +160,9 @@ constexpr std::array<std::string_view, 3> end_move{
 constexpr std::string_view delete_catch_ups =
     "DELETE FROM outbox_catch_ups WHERE subscriber = ? AND tag IN (SELECT value FROM json_each(?))";
 
+constexpr std::string_view is_at_version =
+    "NOT EXISTS (SELECT 1 FROM outbox_settings WHERE registry_version <> ?)";
+
 constexpr std::string_view delete_subscriptions =
     "DELETE FROM outbox_subscriptions WHERE subscriber = ? AND tag IN (SELECT value FROM "
     "json_each(?))";
@@ -202,7 +205,7 @@ void add_subscriber(Steps& steps, const RegistryChange& change, Timestamp now) {
   steps.emplace_back(upsert_subscriber, name, change.has_start);
   steps.emplace_back(insert_subscriptions, name, tags);
   steps.emplace_back(mark_dropped, name, json_list(change.dropped));
-  steps.emplace_back(unmark_ended, name, tags);
+  steps.emplace_back(unmark_ended, name, json_list(change.all_tags()));
   steps.emplace_back(fmt::format(return_unmatched, is_added()), std::string{}, tags);
   if (change.history == RegistryChange::History::none) return;
   steps.emplace_back(insert_catch_ups, name, tags, now, change.forgotten_until);
@@ -286,9 +289,10 @@ void SqlOperations::end_rename(const Registry::Rename& rename) {
   executor_->write(steps, Executor::Loss::harmful);
 }
 
-void SqlOperations::end_catch_up(std::string_view subscriber,
-                                 const std::vector<std::string>& tags) {
-  executor_->write(std::array{Sql{delete_catch_ups, subscriber, json_list(tags)}},
+void SqlOperations::end_catch_up(std::string_view subscriber, const std::vector<std::string>& tags,
+                                 Registry::Version version) {
+  executor_->write(std::array{Sql{fmt::format("{} AND {}", delete_catch_ups, is_at_version),
+                                  subscriber, json_list(tags), static_cast<std::int64_t>(version)}},
                    Executor::Loss::harmful);
 }
 
