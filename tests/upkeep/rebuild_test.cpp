@@ -27,6 +27,14 @@ void empty_tables(const Connection& db) {
   db.sql(sql);
 }
 
+/// For `crm`, which starts after `mail` has had event 1, and goes without it.
+LiveWorker late_worker(Scene& scene) {
+  scene.append(1);
+  scene.deliver("mail");
+  scene.clock.advance(1s);
+  return {scene, "crm", {"Ping"}, {.start = Start::now}};
+}
+
 TEST_CASE("after a fixture has emptied the tables, keyed events flow and have one effect") {
   ON_EACH_STORE(kind);
   Scene scene{kind};
@@ -64,10 +72,7 @@ TEST_CASE("a running worker goes on after a fixture has emptied the tables") {
 TEST_CASE("a running worker gets the events that were routed while its subscription was lost") {
   ON_EACH_STORE(kind);
   Scene scene{kind};
-  scene.append(1);
-  scene.deliver("mail");
-  scene.clock.advance(1s);
-  const LiveWorker worker{scene, "crm", {"Ping"}, {.start = Start::now}};
+  const LiveWorker worker = late_worker(scene);
   // As the other subscriber's worker would leave it, in one commit with the loss.
   scene.store.transact([&](Transaction& tx) {
     tx.append(Ping{2});
@@ -125,10 +130,7 @@ TEST_CASE("a worker records the tags again that were lost, and not one that was 
 TEST_CASE("a first catch-up is not cut short when the subscriptions are deleted during it") {
   ON_EACH_STORE(kind);
   Scene scene{kind};
-  scene.append(1);
-  scene.deliver("mail");
-  scene.clock.advance(1s);
-  const LiveWorker worker{scene, "crm", {"Ping"}, {.start = Start::now}};
+  const LiveWorker worker = late_worker(scene);
   scene.store.transact([&](Transaction& tx) {
     sql(kind, tx, "INSERT INTO outbox_catch_ups VALUES ('crm', 'Ping', 0, NULL)");
     sql(kind, tx, "DELETE FROM outbox_subscriptions");
@@ -138,9 +140,7 @@ TEST_CASE("a first catch-up is not cut short when the subscriptions are deleted 
 
 TEST_CASE("a catch-up that a worker has taken over is not held up in silence") {
   Scene scene{StoreKind::postgres};
-  scene.append(1);
-  scene.deliver("mail");
-  const LiveWorker worker{scene, "crm", {"Ping"}, {.start = Start::now}};
+  const LiveWorker worker = late_worker(scene);
   scene.db.sql(R"(
     CREATE FUNCTION time_out() RETURNS trigger LANGUAGE plpgsql AS
       $$ BEGIN RAISE 'could not obtain lock' USING ERRCODE = 'lock_not_available'; END $$;
@@ -154,9 +154,7 @@ TEST_CASE("a catch-up that a worker has taken over is not held up in silence") {
 
 TEST_CASE("a worker says that it is alive while a catch-up after a loss takes its time") {
   Scene scene{StoreKind::postgres};
-  scene.append(1);
-  scene.deliver("mail");
-  const LiveWorker worker{scene, "crm", {"Ping"}, {.start = Start::now}};
+  const LiveWorker worker = late_worker(scene);
   scene.store.transact([&](Transaction& tx) {
     sql(StoreKind::postgres, tx, "SELECT pg_advisory_xact_lock(7)");
     scene.db.sql(R"(
