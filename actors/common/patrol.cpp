@@ -87,7 +87,6 @@ void Patrol::keep_subscribed(StoreCore& core) {
   const Registry registry = core.backend().operations().registry();
   const std::vector<Subscriber>& subscribers = context_->config->subscribers();
   std::vector<const Subscriber*> lost;
-  std::vector<std::atomic<Lag>*> held;
   for (std::size_t at = 0; at < subscribers.size(); ++at) {
     std::atomic<Lag>& lag = context_->subscribers[at].lag;
     if (has_lost_tags(subscribers[at], registry, core)) {
@@ -97,13 +96,15 @@ void Patrol::keep_subscribed(StoreCore& core) {
       // Another worker has recorded it again, and may not live to copy what it has missed.
       lag = Lag::lost;
     }
-    if (lag == Lag::lost) held.push_back(&lag);
   }
-  if (held.empty()) return;
+  const auto is_lost = [](const Context::PerSubscriber& each) { return each.lag == Lag::lost; };
+  if (std::ranges::none_of(context_->subscribers, is_lost)) return;
 
   core.forget_slices();
   if (!lost.empty()) record_lost(core, lost);
-  for (std::atomic<Lag>* lag : held) *lag = Lag::after_loss;
+  for (Context::PerSubscriber& each : context_->subscribers) {
+    if (is_lost(each)) each.lag = Lag::after_loss;
+  }
   subscription_error_.clear();
   context_->presence->doubt();
 }

@@ -129,7 +129,7 @@ class Session {
   virtual void commit() = 0;
 
   /// For what the user's statements throw. Inside a catch block, throws the current exception as
-  /// `Contention` or `Unavailable` if it is one of those for this session, and otherwise as it is.
+  /// `Contention` or `Unavailable` if it is one of those for this store, and otherwise as it is.
   [[noreturn]] virtual void rethrow() = 0;
 };
 

@@ -196,6 +196,12 @@ void add_each(Steps& steps, std::span<const std::string_view> statements, const 
   for (const std::string_view statement : statements) steps.emplace_back(statement, values...);
 }
 
+/// They go before the deletion of the subscriptions. `tags` is a list, or NULL for all.
+Steps note_ending(std::string_view subscriber, Timestamp now, const Cell& tags) {
+  return {Sql{next_version}, Sql{note_unsubscribed, subscriber, now},
+          Sql{mark_ended, subscriber, now, tags}};
+}
+
 void add_subscriber(Steps& steps, const RegistryChange& change, Timestamp now) {
   const std::string& name = change.recipient.name;
   const std::string tags = json_list(change.new_tags);
@@ -297,15 +303,13 @@ void SqlOperations::end_catch_up(std::string_view subscriber, const std::vector<
 }
 
 void SqlOperations::forget(std::string_view subscriber) {
-  Steps steps{Sql{next_version}, Sql{note_unsubscribed, subscriber, now()}};
-  steps.emplace_back(mark_ended, subscriber, now(), Cell{});
+  Steps steps = note_ending(subscriber, now(), Cell{});
   add_each(steps, forget_subscriber, subscriber);
   executor_->write(steps, Executor::Loss::harmful);
 }
 
 void SqlOperations::forget_tags(std::string_view subscriber, const std::vector<std::string>& tags) {
-  Steps steps{Sql{next_version}, Sql{note_unsubscribed, subscriber, now()}};
-  steps.emplace_back(mark_ended, subscriber, now(), json_list(tags));
+  Steps steps = note_ending(subscriber, now(), Cell{json_list(tags)});
   add_each(steps, std::array{delete_subscriptions, delete_catch_ups}, subscriber, json_list(tags));
   executor_->write(steps, Executor::Loss::harmful);
 }
