@@ -16,19 +16,23 @@ class AnyRelay::State {
         config_{std::make_shared<const detail::RelayConfig>(
             std::move(options), core_->backend().tuning(), core_->backend().shared_env())} {}
 
-  void add(const std::string& subscriber, const SubscriberOptions& options,
-           detail::Handler handler) {
+  template <class... Parts>
+  void add(Parts&&... parts) {
     const std::scoped_lock lock{lifecycle_, view_->mutex};
-    if (run_) throw InvalidInput{"the relay is running; add its subscribers before you start it"};
+    if (is_running()) {
+      throw InvalidInput{
+          "the relay is running; add its subscribers and middleware before you start it"};
+    }
     // A handler that is still stuck from an earlier run goes on reading the old config.
     auto config = std::make_shared<detail::RelayConfig>(*config_);
-    config->add(subscriber, options, std::move(handler));
+    config->add(std::forward<Parts>(parts)...);
     config_ = std::move(config);
   }
 
   detail::SharedContext start(detail::Mode mode) {
     const std::scoped_lock lock{lifecycle_};
-    if (run_) throw InvalidInput{"the relay is running already; stop it first"};
+    if (is_running()) throw InvalidInput{"the relay is running already; stop it first"};
+    run_.reset();
     auto context = std::make_shared<Context>(config_, core_->backend().shared_env(), mode);
     try {
       prepare_to_claim(*core_, *context);
@@ -39,7 +43,16 @@ class AnyRelay::State {
     core_->add_presence(context->presence);
     run_.emplace(core_, context);
     const std::scoped_lock view{view_->mutex};
+    view_->stopper = run_->stopper();
     return view_->context = context;
+  }
+
+  void request_stop(std::function<void(Stopped)> stopped) const {
+    std::unique_lock lock{view_->mutex};
+    const std::shared_ptr<detail::Stopper> stopper = view_->stopper;
+    lock.unlock();
+    if (stopper) stopper->request();
+    if (stopped) stopper ? stopper->then(std::move(stopped)) : stopped({});
   }
 
   /// With `only`, leaves any other run alone.
@@ -70,7 +83,12 @@ class AnyRelay::State {
 
     mutable std::mutex mutex;
     detail::SharedContext context;
+    std::shared_ptr<detail::Stopper> stopper;
   };
+
+  [[nodiscard]] bool is_running() const {
+    return run_ && view_->context->status.phase() < detail::Phase::over;
+  }
 
   // Whoever changes the config or the context holds both this and the view's mutex.
   std::mutex lifecycle_;
@@ -91,6 +109,10 @@ void AnyRelay::start() { state_->start(detail::Mode::continuous); }
 
 Stopped AnyRelay::stop() { return state_->stop(); }
 
+void AnyRelay::request_stop(std::function<void(Stopped)> stopped) {
+  state_->request_stop(std::move(stopped));
+}
+
 Drained AnyRelay::drain_once(const std::stop_token& interrupt) {
   if (parts().config->subscribers().empty()) return {};
   const detail::SharedContext context = state_->start(detail::Mode::drain);
@@ -103,6 +125,10 @@ Drained AnyRelay::drain_once(const std::stop_token& interrupt) {
 Health AnyRelay::health() const { return state_->health(); }
 
 detail::RelayParts AnyRelay::parts() const { return state_->parts(); }
+
+void AnyRelay::add_middleware(detail::AttemptMiddleware middleware) {
+  state_->add(std::move(middleware));
+}
 
 detail::AddHandler AnyRelay::adder(std::string subscriber, SubscriberOptions options) {
   return [state = state_.get(), subscriber = std::move(subscriber), options = std::move(options)](

@@ -6,7 +6,7 @@ namespace onceward::detail {
 
 std::string_view name_of(Role role) {
   constexpr std::array names{"supervisor", "claimer", "subscriber", "runner",  "settler",
-                             "cleaner",    "watcher", "lookout",    "catch-up"};
+                             "cleaner",    "watcher", "lookout",    "renewer", "catch-up"};
   return names.at(static_cast<std::size_t>(role));
 }
 
@@ -28,6 +28,8 @@ std::unique_ptr<Actor> make_actor(Spawn spawn, Context& context, Port& port) {
       return make_watcher(context, port);
     case Role::lookout:
       return make_lookout(context, port);
+    case Role::renewer:
+      return make_renewer(context, port);
     case Role::catch_up:
       break;
   }

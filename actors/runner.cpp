@@ -11,7 +11,7 @@ class RunnerActor final : public ActorOf<RunnerActor> {
 
   void on(Assign assign, SteadyTime /*now*/) {
     owner_ = assign.sender;
-    port_.perform(Execute{assign.subscriber, std::move(assign.assignment)});
+    port_.perform(Execute{assign.subscriber, std::move(assign.assignment), assign.is_brief});
   }
 
   void on(Done done, SteadyTime /*now*/) { port_.send(owner_, std::move(done)); }

@@ -1,33 +1,36 @@
 #include <algorithm>
 #include <cassert>
 
+#include "actors/common/runners.hpp"
 #include "actors/common/unsettled.hpp"
-#include "runtime/delivery/job_queue.hpp"
+#include "runtime/delivery/execution/flight.hpp"
+#include "runtime/delivery/holding/flights.hpp"
+#include "runtime/delivery/holding/followers.hpp"
+#include "runtime/delivery/holding/job_queue.hpp"
 
 namespace onceward::detail {
 namespace {
 
 using namespace std::chrono_literals;
 
-/// A row that has waited this long behind handlers is released, for any worker to take.
-constexpr Duration patience = 1s;
-/// An assignment is overdue when it has taken this much longer than it was sized for.
-constexpr Duration overdue_margin = 80ms;
-
-/// Deals one subscriber's jobs to its runners, enforces their deadlines, and keeps each outcome
-/// until a settler has stored it. It has no task, so it is never blocked.
+/// Holds one subscriber's jobs from their claim until a settler has stored their outcomes. It deals
+/// them to runners, waits for their asynchronous calls, and has their leases renewed. It has no
+/// task, so it is never blocked.
 class SubscriberActor final : public ActorOf<SubscriberActor> {
  public:
   SubscriberActor(Context& context, Port& port, std::size_t index)
       : ActorOf{context, port},
         index_{index},
-        subscriber_{context.config->subscribers()[index]},
+        settings_{context.config->subscribers()[index].settings},
         capacity_{context.subscribers[index].capacity},
-        sizing_{capacity_.first},
+        runners_{context, port, index},
+        flights_{port.bell()},
+        leases_{settings_.lease},
         unsettled_{context, port, index} {}
 
   void on(Peers peers, SteadyTime now) {
     claimer_ = peers.claimer;
+    renewer_ = peers.renewer;
     sent_ = {};
     unsettled_.meet(std::move(peers.settlers));
     proceed(now);
@@ -40,50 +43,44 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
       job.queued_at = handlers_ran_;
       held_bytes_ += job.row.bytes();
       if (job.row.suspect) ++held_suspects_;
+      if (settings_.renews()) leases_.hold(job.row.ref, lease_end(job));
     }
     assert(held_suspects_ <= 1);
-    queue_.push_back(std::move(claimed.haul.jobs));
+    queue_.push_back(followers_.hold_back(std::move(claimed.haul.jobs)));
     proceed(now);
   }
 
   void on(const Done& done, SteadyTime now) {
-    const auto slot = std::ranges::find(slots_, done.assignment, &Slot::assignment);
-    if (slot != slots_.end()) {
-      collect(*slot);
-      assert(slot->open == 0);
-      resize(*slot, slot->attempted, now);
-      *slot = {.runner = slot->runner};
-    }
+    runners_.note(done, now);
     proceed(now);
   }
+
+  void on(Landed /*landed*/, SteadyTime now) { proceed(now); }
 
   void on(const Settled& settled, SteadyTime now) {
     unsettled_.note(settled);
     proceed(now);
   }
 
+  void on(const Renewed& renewed, SteadyTime /*now*/) {
+    leases_.note(renewed.leases, renewed.lost, renewed.began);
+  }
+
   void on(Down down, SteadyTime now) {
-    for (Slot& slot : slots_) {
-      if (slot.runner.id != down.actor) continue;
-      ++context_.restarts;
-      if (slot.in_use()) abandon(slot, {Outcome::Kind::failed, "the handler's actor crashed"}, now);
-      slot = {};
-    }
+    runners_.note(down, now);
     proceed(now);
   }
 
   void on(Alarm /*alarm*/, SteadyTime now) {
     // A row that waits for the database, or for a thread, would gain nothing from its release.
-    const auto runs_handler = [](const Slot& slot) {
-      return slot.in_use() && slot.assignment->running();
-    };
-    if (std::ranges::any_of(slots_, runs_handler)) handlers_ran_ += now - sampled_at_;
+    if (runners_.any_in_handler() || flights_.size() > 0) handlers_ran_ += now - sampled_at_;
     sampled_at_ = now;
-    for (Slot& slot : slots_) {
-      if (slot.in_use()) inspect(slot, now);
-    }
-    if (release(queue_.take_stale(handlers_ran_ - patience, now))) {
-      sizing_.claims = Sizing::Claims::for_free_runners;
+    runners_.inspect(leases_, grace_ends_, now);
+    take_in();
+    inspect_flights(now);
+    release_stale(now);
+    if (std::vector<Renewal> due = leases_.take_due(now); !due.empty()) {
+      port_.send(renewer_, Renew{{port_.self()}, std::move(due)});
     }
     unsettled_.send();
     proceed(now);
@@ -96,11 +93,11 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
 
   // After a crash, this spares the rows the wait for their leases.
   void exit(SteadyTime now) override {
-    for (Slot& slot : slots_) {
-      if (slot.in_use()) abandon(slot, {Outcome::Kind::not_started}, now);
-      if (slot.runner) port_.end(slot.runner.id);
-    }
-    release_queue();
+    runners_.dismiss(now);
+    take_in();
+    give_up_flights([](const Job&) { return true; }, {Outcome::Kind::not_started});
+    release(commits_.take_stale({}, SteadyTime::max()));
+    release_waiting();
     unsettled_.send();
   }
 
@@ -112,26 +109,6 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
     stopping,  ///< It lets running handlers finish until the grace period ends.
   };
 
-  /// A place for one runner.
-  struct Slot {
-    enum class State : std::uint8_t {
-      free,
-      busy,
-      overdue,  ///< The jobs that the runner had not reached were taken back.
-    };
-
-    State state = State::free;
-    RunnerAddress runner{};
-    std::shared_ptr<Assignment> assignment{};
-    SteadyTime since{};
-    SteadyTime start_by{};  ///< Of its first job.
-    Fence fence{};
-    std::size_t open = 0;       ///< Jobs with no outcome yet.
-    std::size_t attempted = 0;  ///< Jobs that had their attempt.
-
-    [[nodiscard]] bool in_use() const { return state != State::free; }
-  };
-
   // Not stored, as a stall ends on the thread of a runner that comes back.
   [[nodiscard]] State state() const {
     if (grace_ends_) return State::stopping;
@@ -139,108 +116,132 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
     return context_.stalled(index_) ? State::stalled : State::working;
   }
 
+  /// By which it claims.
+  Sizing& sizing() { return runners_.sizing(Errand::handle); }
+
+  /// As it was claimed.
+  [[nodiscard]] SteadyTime lease_end(const Job& job) const {
+    return job.start_by + settings_.cover();
+  }
+
+  [[nodiscard]] std::size_t unfinished() const {
+    return runners_.occupied() + flights_.size() + commits_.size();
+  }
+
+  [[nodiscard]] std::size_t free_places() const {
+    return capacity_.runners - std::min(capacity_.runners, unfinished());
+  }
+
   // Follows every message.
   void proceed(SteadyTime now) {
-    if (state() != State::working) release_queue();
-    for (const Slot& slot : slots_) {
-      if (slot.in_use() && unsettled_.has_pause()) slot.assignment->curtail();
-    }
-    if (free_runners() == capacity_.runners) sampled_at_ = now;
+    take_in();
+    if (state() != State::working) release_waiting();
+    if (unsettled_.has_pause()) runners_.curtail();
+    if (unfinished() == 0) sampled_at_ = now;
     dispatch(now);
     if (!is_gathering()) unsettled_.send();
     const State announced = send_readiness();
-    const bool running = free_runners() < capacity_.runners;
+    const bool running = unfinished() > 0;
     assert(running || !queue_.empty() || (held_bytes_ == 0 && held_suspects_ == 0));
     // No message tells of a stall's end if the stuck runners were those of a crashed predecessor.
     if (running || announced == State::stalled) {
-      port_.set_timer(now + std::clamp<Duration>(subscriber_.settings.timeout / 4, 1ms, 50ms));
+      const Duration pace = std::min(settings_.timeout / 4, settings_.lease / 8);
+      port_.set_timer(now + std::clamp<Duration>(pace, 1ms, 50ms));
     }
   }
 
-  [[nodiscard]] std::size_t free_runners() const {
-    return capacity_.runners - std::ranges::count_if(slots_, &Slot::in_use);
+  void take_in() {
+    Runners::Returns returns = runners_.take_returns();
+    for (std::vector<Job>& jobs : returns.unreached) {
+      if (!jobs.empty()) (jobs.front().effect ? commits_ : queue_).push_front(std::move(jobs));
+    }
+    for (Concluded& concluded : returns.concluded) conclude(std::move(concluded));
+    for (Job& job : returns.started) flights_.add(std::move(job));
+    for (Job& job : flights_.take_ended()) land(std::move(job), {});
   }
 
   void dispatch(SteadyTime now) {
-    for (std::size_t free = free_runners(); free > 0 && !queue_.empty(); --free) {
+    const auto assign = [&](JobQueue& from, Errand errand, std::size_t most, std::size_t sharers) {
       context_.env->reach(Failpoint::before_dispatch);
-      auto slot = std::ranges::find(slots_, Slot::State::free, &Slot::state);
-      if (slot == slots_.end()) slot = slots_.emplace(slots_.end());
-      if (!slot->runner) {
-        slot->runner = {port_.spawn({Role::runner})};
-        port_.monitor(slot->runner.id);
-      }
-      std::vector<Job> jobs = queue_.take_assignment(sizing_.assignment_events, free);
-      slot->open = jobs.size();
-      slot->fence = jobs.front().row.ref.fence;
-      slot->since = now;
-      slot->start_by = jobs.front().start_by;
-      slot->assignment =
-          std::make_shared<Assignment>(std::move(jobs), context_.subscribers[index_].stuck);
-      slot->state = Slot::State::busy;
-      port_.send(slot->runner, Assign{{port_.self()}, index_, slot->assignment});
+      most = std::min(most, runners_.sizing(errand).assignment_events);
+      runners_.assign(from.take_assignment(most, sharers), now);
+    };
+    const bool has_threads = *context_.subscribers[index_].stuck < capacity_.stuck_limit;
+    while (has_threads && !commits_.empty() && runners_.free_for(Errand::commit) > 0) {
+      assign(commits_, Errand::commit, commits_.size(), runners_.free_for(Errand::commit));
+    }
+    while (!queue_.empty()) {
+      const Errand errand = errand_of(queue_.front());
+      const std::size_t places = free_places();
+      const std::size_t free = std::min(places, runners_.free_for(errand));
+      if (free == 0) break;
+      // To start calls takes so little time that one runner does it best.
+      errand == Errand::start ? assign(queue_, errand, places, 1)
+                              : assign(queue_, errand, bounds::claim_rows, free);
     }
   }
 
-  void inspect(Slot& slot, SteadyTime now) {
-    const std::optional<Assignment::Running> call = slot.assignment->running();
-    const Duration timeout = subscriber_.settings.timeout;
-    if (call && now - call->since > timeout &&
-        abandon(slot, timed_out(timeout, call->kind, call->jobs, slot.assignment->waited(now)), now,
-                call->since)) {
-      sizing_ = next_sizing(sizing_, call->jobs, now - call->since, capacity_);
-      return;
-    }
-    const bool stopping = state() == State::stopping;
-    if (stopping && now >= *grace_ends_) {
-      if (call) ++context_.abandoned;
-      abandon(slot, {Outcome::Kind::not_started}, now);
-      return;
-    }
-    const SteadyDuration late_by =
-        slot.assignment->handler_time(now) - assignment_time(sizing_, capacity_);
-    const bool too_late = now >= slot.start_by;
-    const bool newly_overdue =
-        slot.state == Slot::State::busy && (late_by > overdue_margin || too_late);
-    if (newly_overdue) {
-      slot.state = Slot::State::overdue;
-      std::vector<Job> jobs = slot.assignment->take_back();
-      slot.open -= jobs.size();
-      queue_.push_front(std::move(jobs));
-    }
-    if (stopping || late_by > patience || too_late) slot.assignment->curtail();
-    if (stopping || slot.state == Slot::State::overdue) collect(slot);
-    // A batch is sized by the whole of its time.
-    if (newly_overdue && !capacity_.batch_timeout) {
-      resize(slot, slot.attempted + (call ? call->jobs : 1), now);
-    }
+  void inspect_flights(SteadyTime now) {
+    if (flights_.size() == 0) return;
+    give_up_flights([&](const Job& job) { return now > job.flight->deadline(); },
+                    timed_out(settings_.timeout, HandlerKind::calls_async, 1, {}));
+    give_up_flights([&](const Job& job) { return leases_.has_lapsed(job.row.ref, now); },
+                    lost_lease());
+    if (!grace_ends_ || now < *grace_ends_) return;
+    context_.abandoned += flights_.size();
+    give_up_flights([](const Job&) { return true; }, {Outcome::Kind::not_started});
   }
 
-  void resize(const Slot& slot, std::size_t events, SteadyTime now) {
-    const SteadyDuration elapsed =
-        capacity_.sized_by_handlers ? slot.assignment->handler_time(now) : now - slot.since;
-    sizing_ = next_sizing(sizing_, events, elapsed, capacity_);
+  void give_up_flights(const std::function<bool(const Job&)>& test, const Outcome& outcome) {
+    for (Job& job : flights_.take_if(test)) land(std::move(job), outcome);
   }
 
-  // Leaves the runner behind, as `Assignment::abandon` describes, and frees its slot.
-  bool abandon(Slot& slot, const Outcome& outcome, SteadyTime now,
-               std::optional<SteadyTime> only_since = {}) {
-    if (!slot.assignment->abandon(outcome, now, only_since)) return false;
-    collect(slot);
-    port_.launch(Interrupt{Interrupt::Whom::store, slot.assignment});
-    port_.launch(Interrupt{Interrupt::Whom::handler, slot.assignment});
-    port_.end(slot.runner.id);
-    slot = {};
-    return true;
-  }
-
-  void collect(Slot& slot) {
-    for (Concluded& concluded : slot.assignment->collect()) {
-      assert(slot.open > 0);
-      --slot.open;
-      if (concluded.outcome.kind != Outcome::Kind::not_started) ++slot.attempted;
-      conclude(std::move(concluded));
+  // The call's own ending counts if it has one, and else `otherwise`.
+  void land(Job job, const Outcome& otherwise) {
+    const std::shared_ptr<Flight> flight = std::move(job.flight);
+    std::optional<Flight::Ending> ending =
+        flight->close(context_.subscribers[index_].overdue_bytes,
+                      std::max(job.row.bytes(), bounds::least_pending_bytes));
+    if (!ending) {
+      ending = {otherwise};
+      ending->outcome.handler_time = flight->age();
+      port_.launch(StopFlight{flight});
     }
+    job.handler_time = ending->outcome.handler_time;
+    learn_call_time(job.handler_time.value_or(0ns));
+    if (!ending->outcome.succeeded()) return conclude({std::move(job.row), ending->outcome});
+    if (context_.config->options().deliver_twice && !std::exchange(job.is_repeat, true)) {
+      job.queued_at = handlers_ran_;
+      if (settings_.renews()) job.start_by = context_.env->now() + settings_.cover();
+      return queue_.push_front(std::move(job));
+    }
+    if (!ending->effect) return conclude({std::move(job.row), ending->outcome});
+    // The call has been made, so its result is worth a try for as long as the lease may stand.
+    const SteadyTime start_by =
+        settings_.renews() ? context_.env->now() + settings_.timeout : lease_end(job);
+    job.returned_ahead = unsettled_.returned(job.row.event.key);
+    commits_.push_back(commit_of(std::move(job), std::move(ending->effect), start_by));
+  }
+
+  void learn_call_time(std::chrono::nanoseconds time) {
+    call_time_ = (7 * call_time_.value_or(time) + time) / 8;
+    sizing() = sizing_for_calls(*call_time_, capacity_);
+  }
+
+  void release_stale(SteadyTime now) {
+    const SteadyDuration queued_before = handlers_ran_ - capacity_.patience;
+    const bool any_queued = release(queue_.take_stale(queued_before, now));
+    if (release(followers_.take_stale(queued_before, now)) || any_queued) {
+      sizing().claims = Sizing::Claims::for_free_runners;
+      if (call_time_) learn_call_time(capacity_.patience);
+    }
+    const bool is_over = grace_ends_ && now >= *grace_ends_;
+    release(commits_.take_stale({}, is_over ? SteadyTime::max() : now));
+  }
+
+  void release_waiting() {
+    release(queue_.take_stale({}, SteadyTime::max()));
+    release(followers_.take_stale({}, SteadyTime::max()));
   }
 
   // Says whether there were any.
@@ -249,42 +250,55 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
     return !jobs.empty();
   }
 
-  void release_queue() { release(queue_.take_stale({}, SteadyTime::max())); }
-
   void conclude(Concluded concluded) {
+    const RowRef row = concluded.row.ref;
+    const bool succeeded = concluded.outcome.succeeded();
+    let_go(std::move(concluded));
+    if (followers_.size() == 0) return;
+    if (!succeeded) {
+      for (Job& job : followers_.take_all_behind(row)) {
+        let_go({std::move(job.row), {Outcome::Kind::not_started}});
+      }
+    } else if (std::vector<Job> next = followers_.take_next(row); !next.empty()) {
+      Job& first = next.front();
+      if (!first.is_async()) first.returned_ahead = unsettled_.returned(first.row.event.key);
+      queue_.push_front(std::move(next));
+    }
+  }
+
+  void let_go(Concluded concluded) {
     assert(held_bytes_ >= concluded.row.bytes());
     held_bytes_ -= concluded.row.bytes();
     if (concluded.row.suspect) --held_suspects_;
+    leases_.forget(concluded.row.ref);
     unsettled_.add(std::move(concluded));
   }
 
-  // Settlements wait for the runners that still work on their claim, until the next `Alarm` at
-  // most.
-  [[nodiscard]] bool is_gathering() const {
-    return gathers_settlements(sizing_, capacity_) &&
-           std::ranges::any_of(slots_, [fence = unsettled_.unsent_fence()](const Slot& slot) {
-             return slot.state == Slot::State::busy && slot.fence == fence;
-           });
+  // Settlements wait for the rest of their claim, until the next `Alarm` at most.
+  [[nodiscard]] bool is_gathering() {
+    return gathers_settlements(sizing(), capacity_) &&
+           (runners_.any_works_on(unsettled_.unsent_fence()) || flights_.size() > 0);
   }
 
   // Gives the state that it went by.
   State send_readiness() {
     const State present = state();
-    Load load{.free_runners = free_runners(),
-              .queued = queue_.size(),
-              .bytes = held_bytes_ + unsettled_.bytes(),
-              .unsettled = unsettled_.rows()};
-    for (const Slot& slot : slots_) load.running += slot.state == Slot::State::busy ? slot.open : 0;
+    const Load load{
+        .free_runners = free_places(),
+        .queued = queue_.size(),
+        .running = runners_.progressing() + flights_.size() + commits_.size() + followers_.size(),
+        .bytes = held_bytes_ + unsettled_.bytes(),
+        .unsettled = unsettled_.rows()};
     Readiness readiness{
         .sender = {port_.self()},
         .subscriber = index_,
         .answers = last_claim_,
-        .room = {.rows = present == State::working ? claim_size(sizing_, load, capacity_) : 0,
+        .room = {.rows = present == State::working ? claim_size(sizing(), load, capacity_) : 0,
                  .keys = capacity_.runners,
-                 .run = sizing_.assignment_events,
+                 .run = sizing().assignment_events,
                  .take_suspect = held_suspects_ == 0 && !unsettled_.has_suspect(),
                  .held_bytes = load.bytes},
-        .busy = load.queued > 0 || load.free_runners < capacity_.runners || load.unsettled > 0};
+        .busy = load.queued > 0 || unfinished() > 0 || load.unsettled > 0};
     // The first one says so too, as a crashed predecessor released its rows.
     const bool unblocked = unsettled_.take_unblocked() || !sent_.sender;
     if (readiness == sent_ && !unblocked) return present;
@@ -295,21 +309,28 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
   }
 
   std::size_t index_;
-  const Subscriber& subscriber_;
+  Settings settings_;
   Capacity capacity_;
-  Sizing sizing_;
   ClaimerAddress claimer_;
+  RenewerAddress renewer_;
   std::optional<SteadyTime> grace_ends_;
 
+  // Each job that it holds is in one of these five.
+  Followers followers_;
   JobQueue queue_;
-  std::vector<Slot> slots_;
-  /// Of the jobs that are queued or with a runner.
+  Runners runners_;
+  Flights flights_;
+  JobQueue commits_;
+
+  Leases leases_;
   std::size_t held_bytes_ = 0;
   std::size_t held_suspects_ = 0;
   Unsettled unsettled_;
   /// The clock for waiting rows. It runs while any handler does, as sampled at each `Alarm`.
   SteadyDuration handlers_ran_{};
   SteadyTime sampled_at_{};
+  /// A moving average over its asynchronous calls.
+  std::optional<std::chrono::nanoseconds> call_time_;
 
   Fence last_claim_{};
   Readiness sent_;

@@ -14,6 +14,10 @@ class SupervisorActor final : public ActorOf<SupervisorActor> {
     children_.push_back({{Role::claimer}});
     for (std::size_t at = 0; at < tuning.settlers; ++at) children_.push_back({{Role::settler, at}});
     for (std::size_t at = 0; at < subscribers; ++at) children_.push_back({{Role::subscriber, at}});
+    const auto renews = [](const Subscriber& each) { return each.settings.renews(); };
+    if (std::ranges::any_of(context.config->subscribers(), renews)) {
+      children_.push_back({{Role::renewer}});
+    }
     const bool may_fall_behind = context.mode == Mode::continuous && subscribers > 0;
     if (may_fall_behind || !context.recorded ||
         std::ranges::any_of(context.subscribers, &Context::PerSubscriber::is_behind)) {
@@ -52,6 +56,7 @@ class SupervisorActor final : public ActorOf<SupervisorActor> {
   // Those that have crashed are needed at once, to settle and release what is held.
   void on(Stop stop, SteadyTime now) {
     stop_ = stop;
+    port_.launch(AnnounceStop{});
     restart_those_due_by(SteadyTime::max(), now);
     introduce();
   }
@@ -117,6 +122,7 @@ class SupervisorActor final : public ActorOf<SupervisorActor> {
     Peers peers{.claimer = context_.claimer};
     for (const Child& child : children_) {
       if (child.spawn.role == Role::settler) peers.settlers.push_back({child.actor});
+      if (child.spawn.role == Role::renewer) peers.renewer = {child.actor};
     }
     port_.send(peers.claimer, peers);
     if (stop_) port_.send(peers.claimer, *stop_);

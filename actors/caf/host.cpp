@@ -75,24 +75,29 @@ std::string describe(const std::exception_ptr& thrown) {
 /// What all actors of one system share. It also supervises the supervisor.
 class Host {
  public:
-  Host(SharedContext shared, Crew& own_crew) : context{std::move(shared)}, crew{&own_crew} {}
+  Host(SharedContext shared, std::shared_ptr<Letterbox> own_letterbox, Crew& own_crew)
+      : context{std::move(shared)}, letterbox{std::move(own_letterbox)}, crew{&own_crew} {}
 
-  void run(Letterbox& letterbox) {
+  void run(Duration settle_time) {
     const Env& env = *context->env;
     auto& scheduler = static_cast<Scheduler&>(system_.scheduler());
     SteadyTime next_turn = env.now();
-    for (bool ended = false; !ended;) {
-      for (Letter& letter : letterbox.take(env, next_turn)) {
-        ended = ended || std::holds_alternative<End>(letter);
+    const auto ends_at = [&] {
+      return stop_ ? stop_->grace_ends + settle_time : SteadyTime::max();
+    };
+    while (context->status.phase() < Phase::quiet && env.now() < ends_at()) {
+      for (Letter& letter : letterbox->take(env, next_turn)) {
         std::visit([this](auto& typed) { open(std::move(typed)); }, letter);
       }
       const SteadyTime now = env.now();
-      if (!ended && now >= supervisor_due_) start_supervisor();
+      if (now >= supervisor_due_) start_supervisor();
       ring_timers(now);
       scheduler.run();
       next_turn = std::min({timers_.empty() ? SteadyTime::max() : timers_.begin()->first,
-                            supervisor_due_, crew->tend()});
+                            supervisor_due_, crew->tend(), ends_at()});
     }
+    end(std::exchange(supervisor_, {}));
+    scheduler.run();
     // These are the actors that a crash has left with no parent.
     for (const auto& [id, living] : actors_) end(id);
     scheduler.run();
@@ -132,6 +137,7 @@ class Host {
   }
 
   SharedContext context;
+  std::shared_ptr<Letterbox> letterbox;
   Crew* crew;
 
  private:
@@ -150,13 +156,13 @@ class Host {
   void open(TaskResult result) const {
     if (const caf::actor actor = find(result.actor)) caf::anon_send(actor, std::move(result));
   }
+  void open(Ring ring) const { post(ring.actor, Landed{}); }
   void open(Wake wake) const { post(context->claimer.load().id, wake); }
   void open(Stop stop) {
     stop_ = stop;
     post(supervisor_, stop);
     if (!find(supervisor_)) supervisor_due_ = {};
   }
-  void open(End /*end*/) { end(std::exchange(supervisor_, {})); }
 
   void start_supervisor() {
     if (supervisor_crashes_ > 0) ++context->restarts;
@@ -187,11 +193,16 @@ class Host {
 class CafPort final : public Hosted {
  public:
   CafPort(caf::event_based_actor& actor, Host& host, Spawn spawn)
-      : Hosted{spawn, host.context}, actor_{&actor}, host_{&host} {}
+      : Hosted{host.context}, actor_{&actor}, host_{&host} {
+    create(spawn);
+  }
 
   using Hosted::finish;
 
   [[nodiscard]] ActorId self() const override { return ActorId{actor_->id()}; }
+  [[nodiscard]] std::function<void()> bell() const override {
+    return [letterbox = host_->letterbox, ring = Ring{self()}] { letterbox->post(ring); };
+  }
   void set_timer(SteadyTime when) override { host_->set_timer(self(), when); }
   void launch(Task task) override { host_->crew->start(std::move(task), std::nullopt); }
   ActorId spawn(Spawn child) override { return host_->spawn(child); }
@@ -268,8 +279,9 @@ ActorId Host::spawn(Spawn spawn) {
 
 }  // namespace
 
-void host_on_caf(const SharedContext& context, Letterbox& letterbox, Crew& crew) {
-  Host{context, crew}.run(letterbox);
+void host_on_caf(const SharedContext& context, const std::shared_ptr<Letterbox>& letterbox,
+                 Crew& crew, Duration settle_time) {
+  Host{context, letterbox, crew}.run(settle_time);
 }
 
 }  // namespace onceward::detail

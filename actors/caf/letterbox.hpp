@@ -17,10 +17,12 @@ struct TaskResult {
   std::exception_ptr crash{};
 };
 
-/// The actors are to end now.
-struct End {};
+/// As `Port::bell`.
+struct Ring {
+  ActorId actor{};
+};
 
-using Letter = std::variant<TaskResult, Wake, Stop, End>;
+using Letter = std::variant<TaskResult, Ring, Wake, Stop>;
 
 /// The only way from other threads to the one that runs the actors. Thread-safe.
 class Letterbox {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -35,6 +36,8 @@ class Port {
   }
   /// Sends this actor a `Step`, behind what is in its mailbox.
   void step() { post(self(), Step{}); }
+  /// A function that sends this actor `Landed`. Any thread may call it, at any time.
+  [[nodiscard]] virtual std::function<void()> bell() const = 0;
   /// Has an `Alarm` sent at `when`, unless one is coming sooner.
   virtual void set_timer(SteadyTime when) = 0;
   /// Has the task performed once the present message is handled. Its result is the next message.
@@ -104,6 +107,7 @@ std::unique_ptr<Actor> make_settler(Context& context, Port& port, std::size_t in
 std::unique_ptr<Actor> make_cleaner(Context& context, Port& port);
 std::unique_ptr<Actor> make_watcher(Context& context, Port& port);
 std::unique_ptr<Actor> make_lookout(Context& context, Port& port);
+std::unique_ptr<Actor> make_renewer(Context& context, Port& port);
 std::unique_ptr<Actor> make_catch_up(Context& context, Port& port);
 
 }  // namespace onceward::detail

@@ -46,8 +46,8 @@ std::size_t Context::stuck() const {
 }
 
 bool Context::stalled(std::size_t subscriber) const {
-  return *subscribers[subscriber].stuck >=
-         stuck_limit(config->subscribers()[subscriber].settings.concurrency);
+  const PerSubscriber& own = subscribers[subscriber];
+  return *own.stuck >= own.capacity.stuck_limit || *own.overdue_bytes >= bounds::overdue_bytes;
 }
 
 Health Context::health() const {

@@ -30,6 +30,9 @@ struct Context {
     Capacity capacity{};
     /// Its abandoned runners that have not come back.
     std::shared_ptr<std::atomic<std::size_t>> stuck = std::make_shared<std::atomic<std::size_t>>(0);
+    /// The weight of its `Pending`s that are kept past their deadlines, as in `bounds`.
+    std::shared_ptr<std::atomic<std::size_t>> overdue_bytes =
+        std::make_shared<std::atomic<std::size_t>>(0);
     std::atomic<Lag> lag{Lag::none};
     /// As in `Appetite`. The claimer writes them.
     std::atomic<SteadyTime> found_nothing_at{Appetite{}.found_nothing_at};
@@ -59,6 +62,8 @@ struct Context {
   Patrol patrol{*this};
   /// Ends the tasks that wait, when the relay stops.
   std::stop_source halt;
+  /// Behind `Delivery::stopping`. Handlers' callbacks run where it is fired, so a task does that.
+  std::stop_source stopping;
   /// The store has the subscriptions.
   std::atomic<bool> recorded{false};
   std::atomic<Timestamp> recorded_at{};

@@ -38,8 +38,10 @@ class Hosted : public Port {
   }
 
  protected:
-  Hosted(Spawn spawn, SharedContext context)
-      : context_{std::move(context)}, actor_{make_actor(spawn, *context_, *this)} {}
+  explicit Hosted(SharedContext context) : context_{std::move(context)} {}
+
+  /// Makes the actor, which may use its port at once. So this comes last in a constructor.
+  void create(Spawn spawn) { actor_ = make_actor(spawn, *context_, *this); }
 
   [[nodiscard]] Context& context() const { return *context_; }
   /// Has the task performed, and `resume` called with its result.

@@ -35,10 +35,11 @@ struct Address {
 };
 
 using ClaimerAddress = Address<struct Peers, struct Readiness, struct Wake, struct Stop>;
-using SubscriberAddress = Address<Peers, struct Claimed, struct Done, Stop>;
+using SubscriberAddress = Address<Peers, struct Claimed, struct Done, struct Renewed, Stop>;
 using SettleSender = Address<struct Settled>;
 using RunnerAddress = Address<struct Assign>;
 using SettlerAddress = Address<struct Settle>;
+using RenewerAddress = Address<struct Renew>;
 
 // From the host.
 
@@ -46,6 +47,8 @@ using SettlerAddress = Address<struct Settle>;
 struct Started {};
 /// The actor's timer has run out.
 struct Alarm {};
+/// Some asynchronous calls have ended.
+struct Landed {};
 /// An actor that this one monitors has ended.
 struct Down {
   ActorId actor{};
@@ -64,6 +67,7 @@ struct Stop {
 struct Peers {
   ClaimerAddress claimer{};
   std::vector<SettlerAddress> settlers{};
+  RenewerAddress renewer{};  ///< None unless some subscriber's leases are renewed.
 };
 /// What a subscriber has room for, and what it holds. It is sent when it changes, and in answer to
 /// each `Claimed`.
@@ -85,8 +89,9 @@ struct Assign {
   SubscriberAddress sender{};
   std::size_t subscriber = 0;
   std::shared_ptr<Assignment> assignment{};
+  bool is_brief = false;  ///< It only starts asynchronous calls.
 };
-/// A runner has given an outcome to every job of its assignment.
+/// A runner has given an outcome to every job of its assignment, or has handed it over.
 struct Done {
   std::shared_ptr<Assignment> assignment{};
 };
@@ -103,6 +108,18 @@ struct Settled {
 
   std::vector<Ticket> tickets{};
   Fate fate = Fate::stored;
+};
+
+/// It takes the place of its sender's last one.
+struct Renew {
+  SubscriberAddress sender{};
+  std::vector<Renewal> leases{};
+};
+/// The leases now run from `began`, but for those that are lost. It is the task's result too.
+struct Renewed {
+  std::vector<Renewal> leases{};
+  std::vector<RowRef> lost{};
+  SteadyTime began{};
 };
 
 // The results of tasks. Some give a `Claim` or `Cleaned`.
@@ -123,8 +140,8 @@ struct WatchFailed {
   bool had_worked = false;  ///< It saw a change before it failed.
 };
 
-using Message =
-    std::variant<Started, Alarm, Down, Step, Wake, Stop, Peers, Readiness, Claimed, Assign, Done,
-                 Settle, Settled, TaskDone, TaskFailed, Claim, Cleaned, CaughtUp, WatchFailed>;
+using Message = std::variant<Started, Alarm, Landed, Down, Step, Wake, Stop, Peers, Readiness,
+                             Claimed, Assign, Done, Settle, Settled, Renew, Renewed, TaskDone,
+                             TaskFailed, Claim, Cleaned, CaughtUp, WatchFailed>;
 
 }  // namespace onceward::detail

@@ -20,9 +20,10 @@ bool has_lost_tags(const Subscriber& subscriber, const Registry& registry, Store
 
 bool lacks_history(const Subscriber& subscriber, const Registry& registry) {
   const std::vector<std::string> tags = subscriber.tags();
-  return std::ranges::any_of(registry.catch_ups, [&](const Registry::CatchUp& each) {
-    return each.subscriber == subscriber.name && std::ranges::count(tags, each.tag) > 0;
-  });
+  return registry.rebuild_of(subscriber.name) != Registry::Rebuild::none ||
+         std::ranges::any_of(registry.catch_ups, [&](const Registry::CatchUp& each) {
+           return each.subscriber == subscriber.name && std::ranges::count(tags, each.tag) > 0;
+         });
 }
 
 }  // namespace
@@ -93,7 +94,7 @@ void Patrol::keep_subscribed(StoreCore& core) {
       lost.push_back(&subscribers[at]);
       lag = Lag::lost;
     } else if (lag == Lag::none && lacks_history(subscribers[at], registry)) {
-      // Another worker has recorded it again, and may not live to copy what it has missed.
+      // Another process has recorded it again or is rebuilding it, and may not live to finish.
       lag = Lag::lost;
     }
   }

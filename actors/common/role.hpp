@@ -14,6 +14,7 @@ enum class Role : std::uint8_t {
   cleaner,
   watcher,
   lookout,
+  renewer,
   catch_up,
 };
 

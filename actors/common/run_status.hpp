@@ -22,7 +22,8 @@ enum class Phase : std::uint8_t {
   running,
   ending,  ///< A drain is complete or has failed, or a stop was asked for.
   quiet,   ///< No actor holds a row.
-  gone,    ///< The actors have ended.
+  over,    ///< The actors and their tasks have ended.
+  gone,    ///< Those who asked have been told so.
 };
 
 /// What the relay is using the store for.

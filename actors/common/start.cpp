@@ -36,8 +36,9 @@ SubscriberRequest request_for(const Subscriber& subscriber, StoreCore& core,
   return {.name = subscriber.name,
           .tags = context.recorded ? tags_not_ended(core, subscriber) : subscriber.tags(),
           .start = own.start ? own.start : context.config->options().start,
-          .formerly = own.formerly,
+          .formerly = context.config->former_name(subscriber),
           .has_start = own.start.has_value(),
+          .can_rebuild = !subscriber.calls_outside() && !subscriber.mourns,
           .keeps_receipts = subscriber.has(HandlerKind::adds),
           .subscribed_since =
               context.recorded ? std::optional<Timestamp>{context.recorded_at} : std::nullopt};

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "actors/common/start.hpp"
+#include "runtime/delivery/execution/flight.hpp"
 #include "runtime/operations/subscribers/catch_up.hpp"
 
 namespace onceward::detail {
@@ -51,12 +52,18 @@ struct Performer {
     }
     core.backend().settle(task.settlements);
     core.env().reach(Failpoint::after_settle);
-    // A released row is due at once, for any process.
-    if (std::ranges::count(task.settlements, Settlement::Action::release, &Settlement::action) >
-        0) {
-      core.nudge();
-    }
+    // A released row is due at once, for any process. So is a dead letter's event.
+    const auto makes_work = [](const Settlement& each) {
+      return each.action == Settlement::Action::release || !each.notices.empty();
+    };
+    if (std::ranges::any_of(task.settlements, makes_work)) core.nudge();
     return TaskDone{};
+  }
+
+  Message operator()(RenewLeases& task) const {
+    const SteadyTime began = core.env().now();
+    std::vector<RowRef> lost = core.backend().renew(task.leases);
+    return Renewed{std::move(task.leases), std::move(lost), began};
   }
 
   Message operator()(Clean /*task*/) const {
@@ -95,7 +102,8 @@ struct Performer {
   Message operator()(Execute& task) const {
     const RelayConfig& config = *context.config;
     try {
-      execute(core, config, config.subscribers()[task.subscriber], *task.assignment, deadlines);
+      execute(core, config, config.subscribers()[task.subscriber], *task.assignment, deadlines,
+              context.stopping.get_token());
     } catch (...) {
       task.assignment->finish();
       throw;
@@ -110,6 +118,16 @@ struct Performer {
     } else {
       task.assignment->stop_handler(core.env());
     }
+    return TaskDone{};
+  }
+
+  Message operator()(const StopFlight& task) const {
+    task.flight->stop();
+    return TaskDone{};
+  }
+
+  Message operator()(AnnounceStop /*task*/) const {
+    context.stopping.request_stop();
     return TaskDone{};
   }
 };

@@ -18,6 +18,10 @@ struct MakeClaim {
 struct StoreSettlements {
   std::vector<Settlement> settlements;
 };
+/// Gives `Renewed` or `TaskFailed`.
+struct RenewLeases {
+  std::vector<Renewal> leases;
+};
 /// Gives `Cleaned` or `TaskFailed`.
 struct Clean {};
 /// As `Patrol::make_round`. Gives `TaskDone` or `TaskFailed`.
@@ -36,6 +40,7 @@ struct Watch {
 struct Execute {
   std::size_t subscriber = 0;
   std::shared_ptr<Assignment> assignment;
+  bool is_brief = false;  ///< It only starts asynchronous calls.
 };
 /// As `Assignment::abort_transaction` or `stop_handler`. Gives `TaskDone`.
 struct Interrupt {
@@ -44,9 +49,16 @@ struct Interrupt {
   Whom whom = Whom::store;
   std::shared_ptr<Assignment> assignment;
 };
+/// As `Flight::stop`. Gives `TaskDone`.
+struct StopFlight {
+  std::shared_ptr<Flight> flight;
+};
+/// Fires `Context::stopping`. Gives `TaskDone`.
+struct AnnounceStop {};
 
-using Task = std::variant<RecordSubscribers, MakeClaim, StoreSettlements, Clean, MakeRound, Leave,
-                          CatchUp, Watch, Execute, Interrupt>;
+using Task =
+    std::variant<RecordSubscribers, MakeClaim, StoreSettlements, RenewLeases, Clean, MakeRound,
+                 Leave, CatchUp, Watch, Execute, Interrupt, StopFlight, AnnounceStop>;
 
 /// What it throws is a crash of the actor that asked.
 Message perform(Task task, StoreCore& core, Context& context, Deadlines deadlines);

@@ -3,6 +3,7 @@
 #include <cassert>
 #include <functional>
 
+#include "runtime/delivery/death_notice.hpp"
 #include "runtime/delivery/report/attempt_log.hpp"
 
 namespace onceward::detail {
@@ -23,10 +24,13 @@ void Unsettled::add(Concluded concluded) {
     settlement.value().pauses = subscriber->name;
     pauses_.insert(next_);
   }
+  const std::string_view name = subscriber != nullptr ? subscriber->name : std::string_view{};
+  if (settlement && settlement->action == Settlement::Action::dead) {
+    settlement->notices = notices_of(row, name, settlement->error, context_->env->new_event_id());
+  }
   if (!context_->reporter.needs_payload(outcome)) std::string{}.swap(row.event.payload);
 
-  EndedAttempt attempt{subscriber != nullptr ? subscriber->name : std::string_view{},
-                       std::move(row), std::move(outcome), std::move(settlement)};
+  EndedAttempt attempt{name, std::move(row), std::move(outcome), std::move(settlement)};
   if (!attempt.settlement) {
     note_stored(attempt);
     complete_.push_back(std::move(attempt));
@@ -36,6 +40,16 @@ void Unsettled::add(Concluded concluded) {
   if (attempt.row.suspect) suspects_.insert(next_);
   entries_.emplace_hint(entries_.end(), next_, std::move(attempt));
   next_ = Ticket{static_cast<std::uint64_t>(next_) + 1};
+}
+
+std::vector<RowRef> Unsettled::returned(const std::optional<std::string>& key) const {
+  std::vector<RowRef> rows;
+  if (!key) return rows;
+  for (const auto& [ticket, attempt] : entries_) {
+    if (attempt.outcome.succeeded() && attempt.row.event.key == key)
+      rows.push_back(attempt.row.ref);
+  }
+  return rows;
 }
 
 std::optional<Fence> Unsettled::unsent_fence() const {

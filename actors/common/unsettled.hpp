@@ -28,6 +28,8 @@ class Unsettled {
 
   [[nodiscard]] std::size_t rows() const { return entries_.size(); }
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
+  /// The rows of the key whose calls have succeeded.
+  [[nodiscard]] std::vector<RowRef> returned(const std::optional<std::string>& key) const;
   /// One that the store refuses does not count, as it would keep all other suspects waiting.
   [[nodiscard]] bool has_suspect() const { return !suspects_.empty(); }
   /// Whether one of them pauses the subscriber, and the store has not answered yet.

@@ -7,9 +7,12 @@
 #include <latch>
 #include <onceward/testing.hpp>
 
+#include "actors/testing/doorbell.hpp"
 #include "runtime/base/text/text.hpp"
 #include "runtime/delivery/config/relay_config.hpp"
 #include "runtime/delivery/execution/commit_rule.hpp"
+#include "runtime/delivery/execution/flight.hpp"
+#include "runtime/delivery/execution/invocation.hpp"
 #include "runtime/transaction/transaction_core.hpp"
 
 namespace onceward::testing {
@@ -29,19 +32,39 @@ Verdict with_receipt(detail::StoreCore& core, const Delivery& delivery, const de
 
 class ReceiptCommitter final : public detail::CallCommitter {
  public:
-  explicit ReceiptCommitter(detail::StoreCore& core) : core_{&core} {}
+  ReceiptCommitter(detail::StoreCore& core, const detail::RelayConfig& config)
+      : core_{&core}, config_{&config} {}
 
   Verdict commit_call(const Delivery& delivery, const detail::Work& work) override {
     rule_.check(delivery);
-    return with_receipt(*core_, delivery, work, [&](detail::TransactionCore& transaction) {
+    const detail::Work wrapped = [&](detail::TransactionCore& transaction) {
+      detail::invoke_commit(*config_, delivery, transaction, work);
+    };
+    return with_receipt(*core_, delivery, wrapped, [&](detail::TransactionCore& transaction) {
       rule_.note(transaction, delivery);
     });
   }
 
  private:
   detail::StoreCore* core_;
+  const detail::RelayConfig* config_;
   detail::CommitRule rule_;
 };
+
+/// Gives what the call has to commit, if anything.
+detail::Work await_end(detail::Flight& flight, const detail::Env& env, const Poll& poll) {
+  const auto doorbell = std::make_shared<detail::Doorbell>();
+  flight.watch([doorbell] { doorbell->ring(); });
+  doorbell->wait(env, flight.deadline(), poll);
+  std::optional<detail::Flight::Ending> ending = flight.close();
+  if (!ending) {
+    flight.stop();
+    throw Error{"the handler has not ended its Pending within its timeout"};
+  }
+  if (ending->outcome.succeeded()) return std::move(ending->effect);
+  throw Error{ending->outcome.error.empty() ? "the handler snoozed the event"
+                                            : ending->outcome.error};
+}
 
 void deliver_concurrently(const AnyRelay& relay, std::string_view subscriber, const Event& event) {
   constexpr int threads = 4;
@@ -71,7 +94,8 @@ Verdict AnyTestDelivery::commit_call(const Delivery& delivery, const detail::Wor
   return with_receipt(*core_, delivery, work);
 }
 
-void deliver(const AnyRelay& relay, std::string_view subscriber, const Event& event) {
+void deliver(const AnyRelay& relay, std::string_view subscriber, const Event& event,
+             const Poll& poll) {
   const auto [core, config, health] = detail::Access::parts(relay);
   const auto& all = config->subscribers();
   const auto found = std::ranges::find(all, subscriber, &detail::Subscriber::name);
@@ -81,10 +105,13 @@ void deliver(const AnyRelay& relay, std::string_view subscriber, const Event& ev
                                    detail::excerpt(subscriber), detail::excerpt(event.tag))};
   }
   const Delivery delivery{event, subscriber};
-  const detail::Work work = [&](detail::TransactionCore& transaction) {
-    handler->invoke({{&delivery, 1}, &transaction});
+  const auto invoke = [&, &relay_config = *config](const detail::Invocation& invocation) {
+    detail::invoke_wrapped(relay_config, invocation, [&] { handler->invoke(invocation); });
   };
-  ReceiptCommitter committer{*core};
+  const detail::Work work = [&](detail::TransactionCore& transaction) {
+    invoke({{&delivery, 1}, &transaction});
+  };
+  ReceiptCommitter committer{*core, *config};
   // A store tells a handler's transaction from the application's by its having an abort token.
   const std::stop_source never;
   const detail::SessionOptions options{never.get_token()};
@@ -94,10 +121,23 @@ void deliver(const AnyRelay& relay, std::string_view subscriber, const Event& ev
       detail::transact(*core, work, detail::Purpose::effect);
       break;
     case detail::HandlerKind::adds:
-      committer.commit_call(delivery, work);
+      with_receipt(*core, delivery, work);
       break;
     case detail::HandlerKind::calls:
-      handler->invoke({{&delivery, 1}, nullptr, &committer});
+      invoke({{&delivery, 1}, nullptr, &committer});
+      break;
+    case detail::HandlerKind::calls_async: {
+      const auto flight =
+          std::make_shared<detail::Flight>(core->backend().shared_env(), found->settings.timeout);
+      const Delivery timed{{.stop = flight->stop_token(), .deadline = flight->deadline()},
+                           event,
+                           subscriber,
+                           subscriber};
+      invoke({.deliveries = {&timed, 1}, .flight = flight});
+      if (const detail::Work effect = await_end(*flight, core->env(), poll)) {
+        committer.commit_call(delivery, effect);
+      }
+    }
   }
 }
 

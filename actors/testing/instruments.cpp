@@ -1,4 +1,4 @@
-// The clock and the failpoints that a test puts on a store.
+// The clock, the failpoints and the mishaps that a test puts on a store.
 
 #include <onceward/testing.hpp>
 
@@ -38,5 +38,17 @@ void Failpoints::once(Failpoint point, std::function<void()> action) {
 }
 
 void Failpoints::clear(Failpoint point) { on(point, {}); }
+
+Mishaps::Mishaps(const AnyStore& store) : core_{detail::Access::core(store)} {}
+
+Mishaps::~Mishaps() { core_->env().instruments().clear_mishaps(); }
+
+void Mishaps::pass_deadline(const std::string& subscriber, int times) {
+  core_->env().instruments().plan_mishap(subscriber, Mishap::deadline, times);
+}
+
+void Mishaps::crash(const std::string& subscriber, int times) {
+  core_->env().instruments().plan_mishap(subscriber, Mishap::crash, times);
+}
 
 }  // namespace onceward::testing

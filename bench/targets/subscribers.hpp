@@ -102,17 +102,23 @@ class SubscribersOn final : public Subscribers {
     auto subscription = relay_.on(subscriber.name, subscriber.tags, subscriber.options);
     switch (subscriber.form) {
       case Form::sets:
-        return subscription.sets(one);
+        subscription.sets(one);
+        break;
       case Form::adds:
-        return subscription.adds(one);
+        subscription.adds(one);
+        break;
       case Form::calls_and_commits:
-        return subscription.calls(call);
+        subscription.calls(call);
+        break;
       case Form::sets_batch:
-        return subscription.sets_batch(many);
+        subscription.sets_batch(many);
+        break;
       case Form::adds_batch:
-        return subscription.adds_batch(many);
+        subscription.adds_batch(many);
+        break;
       case Form::calls_batch:
-        return subscription.calls_batch(subscriber.enter);
+        subscription.calls_batch(subscriber.enter);
+        break;
     }
   }
 

@@ -24,6 +24,26 @@ void Instruments::disarm_all() {
   armed_ = false;
 }
 
+void Instruments::plan_mishap(const std::string& subscriber, Mishap mishap, int times) {
+  const std::scoped_lock lock{mutex_};
+  mishaps_[subscriber] = {mishap, times};
+  has_mishaps_ = true;
+}
+
+void Instruments::clear_mishaps() {
+  const std::scoped_lock lock{mutex_};
+  mishaps_.clear();
+  has_mishaps_ = false;
+}
+
+std::optional<Mishap> Instruments::take_planned(std::string_view subscriber) {
+  const std::scoped_lock lock{mutex_};
+  const auto found = mishaps_.find(subscriber);
+  if (found == mishaps_.end() || found->second.second <= 0) return std::nullopt;
+  --found->second.second;
+  return found->second.first;
+}
+
 void Instruments::run(Failpoint point) const {
   std::unique_lock lock{mutex_};
   const auto found = actions_.find(point);

@@ -2,11 +2,12 @@
 
 namespace onceward::detail {
 
-Semaphore::Permit Semaphore::enter(const Env& env, Duration timeout, const std::stop_token& abort) {
+Semaphore::Permit Semaphore::enter(const Env& env, Duration timeout, const std::stop_token& abort,
+                                   Turn turn) {
   std::unique_lock lock{mutex_};
   bool admitted = free_ > 0 && line_.empty();
   if (!admitted) {
-    const auto place = line_.emplace(line_.end());
+    const auto place = line_.emplace(turn == Turn::first ? line_.begin() : line_.end());
     admitted = env.wait(*place, lock, env.now() + timeout, abort,
                         [&] { return free_ > 0 && place == line_.begin(); });
     line_.erase(place);

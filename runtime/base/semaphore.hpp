@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <cstddef>
+#include <cstdint>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -24,8 +25,12 @@ class Semaphore {
 
   explicit Semaphore(std::size_t places) : free_{places} {}
 
+  /// Where in the line a thread waits.
+  enum class Turn : std::uint8_t { last, first };
+
   /// Null if `timeout` passes or `abort` fires first.
-  Permit enter(const Env& env, Duration timeout, const std::stop_token& abort = {});
+  Permit enter(const Env& env, Duration timeout, const std::stop_token& abort = {},
+               Turn turn = Turn::last);
 
  private:
   void call_next();

@@ -12,7 +12,8 @@ namespace onceward::detail {
 
 class ThreadPool::State : public std::enable_shared_from_this<State> {
  public:
-  State(SharedEnv env, std::size_t most_threads) : env_{std::move(env)}, most_{most_threads} {}
+  State(SharedEnv env, std::size_t most_threads, std::optional<Duration> slow)
+      : env_{std::move(env)}, most_{most_threads}, slow_{slow} {}
 
  private:
   friend ThreadPool;
@@ -28,7 +29,8 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
   struct Worker {
     std::jthread thread;
     std::condition_variable_any called;
-    Queued job;  ///< Its `work` is empty unless the worker is yet to begin it.
+    Queued job;             ///< Its `work` is empty unless the worker is yet to begin it.
+    SteadyTime given_at{};  ///< When it got its last job.
     bool dismissed = false;
   };
   using Place = std::list<Worker>::iterator;
@@ -48,6 +50,15 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
   void give_next(Place worker) {
     worker->job = std::move(waiting_.front());
     waiting_.pop_front();
+    if (slow_) worker->given_at = env_->now();
+  }
+
+  /// While none is idle.
+  [[nodiscard]] std::size_t counted_threads() const {
+    if (!slow_) return workers_.size() - dismissed_;
+    return std::ranges::count_if(workers_, [since = env_->now() - *slow_](const Worker& each) {
+      return !each.dismissed && each.given_at > since;
+    });
   }
 
   // The worker that was idle last goes first, so that those which are not needed can end.
@@ -57,7 +68,7 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
       idle_.back()->called.notify_one();
     }
     try {
-      while (!waiting_.empty() && workers_.size() - dismissed_ < most_) give_next(start_worker());
+      while (!waiting_.empty() && counted_threads() < most_) give_next(start_worker());
     } catch (const std::system_error&) {
       return waiting_.front().since;
     }
@@ -118,6 +129,7 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
 
   SharedEnv env_;
   std::size_t most_;
+  std::optional<Duration> slow_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
   std::list<Worker> workers_;
@@ -130,8 +142,8 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
   std::size_t finished_ = 0;  ///< How many jobs.
 };
 
-ThreadPool::ThreadPool(SharedEnv env, std::size_t most_threads)
-    : state_{std::make_shared<State>(std::move(env), most_threads)} {}
+ThreadPool::ThreadPool(SharedEnv env, std::size_t most_threads, std::optional<Duration> slow)
+    : state_{std::make_shared<State>(std::move(env), most_threads, slow)} {}
 
 ThreadPool::~ThreadPool() { abandon(); }
 
@@ -175,6 +187,11 @@ bool ThreadPool::submit(Work work, std::size_t weight) {
 std::size_t ThreadPool::unfinished() const {
   const std::scoped_lock lock{state_->mutex_};
   return state_->unfinished_;
+}
+
+bool ThreadPool::is_held_back() const {
+  const std::scoped_lock lock{state_->mutex_};
+  return !state_->waiting_.empty();
 }
 
 std::optional<SteadyTime> ThreadPool::grow() {

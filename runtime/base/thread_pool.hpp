@@ -17,8 +17,11 @@ class ThreadPool {
   /// It must not throw. It may outlive the pool, so it owns all that it uses.
   using Work = std::function<void()>;
 
+  /// With `slow`, a thread that has been on one job for that long does not count among
+  /// `most_threads`. The owner must then call `grow` while `is_held_back`.
   explicit ThreadPool(SharedEnv env,
-                      std::size_t most_threads = std::numeric_limits<std::size_t>::max());
+                      std::size_t most_threads = std::numeric_limits<std::size_t>::max(),
+                      std::optional<Duration> slow = {});
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   /// As `abandon`.
@@ -37,6 +40,9 @@ class ThreadPool {
   bool submit(Work work, std::size_t weight = 1);
   /// The weight of the work that waits or runs.
   [[nodiscard]] std::size_t unfinished() const;
+
+  /// Whether any work waits for a thread.
+  [[nodiscard]] bool is_held_back() const;
 
   /// Tries again to start threads. If work still lacks one, says since when.
   std::optional<SteadyTime> grow();

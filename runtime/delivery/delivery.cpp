@@ -19,7 +19,7 @@ Delivery& Delivery::operator=(const Delivery& other) {
   event_ = &kept_->event;
   subscriber_ = kept_->subscriber;
   first_name_ = kept_->first_name;
-  stop_ = other.stop_;
+  curfew_ = other.curfew_;
   return *this;
 }
 

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <chrono>
+#include <memory>
 #include <onceward/subscription.hpp>
 #include <optional>
+#include <vector>
 
 #include "runtime/base/env.hpp"
 #include "runtime/delivery/outcome.hpp"
@@ -20,6 +22,19 @@ struct Job {
   SteadyDuration queued_at{};
   /// Its share of the handler calls so far. The assignment keeps it, under its lock.
   std::optional<std::chrono::nanoseconds> handler_time{};
+  /// Earlier rows of its key, whose calls have returned but may not be settled yet.
+  std::vector<RowRef> returned_ahead{};
+
+  // These are for an asynchronous handler.
+  std::shared_ptr<Flight> flight{};  ///< While its call is unfinished.
+  Work effect{};                     ///< After that, what it commits in place of a handler.
+  bool is_repeat = false;            ///< The first call of `deliver_twice` is over.
+
+  [[nodiscard]] bool is_async() const { return handler->kind == HandlerKind::calls_async; }
+  /// Whether it was queued before `queued_before`, or can no longer start at `now`.
+  [[nodiscard]] bool is_stale(SteadyDuration queued_before, SteadyTime now) const {
+    return queued_at < queued_before || now >= start_by;
+  }
 };
 
 /// A row that needs no runner any more.

@@ -29,6 +29,10 @@ Outcome outcome_of_exception() {
   }
 }
 
+Outcome lost_lease() {
+  return {Outcome::Kind::put_off, "the lease could not be renewed, so the handler was stopped"};
+}
+
 Outcome timed_out(Duration timeout, HandlerKind kind, std::size_t events,
                   std::chrono::nanoseconds waited) {
   using enum Outcome::Kind;

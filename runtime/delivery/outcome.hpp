@@ -24,6 +24,7 @@ struct Outcome {
     not_started,
     in_hung_batch,  ///< Its batch passed the deadline, and any of the events may be the cause.
     lease_expired,  ///< Its worker crashed or froze, whether or not it had started the event.
+    left_leased,    ///< A test has made its worker seem to crash.
   };
 
   Kind kind = Kind::returned;
@@ -41,6 +42,9 @@ struct AttemptEnded {
 
 /// Inside a catch block: what the current exception means for an attempt.
 Outcome outcome_of_exception();
+
+/// The outcome of a call whose lease was taken over, or has run out for want of a renewal.
+Outcome lost_lease();
 
 /// The outcome for each of the `events` of a handler call that passed its deadline, and
 /// that `waited` so long for its transactions to begin.

@@ -84,6 +84,7 @@ std::optional<Settlement> settlement_for(const ClaimedRow& row, const Outcome& o
       return Settlement{.ref = row.ref, .action = Action::processed};
     case committed:
     case taken_over:
+    case left_leased:
       break;
     case failed:
       return after_failure(row, outcome, policy, backoff(row.event.attempt, policy, jitter));

@@ -17,21 +17,31 @@ bool has_fixed_cost(Sizing::Batch batch, const std::optional<Sizing::Batch>& bef
          (before && 2 * batch.events <= before->events && 4 * batch.elapsed > 3 * before->elapsed);
 }
 
+Sizing::Claims claims_after(std::chrono::nanoseconds elapsed, const Capacity& capacity) {
+  const bool ahead = capacity.claims_ahead && elapsed <= 100ms;
+  return ahead ? Sizing::Claims::ahead : Sizing::Claims::for_free_runners;
+}
+
 }  // namespace
 
 Capacity capacity_of(const Subscriber& subscriber, const Tuning& tuning) {
   const Settings& settings = subscriber.settings;
-  Capacity capacity{.runners = settings.concurrency,
+  const bool is_async = subscriber.has(HandlerKind::calls_async);
+  const std::size_t blocking =
+      subscriber.has(HandlerKind::calls)
+          ? settings.concurrency
+          : std::min(settings.concurrency, tuning.transactions_per_subscriber);
+  Capacity capacity{.runners = is_async ? settings.concurrency : blocking,
+                    .blocking_runners = blocking,
+                    .committers = std::min(bounds::committers, tuning.transactions_per_subscriber),
+                    .stuck_limit = stuck_limit(is_async ? blocking : settings.concurrency),
                     .claims_ahead = tuning.claims_ahead,
                     .always_gathers_settlements = tuning.always_gathers_settlements};
-  if (!subscriber.has(HandlerKind::calls)) {
-    capacity.runners = std::min(capacity.runners, tuning.transactions_per_subscriber);
-  }
-  const bool shares_commits = !subscriber.has(HandlerKind::calls) && settings.shared_commit;
+  if (is_async) capacity.first.claims = Sizing::Claims::for_free_runners;
+  const bool shares_commits = !subscriber.calls_outside() && settings.shared_commit;
   // A shared commit takes as long for one event as for many, and so does the wait for a thread or a
   // core. Were that counted, a slow disk or a busy machine would make assignments small and costly.
-  capacity.sized_by_handlers =
-      shares_commits || !(subscriber.has(HandlerKind::sets) || subscriber.has(HandlerKind::adds));
+  capacity.sized_by_handlers = shares_commits || !subscriber.holds_transactions();
   const bool batches = std::ranges::all_of(subscriber.handlers, &Handler::batch);
   if (batches) {
     capacity.batch_timeout = settings.timeout;
@@ -78,9 +88,14 @@ Sizing next_sizing(Sizing sizing, std::size_t events, std::chrono::nanoseconds e
     sizing.batch_time = {};
   }
   sizing.assignment_events = std::clamp<std::size_t>(wanted, 1, capacity.most_assignment_events);
-  const bool ahead = capacity.claims_ahead && elapsed <= 100ms;
-  sizing.claims = ahead ? Sizing::Claims::ahead : Sizing::Claims::for_free_runners;
+  sizing.claims = claims_after(elapsed, capacity);
   return sizing;
+}
+
+Sizing sizing_for_calls(std::chrono::nanoseconds call_time, const Capacity& capacity) {
+  const std::size_t fitting = capacity.assignment_time / std::max(call_time, 1ns);
+  return {std::clamp<std::size_t>(fitting, 1, capacity.most_assignment_events),
+          claims_after(call_time, capacity)};
 }
 
 std::size_t claim_size(const Sizing& sizing, const Load& load, const Capacity& capacity) {
@@ -100,7 +115,7 @@ std::size_t claim_size(const Sizing& sizing, const Load& load, const Capacity& c
   // Two full claims may be held. Less than half of one is not worth the trip to the database.
   const std::size_t full =
       std::min(bounds::claim_rows, capacity.runners * sizing.assignment_events);
-  const std::size_t wanted = std::min(full, room(2 * full, held));
+  const std::size_t wanted = std::min(full, room(std::max(2 * full, capacity.runners), held));
   return 2 * wanted >= full ? wanted : 0;
 }
 

@@ -18,6 +18,13 @@ inline constexpr std::size_t claim_bytes = std::size_t{8} << 20U;
 /// A subscriber asks for no more while it holds this much, or has this many rows to settle.
 inline constexpr std::size_t held_bytes = 2 * claim_bytes;
 inline constexpr std::size_t unsettled_rows = 2 * claim_rows;
+/// The runners of one subscriber that start asynchronous calls, and those that commit results.
+inline constexpr std::size_t starters = 10;
+inline constexpr std::size_t committers = 8;
+/// A subscriber claims nothing while the `Pending`s that are kept past their deadlines weigh this
+/// much. Each weighs as much as its row, and no less than the second.
+inline constexpr std::size_t overdue_bytes = std::size_t{64} << 20U;
+inline constexpr std::size_t least_pending_bytes = 4096;
 }  // namespace bounds
 
 /// What a subscriber has learnt from how long its assignments took.
@@ -43,10 +50,18 @@ struct Sizing {
 
 /// The limits that a subscriber's settings and its store put on its `Sizing`.
 struct Capacity {
+  /// Its handlers at once. An unfinished asynchronous call counts as one, though it has no runner.
   std::size_t runners = 1;
+  /// How many of those may be handlers that keep their thread.
+  std::size_t blocking_runners = 1;
+  std::size_t committers = 1;
+  /// How many of its runners may be stuck before it stops claiming.
+  std::size_t stuck_limit = 0;
   std::size_t most_assignment_events = bounds::claim_rows;
   /// How long one runner should take over one assignment.
   Duration assignment_time = std::chrono::milliseconds{20};
+  /// A row that has waited this long behind handlers is released, for any worker to take.
+  Duration patience = std::chrono::seconds{1};
   /// The deadline, if all of the subscriber's handlers take batches.
   std::optional<Duration> batch_timeout{};
   Sizing first{};
@@ -65,6 +80,9 @@ std::chrono::nanoseconds assignment_time(const Sizing& sizing, const Capacity& c
 Sizing next_sizing(Sizing sizing, std::size_t events, std::chrono::nanoseconds elapsed,
                    const Capacity& capacity);
 
+/// The sizing of claims while asynchronous calls take about `call_time`.
+Sizing sizing_for_calls(std::chrono::nanoseconds call_time, const Capacity& capacity);
+
 /// What a subscriber holds.
 struct Load {
   std::size_t free_runners = 0;
@@ -81,7 +99,7 @@ std::size_t claim_size(const Sizing& sizing, const Load& load, const Capacity& c
 /// They end soon, and one commit for all is much cheaper than one for each.
 bool gathers_settlements(const Sizing& sizing, const Capacity& capacity);
 
-/// How many of a subscriber's handlers may be stuck before it stops claiming.
+/// `Capacity::stuck_limit`, if that many of a subscriber's handlers may have a thread.
 std::size_t stuck_limit(std::size_t concurrency);
 
 }  // namespace onceward::detail

@@ -27,7 +27,7 @@ Triage triage(std::vector<ClaimedRow> rows, const std::vector<Subscriber>& subsc
       haul.concluded.push_back({std::move(row), {not_started}});
     } else if (const Handler* handler = subscriber.handler_for(row.event.tag)) {
       const SteadyTime start_by =
-          terms.began + terms.leases[*row.demand] - subscriber.settings.timeout;
+          terms.began + terms.leases[*row.demand] - subscriber.settings.cover();
       if (haul.jobs.empty()) haul.jobs.reserve(rows.size() / subscribers.size());
       haul.jobs.push_back({std::move(row), handler, start_by});
     } else {
@@ -39,7 +39,7 @@ Triage triage(std::vector<ClaimedRow> rows, const std::vector<Subscriber>& subsc
 
 // The claim itself takes one of the three, and the next claim may keep the handler waiting.
 Duration lease_for(const Settings& settings, SteadyDuration claim_time) {
-  return std::max(settings.lease, settings.timeout + std::chrono::ceil<Duration>(3 * claim_time));
+  return std::max(settings.lease, settings.cover() + std::chrono::ceil<Duration>(3 * claim_time));
 }
 
 }  // namespace onceward::detail

@@ -66,22 +66,28 @@ std::optional<std::string> detail::size_defect(std::size_t payload_bytes,
   return std::nullopt;
 }
 
-void detail::read_event(Event& event, std::string_view headers_json) {
-  check_content(event.tag, event.key, event.payload);
-  if (headers_json.empty()) return;
+Headers detail::read_headers(std::string_view column) {
+  Headers headers;
+  if (column.empty()) return headers;
   try {
     // Go writes a map that was never made as `null`, and PHP an empty one as `[]`.
-    json::check(headers_json);
-    const std::string minified = json::minify(headers_json);
-    if (minified == "null" || minified == "[]") return;
+    json::check(column);
+    const std::string minified = json::minify(column);
+    if (minified == "null" || minified == "[]") return headers;
     for (json::Member& member : json::members(minified)) {
       if (member.value == "null") continue;
-      event.headers.insert_or_assign(std::move(member.name), json::unquote(member.value));
+      headers.insert_or_assign(std::move(member.name), json::unquote(member.value));
     }
   } catch (const json::Malformed& error) {
     throw InvalidInput{
         fmt::format("the headers are not a JSON object of strings: {}", error.what())};
   }
+  return headers;
+}
+
+void detail::read_event(Event& event, std::string_view headers_json) {
+  check_content(event.tag, event.key, event.payload);
+  event.headers = read_headers(headers_json);
 }
 
 }  // namespace onceward

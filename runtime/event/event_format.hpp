@@ -14,6 +14,9 @@ std::optional<std::string> headers_column(const Headers& headers);
 /// Why a payload or headers of these sizes are refused, if they are.
 std::optional<std::string> size_defect(std::size_t payload_bytes, std::size_t headers_bytes);
 
+/// Reads that column, which anyone may have written. Throws `InvalidInput`.
+Headers read_headers(std::string_view column);
+
 /// Holds a stored event, which anyone may have inserted, to the rules of `append`, and fills in its
 /// headers from their column. Throws `InvalidInput`.
 void read_event(Event& event, std::string_view headers_json);

@@ -2,6 +2,7 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <onceward/dead_letter.hpp>
 #include <onceward/error.hpp>
 #include <onceward/options.hpp>
 #include <onceward/validate.hpp>
@@ -37,6 +38,10 @@ void validate_tag_pattern(std::string_view pattern) {
         fmt::format("the tag pattern {} {} For a tag that really is so, give its start and *",
                     detail::excerpt(pattern), *mistake)};
   }
+  if (pattern == std::string{DeadLetter::event_tag} + '*') {
+    throw InvalidInput{
+        fmt::format("no pattern matches the tag {}; give it without the *", DeadLetter::event_tag)};
+  }
   if (pattern.find('*') < pattern.size() - 1) {
     throw InvalidInput{fmt::format(
         "the tag pattern {} has a * before its end; use an exact tag, or a prefix and *",
@@ -60,9 +65,14 @@ std::string_view slice_of(std::string_view consumer) {
   return consumer.substr(0, dot);
 }
 
+bool tells_of_death(std::string_view tag) {
+  return tag == DeadLetter::event_tag || tag.starts_with(on_dead_prefix);
+}
+
 bool matches(std::string_view pattern, std::string_view tag) {
   if (!pattern.ends_with('*')) return tag == pattern;
-  return tag.starts_with(pattern.substr(0, pattern.size() - 1));
+  return tag.starts_with(pattern.substr(0, pattern.size() - 1)) &&
+         (!tells_of_death(tag) || pattern.starts_with(on_dead_prefix));
 }
 
 bool overlap(std::string_view left, std::string_view right) {

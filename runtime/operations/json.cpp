@@ -195,6 +195,14 @@ std::string to_json(const Replayed& replayed) {
       .text();
 }
 
+std::string to_json(const Rebuilt& rebuilt) {
+  return Object{}
+      .add("events", rebuilt.events)
+      .add("discarded", rebuilt.discarded)
+      .add("gone_until", rebuilt.gone_until)
+      .text();
+}
+
 std::string to_json(const History& history, PayloadAs payload) {
   const auto failure = [](const History::Failure& each) {
     return Object{}.add("at", each.at).add("attempt", each.attempt).add("error", each.error).text();

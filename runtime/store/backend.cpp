@@ -3,6 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <onceward/json.hpp>
 
 namespace onceward::detail {
 
@@ -23,6 +24,16 @@ bool is_contention(const StoreError& error) {
 bool is_transient(const StoreError& error) {
   return is_contention(error) || dynamic_cast<const Unavailable*>(&error) != nullptr ||
          dynamic_cast<const CommitUnknown*>(&error) != nullptr;
+}
+
+std::vector<std::string> kept_tags_in(std::string_view array) {
+  std::vector<std::string> tags;
+  try {
+    json::each_element(array, [&](std::string_view tag) { tags.push_back(json::unquote(tag)); });
+  } catch (const json::Malformed&) {
+    throw StoreError{"the column keep of outbox_settings is no list of tags; empty that list"};
+  }
+  return tags;
 }
 
 void refuse_aborted() {

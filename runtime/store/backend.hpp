@@ -14,6 +14,7 @@
 
 #include "runtime/base/env.hpp"
 #include "runtime/store/claim.hpp"
+#include "runtime/store/registry.hpp"
 #include "runtime/store/tuning.hpp"
 
 namespace onceward::detail {
@@ -120,6 +121,14 @@ class Session {
   /// The same, where a stale fence forbids the commit. This or `commit` then throws `TakenOver`.
   virtual void must_finish(std::span<const RowRef> rows, Finish how);
 
+  /// The rows that are appended between these two, by any statement, are not kept.
+  virtual void begin_dropping_appends() = 0;
+  virtual void end_dropping_appends() = 0;
+
+  /// Deletes the recipient's receipts and sequence numbers, and records that it is to get all of
+  /// its events again. Its slice must exist. Fails unless the registry is at `version`.
+  virtual void reset_subscriber(const Recipient& recipient, Registry::Version version) = 0;
+
   /// Savepoints nest. Releasing or undoing ends the innermost.
   virtual void savepoint() = 0;
   virtual void release_savepoint() = 0;
@@ -151,6 +160,9 @@ struct SessionOptions {
   std::function<void(bool waiting)> note_wait{};
 };
 
+/// Which errors a session on the application's own transaction throws.
+enum class Errors : std::uint8_t { oncewards, drivers };
+
 bool is_contention(const StoreError& error);
 /// Whether it may pass by itself: `Contention`, `Unavailable` or `CommitUnknown`.
 bool is_transient(const StoreError& error);
@@ -169,6 +181,9 @@ struct RetentionSettings {
   std::map<std::string, std::optional<Duration>> slices{};
 };
 
+/// Reads `Retention::keep` from a JSON array of strings. Throws `StoreError` for anything else.
+std::vector<std::string> kept_tags_in(std::string_view array);
+
 /// A database that holds an outbox. Thread-safe. Calls block, and throw `StoreError` or its kinds.
 class Backend {
  public:
@@ -181,12 +196,16 @@ class Backend {
 
   virtual std::unique_ptr<Session> begin(const SessionOptions& options) = 0;
   /// A session on the application's `Driver::OwnTransaction`, which it neither commits nor ends.
-  virtual std::unique_ptr<Session> borrow(void* transaction) = 0;
+  virtual std::unique_ptr<Session> borrow(void* transaction, Errors errors) = 0;
 
   /// Routes new rows and leases due ones, atomically. It need not be durable.
   virtual Claim claim(const ClaimRequest& request) = 0;
   /// Safe to repeat.
   virtual void settle(std::span<const Settlement> settlements) = 0;
+
+  /// Extends the leases that still stand, and gives the rows that have another fence or are gone.
+  /// It waits for no handler's connection and no row's lock, and need not be durable.
+  virtual std::vector<RowRef> renew(std::span<const Renewal> renewals) = 0;
 
   /// One retention pass, in small transactions, until it is done or `stop` fires. It throws only
   /// after it has deleted all that it can.

@@ -41,6 +41,7 @@ struct Census {
     bool paused = false;
     std::optional<std::string> pause_reason{};  ///< The error, if a handler made the pause.
     bool dropped = false;  ///< The worker that last started the subscriber does not handle it.
+    bool rebuilding = false;
   };
 
   Timestamp at{};

@@ -10,6 +10,7 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "runtime/event/event_format.hpp"
@@ -32,6 +33,15 @@ struct RowRef {
   EventId id{};  ///< The row's own id. A further subscriber's copy has another than its event.
   Fence fence{};
   std::int64_t hint = 0;  ///< Where the store last saw the row. It may have moved since.
+
+  /// Names the lease.
+  [[nodiscard]] std::pair<EventId, Fence> lease() const { return {id, fence}; }
+};
+
+/// A lease that is to last for `length` from now.
+struct Renewal {
+  RowRef ref{};
+  Duration length{};
 };
 
 /// What a claim asks for one subscriber.
@@ -106,6 +116,8 @@ struct ClaimedRow {
   bool suspect = false;
   /// The store looked, and its subscriber had no receipt for it.
   bool lacks_receipt = false;
+  /// A rebuild delivers it again, so what its handler appends is stored already.
+  bool had_before = false;
   int expiries = 0;  ///< Leases in a row that ran out, not counting this one.
   int put_offs = 0;  ///< Attempts in a row that were put off.
 
@@ -135,6 +147,18 @@ struct Claim {
   std::vector<std::string> locked_keys{};
 };
 
+/// An event that tells of a dead letter. It is appended in the commit that makes that, if a
+/// subscription matches its tag.
+struct DeathNotice {
+  EventId id{};
+  std::string tag{};
+  std::optional<std::string> payload{};  ///< Without one, it has that of the row that died.
+  std::optional<std::string> headers{};
+  /// If set, it goes to this subscriber alone, or to the one that has taken over its name. Only
+  /// that one's subscriptions count then, and the row makes one such event however often it dies.
+  std::optional<std::string> subscriber{};
+};
+
 /// How a lease ends. It changes nothing unless the row is still leased under `ref.fence`.
 struct Settlement {
   enum class Action : std::uint8_t {
@@ -156,6 +180,7 @@ struct Settlement {
   int put_offs = 0;      ///< The row's new count.
   /// The subscriber to pause first, for `error`. A store's `settle` does not heed this.
   std::optional<std::string> pauses{};
+  std::vector<DeathNotice> notices{};  ///< Only with `Action::dead`.
 
   [[nodiscard]] std::optional<std::string_view> recorded_error() const {
     if (action == Action::release || (action == Action::postpone && error.empty())) return {};

@@ -135,6 +135,7 @@ struct Copy {
   EventId id{};
   EventId source{};
   std::optional<std::int64_t> position{};
+  bool had_before = false;  ///< As in `ClaimedRow`.
 };
 
 /// The side of a store that operators use. Thread-safe. Calls throw `StoreError` or its kinds.
@@ -189,6 +190,21 @@ class OperationsBackend {
   /// Does nothing unless the registry is still at `version`.
   virtual void end_catch_up(std::string_view subscriber, const std::vector<std::string>& tags,
                             Registry::Version version) = 0;
+
+  /// The steps of a rebuild, between which comes `Session::reset_subscriber`.
+  /// From now on claims and cleanup leave the subscriber out. Fails unless the registry is at
+  /// `version`, which it advances by one.
+  virtual void hold(std::string_view subscriber, Registry::Version version) = 0;
+  /// Releases its rows that are leased, so that their handlers can commit nothing. Returns when no
+  /// claim or batch of a cleanup is left that began before the hold.
+  virtual void fence_out(std::string_view subscriber) = 0;
+  /// Makes its finished rows among the next `rows` by id pending again, if it has been reset. Gives
+  /// the last of those ids, if there were any.
+  virtual std::optional<EventId> redeliver(std::string_view subscriber,
+                                           std::optional<EventId> after, std::size_t rows) = 0;
+  /// Ends the hold, and after a reset its catch-up too. Fails unless the registry is at `version`,
+  /// and throws `Contention` while a reset is under way.
+  virtual void end_rebuild(std::string_view subscriber, Registry::Version version) = 0;
 
   /// False if the subscriber is not recorded. A handler's pause has a `reason`.
   virtual bool set_paused(std::string_view subscriber, bool paused,

@@ -27,8 +27,14 @@ Recipient Registry::recipient(const std::string& name) const {
   return found;
 }
 
+Registry::Rebuild Registry::rebuild_of(const std::string& name) const {
+  const auto known = subscribers.find(name);
+  return known == subscribers.end() ? Rebuild::none : known->second.rebuild;
+}
+
 bool Registry::is_behind(const std::string& name) const {
-  return move_to(name) != nullptr || std::ranges::count(catch_ups, name, &CatchUp::subscriber) > 0;
+  return move_to(name) != nullptr || rebuild_of(name) != Rebuild::none ||
+         std::ranges::count(catch_ups, name, &CatchUp::subscriber) > 0;
 }
 
 std::vector<std::string> RegistryChange::all_tags() const {

@@ -21,10 +21,19 @@ struct Recipient {
 
 /// What a store has recorded of its subscribers, in one snapshot.
 struct Registry {
+  /// How far a rebuild has come. Claims leave the subscriber out in any but the first.
+  enum class Rebuild : std::uint8_t {
+    none,
+    held,   ///< Nothing is reset yet.
+    reset,  ///< Its rows are being made pending again.
+  };
   struct Subscriber {
     std::vector<std::string> tags{};
     bool has_start = false;              ///< The worker that last started it gave it a `start`.
     std::vector<std::string> dropped{};  ///< Those of its tags that that worker does not handle.
+    /// Whether all of that worker's handlers for it work in transactions, if one has said so.
+    std::optional<bool> can_rebuild{};
+    Rebuild rebuild = Rebuild::none;
   };
   struct Rename {
     std::string former;
@@ -54,6 +63,7 @@ struct Registry {
   [[nodiscard]] const Rename* move_to(const std::string& name) const;
   /// For a name that is not recorded, one with no tags.
   [[nodiscard]] Recipient recipient(const std::string& name) const;
+  [[nodiscard]] Rebuild rebuild_of(const std::string& name) const;
   /// Whether its rows are not all in place yet, so that nothing may be claimed for it.
   [[nodiscard]] bool is_behind(const std::string& name) const;
 };
@@ -71,6 +81,7 @@ struct RegistryChange {
   std::vector<std::string> new_tags{};
   bool has_start = false;
   std::vector<std::string> dropped{};
+  std::optional<bool> can_rebuild{};
   History history = History::none;  ///< Of the new tags.
   std::optional<Timestamp> forgotten_until{};
 

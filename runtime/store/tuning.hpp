@@ -15,6 +15,10 @@ struct Tuning {
   /// Whether `Backend::watch` can tell of other processes' appends.
   bool watches = true;
 
+  /// Whether a handler's transaction keeps leases from being renewed.
+  bool has_one_write_lock = false;
+  Duration shortest_renewed_lease = std::chrono::milliseconds{100};
+
   /// How often a worker says that it is alive.
   Duration beat_interval = std::chrono::minutes{1};
   /// The lookout makes its round once in this many polls.

@@ -4,7 +4,9 @@
 
 #include "runtime/base/bytes.hpp"
 #include "runtime/base/text/text.hpp"
+#include "runtime/transaction/cause.hpp"
 #include "runtime/transaction/former_keys.hpp"
+#include "runtime/transaction/middleware.hpp"
 #include "runtime/transaction/transaction_core.hpp"
 
 namespace onceward::detail {
@@ -91,8 +93,39 @@ bool may_repeat(Session& session, NewEvent event, const EventId& id) {
 }  // namespace
 
 std::vector<Appended> TransactionCore::append(std::span<const NewEvent> events) {
-  std::ranges::for_each(events, [](const NewEvent& event) { validate(event); });
   if (events.empty()) return {};
+  const Headers heritage = CauseScope::heritage();
+  const auto middleware = core_->middleware();
+  if (heritage.empty() && !middleware) return append_as_given(events);
+  std::vector<NewEvent> changed{events.begin(), events.end()};
+  for (NewEvent& event : changed) inherit(event.options.headers, heritage);
+  if (!middleware) return append_as_given(changed);
+
+  std::vector<Appended> results;
+  bool is_stored = false;
+  const Work through_middleware = [&](TransactionCore&) {
+    run_through(std::span{*middleware}, std::span{changed}, [&] {
+      results = append_as_given(changed);
+      is_stored = true;
+    });
+  };
+  // An error means that nothing was appended, even one that a middleware throws after `next`. To
+  // forbid the commit spares a savepoint, but only in a transaction that Onceward commits.
+  if (joined_ != nullptr) {
+    nested(through_middleware);
+    return results;
+  }
+  try {
+    through_middleware(*this);
+  } catch (...) {
+    broken_ = broken_ || is_stored;
+    throw;
+  }
+  return results;
+}
+
+std::vector<Appended> TransactionCore::append_as_given(std::span<const NewEvent> events) {
+  std::ranges::for_each(events, [](const NewEvent& event) { validate(event); });
   appended_ = true;
   std::vector<Appended> results;
   if (std::ranges::any_of(events, may_be_repeat)) {

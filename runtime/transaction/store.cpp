@@ -39,6 +39,7 @@ void validate(const Retention& retention) {
     throw InvalidInput{"the retention of processed rows cannot be negative"};
   }
   check_outlives("receipts", retention.receipts, retention.processed);
+  for (const std::string& pattern : retention.keep) validate_tag_pattern(pattern);
 }
 
 AnyTransaction::AnyTransaction(detail::TransactionCore& transaction) noexcept
@@ -63,7 +64,7 @@ void AnyTransaction::after_commit(std::function<void()> signal) {
   open_core().after_commit(std::move(signal));
 }
 
-void* AnyTransaction::native() const { return open_core().session().native(); }
+void* AnyTransaction::native() const { return open_core().native(); }
 
 void AnyTransaction::run(const detail::Work& work) const { open_core().nested(work); }
 
@@ -73,7 +74,7 @@ Cleaned AnyStore::cleanup() { return core_->backend().clean({}); }
 
 Retention AnyStore::retention() const { return core_->backend().retention(); }
 
-void AnyStore::set_retention(Retention retention) {
+void AnyStore::set_retention(const Retention& retention) {
   validate(retention);
   detail::Backend& backend = core_->backend();
   // Without the row of the settings, there would be nothing to change.
@@ -107,11 +108,10 @@ void AnyStore::add_slice(std::string_view slice, std::optional<Duration> receipt
   if (receipts) core_->backend().change_retention(keep);
 }
 
-void AnyStore::run(const detail::Work& work) const { detail::transact(*core_, work); }
-
-EventId AnyStore::append_on(void* native, const NewEvent& event) const {
-  const std::unique_ptr<detail::Session> session = core_->backend().borrow(native);
-  return detail::TransactionCore{*core_, *session}.append({&event, 1}).front().id;
+void AnyStore::around(std::function<void(std::span<NewEvent>, const Next&)> middleware) const {
+  core_->add_middleware(std::move(middleware));
 }
+
+void AnyStore::run(const detail::Work& work) const { detail::transact(*core_, work); }
 
 }  // namespace onceward

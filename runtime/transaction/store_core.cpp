@@ -24,6 +24,18 @@ void StoreCore::nudge() const {
   backend_->announce();
 }
 
+std::shared_ptr<const std::vector<StoreCore::Middleware>> StoreCore::middleware() const {
+  const std::scoped_lock lock{mutex_};
+  return middleware_;
+}
+
+void StoreCore::add_middleware(Middleware middleware) {
+  const std::scoped_lock lock{mutex_};
+  std::vector<Middleware> all = middleware_ ? *middleware_ : std::vector<Middleware>{};
+  all.push_back(std::move(middleware));
+  middleware_ = std::make_shared<const std::vector<Middleware>>(std::move(all));
+}
+
 bool StoreCore::knows_slice(std::string_view slice) const {
   const std::scoped_lock lock{mutex_};
   return slice == default_slice || slices_.contains(slice);
@@ -66,7 +78,7 @@ std::vector<EventId> StoreCore::own_workers() const {
   return ids;
 }
 
-std::vector<std::shared_ptr<Presence>> StoreCore::ask_for(Retention retention) {
+std::vector<std::shared_ptr<Presence>> StoreCore::ask_for(const Retention& retention) {
   const std::scoped_lock lock{mutex_};
   asked_ = retention;
   std::vector<std::shared_ptr<Presence>> changed;

@@ -40,6 +40,11 @@ class StoreCore {
   /// Wakes those of other processes too.
   void nudge() const;
 
+  using Middleware = std::function<void(std::span<NewEvent>, const Next&)>;
+  /// The outermost first. Null if there is none.
+  [[nodiscard]] std::shared_ptr<const std::vector<Middleware>> middleware() const;
+  void add_middleware(Middleware middleware);
+
   /// The slices whose receipts tables are known to be committed.
   [[nodiscard]] bool knows_slice(std::string_view slice) const;
   void note_slice(std::string slice);
@@ -55,7 +60,7 @@ class StoreCore {
   /// The ids of those presences.
   [[nodiscard]] std::vector<EventId> own_workers() const;
   /// Gives the presences of the relays that are running, whose records it has changed.
-  std::vector<std::shared_ptr<Presence>> ask_for(Retention retention);
+  std::vector<std::shared_ptr<Presence>> ask_for(const Retention& retention);
 
   /// Whether a relay that started here has found the database fit in the last minute. That spares
   /// a loop of drains most of the checks.
@@ -66,6 +71,7 @@ class StoreCore {
   std::unique_ptr<Backend> backend_;
   mutable std::mutex mutex_;
   std::list<std::function<void()>> listeners_;
+  std::shared_ptr<const std::vector<Middleware>> middleware_;
   std::set<std::string, std::less<>> slices_;
   std::map<std::string, std::string, std::less<>> first_names_;
   std::vector<std::weak_ptr<Presence>> presences_;

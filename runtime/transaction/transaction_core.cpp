@@ -27,6 +27,10 @@ std::unique_ptr<Session> begin(const StoreCore& core, const SessionOptions& opti
 
 void TransactionCore::nested(const Work& work) {
   const std::size_t signals_before = signals_.size();
+  // So that the store's own tools, used inside `work`, join this transaction too.
+  const SessionOptions none;
+  std::optional<ThreadScope> scope;
+  if (joined_ != nullptr) scope.emplace(*core_, none, this);
   session_->savepoint();
   try {
     work(*this);
@@ -69,7 +73,7 @@ bool TransactionCore::guards_handler(std::string_view consumer, std::string_view
 void TransactionCore::committed() {
   open_.reset();
   if (appended_) core_->nudge();
-  for (const auto& signal : signals_) {
+  for (const auto& signal : std::exchange(signals_, {})) {
     try {
       signal();
     } catch (...) {

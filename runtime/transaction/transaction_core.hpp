@@ -14,15 +14,19 @@ namespace onceward::detail {
 /// What stands behind a `Transaction`: a session, and what is to happen once it has committed.
 class TransactionCore {
  public:
-  TransactionCore(StoreCore& core, Session& session) : core_{&core}, session_{&session} {}
+  /// With `joined`, the transaction is the application's own, and that is its `Driver::Database`.
+  TransactionCore(StoreCore& core, Session& session, void* joined = nullptr)
+      : core_{&core}, session_{&session}, joined_{joined} {}
 
   [[nodiscard]] Session& session() const { return *session_; }
+  [[nodiscard]] void* native() const { return joined_ != nullptr ? joined_ : session_->native(); }
   /// Expires when the transaction ends.
   [[nodiscard]] std::weak_ptr<const void> open() const { return open_; }
 
   /// Runs `work` under a savepoint. If that cannot be undone, the transaction can no longer commit.
   void nested(const Work& work);
 
+  /// With the headers that they inherit, and through the store's middleware.
   std::vector<Appended> append(std::span<const NewEvent> events);
 
   /// As `StoreCore::first_name`. A consumer's records are kept under it.
@@ -40,17 +44,19 @@ class TransactionCore {
 
   void after_commit(std::function<void()> signal) { signals_.push_back(std::move(signal)); }
 
-  /// Whether a savepoint could not be undone, so that only a rollback is left.
+  /// Whether something that failed could not be undone, so that only a rollback is left.
   [[nodiscard]] bool broken() const { return broken_; }
 
   /// Nudges the relays and runs the signals.
   void committed();
 
  private:
+  std::vector<Appended> append_as_given(std::span<const NewEvent> events);
   std::vector<Appended> append_deduplicated(std::span<const NewEvent> events);
 
   StoreCore* core_;
   Session* session_;
+  void* joined_;
   std::shared_ptr<const void> open_ = std::make_shared<char>();
   std::vector<std::function<void()>> signals_;
   std::string_view guarded_subscriber_;

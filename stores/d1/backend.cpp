@@ -15,7 +15,7 @@ constexpr sqlite_dialect::CleanupBounds cleanup_bounds{.batch_rows = 10'000,
                                                        .spare_statements = 100};
 
 constexpr std::string_view retention_as_text = R"(
-  SELECT json_array(processed_ms, receipts_ms,
+  SELECT json_array(processed_ms, receipts_ms, keep,
     (SELECT json_group_object(name, receipts_ms) FROM outbox_slices WHERE receipts_ms IS NOT NULL)) || ''
   FROM outbox_settings)";
 
@@ -37,6 +37,7 @@ class D1Backend final : public Backend {
     // large.
     return {.poll_interval = std::chrono::seconds{10},
             .watches = false,
+            .shortest_renewed_lease = std::chrono::seconds{10},
             .beat_interval = std::chrono::minutes{2},
             .polls_per_round = 12,
             .rest_per_look = 3000,
@@ -54,14 +55,18 @@ class D1Backend final : public Backend {
     return begin_session(database_, migrate_, options);
   }
 
-  std::unique_ptr<Session> borrow(void* transaction) override {
-    return borrow_session(database_, *static_cast<Batch*>(transaction));
+  std::unique_ptr<Session> borrow(void* transaction, Errors /*errors*/) override {
+    return borrow_session(database_, migrate_, *static_cast<Batch*>(transaction));
   }
 
   Claim claim(const ClaimRequest& request) override { return claims_.claim(request); }
 
   void settle(std::span<const Settlement> settlements) override {
     d1::settle(database_, settlements);
+  }
+
+  std::vector<RowRef> renew(std::span<const Renewal> renewals) override {
+    return d1::renew(database_, renewals);
   }
 
   Cleaned clean(const std::stop_token& stop) override {

@@ -19,10 +19,11 @@ void ensure_slice(Database& database, std::string_view slice, Migrate migrate);
 // session.cpp
 std::unique_ptr<detail::Session> begin_session(Database& database, Migrate migrate,
                                                const detail::SessionOptions& options);
-std::unique_ptr<detail::Session> borrow_session(Database& database, Batch& batch);
+std::unique_ptr<detail::Session> borrow_session(Database& database, Migrate migrate, Batch& batch);
 
 // settle.cpp
 void settle(Database& database, std::span<const detail::Settlement> settlements);
+std::vector<detail::RowRef> renew(Database& database, std::span<const detail::Renewal> renewals);
 /// Marks those of the rows processed whose fence is not stale.
 Statement process(const Database& database, std::span<const detail::RowRef> rows);
 /// Those of the rows whose fence is stale.

@@ -31,8 +31,8 @@ class PostgresBackend final : public Backend {
     return begin_session(pool_, outbox_, options);
   }
 
-  std::unique_ptr<Session> borrow(void* transaction) override {
-    return borrow_session(*static_cast<pqxx::transaction_base*>(transaction), outbox_);
+  std::unique_ptr<Session> borrow(void* transaction, Errors errors) override {
+    return borrow_session(*static_cast<pqxx::transaction_base*>(transaction), outbox_, errors);
   }
 
   Claim claim(const ClaimRequest& request) override {
@@ -43,6 +43,11 @@ class PostgresBackend final : public Backend {
   void settle(std::span<const Settlement> settlements) override {
     PooledConnection pooled{pool_, Pool::Use::relay};
     postgres::settle(pooled, outbox_, settlements);
+  }
+
+  std::vector<RowRef> renew(std::span<const Renewal> renewals) override {
+    PooledConnection pooled{pool_, Pool::Use::relay};
+    return postgres::renew(pooled, outbox_, renewals);
   }
 
   Cleaned clean(const std::stop_token& stop) override {

@@ -51,7 +51,7 @@ std::string slice_sql(std::string_view slice, std::string_view qualifier);
 std::unique_ptr<detail::Session> begin_session(Pool& pool, const Outbox& outbox,
                                                const detail::SessionOptions& options);
 std::unique_ptr<detail::Session> borrow_session(pqxx::transaction_base& transaction,
-                                                const Outbox& outbox);
+                                                const Outbox& outbox, detail::Errors errors);
 
 // claim.cpp
 detail::Claim claim(PooledConnection& pooled, const Outbox& outbox,
@@ -61,8 +61,17 @@ std::vector<detail::ClaimedRow> appended(PooledConnection& pooled, const Outbox&
 // settle.cpp
 void settle(PooledConnection& pooled, const Outbox& outbox,
             std::span<const detail::Settlement> settlements);
+std::vector<detail::RowRef> renew(PooledConnection& pooled, const Outbox& outbox,
+                                  std::span<const detail::Renewal> renewals);
+
+// rebuild.cpp
+/// For `Session::reset_subscriber`.
+std::string reset_sql(const Outbox& outbox, const detail::Recipient& recipient,
+                      detail::Registry::Version version);
 
 // retention.cpp
+/// An expression for whether cleanup may delete a row of `outbox_events` once it is old enough.
+std::string is_disposable(const Outbox& outbox);
 detail::RetentionSettings read_retention(PooledConnection& pooled, const Outbox& outbox);
 void change_retention(PooledConnection& pooled, const Outbox& outbox,
                       const std::function<void(detail::RetentionSettings&)>& change);

@@ -50,14 +50,16 @@ class SqliteBackend final : public Backend {
     turn->check_in_place();
   }
 
-  [[nodiscard]] Tuning tuning() const override { return {.shared_commit = true}; }
+  [[nodiscard]] Tuning tuning() const override {
+    return {.has_one_write_lock = true, .shared_commit = true};
+  }
 
   std::unique_ptr<Session> begin(const SessionOptions& options) override {
     return begin_session(writer_, migrate_, env(), options.abort);
   }
 
-  std::unique_ptr<Session> borrow(void* transaction) override {
-    return borrow_session(*static_cast<SQLite::Database*>(transaction), env());
+  std::unique_ptr<Session> borrow(void* transaction, Errors errors) override {
+    return borrow_session(*static_cast<SQLite::Database*>(transaction), migrate_, env(), errors);
   }
 
   // A claim that finds nothing only reads, so an idle worker leaves the write lock to others.
@@ -79,6 +81,14 @@ class SqliteBackend final : public Backend {
     WriteTransaction transaction{writer_};
     sqlite::settle(transaction.sql(), settlements, env().store_time());
     transaction.commit();
+  }
+
+  std::vector<RowRef> renew(std::span<const Renewal> renewals) override {
+    WriteTransaction transaction{
+        writer_, {.durability = Durability::unsynced, .turn = Semaphore::Turn::first}};
+    std::vector<RowRef> lost = sqlite::renew(transaction.sql(), renewals, env().store_time());
+    transaction.commit();
+    return lost;
   }
 
   Cleaned clean(const std::stop_token& stop) override {

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "stores/sqlite_dialect/rules.hpp"
+
 /// A row whose tag its subscriber's worker does not handle is parked, so that claims need not read
 /// past it. Its lane is then `*SUBSCRIBER*TAG.`, with the start of the tag in hex. So the rows that
 /// a pattern matches lie in one range of lanes. A key with such a first row is parked likewise.
@@ -15,9 +17,11 @@ namespace onceward::sqlite_dialect {
 inline constexpr std::size_t parked_per_claim = 5000;
 
 /// That lane, as an expression. So are the arguments. No pattern has 512 bytes, even in UTF-16.
+/// A `Z` keeps the events of dead letters out of the ranges of the patterns that do not match them.
 inline std::string parked_lane(std::string_view subscriber, std::string_view tag) {
-  return fmt::format("('*' || {} || '*' || hex(substr(CAST({} AS BLOB), 1, 512)) || '.')",
-                     subscriber, tag);
+  return fmt::format(
+      "('*' || {} || iif({}, '*Z', '*') || hex(substr(CAST({} AS BLOB), 1, 512)) || '.')",
+      subscriber, tells_of_death(tag), tag);
 }
 
 /// Selects where the range starts for each of the `:patterns` of the `:subscribers`, which are

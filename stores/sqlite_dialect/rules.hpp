@@ -17,11 +17,24 @@ inline std::string is_leased(std::string_view now) {
       now);
 }
 
-/// Whether the row's tag matches `pattern`: an exact tag, or a prefix and `*`.
-inline std::string tag_matches(std::string_view pattern) {
-  return fmt::format(R"(({0} = event_tag OR (substr({0}, -1) = '*'
-    AND substr(event_tag, 1, length({0}) - 1) = substr({0}, 1, length({0}) - 1))))",
-                     pattern);
+/// As `tells_of_death` in names.hpp.
+inline std::string tells_of_death(std::string_view tag) {
+  return fmt::format("(substr({} || ':', 1, 21) = 'onceward.dead_letter:')", tag);
+}
+
+/// Whether `tag` matches `pattern`, as in names.hpp.
+inline std::string tag_matches(std::string_view pattern, std::string_view tag = "event_tag") {
+  return fmt::format(R"(({0} = {1} OR (substr({0}, -1) = '*'
+    AND substr({1}, 1, length({0}) - 1) = substr({0}, 1, length({0}) - 1) AND (NOT {2} OR {3}))))",
+                     pattern, tag, tells_of_death(tag), tells_of_death(pattern));
+}
+
+/// Whether cleanup may delete the row once it is old enough.
+inline std::string is_disposable() {
+  return fmt::format(R"(failed_at IS NULL
+    AND NOT EXISTS (SELECT 1 FROM outbox_settings s, json_each(s.keep) kept WHERE {})
+    AND NOT EXISTS (SELECT 1 FROM outbox_subscribers WHERE name = subscriber AND rebuild > 0))",
+                     tag_matches("kept.value"));
 }
 
 }  // namespace onceward::sqlite_dialect

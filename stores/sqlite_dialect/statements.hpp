@@ -2,14 +2,16 @@
 
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "runtime/store/backend.hpp"
+#include "stores/sqlite_dialect/executor.hpp"
 
 /// The statements that both stores run in their own ways.
 namespace onceward::sqlite_dialect {
 
 inline constexpr std::string_view select_subscriptions = R"(
-  SELECT subscriber, tag, paused, pause_reason, dropped
+  SELECT subscriber, tag, paused, pause_reason, dropped, rebuild
   FROM outbox_subscriptions JOIN outbox_subscribers ON name = subscriber ORDER BY subscriber)";
 
 inline constexpr std::string_view insert_event = R"(
@@ -47,6 +49,20 @@ inline constexpr std::string_view end_lease = R"(
            ELSE failures END,
       '$[#]', json_object('at', ?3, 'attempt', attempts, 'error', ?6)))
   WHERE id = ?1 AND fence = ?2 AND claimed_until IS NOT NULL)";
+
+/// These go before `end_lease`, and append the notice if it is wanted.
+std::vector<Sql> append_notice(const detail::RowRef& row, const detail::DeathNotice& notice,
+                               Timestamp now);
+
+/// For `Session::begin_dropping_appends` and its end.
+inline constexpr std::string_view note_last_kept_row =
+    "UPDATE outbox_settings SET last_kept_row = (SELECT max(rowid) FROM outbox_events)";
+inline constexpr std::string_view drop_later_rows = R"(
+  DELETE FROM outbox_events WHERE rowid > (SELECT last_kept_row FROM outbox_settings) AND subscriber IS NULL)";
+
+/// For `Session::reset_subscriber`.
+std::vector<Sql> reset_statements(const detail::Recipient& recipient,
+                                  detail::Registry::Version version, Timestamp now);
 
 /// Whether to run `upsert_version`.
 inline bool may_advance(std::optional<Version> current, Version next,

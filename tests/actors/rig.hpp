@@ -154,6 +154,9 @@ class Rig final : public Port {
   }
 
   [[nodiscard]] ActorId self() const override { return own_id; }
+  [[nodiscard]] std::function<void()> bell() const override {
+    return [] {};
+  }
   void set_timer(SteadyTime when) override { timer = std::min(when, timer.value_or(when)); }
   void perform(Task task) override { task_ = std::move(task); }
   void launch(Task task) override { launched.push_back(std::move(task)); }

@@ -17,21 +17,26 @@ void subscribe(Relay& relay, const Store& store, Way way, const Write& write) {
       relay.on<Ping>("worker", {.concurrency = 1, .shared_commit = way == Way::shared});
   switch (way) {
     case Way::sets:
-      return subscription.sets(write);
+      subscription.sets(write);
+      break;
     case Way::adds:
     case Way::shared:
-      return subscription.adds(write);
+      subscription.adds(write);
+      break;
     case Way::batch:
-      return subscription.adds_batch(
+      subscription.adds_batch(
           [write](std::span<const Ping> pings, Transaction& tx) { write(pings.front(), tx); });
+      break;
     case Way::commit:
-      return subscription.calls([write](const Ping& ping, Call& call) {
+      subscription.calls([write](const Ping& ping, Call& call) {
         call.commit([&](Transaction& tx) { write(ping, tx); });
       });
+      break;
     case Way::transact:
-      return subscription.calls([write, store](const Ping& ping) {
+      subscription.calls([write, store](const Ping& ping) {
         store.transact([&](Transaction& tx) { write(ping, tx); });
       });
+      break;
   }
 }
 

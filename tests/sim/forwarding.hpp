@@ -15,11 +15,16 @@ class ForwardingBackend : public detail::Backend {
   std::unique_ptr<detail::Session> begin(const detail::SessionOptions& options) override {
     return inner().begin(options);
   }
-  std::unique_ptr<detail::Session> borrow(void* own) override { return inner().borrow(own); }
+  std::unique_ptr<detail::Session> borrow(void* own, detail::Errors errors) override {
+    return inner().borrow(own, errors);
+  }
   detail::Claim claim(const detail::ClaimRequest& request) override {
     return inner().claim(request);
   }
   void settle(std::span<const detail::Settlement> all) override { inner().settle(all); }
+  std::vector<detail::RowRef> renew(std::span<const detail::Renewal> all) override {
+    return inner().renew(all);
+  }
   Cleaned clean(const std::stop_token& stop) override { return inner().clean(stop); }
   void change_retention(const std::function<void(detail::RetentionSettings&)>& change) override {
     inner().change_retention(change);
@@ -74,6 +79,12 @@ class ForwardingSession : public detail::Session {
   }
   std::vector<EventId> finish(std::span<const detail::RowRef> rows, Finish how) override {
     return inner->finish(rows, how);
+  }
+  void begin_dropping_appends() override { inner->begin_dropping_appends(); }
+  void end_dropping_appends() override { inner->end_dropping_appends(); }
+  void reset_subscriber(const detail::Recipient& recipient,
+                        detail::Registry::Version version) override {
+    inner->reset_subscriber(recipient, version);
   }
   void savepoint() override { inner->savepoint(); }
   void release_savepoint() override { inner->release_savepoint(); }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <onceward/options.hpp>
@@ -28,7 +29,8 @@ struct RelayParts {
 }  // namespace detail
 
 struct Stopped {
-  /// Handlers that had not returned when the grace period ended. They can commit nothing.
+  /// Handlers and asynchronous calls that had not ended when the grace period ended. They can
+  /// commit nothing.
   std::size_t abandoned = 0;
 };
 
@@ -78,6 +80,11 @@ class AnyRelay {
   /// handlers and the database do. A stopped relay can be started again.
   Stopped stop();
 
+  /// Begins a stop, and returns at once. Your event loop can so go on ending `Pending`s. `stopped`
+  /// is called when the stop is over, on a thread of the relay, or at once if that is not running.
+  /// It should return quickly. `stop` and the destructor wait for the same end.
+  void request_stop(std::function<void(Stopped)> stopped = {});
+
   /// In place of `start`: gives each due event one attempt, those that handlers append or unblock
   /// included, and returns. It waits for no backoff or lease. `interrupt` ends it as `stop` would.
   /// Throws `StoreError` if the database keeps failing, and `Error` if an actor keeps crashing.
@@ -88,6 +95,7 @@ class AnyRelay {
 
  protected:
   detail::AddHandler adder(std::string subscriber, SubscriberOptions options);
+  void add_middleware(detail::AttemptMiddleware middleware);
 
  private:
   friend detail::Access;
@@ -119,6 +127,22 @@ class Relay : public AnyRelay {
   Subscription<Driver, Event> on(std::string subscriber, std::vector<std::string> tags,
                                  SubscriberOptions options = {}) {
     return {std::move(tags), adder(std::move(subscriber), std::move(options))};
+  }
+
+  /// Wraps each call of a handler in `middleware(attempt, next)`, inside its transaction if it has
+  /// one. It also wraps each effect that a call commits. The first that you add is the outermost.
+  /// Around a `calls_async` handler, `next` returns when the call has been started.
+  template <class Fn>
+  void around(Fn middleware) {
+    constexpr bool fits = std::is_invocable_v<Fn&, const Attempt<Driver>&, const Next&>;
+    static_assert(fits, "around takes (const auto& attempt, const auto& next), and calls next()");
+    if constexpr (fits) {
+      add_middleware([owned = std::make_shared<Fn>(std::move(middleware))](
+                         const detail::Invocation& invocation, const Next& next) {
+        const Attempt<Driver> attempt{invocation};
+        detail::call_for_effect(*owned, attempt, next);
+      });
+    }
   }
 };
 

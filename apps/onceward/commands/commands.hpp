@@ -69,10 +69,17 @@ struct ReplayFlags {
   bool json = false;
 };
 
+struct RebuildFlags {
+  std::vector<std::string> reset{};
+  bool partial = false;
+  bool json = false;
+};
+
 struct SubscriberFlags {
   std::optional<std::string> name{};
   std::vector<std::string> tags{};
   bool discard = false;
+  RebuildFlags rebuild{};
 };
 
 void run_migrate(const Settings& settings, const MigrateFlags& flags);
@@ -95,6 +102,7 @@ void run_retry(const Settings& settings, const RepairFlags& flags);
 void run_hasten(const Settings& settings, const RepairFlags& flags);
 void run_withdraw(const Settings& settings, const RepairFlags& flags);
 void run_replay(const Settings& settings, const ReplayFlags& flags);
+void run_rebuild(const Settings& settings, const SubscriberFlags& flags);
 void run_subscribe(const Settings& settings, const SubscriberFlags& flags);
 void run_unsubscribe(const Settings& settings, const SubscriberFlags& flags);
 void run_pause(const Settings& settings, const SubscriberFlags& flags);

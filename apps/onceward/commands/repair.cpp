@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <iterator>
 #include <onceward/options.hpp>
+#include <onceward/rebuild.hpp>
 #include <onceward/to_json.hpp>
 #include <onceward/validate.hpp>
 #include <onceward/wording.hpp>
@@ -11,6 +13,7 @@
 
 #include "apps/onceward/commands/flags.hpp"
 #include "apps/onceward/terminal/output.hpp"
+#include "apps/onceward/worker/subscribers/statement.hpp"
 
 namespace onceward::cli {
 namespace {
@@ -99,6 +102,11 @@ void run_repair(const Settings& settings, const RepairFlags& flags, Repair repai
   report("onceward: " + warning);
 }
 
+std::string history_gone(Timestamp until) {
+  return "history up to " + format_time(until) +
+         " is gone, at least in part: cleanup has deleted events that were appended by then\n";
+}
+
 const std::string& name_in(const SubscriberFlags& flags) {
   if (!flags.name) throw InvalidInput{"give the subscriber's NAME; `onceward status` lists them"};
   return *flags.name;
@@ -148,11 +156,34 @@ void run_replay(const Settings& settings, const ReplayFlags& flags) {
          "created_at is in seconds or microseconds, not milliseconds; see `onceward doctor`"}}) {
     if (count > 0) text += Deed{"skipped", "event"}.to(count) + ": " + reason + "\n";
   }
-  if (result.gone_until) {
-    text += "history up to " + format_time(*result.gone_until) +
-            " is gone, at least in part: cleanup has deleted events that were appended by then\n";
-  }
+  if (result.gone_until) text += history_gone(*result.gone_until);
   print(flags.json ? to_json(result) + "\n" : text);
+}
+
+void run_rebuild(const Settings& settings, const SubscriberFlags& flags) {
+  const std::string& name = name_in(flags);
+  if (flags.rebuild.reset.empty()) {
+    throw InvalidInput{
+        "rebuild needs --reset SQL, which empties the projection, or every event would be applied "
+        "twice; write as in --reset 'DELETE FROM totals'"};
+  }
+  std::vector<std::string> statements;
+  for (const std::string& script : flags.rebuild.reset) {
+    located("in --reset, ", [&] {
+      std::ranges::move(statements_in(script, settings.database.kind),
+                        std::back_inserter(statements));
+    });
+  }
+  const auto reset = [&](any::Transaction& tx) {
+    for (const std::string& sql : statements) any::execute(tx, sql);
+  };
+  const Rebuilt result =
+      rebuild(settings.open(Migrate::never), name, reset, {.partial = flags.rebuild.partial});
+  std::string text = "reset " + printable(name) + ", whose workers now deliver " +
+                     counted(result.events, "event") + " to it again\n";
+  if (result.discarded > 0) text += Deed{"skipped", "event"}.to(result.discarded) + ": discarded\n";
+  if (result.gone_until) text += history_gone(*result.gone_until);
+  print(flags.rebuild.json ? to_json(result) + "\n" : text);
 }
 
 void run_subscribe(const Settings& settings, const SubscriberFlags& flags) {

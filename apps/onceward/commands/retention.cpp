@@ -11,9 +11,9 @@
 namespace onceward::cli {
 namespace {
 
-Retention overridden(Retention retention, const RetentionConfig& given) {
+Retention overridden(const Retention& retention, const RetentionConfig& given) {
   return {given.processed.value_or(retention.processed),
-          given.receipts.value_or(retention.receipts)};
+          given.receipts.value_or(retention.receipts), given.keep.value_or(retention.keep)};
 }
 
 bool is_new_file(const Database& database) {
@@ -32,19 +32,21 @@ void check_retention(const Settings& settings) {
 
 void check_retention(const AnyStore& store, const Config& config) {
   const RetentionConfig& given = config.retention.value;
-  if (!given.processed && !given.receipts) return;
+  if (given.empty()) return;
   located(config.retention.place, [&] { validate(overridden(store.retention(), given)); });
 }
 
 void store_retention(AnyStore& store, const Config& config, const Log& log) {
   const RetentionConfig& given = config.retention.value;
-  if (!given.processed && !given.receipts) return;
+  if (given.empty()) return;
   const Retention asked = overridden(store.retention(), given);
   located(config.retention.place, [&] { store.set_retention(asked); });
   const Retention kept = store.retention();
   if (kept == asked) return;
   log.warning("a live worker asks for a longer retention, so that one holds",
-              {{"processed", kept.processed}, {"receipts", kept.receipts}});
+              {{"processed", kept.processed},
+               {"receipts", kept.receipts},
+               {"kept_tags", std::ssize(kept.keep)}});
 }
 
 void run_cleanup(const Settings& settings) {

@@ -1,5 +1,7 @@
 #include "apps/onceward/config/config.hpp"
 
+#include <onceward/validate.hpp>
+
 #include "apps/onceward/config/tables.hpp"
 #include "apps/onceward/config/toml_slips.hpp"
 #include "apps/onceward/import/input.hpp"
@@ -10,9 +12,16 @@ namespace {
 constexpr std::size_t most_file_bytes = std::size_t{1024} * 1024;
 
 void read_retention(const Section& section, Config& config) {
-  section.allow({"processed", "receipts", "interval"});
+  section.allow({"processed", "receipts", "keep", "interval"});
   config.retention = {{section.duration("processed"), section.duration("receipts")},
                       section.place(section.has("receipts") ? "receipts" : "processed")};
+  if (section.has("keep")) {
+    std::vector<std::string>& keep = config.retention.value.keep.emplace();
+    for (const Placed<std::string>& tag : section.texts("keep", Section::Empty::allowed)) {
+      located(tag.place, [&] { validate_tag_pattern(tag.value); });
+      keep.push_back(tag.value);
+    }
+  }
   Duration& interval = config.relay.cleanup_interval;
   interval = section.duration("interval").value_or(interval);
   section.check([&] { validate(config.relay); });

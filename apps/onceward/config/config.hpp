@@ -24,6 +24,9 @@ struct SubscriberConfig {
 struct RetentionConfig {
   std::optional<Duration> processed{};
   std::optional<Duration> receipts{};
+  std::optional<std::vector<std::string>> keep{};
+
+  [[nodiscard]] bool empty() const { return !processed && !receipts && !keep; }
 };
 
 struct SourceConfig {

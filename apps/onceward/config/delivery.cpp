@@ -95,7 +95,7 @@ SubscriberConfig read_subscriber(const Section& untitled, const RelayOptions& re
   if (!relay_sets_attempts && !subscriber.options.max_attempts) {
     subscriber.options.max_attempts = type->max_attempts;
   }
-  section.check([&] { validate(relay, subscriber.options); });
+  section.check([&] { validate(relay, subscriber.options, type->handlers); });
   return subscriber;
 }
 

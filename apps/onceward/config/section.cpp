@@ -38,10 +38,11 @@ std::optional<Placed<std::string>> Section::text(std::string_view key) const {
   return Placed<std::string>{text->get(), place(key)};
 }
 
-std::vector<Placed<std::string>> Section::texts(std::string_view key) const {
+std::vector<Placed<std::string>> Section::texts(std::string_view key, Empty empty) const {
   if (!has(key)) return {};
   if (table_->get(key)->is_string()) return {text(key).value()};
   const toml::array* list = table_->get_as<toml::array>(key);
+  if (list != nullptr && list->empty() && empty == Empty::allowed) return {};
   if (list == nullptr || !list->is_homogeneous(toml::node_type::string)) {
     expect(key, "a string, or a list of one or more strings");
   }

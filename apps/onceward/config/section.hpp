@@ -34,8 +34,10 @@ class Section {
 
   [[nodiscard]] bool has(std::string_view key) const { return table_->contains(key); }
   [[nodiscard]] std::optional<Placed<std::string>> text(std::string_view key) const;
-  /// One string, or a list of at least one.
-  [[nodiscard]] std::vector<Placed<std::string>> texts(std::string_view key) const;
+  enum class Empty : std::uint8_t { refused, allowed };
+  /// One string, or a list of them.
+  [[nodiscard]] std::vector<Placed<std::string>> texts(std::string_view key,
+                                                       Empty empty = Empty::refused) const;
   [[nodiscard]] std::optional<bool> flag(std::string_view key) const;
   [[nodiscard]] std::optional<Duration> duration(std::string_view key) const;
   /// A whole number from 1.

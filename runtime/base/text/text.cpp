@@ -3,6 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 #include <utf8.h>
 
+#include <algorithm>
 #include <onceward/event.hpp>
 #include <onceward/json.hpp>
 
@@ -16,6 +17,11 @@ std::size_t utf8_length(std::string_view text) {
 }
 
 bool is_utf8(std::string_view text) { return utf8::is_valid(text.begin(), text.end()); }
+
+bool is_spelled(std::string_view text, std::string_view lower) {
+  return std::ranges::equal(text, lower,
+                            [](char given, char own) { return (given | 0x20) == own; });
+}
 
 bool starts_with_control(std::string_view text) {
   if (text.empty()) return false;

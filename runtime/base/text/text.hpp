@@ -15,6 +15,9 @@ std::size_t utf8_length(std::string_view text);
 
 bool is_utf8(std::string_view text);
 
+/// Whether `text` is the ASCII word `lower`, in either case.
+bool is_spelled(std::string_view text, std::string_view lower);
+
 /// Whether `text` starts with a C0 or C1 control character, or DEL.
 bool starts_with_control(std::string_view text);
 

@@ -2,7 +2,7 @@
 
 #include <spdlog/fmt/fmt.h>
 
-#include <onceward/validate.hpp>
+#include <algorithm>
 
 namespace onceward {
 namespace {
@@ -24,21 +24,39 @@ void check_range(std::string_view name, std::int64_t value, std::int64_t most) {
   throw InvalidInput{fmt::format("{} is {}; it must be from 1 to {}", name, value, most)};
 }
 
+Duration default_lease(Duration timeout, Handlers handlers, Duration lock_time) {
+  if (handlers == Handlers::hold_transactions) return 4 * timeout;
+  return std::min(4 * timeout, std::max<Duration>(2min, 2 * lock_time));
+}
+
+void check_lease(Duration lease, Duration timeout, Handlers handlers,
+                 const detail::Tuning& tuning) {
+  check_range("lease", lease, 1ms, longest_wait);
+  if (lease >= 2 * timeout) return;
+  if (handlers == Handlers::hold_transactions) {
+    throw InvalidInput{fmt::format(
+        "lease is {}, which is under twice the timeout of {}; make it at least {}, or leave it "
+        "unset. Only a subscriber whose handlers hold no transaction may have a shorter one",
+        format_duration(lease), format_duration(timeout), format_duration(2 * timeout))};
+  }
+  if (lease < tuning.shortest_renewed_lease) {
+    throw InvalidInput{
+        fmt::format("lease is {}, which is too short to be renewed; make it at least {}",
+                    format_duration(lease),
+                    format_duration(std::min(tuning.shortest_renewed_lease, 2 * timeout)))};
+  }
+}
+
 }  // namespace
 
 detail::Settings detail::resolve(const RelayOptions& relay, const SubscriberOptions& own,
-                                 const Tuning& tuning) {
+                                 const Tuning& tuning, Handlers handlers, Duration lock_time) {
   const Duration timeout = own.timeout.value_or(relay.timeout);
   // PostgreSQL's timeouts end at 2³¹ ms, a little under 25 days.
   check_range("timeout", timeout, 1ms, std::chrono::days{24});
-  const Duration lease = own.lease.value_or(relay.lease.value_or(4 * timeout));
-  check_range("lease", lease, 1ms, longest_wait);
-  if (lease < 2 * timeout) {
-    throw InvalidInput{fmt::format(
-        "lease is {}, which is under twice the timeout of {}; make it at least {}, or leave it "
-        "unset",
-        format_duration(lease), format_duration(timeout), format_duration(2 * timeout))};
-  }
+  const Duration lease =
+      own.lease.value_or(relay.lease.value_or(default_lease(timeout, handlers, lock_time)));
+  check_lease(lease, timeout, handlers, tuning);
   const RetryPolicy retry{own.max_attempts.value_or(relay.max_attempts),
                           own.retry_delay.value_or(relay.retry_delay),
                           own.max_retry_delay.value_or(relay.max_retry_delay)};
@@ -58,9 +76,9 @@ detail::Settings detail::resolve(const RelayOptions& relay, const SubscriberOpti
       .shared_commit = !relay.deliver_twice && own.shared_commit.value_or(tuning.shared_commit)};
 }
 
-void validate(const RelayOptions& relay) { validate(relay, {}); }
+void validate(const RelayOptions& relay) { validate(relay, {}, Handlers::only_call); }
 
-void validate(const RelayOptions& relay, const SubscriberOptions& subscriber) {
+void validate(const RelayOptions& relay, const SubscriberOptions& subscriber, Handlers handlers) {
   if (relay.poll_interval) check_range("poll_interval", *relay.poll_interval, 1ms, longest_wait);
   check_range("shutdown_grace", relay.shutdown_grace, 0ms, longest_wait);
   check_range("cleanup_interval", relay.cleanup_interval, 1ms, longest_wait);
@@ -69,7 +87,7 @@ void validate(const RelayOptions& relay, const SubscriberOptions& subscriber) {
         "the start for all subscribers can only be \"now\"; give \"beginning\" to each that needs "
         "it"};
   }
-  detail::resolve(relay, subscriber, {});
+  detail::resolve(relay, subscriber, {}, handlers);
 }
 
 }  // namespace onceward

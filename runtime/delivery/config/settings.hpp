@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstddef>
-#include <onceward/options.hpp>
+#include <onceward/validate.hpp>
 
 #include "runtime/delivery/policy.hpp"
 #include "runtime/store/tuning.hpp"
@@ -18,9 +18,15 @@ struct Settings {
   std::size_t concurrency = 0;
   std::size_t max_batch = 0;
   bool shared_commit = false;
+
+  [[nodiscard]] bool renews() const { return lease < 2 * timeout; }
+  /// How much of its lease a row must have left when its handler starts.
+  [[nodiscard]] Duration cover() const { return renews() ? lease / 2 : timeout; }
 };
 
-/// Throws `InvalidInput` for a value out of range.
-Settings resolve(const RelayOptions& relay, const SubscriberOptions& own, const Tuning& tuning);
+/// Throws `InvalidInput` for a value out of range. `lock_time` is for how long another subscriber's
+/// handler may keep leases from being renewed. A default lease leaves room for that.
+Settings resolve(const RelayOptions& relay, const SubscriberOptions& own, const Tuning& tuning,
+                 Handlers handlers = Handlers::hold_transactions, Duration lock_time = {});
 
 }  // namespace onceward::detail

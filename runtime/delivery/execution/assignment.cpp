@@ -1,5 +1,6 @@
 #include "runtime/delivery/execution/assignment.hpp"
 
+#include <algorithm>
 #include <cassert>
 #include <utility>
 
@@ -70,6 +71,15 @@ void Assignment::conclude(const Job& job, Outcome outcome) {
   conclude_locked(job, std::move(outcome));
 }
 
+bool Assignment::hand_over(Job& job, std::shared_ptr<Flight> flight) {
+  const std::scoped_lock lock{mutex_};
+  if (abandoned_) return false;
+  decided_[&job - jobs_.data()] = true;
+  job.flight = std::move(flight);
+  started_.push_back(std::exchange(job, {}));
+  return true;
+}
+
 void Assignment::note_committed(const Job& job) {
   const std::scoped_lock lock{mutex_};
   committed_[&job - jobs_.data()] = true;
@@ -98,6 +108,11 @@ std::vector<Concluded> Assignment::collect() {
   return collected;
 }
 
+std::vector<Job> Assignment::collect_started() {
+  const std::scoped_lock lock{mutex_};
+  return std::exchange(started_, {});
+}
+
 std::vector<Job> Assignment::take_back() {
   const std::scoped_lock lock{mutex_};
   if (abandoned_ || finished_) return {};
@@ -122,6 +137,13 @@ std::optional<Assignment::Running> Assignment::running() const {
   const std::scoped_lock lock{mutex_};
   if (running_.empty()) return std::nullopt;
   return Running{running_since_, running_.size(), running_.front()->handler->kind};
+}
+
+bool Assignment::runs_any(const std::function<bool(const RowRef&)>& test) const {
+  const std::scoped_lock lock{mutex_};
+  return std::ranges::any_of(running_, [&](const Job* job) {
+    return !committed_[job - jobs_.data()] && test(job->row.ref);
+  });
 }
 
 SteadyDuration Assignment::handler_time(SteadyTime now) const {

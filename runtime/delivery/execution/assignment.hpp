@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <onceward/subscription.hpp>
@@ -32,6 +33,9 @@ class Assignment {
   void note_wait(bool waiting, SteadyTime now);
   void leave(SteadyTime now);
   void conclude(const Job& job, Outcome outcome);
+  /// Gives the subscriber the job, whose call is in `flight`, in place of an outcome. The runner
+  /// must not touch the job again. False if the assignment was abandoned.
+  bool hand_over(Job& job, std::shared_ptr<Flight> flight);
   /// The job's row is processed, so that is its outcome whatever else comes of the call.
   void note_committed(const Job& job);
   [[nodiscard]] bool is_committed(const Job& job) const;
@@ -46,6 +50,8 @@ class Assignment {
 
   /// The outcomes since the last call.
   std::vector<Concluded> collect();
+  /// The jobs that were handed over since the last call.
+  std::vector<Job> collect_started();
 
   /// Removes the jobs that the runner has not reached. It leaves those whose key it has begun.
   std::vector<Job> take_back();
@@ -60,6 +66,9 @@ class Assignment {
   };
   /// The handler call in progress.
   [[nodiscard]] std::optional<Running> running() const;
+
+  /// Whether that call has a row that passes `test`, and is not processed yet.
+  [[nodiscard]] bool runs_any(const std::function<bool(const RowRef&)>& test) const;
 
   /// How long the last call has waited for transactions to begin.
   [[nodiscard]] SteadyDuration waited(SteadyTime now) const;
@@ -93,6 +102,7 @@ class Assignment {
   std::optional<SteadyTime> waiting_since_;
   SteadyDuration handler_time_{};
   std::vector<std::pair<std::size_t, Outcome>> concluded_;  ///< By their places in `jobs_`.
+  std::vector<Job> started_;
   bool abandoned_ = false;
   bool finished_ = false;
   std::shared_ptr<std::atomic<std::size_t>> stuck_;

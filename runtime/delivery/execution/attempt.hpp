@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,7 +10,7 @@
 #include "runtime/delivery/execution/job_feed.hpp"
 #include "runtime/transaction/transaction_core.hpp"
 
-/// The three ways to attempt jobs. All jobs of an attempt have the same handler.
+/// The four ways to attempt jobs. All jobs of an attempt have the same handler.
 namespace onceward::detail {
 
 /// What the attempts of one assignment share.
@@ -22,6 +23,7 @@ struct Execution {
   JobFeed feed;
   /// Its `timeout` is also the handlers' deadline. They have none if it is unset.
   SessionOptions session;
+  std::stop_token stopping;
 };
 
 /// How each call of the handler ends in one attempt. With `deliver_twice` there are two, and the
@@ -39,6 +41,10 @@ struct Attempted {
 
 /// Runs a `calls` handler, outside any transaction.
 Attempted attempt_call(Execution& execution, const Jobs& jobs);
+
+/// Starts the call of a `calls_async` handler, and hands the job over. Gives the outcome if the
+/// attempt has ended instead.
+std::optional<Outcome> start_call(Execution& execution, Job* job);
 
 /// Runs a `sets` or `adds` handler, in one transaction with its receipts and the settle.
 Attempted attempt_effect(Execution& execution, const Jobs& jobs);

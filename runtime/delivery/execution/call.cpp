@@ -1,9 +1,11 @@
-// The attempt of a `calls` handler, and what `Call::commit` does in it.
+// The attempts of `calls` and `calls_async` handlers, and what `Call::commit` does.
 
 #include <algorithm>
 
 #include "runtime/delivery/execution/commit_rule.hpp"
+#include "runtime/delivery/execution/flight.hpp"
 #include "runtime/delivery/execution/handler_call.hpp"
+#include "runtime/delivery/execution/invocation.hpp"
 
 namespace onceward::detail {
 namespace {
@@ -22,7 +24,7 @@ class JobCommitter final : public CallCommitter {
     const Work with_receipt = [&](TransactionCore& transaction) {
       rule_.note(transaction, delivery);
       verdict = once(transaction, execution_->subscriber.name, job->row.event.id.str(),
-                     [&] { work(transaction); });
+                     [&] { invoke_commit(execution_->config, delivery, transaction, work); });
       transaction.session().end_handler();
       execution_->feed.settle_in(transaction, {&job, 1}, how_);
       if (how_ != Session::Finish::processed) return;
@@ -40,27 +42,51 @@ class JobCommitter final : public CallCommitter {
   CommitRule rule_;
 };
 
+/// For the transactions that a call begins on its thread.
+SessionOptions session_of_call(Execution& execution) {
+  SessionOptions session = execution.session;
+  session.too_late.reset();
+  session.note_wait = [&execution](bool waiting) {
+    execution.assignment.note_wait(waiting, execution.core.env().now());
+  };
+  return session;
+}
+
 }  // namespace
 
 Attempted attempt_call(Execution& execution, const Jobs& jobs) {
   Attempted attempted;
   HandlerCaller caller{execution};
   attempted.outcome = caller.outcome_of([&] {
-    SessionOptions session = execution.session;
-    session.too_late.reset();
-    session.note_wait = [&](bool waiting) {
-      execution.assignment.note_wait(waiting, execution.core.env().now());
-    };
+    const SessionOptions session = session_of_call(execution);
     const ThreadScope scope{execution.core, session};
     for (const Session::Finish how : passes_of(execution)) {
       JobCommitter committer{execution, jobs, how};
-      caller.call(jobs, nullptr, &committer);
+      caller.call(jobs, {.committer = &committer});
     }
     return Outcome{Outcome::Kind::returned};
   });
   // Payloads are decoded before the handler's own code runs, so it has called nothing.
   attempted.repeatable = caller.met_undecodable();
   return attempted;
+}
+
+std::optional<Outcome> start_call(Execution& execution, Job* job) {
+  const auto flight = std::make_shared<Flight>(execution.core.backend().shared_env(),
+                                               execution.subscriber.settings.timeout);
+  // Until the job is handed over, the subscriber can reach it only through the assignment.
+  const std::stop_callback if_abandoned{execution.assignment.stop_token(), [&] { flight->stop(); }};
+  HandlerCaller caller{execution};
+  const Outcome outcome = caller.outcome_of([&] {
+    const SessionOptions session = session_of_call(execution);
+    const ThreadScope scope{execution.core, session};
+    caller.call({&job, 1}, {.flight = flight});
+    return Outcome{Outcome::Kind::returned};
+  });
+  const bool goes_on = outcome.succeeded() || flight->was_answered();
+  if (goes_on && execution.assignment.hand_over(*job, flight)) return std::nullopt;
+  flight->stop();
+  return outcome;
 }
 
 }  // namespace onceward::detail

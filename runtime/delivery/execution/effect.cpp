@@ -70,9 +70,9 @@ void in_effect_transaction(Execution& execution, const Jobs& jobs, Session::Fini
 void apply_effect(const Execution& execution, HandlerCaller& caller, TransactionCore& transaction,
                   std::span<Job* const> jobs) {
   if (jobs.front()->handler->kind == HandlerKind::sets) {
-    caller.call(jobs, &transaction, nullptr);
+    caller.call(jobs, {.transaction = &transaction});
   } else if (const Jobs unseen = without_receipts(execution, transaction, jobs); !unseen.empty()) {
-    caller.call(unseen, &transaction, nullptr);
+    caller.call(unseen, {.transaction = &transaction});
   }
 }
 

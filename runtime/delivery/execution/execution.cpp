@@ -3,6 +3,7 @@
 #include "runtime/delivery/execution/execution.hpp"
 
 #include "runtime/delivery/execution/attempt.hpp"
+#include "runtime/delivery/execution/batches.hpp"
 #include "runtime/delivery/report/attempt_log.hpp"
 
 namespace onceward::detail {
@@ -10,6 +11,7 @@ namespace {
 
 bool may_be_fault_of_some(const Outcome& outcome) {
   return !outcome.succeeded() && outcome.kind != Outcome::Kind::not_started &&
+         outcome.kind != Outcome::Kind::left_leased &&
          outcome.kind != Outcome::Kind::in_hung_batch && outcome.kind != Outcome::Kind::pauses;
 }
 
@@ -51,7 +53,7 @@ void deliver(Execution& execution, Jobs jobs) {
 
 Jobs batch_from(Execution& execution, Job* first) {
   Jobs jobs{first};
-  while (first->handler->batch && jobs.size() < execution.subscriber.settings.max_batch) {
+  while (jobs.size() < execution.subscriber.settings.max_batch) {
     Job* another = execution.feed.next(first->handler);
     if (another == nullptr) break;
     jobs.push_back(another);
@@ -62,24 +64,30 @@ Jobs batch_from(Execution& execution, Job* first) {
 }  // namespace
 
 void execute(StoreCore& core, const RelayConfig& config, const Subscriber& subscriber,
-             Assignment& assignment, Deadlines deadlines) {
-  Execution execution{
-      .core = core,
-      .config = config,
-      .subscriber = subscriber,
-      .first_name = core.first_name(subscriber.name),
-      .assignment = assignment,
-      .feed = JobFeed{assignment},
-      .session = {.abort = assignment.abort_token(), .subscriber = subscriber.name}};
+             Assignment& assignment, Deadlines deadlines, std::stop_token stopping) {
+  Execution execution{.core = core,
+                      .config = config,
+                      .subscriber = subscriber,
+                      .first_name = core.first_name(subscriber.name),
+                      .assignment = assignment,
+                      .feed = JobFeed{assignment},
+                      .session = {.abort = assignment.abort_token(), .subscriber = subscriber.name},
+                      .stopping = std::move(stopping)};
   if (deadlines == Deadlines::enforced) execution.session.timeout = subscriber.settings.timeout;
 
   while (Job* job = execution.feed.next()) {
     if (deadlines == Deadlines::enforced) execution.session.too_late = job->start_by;
     const Handler& handler = *job->handler;
-    if (subscriber.settings.shared_commit && !handler.batch && handler.kind != HandlerKind::calls) {
+    if (job->is_async()) {
+      if (const auto outcome = start_call(execution, job)) execution.feed.conclude(*job, *outcome);
+    } else if (handler.batch) {
+      for (Jobs& batch : batches_of(batch_from(execution, job), config.options().inherit_headers)) {
+        deliver(execution, std::move(batch));
+      }
+    } else if (subscriber.settings.shared_commit && handler.kind != HandlerKind::calls) {
       for (Jobs& left : attempt_shared_commit(execution, job)) deliver(execution, std::move(left));
     } else {
-      deliver(execution, batch_from(execution, job));
+      deliver(execution, {job});
     }
   }
 }

@@ -1,45 +1,98 @@
 #include "runtime/delivery/execution/handler_call.hpp"
 
-namespace onceward::detail {
+#include "runtime/delivery/execution/flight.hpp"
+#include "runtime/delivery/execution/invocation.hpp"
 
-void HandlerCaller::call(std::span<Job* const> jobs, TransactionCore* transaction,
-                         CallCommitter* committer) {
-  // Setting the transaction up may wait for the database, which is not the handler's time.
-  if (transaction != nullptr) transaction->session().native();
-  const Env& env = execution_->core.env();
-  const Handler& handler = *jobs.front()->handler;
-  const SteadyTime start = env.now();
-  prepare_deliveries(jobs, start);
-  if (!execution_->assignment.enter(jobs, start)) throw AttemptEnded{{Outcome::Kind::not_started}};
-  env.reach(Failpoint::before_handler);
-  thrown_ = nullptr;
-  try {
-    handler.invoke({deliveries_, transaction, committer});
-  } catch (...) {
-    thrown_ = std::current_exception();
+namespace onceward::detail {
+namespace {
+
+class DoomedCommitter final : public CallCommitter {
+ public:
+  Verdict commit_call(const Delivery& /*delivery*/, const Work& /*work*/) override {
+    refuse_aborted();
   }
+};
+
+}  // namespace
+
+void HandlerCaller::call(std::span<Job* const> jobs, Invocation invocation) {
+  Session* const session = invocation.transaction ? &invocation.transaction->session() : nullptr;
+  const bool drops_appends = session != nullptr && jobs.front()->row.had_before;
+  // Setting the transaction up may wait for the database, which is not the handler's time.
+  if (drops_appends) session->begin_dropping_appends();
+  if (session != nullptr) session->native();
+  const Env& env = execution_->core.env();
+  Assignment& assignment = execution_->assignment;
+  const std::optional<Duration> timeout = execution_->session.timeout;
+  const SteadyTime start = env.now();
+  Curfew curfew{assignment.stop_token(), execution_->stopping};
+  if (timeout) curfew.deadline = start + *timeout;
+  if (const auto& flight = invocation.flight) {
+    curfew.stop = flight->stop_token();
+    curfew.deadline = flight->deadline();
+  }
+  prepare_deliveries(jobs, curfew, start);
+  invocation.deliveries = deliveries_;
+  invocation.is_commit = jobs.front()->effect != nullptr;
+  if (!assignment.enter(jobs, start)) throw AttemptEnded{{Outcome::Kind::not_started}};
+  env.reach(Failpoint::before_handler);
+  if (!invocation.is_commit) {
+    const auto mishap = env.instruments().take_mishap(execution_->subscriber.name);
+    if (mishap) stage(*mishap, jobs, invocation);
+  }
+  invoke(*jobs.front(), invocation);
   const SteadyTime end = env.now();
-  execution_->assignment.leave(end);
-  if (const auto timeout = execution_->session.timeout; timeout && end - start > *timeout) {
+  assignment.leave(end);
+  if (timeout && end - start > *timeout) {
     throw AttemptEnded{
-        timed_out(*timeout, handler.kind, jobs.size(), execution_->assignment.waited(end))};
+        timed_out(*timeout, jobs.front()->handler->kind, jobs.size(), assignment.waited(end))};
   }
   if (thrown_) std::rethrow_exception(thrown_);
-  if (transaction != nullptr) transaction->session().end_handler();
+  if (session != nullptr) session->end_handler();
+  if (drops_appends) session->end_dropping_appends();
 }
 
-void HandlerCaller::prepare_deliveries(std::span<Job* const> jobs, SteadyTime start) {
-  const Subscriber& subscriber = execution_->subscriber;
-  const std::optional<Duration> timeout = execution_->session.timeout;
+void HandlerCaller::prepare_deliveries(std::span<Job* const> jobs, const Curfew& curfew,
+                                       SteadyTime start) {
   deliveries_.clear();
   deliveries_.reserve(jobs.size());
   for (const Job* job : jobs) {
-    if (timeout && start >= job->start_by) {
+    if (execution_->session.timeout && start >= job->start_by) {
       throw AttemptEnded{{Outcome::Kind::not_started}};
     }
-    deliveries_.emplace_back(job->row.event, subscriber.name, execution_->first_name,
-                             execution_->assignment.stop_token());
+    deliveries_.emplace_back(curfew, job->row.event, execution_->subscriber.name,
+                             execution_->first_name);
   }
+}
+
+void HandlerCaller::invoke(const Job& first, const Invocation& invocation) {
+  const auto body = [&] {
+    first.effect ? first.effect(*invocation.transaction) : first.handler->invoke(invocation);
+  };
+  thrown_ = nullptr;
+  try {
+    invoke_wrapped(execution_->config, invocation, body);
+  } catch (...) {
+    thrown_ = std::current_exception();
+  }
+}
+
+void HandlerCaller::stage(Mishap mishap, std::span<Job* const> jobs, Invocation invocation) {
+  const Env& env = execution_->core.env();
+  const std::stop_source stopped;
+  stopped.request_stop();
+  prepare_deliveries(jobs, {stopped.get_token(), execution_->stopping, env.now()}, {});
+  DoomedCommitter committer;
+  if (invocation.committer != nullptr) invocation.committer = &committer;
+  if (invocation.flight) invocation.flight->stop();
+  invocation.deliveries = deliveries_;
+  const SessionOptions aborted{stopped.get_token()};
+  const ThreadScope scope{execution_->core, aborted, invocation.transaction};
+  invoke(*jobs.front(), invocation);
+  execution_->assignment.leave(env.now());
+  if (mishap == Mishap::crash) throw AttemptEnded{{Outcome::Kind::left_leased}};
+  throw AttemptEnded{timed_out(execution_->subscriber.settings.timeout, jobs.front()->handler->kind,
+                               jobs.size(), {})};
 }
 
 bool HandlerCaller::met_undecodable() const {

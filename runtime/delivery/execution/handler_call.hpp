@@ -14,8 +14,8 @@ class HandlerCaller {
   explicit HandlerCaller(const Execution& execution) : execution_{&execution} {}
 
   /// Throws what the handler throws, or `AttemptEnded` if it could not start or ended too late.
-  /// A `calls` handler gets a committer, and any other a transaction.
-  void call(std::span<Job* const> jobs, TransactionCore* transaction, CallCommitter* committer);
+  /// `invocation` has all that the handler's kind needs but the deliveries.
+  void call(std::span<Job* const> jobs, Invocation invocation);
 
   /// Gives what `attempt()` does, or the outcome for what a handler or the database throws in it.
   template <class Attempt>
@@ -36,7 +36,11 @@ class HandlerCaller {
   [[nodiscard]] bool met_undecodable() const;
 
  private:
-  void prepare_deliveries(std::span<Job* const> jobs, SteadyTime start);
+  void prepare_deliveries(std::span<Job* const> jobs, const Curfew& curfew, SteadyTime start);
+  /// Keeps what the handler throws.
+  void invoke(const Job& first, const Invocation& invocation);
+  /// Calls the handler so that it can commit nothing, and ends the attempt as the mishap would.
+  [[noreturn]] void stage(Mishap mishap, std::span<Job* const> jobs, Invocation invocation);
 
   const Execution* execution_;
   std::vector<Delivery> deliveries_;

@@ -1,6 +1,7 @@
 #include "runtime/delivery/execution/job_feed.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 namespace onceward::detail {
 
@@ -8,7 +9,8 @@ Job* JobFeed::next(const Handler* handler) {
   while (Job* job = assignment_->take(handler)) {
     if (conclude_if_blocked(*job)) continue;
     try {
-      job->row.read();
+      if (!job->effect) job->row.read();
+      std::ranges::copy(job->returned_ahead, std::back_inserter(returned_keyed_));
       return job;
     } catch (const InvalidInput& error) {
       conclude(*job, {Outcome::Kind::permanent, error.what()});

@@ -5,6 +5,7 @@
 #include <onceward/json.hpp>
 #include <onceward/redact.hpp>
 
+#include "runtime/base/text/text.hpp"
 #include "runtime/event/event_format.hpp"
 
 namespace onceward::detail {
@@ -18,12 +19,10 @@ bool is_id(std::string_view text) { return is_hex(text) && text.find_first_not_o
 
 // From the column, because the headers of a row that met no handler have not been read.
 std::string traceparent_of(const ClaimedRow& row) {
-  constexpr std::string_view name = "traceparent";
-  const auto same_letter = [](char given, char lower) { return (given | 0x20) == lower; };
   if (row.headers_json.empty()) return {};
   try {
     for (const json::Member& member : json::members(row.headers_json)) {
-      if (std::ranges::equal(member.name, name, same_letter)) return json::unquote(member.value);
+      if (is_spelled(member.name, "traceparent")) return json::unquote(member.value);
     }
   } catch (const json::Malformed&) {
     // Ignored: such headers fail the attempt, so the line's error tells of them.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <memory>
 #include <onceward/transaction.hpp>
@@ -25,6 +26,13 @@ class CallCommitter {
   virtual Verdict commit_call(const Delivery& delivery, const Work& work) = 0;
 };
 
+/// What tells a handler to end. See the calls of `Delivery` that give these.
+struct Curfew {
+  std::stop_token stop{};
+  std::stop_token stopping{};
+  std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
+};
+
 }  // namespace detail
 
 /// One attempt to hand one event to one subscriber. The one that a handler gets is valid until it
@@ -37,7 +45,14 @@ class Delivery {
   /// For a subscriber that was renamed, and so keeps the idempotency keys of its `first_name`.
   Delivery(const Event& event, std::string_view subscriber, std::string_view first_name,
            std::stop_token stop) noexcept
-      : event_{&event}, subscriber_{subscriber}, first_name_{first_name}, stop_{std::move(stop)} {}
+      : Delivery{detail::Curfew{std::move(stop)}, event, subscriber, first_name} {}
+
+  Delivery(detail::Curfew curfew, const Event& event, std::string_view subscriber,
+           std::string_view first_name) noexcept
+      : event_{&event},
+        subscriber_{subscriber},
+        first_name_{first_name},
+        curfew_{std::move(curfew)} {}
 
   Delivery(const Delivery& other);
   Delivery& operator=(const Delivery& other);
@@ -51,14 +66,23 @@ class Delivery {
   /// same on every attempt and after a rename. Pass it to whatever you call.
   [[nodiscard]] std::string idempotency_key() const;
 
-  /// Fires at the deadline, and when a stopping relay's grace period ends.
-  /// From then on the handler can commit nothing.
-  [[nodiscard]] std::stop_token stop_token() const noexcept { return stop_; }
+  /// Fires at the deadline, when a renewed lease is lost, and when a stopping relay's grace period
+  /// ends. From then on the handler can commit nothing. Callbacks run on a thread of the relay.
+  [[nodiscard]] std::stop_token stop_token() const noexcept { return curfew_.stop; }
+
+  /// Fires when a stopping relay's grace period starts. A long handler can still commit then, or
+  /// throw `Snooze` to leave the event to another worker.
+  [[nodiscard]] std::stop_token stopping() const noexcept { return curfew_.stopping; }
+
+  /// When the attempt's `timeout` ends. It is the last time point if there is none.
+  [[nodiscard]] std::chrono::steady_clock::time_point deadline() const noexcept {
+    return curfew_.deadline;
+  }
 
  protected:
   /// Refers to the event of `*other`, and does not copy it.
   explicit Delivery(const Delivery* other) noexcept
-      : Delivery{*other->event_, other->subscriber_, other->first_name_, other->stop_} {
+      : Delivery{other->curfew_, *other->event_, other->subscriber_, other->first_name_} {
     kept_ = other->kept_;
   }
 
@@ -68,7 +92,7 @@ class Delivery {
   const Event* event_ = nullptr;
   std::string_view subscriber_;
   std::string_view first_name_;
-  std::stop_token stop_;
+  detail::Curfew curfew_;
   std::shared_ptr<const Kept> kept_;  ///< In a copy, what the members above refer to.
 };
 
@@ -81,7 +105,7 @@ struct Drained {
 };
 
 /// The delivery that a `calls` handler gets. It can be neither copied nor moved, as the event is
-/// settled when the handler returns: wait there for any work that you hand to a callback.
+/// settled when the handler returns: to finish in a callback, use `calls_async`.
 template <class Driver>
 class Call : public Delivery {
  public:

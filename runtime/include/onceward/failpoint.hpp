@@ -23,4 +23,10 @@ enum class Failpoint : std::uint8_t {
   before_restart,  ///< The supervisor is about to replace an actor that has crashed.
 };
 
+/// What a test can make befall a handler. See `testing::Mishaps`.
+enum class Mishap : std::uint8_t {
+  deadline,  ///< The attempt fails, as if the handler had passed its deadline.
+  crash,     ///< The row stays leased, as if the worker had been killed.
+};
+
 }  // namespace onceward

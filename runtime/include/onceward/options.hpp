@@ -10,6 +10,7 @@
 #include <onceward/time.hpp>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace onceward {
 
@@ -26,13 +27,15 @@ enum class Start : std::uint8_t {
 struct RelayOptions {
   /// A handler's deadline, from the moment it starts.
   Duration timeout = std::chrono::seconds{30};
-  /// How long a claim keeps other workers away: four times the timeout, and at least twice.
+  /// How long a claim keeps other workers away. By default it is four times the timeout, and it
+  /// must be at least twice. A subscriber that only calls outside may have a shorter one, which is
+  /// renewed while its handlers run. Its default is at most 2 minutes.
   std::optional<Duration> lease{};
   int max_attempts = 10;
   /// A failed event waits `retry_delay` × attempts⁴ ± 10%, up to `max_retry_delay`.
   Duration retry_delay = std::chrono::seconds{1};
   Duration max_retry_delay = std::chrono::hours{2};
-  /// Handlers at once, for each subscriber. They run on different threads.
+  /// Handlers at once, for each subscriber. Each has a thread, but those of `calls_async`.
   int concurrency = 10;
   /// How often to look for events when nothing wakes the relay: 1 s, and 10 s on D1.
   std::optional<Duration> poll_interval{};
@@ -52,6 +55,9 @@ struct RelayOptions {
   std::optional<Start> start{};
   /// Gets the log as records, in place of `logger`.
   LogSink log_sink{};
+  /// An event that a handler appends gets these headers of the event that it handles, unless it has
+  /// its own. It always gets `traceparent` and `tracestate`. The events of a batch agree in these.
+  std::vector<std::string> inherit_headers{};
 };
 
 /// Throws `InvalidInput`, naming the cause, if a relay would refuse the options.

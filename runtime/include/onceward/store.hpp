@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <onceward/transaction.hpp>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -42,6 +45,8 @@ struct Retention {
   Duration processed = std::chrono::days{7};
   /// Also operation ids, events' own ids, stored responses and the records of discards.
   Duration receipts = std::chrono::days{30};
+  /// Events with these tags are never cleaned. Each is an exact tag, or a prefix and `*`.
+  std::vector<std::string> keep{};
 
   bool operator==(const Retention&) const = default;
 };
@@ -81,15 +86,20 @@ class AnyStore {
 
   /// Stores the retention for every process, but none shorter than the program of a live worker has
   /// set. Throws `InvalidInput` unless all receipts would outlive processed rows.
-  void set_retention(Retention retention);
+  void set_retention(const Retention& retention);
 
   /// Creates and registers `<slice>_receipts` ahead of its first use. With `receipts`, the slice
   /// keeps them for that long and not for the store's retention.
   void add_slice(std::string_view slice, std::optional<Duration> receipts = {});
 
+  /// Wraps each later append of this store and its copies in `middleware(events, next)`, which may
+  /// change the events before it calls `next()`. The first that you add is the outermost.
+  void around(std::function<void(std::span<NewEvent> events, const Next& next)> middleware) const;
+
  protected:
   void run(const detail::Work& work) const;
   EventId append_on(void* native, const NewEvent& event) const;
+  [[nodiscard]] std::shared_ptr<detail::Joining> join_on(void* own, void* database) const;
 
  private:
   friend detail::Access;
@@ -122,6 +132,25 @@ class Store : public AnyStore, public IdempotencyTools<Store<Driver>> {
   EventId append(typename Driver::OwnTransaction& transaction, const E& event,
                  AppendOptions options = {}) const {
     return append_on(&transaction, encode(event, std::move(options)));
+  }
+
+  /// Gives every tool of `transact` inside a transaction of your own, which you commit or roll
+  /// back. Nothing is retried, and the driver's errors pass unchanged, so that your own retries
+  /// work. Throws `InvalidInput` if no transaction is open there.
+  template <class Own>
+  [[nodiscard]] auto join(Own& transaction) const {
+    using Base = typename Driver::OwnTransaction;
+    using Database = typename Driver::Database;
+    static_assert(std::is_convertible_v<Own*, Base*>,
+                  "join takes your pqxx transaction, or the SQLite::Database that has one open, or "
+                  "your d1::Batch");
+    if constexpr (std::is_convertible_v<Own*, Database*>) {
+      Database* const database = &transaction;
+      return Joined<Driver>{join_on(static_cast<Base*>(database), database)};
+    } else if constexpr (std::is_convertible_v<Own*, Base*>) {
+      Base* const own = &transaction;
+      return Joined<detail::OwnDriver<Driver>>{join_on(own, own)};
+    }
   }
 };
 

@@ -3,8 +3,11 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <onceward/delivery.hpp>
+#include <onceward/dead_letter.hpp>
+#include <onceward/middleware.hpp>
 #include <onceward/options.hpp>
+#include <onceward/pending.hpp>
+#include <optional>
 #include <span>
 #include <string>
 #include <type_traits>
@@ -15,24 +18,66 @@ namespace onceward {
 
 namespace detail {
 
-enum class HandlerKind : std::uint8_t { sets, adds, calls };
-
-struct Invocation {
-  std::span<const Delivery> deliveries;
-  TransactionCore* transaction = nullptr;  ///< For `sets` and `adds`.
-  CallCommitter* committer = nullptr;      ///< For `calls`.
-};
+enum class HandlerKind : std::uint8_t { sets, adds, calls, calls_async };
 
 struct Handler {
   std::vector<std::string> tags;
   HandlerKind kind = HandlerKind::calls;
   bool batch = false;
   std::function<void(const Invocation&)> invoke{};
+  /// Set if it is for the events of `tags` that have died. These are then its options.
+  std::optional<SubscriberOptions> on_dead{};
 };
 
 using AddHandler = std::function<void(Handler)>;
 
+template <class E>
+decltype(auto) read_as(const Event& event) {
+  if constexpr (std::is_same_v<E, Event>) {
+    return event;
+  } else if constexpr (std::is_same_v<E, DeadLetter>) {
+    return DeadLetter::from(event);
+  } else {
+    return decode<E>(event);
+  }
+}
+
 }  // namespace detail
+
+/// A subscription that has its handler.
+template <class Driver, class E>
+class Handled {
+ public:
+  Handled(std::vector<std::string> tags, detail::AddHandler add)
+      : tags_{std::move(tags)}, add_{std::move(add)} {}
+
+  /// `handler(event, failure, tx)` compensates for an event that has become a dead letter, whatever
+  /// the cause. It runs as an `adds` handler does, and once, however often the event is requeued.
+  ///
+  /// It belongs to a subscriber of its own, `NAME:on_dead`, which has these `options`, and
+  /// otherwise the relay's with a `timeout` of at most 30 s. An event that cannot be decoded as `E`
+  /// is a dead letter of that subscriber too.
+  template <class Fn>
+  void on_dead(Fn handler, SubscriberOptions options = {}) const {
+    constexpr bool fits =
+        std::is_invocable_v<Fn&, const E&, const DeadLetter&, Transaction<Driver>&>;
+    static_assert(fits, "on_dead takes (const YourEvent&, const auto& failure, auto& tx)");
+    if constexpr (fits) {
+      const auto invoke = [owned = std::make_shared<Fn>(std::move(handler))](
+                              const detail::Invocation& invocation) {
+        const detail::DeadEvent dead = detail::read_dead_event(invocation.deliveries[0].event());
+        const E& event = detail::read_as<E>(dead.event);
+        Transaction<Driver> tx{*invocation.transaction};
+        detail::call_for_effect(*owned, event, dead.failure, tx);
+      };
+      add_({tags_, detail::HandlerKind::adds, false, invoke, std::move(options)});
+    }
+  }
+
+ private:
+  std::vector<std::string> tags_;
+  detail::AddHandler add_;
+};
 
 /// What `Relay::on` returns: say here what the handler does, and the relay makes that safe.
 ///
@@ -48,53 +93,84 @@ class [[nodiscard]] Subscription {
   /// `handler(event, tx[, delivery])` writes a state, so that running it again changes nothing.
   /// The write and the settle commit together.
   template <class Fn>
-  void sets(Fn handler) {
-    add<detail::HandlerKind::sets, false>(std::move(handler));
+  Handled<Driver, E> sets(Fn handler) {
+    return add<detail::HandlerKind::sets, false>(std::move(handler));
   }
 
   /// `handler(event, tx[, delivery])` increments, inserts or appends. A receipt, the write and the
   /// settle commit together, and the handler is skipped if the receipt exists.
   template <class Fn>
-  void adds(Fn handler) {
-    add<detail::HandlerKind::adds, false>(std::move(handler));
+  Handled<Driver, E> adds(Fn handler) {
+    return add<detail::HandlerKind::adds, false>(std::move(handler));
   }
 
   /// `handler(event[, call])` talks to the outside world, and holds no transaction. See `Call`.
   template <class Fn>
-  void calls(Fn handler) {
-    add<detail::HandlerKind::calls, false>(std::move(handler));
+  Handled<Driver, E> calls(Fn handler) {
+    return add<detail::HandlerKind::calls, false>(std::move(handler));
+  }
+
+  /// `handler(event, pending)` starts a call and returns at once. It takes its `Pending` by value,
+  /// and ends that when the call has ended. `concurrency` is how many may be unfinished.
+  /// The event lives for as long as the `Pending` does.
+  template <class Fn>
+  Handled<Driver, E> calls_async(Fn handler) {
+    return add<detail::HandlerKind::calls_async, false>(std::move(handler));
   }
 
   /// `handler(span of events, tx[, span of deliveries])`. A batch that fails is split until the
   /// failing events stand alone.
   template <class Fn>
-  void sets_batch(Fn handler) {
-    add<detail::HandlerKind::sets, true>(std::move(handler));
+  Handled<Driver, E> sets_batch(Fn handler) {
+    return add<detail::HandlerKind::sets, true>(std::move(handler));
   }
 
   /// As `sets_batch`, without the events that have a receipt.
   template <class Fn>
-  void adds_batch(Fn handler) {
-    add<detail::HandlerKind::adds, true>(std::move(handler));
+  Handled<Driver, E> adds_batch(Fn handler) {
+    return add<detail::HandlerKind::adds, true>(std::move(handler));
   }
 
   /// `handler(span of events[, span of calls])`. A failure is a failed attempt for all of them.
   template <class Fn>
-  void calls_batch(Fn handler) {
-    add<detail::HandlerKind::calls, true>(std::move(handler));
+  Handled<Driver, E> calls_batch(Fn handler) {
+    return add<detail::HandlerKind::calls, true>(std::move(handler));
   }
 
  private:
   template <detail::HandlerKind kind, bool batch, class Fn>
-  void add(Fn handler) {
+  Handled<Driver, E> add(Fn handler) {
     add_({tags_, kind, batch,
           [owned = std::make_shared<Fn>(std::move(handler))](const detail::Invocation& invocation) {
             if constexpr (batch) {
               invoke_batch<kind>(*owned, invocation);
+            } else if constexpr (kind == detail::HandlerKind::calls_async) {
+              invoke_async(*owned, invocation);
             } else {
               invoke_one<kind>(*owned, invocation);
             }
           }});
+    return {tags_, add_};
+  }
+
+  template <class Fn>
+  static void invoke_async(Fn& handler, const detail::Invocation& invocation) {
+    constexpr bool fits = std::is_invocable_v<Fn&, const E&, Pending<Driver>>;
+    static_assert(fits,
+                  "calls_async takes (YourEvent event, auto pending), and the handler later calls "
+                  "pending.done(); for a handler that has finished when it returns, write calls");
+    if constexpr (fits) {
+      static_assert(std::is_void_v<std::invoke_result_t<Fn&, const E&, Pending<Driver>>>,
+                    "a calls_async handler returns nothing: start a coroutine inside it, as with "
+                    "co_spawn, and move the Pending into that");
+      const Delivery kept = invocation.deliveries.front();
+      if constexpr (std::is_same_v<E, Event>) {
+        handler(kept.event(), Pending<Driver>{kept, invocation.flight});
+      } else {
+        const auto event = std::make_shared<const E>(read(kept));
+        handler(*event, Pending<Driver>{kept, invocation.flight, event});
+      }
+    }
   }
 
   template <detail::HandlerKind kind, class Fn>
@@ -141,16 +217,13 @@ class [[nodiscard]] Subscription {
       static_assert(
           std::is_invocable_v<Fn&, Required&...>,
           "sets and adds take (const YourEvent&, auto& tx), and calls takes (const YourEvent&, "
-          "auto& delivery); the batch forms take a std::span<const YourEvent> first");
+          "auto& call); the batch forms take a std::span<const YourEvent> first; for a handler "
+          "that keeps a Pending, write calls_async");
     }
   }
 
   static decltype(auto) read(const Delivery& delivery) {
-    if constexpr (std::is_same_v<E, Event>) {
-      return delivery.event();
-    } else {
-      return decode<E>(delivery.event());
-    }
+    return detail::read_as<E>(delivery.event());
   }
 
   std::vector<std::string> tags_;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <onceward/doctor.hpp>
 #include <onceward/operations.hpp>
+#include <onceward/rebuild.hpp>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,7 @@ std::string to_json(const Row& row);
 std::string to_json(const Page& page);
 std::string to_json(const std::vector<Cause>& causes);
 std::string to_json(const Replayed& replayed);
+std::string to_json(const Rebuilt& rebuilt);
 std::string to_json(const Diagnosis& diagnosis);
 std::string to_json(const Explanation& explanation);
 

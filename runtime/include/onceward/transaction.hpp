@@ -15,7 +15,12 @@ namespace onceward {
 
 namespace detail {
 using Work = std::function<void(TransactionCore&)>;
-}
+class Joining;
+}  // namespace detail
+
+/// The rest of what a middleware wraps. Call it once, and on the same thread. What it throws fails
+/// the attempt or the append even if you catch it, though you may throw another error in its place.
+using Next = std::function<void()>;
 
 /// The part of a transaction that is the same on every store.
 /// It is valid only during the call that it was passed to, and only on that thread. A copy that
@@ -97,6 +102,34 @@ class Transaction : public AnyTransaction, public IdempotencyTools<Transaction<D
   auto transact(Fn work) const {
     return detail::run_typed<Driver>([this](const detail::Work& erased) { run(erased); }, work);
   }
+};
+
+namespace detail {
+
+/// For a transaction of another type than those that Onceward begins.
+template <class Driver>
+struct OwnDriver {
+  using Database = typename Driver::OwnTransaction;
+};
+
+TransactionCore& transaction_of(Joining& joining);
+void note_committed(Joining& joining);
+
+}  // namespace detail
+
+/// The application's own transaction, as `Store::join` gives it. It must not outlive that.
+template <class Driver>
+class Joined : public Transaction<Driver> {
+ public:
+  explicit Joined(std::shared_ptr<detail::Joining> joining) noexcept
+      : Transaction<Driver>{detail::transaction_of(*joining)}, joining_{std::move(joining)} {}
+
+  /// Call it after your commit, which Onceward cannot see. It runs the `after_commit` signals, and
+  /// wakes the relays. Without it they find the events at their next poll.
+  void committed() const { detail::note_committed(*joining_); }
+
+ private:
+  std::shared_ptr<detail::Joining> joining_;
 };
 
 }  // namespace onceward

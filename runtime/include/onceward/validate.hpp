@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <onceward/options.hpp>
 #include <onceward/store.hpp>
 #include <string_view>
@@ -8,7 +9,14 @@
 /// setting would.
 namespace onceward {
 
-void validate(const RelayOptions& relay, const SubscriberOptions& subscriber);
+/// What a subscriber's handlers do, which decides how short its lease may be.
+enum class Handlers : std::uint8_t {
+  hold_transactions,  ///< One of them is a `sets` or `adds` handler.
+  only_call,
+};
+
+void validate(const RelayOptions& relay, const SubscriberOptions& subscriber,
+              Handlers handlers = Handlers::hold_transactions);
 void validate(const Retention& retention);
 void validate_subscriber(std::string_view name);
 void validate_tag_pattern(std::string_view pattern);

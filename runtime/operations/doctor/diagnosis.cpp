@@ -254,10 +254,11 @@ class Examination {
   void note_starts() {
     for (const auto& [name, subscriber] : symptoms_.registry.subscribers) {
       if (symptoms_.registry.is_behind(name)) {
-        diagnosis_.notes.push_back(fmt::format(
-            "{} is being renamed or given its history. Its worker delivers to it once that is "
-            "done, and goes on with it after a restart.",
-            excerpt(name)));
+        diagnosis_.notes.push_back(
+            fmt::format("{} is being renamed, rebuilt or given its history. Its worker delivers to "
+                        "it once that is "
+                        "done, and goes on with it after a restart.",
+                        excerpt(name)));
       } else if (subscriber.has_start) {
         diagnosis_.notes.push_back(fmt::format(
             "`start` has done its work for {}. Remove it from the worker's file or the options, as "

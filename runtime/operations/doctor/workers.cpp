@@ -146,14 +146,18 @@ class RollCall {
   }
 
   void check_retention() {
-    const Retention stored = symptoms_.store.retention;
+    const Retention& stored = symptoms_.store.retention;
     const auto other = std::ranges::find_if(staffing_.workers, [&](const WorkerRecord& worker) {
-      return worker.retention && worker.retention != stored;
+      // The order of the kept tags means nothing.
+      return worker.retention && (longer_of(*worker.retention, stored) != *worker.retention ||
+                                  longer_of(stored, *worker.retention) != stored);
     });
     if (other == staffing_.workers.end()) return;
-    const auto in_words = [](Retention retention) {
-      return fmt::format("processed rows for {} and receipts for {}",
-                         format_duration(retention.processed), format_duration(retention.receipts));
+    const auto in_words = [](const Retention& retention) {
+      return fmt::format(
+          "processed rows for {} and receipts for {}{}", format_duration(retention.processed),
+          format_duration(retention.receipts),
+          retention.keep.empty() ? "" : ", and for good " + tags_named(retention.keep));
     };
     findings_.push_back(
         {Finding::Kind::retention_differs,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/event/names.hpp"
+#include "runtime/operations/subscribers/rebuilding.hpp"
 
 namespace onceward::detail {
 namespace {
@@ -66,6 +67,10 @@ std::optional<Replayed> catch_up(StoreCore& core, const std::string& subscriber,
   const Registry registry = backend.registry();
   const Registry::Rename* const rename = registry.move_to(subscriber);
   if (rename != nullptr && !finish_rename(backend, *rename, stop)) return std::nullopt;
+  if (registry.rebuild_of(subscriber) != Registry::Rebuild::none) {
+    if (!finish_rebuild(core, subscriber, {.stop = stop})) return std::nullopt;
+    return catch_up(core, subscriber, stop);
+  }
 
   std::vector<std::string> tags;
   std::optional<Timestamp> forgotten_until;

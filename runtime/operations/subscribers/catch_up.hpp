@@ -18,8 +18,8 @@ std::optional<Replayable> first_missed(OperationsBackend& backend, const Registr
 bool finish_rename(OperationsBackend& backend, const Registry::Rename& rename,
                    const std::stop_token& stop);
 
-/// Does what is left of the subscriber's rename, and copies the history that it is still to get.
-/// Any number of processes may do so at once, and one may go on where another was killed.
+/// Does what is left of the subscriber's rename or rebuild, and copies the history that it is still
+/// to get. Any number of processes may do so at once, and one may go on where another was killed.
 /// Gives what it copied, or nothing if `stop` ended it early. Throws `StoreError`.
 std::optional<Replayed> catch_up(StoreCore& core, const std::string& subscriber,
                                  const std::stop_token& stop);

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "runtime/base/uuid.hpp"
+#include "runtime/event/names.hpp"
 #include "runtime/operations/selection.hpp"
 #include "runtime/transaction/transaction_core.hpp"
 
@@ -21,10 +22,12 @@ using Events = std::vector<Replayable>;
 /// Passes the events to copy to `visit`, a plan at a time, until it returns false.
 void each_plan(OperationsBackend& backend, const HistoryRequest& request, Replayed& skipped,
                const std::function<bool(Events&)>& visit) {
+  // An event for `on_dead` is for one subscriber alone, and so part of nobody's history.
+  Recipient recipient = request.recipient;
+  std::erase_if(recipient.tags, [](const auto& tag) { return tag.starts_with(on_dead_prefix); });
   std::optional<Place> after;
   do {
-    Replayables plan =
-        backend.replayables(request.selection, request.recipient, after, rows_per_plan);
+    Replayables plan = backend.replayables(request.selection, recipient, after, rows_per_plan);
     // Read after the plan, so that it covers whatever cleanup had deleted by then.
     const CleanupMarks marks = backend.cleanup_marks(request.recipient);
     skipped.gone_until = marks.events_cleaned;
@@ -62,13 +65,14 @@ EventId id_of_copy(const Replayable& event, const Recipient& recipient) {
 }
 
 /// Takes one batch off the front of `events`.
-std::vector<Copy> next_batch(std::span<const Replayable>& events, const Recipient& recipient) {
+std::vector<Copy> next_batch(std::span<const Replayable>& events, const HistoryRequest& request) {
   std::vector<Copy> batch;
   for (std::int64_t bytes = 0;
        !events.empty() && batch.size() < rows_per_batch && bytes < bytes_per_batch;
        events = events.subspan(1)) {
     const Replayable& event = events.front();
-    batch.push_back({id_of_copy(event, recipient), event.source, event.position});
+    batch.push_back({id_of_copy(event, request.recipient), event.source, event.position,
+                     event.created_at <= request.had_until});
     bytes += event.bytes;
   }
   return batch;
@@ -94,7 +98,7 @@ Replayed copy_history(StoreCore& core, const HistoryRequest& request, const Prog
     sort_positions(events);
     for (std::span<const Replayable> rest{events};
          !rest.empty() && !progress.stop.stop_requested();) {
-      const std::vector<Copy> batch = next_batch(rest, request.recipient);
+      const std::vector<Copy> batch = next_batch(rest, request);
       std::int64_t copied = 0;
       retry_contention(core.env(), [&](bool& began) {
         began = true;

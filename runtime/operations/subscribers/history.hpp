@@ -18,6 +18,8 @@ struct HistoryRequest {
   std::function<Skip(const Replayable&, const CleanupMarks&)> skip;
   /// For a catch-up, when its copies are due.
   std::optional<Timestamp> catch_up_due{};
+  /// For a rebuild: the subscriber has had the events that were appended up to then.
+  std::optional<Timestamp> had_until{};
 };
 
 /// The first event that `copy_history` would copy.

@@ -74,6 +74,8 @@ RegistryChange change_for(OperationsBackend& backend, const Registry& registry,
   const auto known = registry.subscribers.find(request.name);
   change.has_start =
       request.has_start.value_or(known != registry.subscribers.end() && known->second.has_start);
+  const bool keeps_kind = !request.can_rebuild && known != registry.subscribers.end();
+  change.can_rebuild = keeps_kind ? known->second.can_rebuild : request.can_rebuild;
   // A worker lists all the tags that it handles. An operator only adds some.
   const bool is_operator = !request.has_start && known != registry.subscribers.end();
   change.dropped = is_operator ? known->second.dropped : recipient.tags;
@@ -87,7 +89,8 @@ RegistryChange change_for(OperationsBackend& backend, const Registry& registry,
 bool is_news(const Registry& registry, const RegistryChange& change) {
   if (change.former || !change.new_tags.empty()) return true;
   const Registry::Subscriber& known = registry.subscribers.at(change.recipient.name);
-  return change.has_start != known.has_start || change.dropped != known.dropped;
+  return change.has_start != known.has_start || change.dropped != known.dropped ||
+         change.can_rebuild != known.can_rebuild;
 }
 
 bool shares_events(const Registry& registry, const std::vector<std::string>& tags) {

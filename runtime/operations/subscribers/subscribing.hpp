@@ -16,6 +16,8 @@ struct SubscriberRequest {
   std::optional<std::string> formerly{};
   /// Whether `start` is among its own options. An operator does not know.
   std::optional<bool> has_start{};
+  /// As in `Registry`. An operator does not know that either.
+  std::optional<bool> can_rebuild{};
   bool keeps_receipts = false;
   /// Set if it has been subscribed since then, and someone has deleted the record. It gets the
   /// events since then that were routed without it, whatever its `start` says.

@@ -25,7 +25,7 @@ Cover Staffing::cover(std::string_view subscriber, std::string_view tag) const {
   bool is_wanted = false;
   for (const Census::Subscription& each : subscriptions) {
     if (each.subscriber != subscriber) continue;
-    if (each.paused) return Cover::paused;
+    if (each.paused || each.rebuilding) return Cover::paused;
     if (matches(each.tag, tag)) (each.dropped ? is_dropped : is_wanted) = true;
   }
   bool has_worker = false;
@@ -40,6 +40,11 @@ Cover Staffing::cover(std::string_view subscriber, std::string_view tag) const {
 std::optional<std::string> Staffing::pause_reason(std::string_view subscriber) const {
   const auto own = std::ranges::find(subscriptions, subscriber, &Census::Subscription::subscriber);
   return own != subscriptions.end() && own->paused ? own->pause_reason : std::nullopt;
+}
+
+bool Staffing::is_rebuilding(std::string_view subscriber) const {
+  const auto own = std::ranges::find(subscriptions, subscriber, &Census::Subscription::subscriber);
+  return own != subscriptions.end() && own->rebuilding;
 }
 
 std::vector<std::string> Staffing::patterns(std::string_view subscriber,

@@ -32,6 +32,7 @@ struct Staffing {
   /// The subscribers that an event with this tag is routed to, by name.
   [[nodiscard]] std::vector<std::string> targets(std::string_view tag) const;
   [[nodiscard]] Cover cover(std::string_view subscriber, std::string_view tag) const;
+  [[nodiscard]] bool is_rebuilding(std::string_view subscriber) const;
   /// The error with which a handler has paused the subscriber, if one has.
   [[nodiscard]] std::optional<std::string> pause_reason(std::string_view subscriber) const;
   /// The subscriptions that bring the subscriber events with these tags.

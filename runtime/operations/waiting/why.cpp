@@ -167,6 +167,12 @@ class Inquiry {
     }
     switch (cover) {
       case Cover::paused: {
+        if (staffing_.is_rebuilding(subscriber)) {
+          return {.reason = Reason::paused,
+                  .text =
+                      "The subscriber is being rebuilt. It goes on by itself once its history "
+                      "is pending again."};
+        }
         const std::optional<std::string> error = staffing_.pause_reason(subscriber);
         return {.reason = Reason::paused,
                 .text = error ? "A handler has paused the subscriber: " +

@@ -49,7 +49,8 @@ WorkerRecord record_in(const Json& json) {
       .trouble = json.at("trouble")};
   for (const Json& duty : json.at("duties")) record.duties.push_back(duty_in(duty));
   if (json.contains("processed_ms")) {
-    record.retention = {duration_in(json.at("processed_ms")), duration_in(json.at("receipts_ms"))};
+    record.retention = {duration_in(json.at("processed_ms")), duration_in(json.at("receipts_ms")),
+                        json.value("keep", std::vector<std::string>{})};
   }
   return record;
 }
@@ -77,6 +78,7 @@ std::string WorkerRecord::json() const {
   if (retention) {
     json["processed_ms"] = retention->processed.count();
     json["receipts_ms"] = retention->receipts.count();
+    json["keep"] = retention->keep;
   }
   return json.dump(-1, ' ', true, Json::error_handler_t::replace);
 }
@@ -96,8 +98,13 @@ std::vector<WorkerRecord> live_workers(Backend& backend, Timestamp now,
   return workers;
 }
 
-Retention longer_of(Retention left, Retention right) {
-  return {std::max(left.processed, right.processed), std::max(left.receipts, right.receipts)};
+Retention longer_of(Retention left, const Retention& right) {
+  left.processed = std::max(left.processed, right.processed);
+  left.receipts = std::max(left.receipts, right.receipts);
+  for (const std::string& tag : right.keep) {
+    if (std::ranges::count(left.keep, tag) == 0) left.keep.push_back(tag);
+  }
+  return left;
 }
 
 }  // namespace onceward::detail

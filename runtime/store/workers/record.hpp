@@ -56,6 +56,6 @@ std::vector<WorkerRecord> live_workers(Backend& backend, Timestamp now,
                                        const std::vector<EventId>& left_out = {});
 
 /// Keeps what either of them keeps.
-Retention longer_of(Retention left, Retention right);
+Retention longer_of(Retention left, const Retention& right);
 
 }  // namespace onceward::detail

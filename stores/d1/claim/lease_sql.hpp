@@ -67,7 +67,7 @@ inline constexpr std::string_view lease_demanded = R"(
     WHERE NOT :suspect AND k.lane = :subscriber AND k.suspect = 1 AND k.ready_at <= :now AND abs(e.fence) = :fence
     LIMIT 1),
   room AS MATERIALIZED (
-    SELECT iif(EXISTS (SELECT 1 FROM outbox_subscribers WHERE name = :subscriber AND paused),
+    SELECT iif(EXISTS (SELECT 1 FROM outbox_subscribers WHERE name = :subscriber AND (paused OR rebuild > 0)),
                0, :rows - (SELECT count(*) FROM suspects)) AS rows,
       :demand_bytes - coalesce((SELECT bytes FROM suspects), 0) AS bytes),
   ready AS MATERIALIZED (

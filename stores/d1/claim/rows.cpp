@@ -25,6 +25,7 @@ ClaimedRow read_row(Record& record) {
   row.headers_json = record["headers"].text();
   row.expired = count("expired") != 0;
   row.suspect = count("suspect") != 0;
+  row.had_before = count("had_before") != 0;
   row.expiries = count("expiries");
   row.put_offs = count("put_offs");
   row.lacks_receipt = count("lacks_receipt") != 0;

@@ -14,7 +14,7 @@ inline constexpr std::string_view payload_column =
 /// What `read_row` needs besides.
 inline constexpr std::string_view row_columns = R"(
   rowid AS row, id, origin_id, subscriber, event_tag, ordering_key, position, created_at, available_at,
-  attempts, expiries, put_offs, suspect, fence < 0 AS expired, typeof(payload) = 'blob' AS is_blob,
+  attempts, expiries, put_offs, suspect, had_before, fence < 0 AS expired, typeof(payload) = 'blob' AS is_blob,
   CAST(headers AS TEXT) AS headers,
   octet_length(payload) + octet_length(event_tag)
     + coalesce(octet_length(ordering_key), 0) + coalesce(octet_length(headers), 0) AS text_bytes)";

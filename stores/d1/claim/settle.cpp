@@ -1,5 +1,8 @@
 #include <spdlog/fmt/fmt.h>
 
+#include <algorithm>
+#include <set>
+
 #include "runtime/base/text/text.hpp"
 #include "stores/d1/outbox.hpp"
 #include "stores/sqlite_dialect/statements.hpp"
@@ -20,6 +23,14 @@ constexpr std::string_view select_stale = R"(
   SELECT held.key AS id FROM json_each(?1) held WHERE NOT EXISTS (
     SELECT 1 FROM outbox_events e
     WHERE e.id = held.key AND e.fence = held.value AND e.claimed_until IS NOT NULL))";
+
+// ?1 a list of [id, fence, length], ?2 now. A row that was settled keeps its fence, and is not
+// lost.
+constexpr std::string_view extend_leases = R"(
+  UPDATE outbox_events
+  SET claimed_until = iif(claimed_until IS NULL, NULL, ?2 + held.length), lease_ms = held.length
+  FROM (SELECT value ->> 0 AS row_id, value ->> 1 AS row_fence, value ->> 2 AS length FROM json_each(?1)) held
+  WHERE id = held.row_id AND fence = held.row_fence RETURNING id, CAST(fence AS TEXT) AS fence)";
 
 std::string fences_of(std::span<const RowRef> rows) {
   std::string object;
@@ -63,6 +74,7 @@ Statement guard_fences(std::span<const RowRef> rows) {
 void settle(Database& database, std::span<const Settlement> settlements) {
   // Fences make a part of them as safe to store as all, and this bounds a request.
   constexpr std::size_t per_batch = 2000;
+  std::optional<Timestamp> now;
   for (std::size_t at = 0; at < settlements.size(); at += per_batch) {
     Batch batch;
     std::vector<RowRef> processed;
@@ -72,6 +84,12 @@ void settle(Database& database, std::span<const Settlement> settlements) {
         processed.push_back(each.ref);
         continue;
       }
+      for (const detail::DeathNotice& notice : each.notices) {
+        now = now ? now : database.now();
+        for (const auto& sql : sqlite_dialect::append_notice(each.ref, notice, *now)) {
+          batch.add(statement_of(sql));
+        }
+      }
       batch.add(sqlite_dialect::end_lease,
                 {each.ref.id.str(), static_cast<std::int64_t>(each.ref.fence), database.time(),
                  to_string(each.action), each.delay.count(), fitting(each.recorded_error()),
@@ -80,6 +98,24 @@ void settle(Database& database, std::span<const Settlement> settlements) {
     if (!processed.empty()) batch.add(process(database, processed));
     database.send(batch, {.repeatable = true});
   }
+}
+
+std::vector<RowRef> renew(Database& database, std::span<const detail::Renewal> renewals) {
+  std::string list;
+  for (const auto& [row, length] : renewals) {
+    list += fmt::format(R"({}["{}",{},{}])", list.empty() ? "" : ",", row.id.str(),
+                        static_cast<std::int64_t>(row.fence), length.count());
+  }
+  std::set<std::pair<EventId, detail::Fence>> kept;
+  for (Record& record :
+       database.read(Statement{extend_leases, {'[' + list + ']', database.time()}}, {})) {
+    kept.emplace(record["id"].id(), detail::Fence{record["fence"].integer()});
+  }
+  std::vector<RowRef> lost;
+  for (const detail::Renewal& each : renewals) {
+    if (!kept.contains(each.ref.lease())) lost.push_back(each.ref);
+  }
+  return lost;
 }
 
 }  // namespace onceward::d1

@@ -181,7 +181,11 @@ class BatchSession final : public Session {
       fresh.push_back(!has_receipt_[{name, key}]);
       if (!fresh.back()) continue;
       assign(has_receipt_[{name, key}], true);
-      extend(receipts_[{std::string{consumer.slice}, name}], std::span{&key, 1});
+      if (batch_ == &own_) {
+        extend(receipts_[{std::string{consumer.slice}, name}], std::span{&key, 1});
+      } else {
+        write_receipts(*batch_, consumer, {&key, 1});
+      }
     }
     return fresh;
   }
@@ -251,6 +255,15 @@ class BatchSession final : public Session {
     if (how == Finish::processed) batch_->add(process(*database_, rows));
   }
 
+  void begin_dropping_appends() override { batch_->add(sqlite_dialect::note_last_kept_row); }
+  void end_dropping_appends() override { batch_->add(sqlite_dialect::drop_later_rows); }
+
+  void reset_subscriber(const Recipient& recipient, Registry::Version version) override {
+    for (const auto& sql : sqlite_dialect::reset_statements(recipient, version, database_->now())) {
+      batch_->add(statement_of(sql));
+    }
+  }
+
   void savepoint() override { savepoints_.push_back({batch_->statements_.size(), undo_.size()}); }
   void release_savepoint() override { savepoints_.pop_back(); }
   void undo_savepoint() override {
@@ -266,13 +279,8 @@ class BatchSession final : public Session {
     end_handler();
     Batch whole;
     if (!held_.empty()) whole.add(guard_fences(held_));
-    for (const auto& [owner, keys] : receipts_) {
-      const auto& [slice, consumer] = owner;
-      in_lists(keys, [&, &slice = slice, &consumer = consumer](const std::string& list) {
-        whole.add(guard_absent(fmt::format(select_receipts, slice), {list, consumer}));
-        whole.add(fmt::format(insert_receipts, slice), {list, consumer, database_->time()});
-      });
-    }
+    for (const auto& [owner, keys] : receipts_)
+      write_receipts(whole, {owner.second, owner.first}, keys);
     for (Statement& statement : own_.statements_) whole.add(std::move(statement));
     try {
       send(whole);
@@ -298,6 +306,14 @@ class BatchSession final : public Session {
 
   static Statement switch_off(std::string_view pragma) {
     return Statement{fmt::format("PRAGMA {} = OFF", pragma)};
+  }
+
+  void write_receipts(Batch& batch, Consumer consumer, std::span<const std::string> keys) const {
+    in_lists(keys, [&](const std::string& list) {
+      batch.add(guard_absent(fmt::format(select_receipts, consumer.slice), {list, consumer.name}));
+      batch.add(fmt::format(insert_receipts, consumer.slice),
+                {list, consumer.name, database_->time()});
+    });
   }
 
   void send(const Batch& whole) {
@@ -376,8 +392,8 @@ std::unique_ptr<Session> begin_session(Database& database, Migrate migrate,
   return std::make_unique<BatchSession>(database, migrate, options, nullptr);
 }
 
-std::unique_ptr<Session> borrow_session(Database& database, Batch& batch) {
-  return std::make_unique<BatchSession>(database, Migrate::never, SessionOptions{}, &batch);
+std::unique_ptr<Session> borrow_session(Database& database, Migrate migrate, Batch& batch) {
+  return std::make_unique<BatchSession>(database, migrate, SessionOptions{}, &batch);
 }
 
 Statement append_statement(const NewEvent& event) {

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "runtime/event/event_format.hpp"
+#include "runtime/event/names.hpp"
 #include "stores/postgres/connection/pqxx/values.hpp"
 #include "stores/postgres/outbox.hpp"
 
@@ -66,7 +67,7 @@ constexpr std::string_view claim_plain_row = R"(
     AND octet_length(payload) + coalesce(octet_length(headers), 0) <= ($8::bigint[])[array_position($5, event_tag)]
     AND ARRAY(SELECT subscriber FROM {0}.outbox_subscriptions WHERE {0}.outbox_matches(tag, event_tag))
         = ARRAY[($6::text[])[array_position($5::text[], event_tag)]]
-    AND NOT EXISTS (SELECT FROM {0}.outbox_subscribers WHERE paused)
+    AND NOT EXISTS (SELECT FROM {0}.outbox_subscribers WHERE paused OR rebuild > 0)
   RETURNING ctid, id, origin_id, event_tag, ordering_key, created_at, attempts, payload, headers,
             NULL, seq, available_at)";
 
@@ -129,7 +130,7 @@ std::string claim_statement(const Outbox& outbox, const ClaimRequest& request) {
     if (request.only_new) new_rows = std::max(new_rows, demand.rows);
   }
   ask({.subscriber = "*",
-       .tags = {"*"},
+       .tags = {std::string{on_dead_prefix} + '*', "*"},
        .lease = request.unmatched_lease,
        .rows = unmatched_rows_per_claim,
        .bytes = std::max(request.payload_bytes, largest_row_bytes)});
@@ -160,6 +161,7 @@ ClaimedRow read_row(const ResultRow& found) {
     row.expiries = static_cast<int>(notes.at(2));
     row.put_offs = static_cast<int>(notes.at(3));
     row.defect = size_defect(notes.at(4), notes.at(5));
+    row.had_before = notes.at(6) != 0;
   }
   return row;
 }

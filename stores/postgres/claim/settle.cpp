@@ -1,11 +1,37 @@
 #include <spdlog/fmt/fmt.h>
 
+#include <algorithm>
+
 #include "stores/postgres/connection/pqxx/values.hpp"
 #include "stores/postgres/outbox.hpp"
 
 namespace onceward::postgres {
 
 using namespace detail;
+
+namespace {
+
+/// The call of `outbox_append_notices`, if there are any.
+std::string notices_sql(const Outbox& outbox, std::span<const Settlement> settlements) {
+  Array rows, fences, ids, tags, payloads, headers, takers;
+  for (const Settlement& each : settlements) {
+    for (const DeathNotice& notice : each.notices) {
+      rows.add(each.ref.id);
+      fences.add(each.ref.fence);
+      ids.add(notice.id);
+      tags.add(notice.tag);
+      payloads.add(notice.payload);
+      headers.add(notice.headers);
+      takers.add(notice.subscriber);
+    }
+  }
+  if (ids.empty()) return {};
+  return fmt::format("SELECT {}.outbox_append_notices({}, {}, {}, {}, {}, {}, {}, {});",
+                     outbox.schema, outbox.now(), rows.literal(), fences.literal(), ids.literal(),
+                     tags.literal(), payloads.literal(), headers.literal(), takers.literal());
+}
+
+}  // namespace
 
 void settle(PooledConnection& pooled, const Outbox& outbox,
             std::span<const Settlement> settlements) {
@@ -27,7 +53,7 @@ void settle(PooledConnection& pooled, const Outbox& outbox,
     refunds.add(each.refund);
     put_offs.add(each.put_offs);
   }
-  std::string sql;
+  std::string sql = notices_sql(outbox, settlements);
   if (!processed.empty()) {
     sql += fmt::format("SELECT {}.outbox_finish({}, true, {});", outbox.schema,
                        outbox.manual_ms().value_or("NULL"), processed.arguments());
@@ -45,6 +71,29 @@ void settle(PooledConnection& pooled, const Outbox& outbox,
     SELECT set_config('lock_timeout', {}.outbox_settle_timeout({}::tid[] || {}::tid[]), true); {})",
                              outbox.schema, processed.ctids().literal(), others.ctids().literal(),
                              sql));
+}
+
+std::vector<RowRef> renew(PooledConnection& pooled, const Outbox& outbox,
+                          std::span<const Renewal> renewals) {
+  // A settle waits only briefly for a row's lock, so each transaction is kept short.
+  constexpr std::size_t per_transaction = 500;
+  std::vector<RowRef> lost;
+  for (std::size_t at = 0; at < renewals.size(); at += per_transaction) {
+    const auto some = renewals.subspan(at, std::min(per_transaction, renewals.size() - at));
+    Array ids, fences, lengths;
+    for (const auto& [row, length] : some) {
+      ids.add(row.id);
+      fences.add(row.fence);
+      lengths.add(length);
+    }
+    const pqxx::result result = pooled.execute(fmt::format(
+        "SET LOCAL synchronous_commit = off; SELECT {}.outbox_renew({}, {}, {}, {})", outbox.schema,
+        outbox.now(), ids.literal(), fences.literal(), lengths.literal()));
+    for (const std::int64_t place : integers_in(text_of(result[0][0]))) {
+      lost.push_back(some[place - 1].ref);
+    }
+  }
+  return lost;
 }
 
 }  // namespace onceward::postgres

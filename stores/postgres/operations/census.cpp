@@ -35,7 +35,7 @@ constexpr std::string_view count_rows = R"(
   FROM {schema}.outbox_events WHERE {all} AND processed_at IS NOT NULL GROUP BY subscriber)";
 
 constexpr std::string_view select_subscriptions = R"(
-  SELECT subscriber, tag, paused, pause_reason, dropped
+  SELECT subscriber, tag, paused, pause_reason, dropped, rebuild > 0
   FROM {0}.outbox_subscriptions JOIN {0}.outbox_subscribers ON name = subscriber
   ORDER BY subscriber, tag)";
 
@@ -71,7 +71,7 @@ constexpr std::string_view count_blocked = R"(
 constexpr std::string_view oldest_processed = R"(
   SET LOCAL synchronize_seqscans = off;
   SELECT min(processed_at) FROM (
-    SELECT processed_at FROM {}.outbox_events WHERE processed_at IS NOT NULL AND failed_at IS NULL
+    SELECT processed_at FROM {}.outbox_events WHERE processed_at IS NOT NULL AND {}
     LIMIT 1000) AS sample)";
 
 constexpr std::string_view oldest_receipt = R"(
@@ -147,7 +147,7 @@ std::vector<Census::Subscription> PostgresOperations::subscriptions() {
   std::vector<Census::Subscription> all;
   for (const auto& row : execute(fmt::format(select_subscriptions, outbox_->schema))) {
     all.push_back({row[0].as<std::string>(), row[1].as<std::string>(), row[2].as<bool>(),
-                   optional_text_of(row[3]), row[4].as<bool>()});
+                   optional_text_of(row[3]), row[4].as<bool>(), row[5].as<bool>()});
   }
   return all;
 }
@@ -193,8 +193,9 @@ StoreFacts PostgresOperations::facts() {
 
   const RetentionSettings settings = retention();
   facts.retention = settings.retention;
-  facts.retained.push_back({"outbox_events", settings.retention.processed,
-                            time_of(execute(fmt::format(oldest_processed, schema))[0][0])});
+  facts.retained.push_back(
+      {"outbox_events", settings.retention.processed,
+       time_of(execute(fmt::format(oldest_processed, schema, is_disposable(*outbox_)))[0][0])});
   for (const auto& [slice, own] : settings.slices) {
     const std::string table = slice + "_receipts";
     facts.retained.push_back({table, own.value_or(settings.retention.receipts),

@@ -60,16 +60,17 @@ constexpr std::string_view copy_rows = R"(
   WHERE event_id = ANY (ARRAY(SELECT coalesce(e.origin_id, e.id) FROM {sources}))
     AND (subscriber = {subscriber} OR subscriber IN (SELECT former FROM {schema}.outbox_renames WHERE name = {subscriber}));
   INSERT INTO {schema}.outbox_events (id, origin_id, seq, event_tag, payload, headers, created_at,
-                                      available_at, ordering_key, subscriber, lane, position)
+                                      available_at, ordering_key, subscriber, lane, position, had_before)
   SELECT copy.id, coalesce(origin_id, e.id), seq, event_tag, payload, headers, created_at,
     CASE WHEN attempts = 0 AND fence IS NULL AND available_at > {now} THEN available_at ELSE coalesce({due}, {now}) END,
     ordering_key, {subscriber},
-    CASE WHEN ordering_key IS NOT NULL AND copy.position IS NULL THEN '' ELSE {subscriber} END, copy.position
+    CASE WHEN ordering_key IS NOT NULL AND copy.position IS NULL THEN '' ELSE {subscriber} END, copy.position,
+    nullif(copy.had_before, false)
   FROM {sources} ORDER BY seq ON CONFLICT DO NOTHING)";
 
-// {1} ids, {2} sources, {3} positions, {4} subscriber, {5} a catch-up's due time.
+// {1} ids, {2} sources, {3} positions, {4} subscriber, {5} a catch-up's due time, {6} had before.
 constexpr std::string_view copies_with_sources = R"(
-  unnest({1}::uuid[], {2}::uuid[], {3}::bigint[]) AS copy (id, source, position)
+  unnest({1}::uuid[], {2}::uuid[], {3}::bigint[], {6}::boolean[]) AS copy (id, source, position, had_before)
   JOIN {0}.outbox_events e ON e.id = copy.source
   WHERE EXISTS (SELECT FROM {0}.outbox_subscriptions s WHERE s.subscriber = {4})
     AND ({5} IS NULL OR EXISTS (SELECT FROM {0}.outbox_catch_ups c WHERE c.subscriber = {4})))";
@@ -127,8 +128,9 @@ CleanupMarks PostgresOperations::cleanup_marks(const Recipient& recipient) {
 
 std::int64_t PostgresOperations::copy(std::string_view subscriber, std::span<const Copy> copies,
                                       std::optional<Timestamp> catch_up_due) {
-  Array ids, sources, positions;
-  for (const auto& [id, source, position] : copies) {
+  Array ids, sources, positions, had_befores;
+  for (const auto& [id, source, position, had_before] : copies) {
+    had_befores.add(had_before);
     ids.add(id);
     sources.add(source);
     position ? positions.add(*position) : positions.add(std::nullopt);
@@ -138,8 +140,9 @@ std::int64_t PostgresOperations::copy(std::string_view subscriber, std::span<con
   return changed(execute_as_router(fmt::format(
       copy_rows, fmt::arg("schema", outbox_->schema), fmt::arg("now", outbox_->now()),
       fmt::arg("subscriber", name), fmt::arg("due", due),
-      fmt::arg("sources", fmt::format(copies_with_sources, outbox_->schema, ids.literal(),
-                                      sources.literal(), positions.literal(), name, due)))));
+      fmt::arg("sources",
+               fmt::format(copies_with_sources, outbox_->schema, ids.literal(), sources.literal(),
+                           positions.literal(), name, due, had_befores.literal())))));
 }
 
 }  // namespace onceward::postgres

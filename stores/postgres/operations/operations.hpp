@@ -47,6 +47,13 @@ class PostgresOperations final : public detail::OperationsBackend {
   void forget_tags(std::string_view subscriber, const std::vector<std::string>& tags) override;
   std::vector<std::string> ended_tags(std::string_view subscriber) override;
 
+  // rebuild.cpp
+  void hold(std::string_view subscriber, detail::Registry::Version version) override;
+  void fence_out(std::string_view subscriber) override;
+  std::optional<EventId> redeliver(std::string_view subscriber, std::optional<EventId> after,
+                                   std::size_t rows) override;
+  void end_rebuild(std::string_view subscriber, detail::Registry::Version version) override;
+
   // repair.cpp
   std::int64_t change(Change change, std::span<const EventId> rows, Timestamp due) override;
   bool set_paused(std::string_view subscriber, bool paused,
@@ -87,6 +94,14 @@ std::string is_leased(const Outbox& outbox, Timestamp now);
 
 /// An expression for whether a row passes the selection, ignoring `rows` and `subscriber`.
 std::string is_selected(const Outbox& outbox, const detail::Selection& selection);
+
+/// A statement that advances the registry's version, and fails unless that was `version`.
+std::string advance_registry(const Outbox& outbox, detail::Registry::Version version);
+
+/// A statement that records that the subscriber is to get the history of `tags`.
+std::string begin_catch_up(const Outbox& outbox, std::string_view subscriber,
+                           const std::vector<std::string>& tags,
+                           std::optional<Timestamp> forgotten_until);
 
 /// Expressions of the types `uuid[]` and `text[]`.
 std::string id_array(std::span<const EventId> ids);

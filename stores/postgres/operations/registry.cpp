@@ -8,7 +8,7 @@ namespace {
 
 using namespace detail;
 
-enum class Entry : std::uint8_t { version, subscription, rename, catch_up };
+enum class Entry : std::uint8_t { version, subscription, rename, catch_up, rebuild };
 
 constexpr std::string_view select_registry = R"(
   SELECT 0, NULL::text COLLATE "C", NULL::text COLLATE "C", NULL::text COLLATE "C", registry_version, NULL::bigint
@@ -19,7 +19,10 @@ constexpr std::string_view select_registry = R"(
   UNION ALL
   SELECT 2, name, former, first_name, moving::integer, NULL FROM {0}.outbox_renames
   UNION ALL
-  SELECT 3, subscriber, tag, NULL, due_at, forgotten_until FROM {0}.outbox_catch_ups)";
+  SELECT 3, subscriber, tag, NULL, due_at, forgotten_until FROM {0}.outbox_catch_ups
+  UNION ALL
+  SELECT 4, name, NULL, NULL, rebuild, can_rebuild::integer FROM {0}.outbox_subscribers
+  WHERE name IN (SELECT subscriber FROM {0}.outbox_subscriptions))";
 
 // Fails its transaction if the version is not the expected one, as the column refuses NULL.
 constexpr std::string_view check_version = R"(
@@ -30,8 +33,8 @@ constexpr std::string_view rename_subscriber = R"(
   DELETE FROM {0}.outbox_renames WHERE former = {3};
   UPDATE {0}.outbox_renames SET name = {3}, first_name = {1} WHERE name IN ({2}, {3});
   INSERT INTO {0}.outbox_renames (former, name, first_name, moving) VALUES ({2}, {3}, {1}, true);
-  INSERT INTO {0}.outbox_subscribers (name, paused, pause_reason)
-  SELECT {3}, paused, pause_reason FROM {0}.outbox_subscribers WHERE name = {2};
+  INSERT INTO {0}.outbox_subscribers (name, paused, pause_reason, rebuild)
+  SELECT {3}, paused, pause_reason, rebuild FROM {0}.outbox_subscribers WHERE name = {2};
   UPDATE {0}.outbox_subscribers SET paused = true WHERE name = {2};
   UPDATE {0}.outbox_subscriptions SET subscriber = {3} WHERE subscriber = {2};
   UPDATE {0}.outbox_catch_ups SET subscriber = {3} WHERE subscriber = {2};
@@ -39,8 +42,8 @@ constexpr std::string_view rename_subscriber = R"(
   WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL AND subscriber = {2};)";
 
 constexpr std::string_view upsert_subscriber = R"(
-  INSERT INTO {}.outbox_subscribers (name, has_start) VALUES ({}, {})
-  ON CONFLICT (name) DO UPDATE SET has_start = excluded.has_start;)";
+  INSERT INTO {}.outbox_subscribers (name, has_start, can_rebuild) VALUES ({}, {}, {})
+  ON CONFLICT (name) DO UPDATE SET has_start = excluded.has_start, can_rebuild = excluded.can_rebuild;)";
 
 constexpr std::string_view mark_dropped = R"(
   UPDATE {0}.outbox_subscriptions SET dropped = tag = ANY ({2}) WHERE subscriber = {1};)";
@@ -140,13 +143,13 @@ std::string statements_for(const Outbox& outbox, const RegistryChange& change) {
     sql = fmt::format(rename_subscriber, outbox.schema, literal(change.recipient.first_name),
                       literal(*change.former), name);
   }
-  sql += fmt::format(upsert_subscriber, outbox.schema, name, change.has_start);
+  sql += fmt::format(upsert_subscriber, outbox.schema, name, change.has_start,
+                     change.can_rebuild ? fmt::format("{}", *change.can_rebuild) : "NULL");
   sql += fmt::format(mark_dropped, outbox.schema, name, text_array(change.dropped));
   sql += fmt::format(unmark_ended, outbox.schema, name, text_array(change.all_tags()));
   sql += fmt::format(return_unmatched, outbox.schema, tags);
   if (change.history == RegistryChange::History::none) return sql;
-  sql += fmt::format(insert_catch_ups, outbox.schema, name, tags, outbox.now(),
-                     time_or_null(change.forgotten_until));
+  sql += begin_catch_up(outbox, change.recipient.name, change.new_tags, change.forgotten_until);
   if (change.history == RegistryChange::History::all) {
     sql += fmt::format(revive_unmatched, outbox.schema, tags, outbox.now());
   }
@@ -154,6 +157,17 @@ std::string statements_for(const Outbox& outbox, const RegistryChange& change) {
 }
 
 }  // namespace
+
+std::string advance_registry(const Outbox& outbox, Registry::Version version) {
+  return fmt::format(check_version, outbox.schema, static_cast<std::int64_t>(version));
+}
+
+std::string begin_catch_up(const Outbox& outbox, std::string_view subscriber,
+                           const std::vector<std::string>& tags,
+                           std::optional<Timestamp> forgotten_until) {
+  return fmt::format(insert_catch_ups, outbox.schema, literal(subscriber), text_array(tags),
+                     outbox.now(), time_or_null(forgotten_until));
+}
 
 Registry PostgresOperations::registry() {
   Registry registry;
@@ -174,6 +188,10 @@ Registry PostgresOperations::registry() {
         break;
       case Entry::catch_up:
         registry.catch_ups.push_back({text(1), text(2), time_of(row[4]).value(), time_of(row[5])});
+        break;
+      case Entry::rebuild:
+        registry.subscribers[text(1)].rebuild = static_cast<Registry::Rebuild>(number);
+        if (!row[5].is_null()) registry.subscribers[text(1)].can_rebuild = integer_of(row[5]) != 0;
     }
   }
   return registry;
@@ -181,7 +199,7 @@ Registry PostgresOperations::registry() {
 
 void PostgresOperations::record(Registry::Version version,
                                 std::span<const RegistryChange> changes) {
-  std::string sql = fmt::format(check_version, outbox_->schema, static_cast<std::int64_t>(version));
+  std::string sql = advance_registry(*outbox_, version);
   Array names;
   Array tags;
   for (const RegistryChange& change : changes) {

@@ -4,7 +4,7 @@
 #include "runtime/store/cleanup.hpp"
 #include "runtime/store/operations_backend.hpp"
 #include "stores/postgres/connection/pqxx/values.hpp"
-#include "stores/postgres/outbox.hpp"
+#include "stores/postgres/operations/operations.hpp"
 
 namespace onceward::postgres {
 namespace {
@@ -21,8 +21,13 @@ constexpr std::int64_t spare_cleanup_statements = 1000;
 
 // One row for each slice whose table exists.
 constexpr std::string_view select_settings = R"(
-  SELECT s.processed_ms, s.receipts_ms, slice.name, slice.receipts_ms
+  SELECT s.processed_ms, s.receipts_ms, slice.name, slice.receipts_ms, s.keep
   FROM {0}.outbox_settings s LEFT JOIN {0}.outbox_slices slice ON {1})";
+
+constexpr std::string_view neither_kept_nor_held = R"(failed_at IS NULL
+  AND NOT EXISTS (SELECT FROM unnest(ARRAY(SELECT jsonb_array_elements_text(keep) FROM {0}.outbox_settings)) AS pattern
+                  WHERE {0}.outbox_matches(pattern, event_tag))
+  AND (subscriber = ANY (ARRAY(SELECT name FROM {0}.outbox_subscribers WHERE rebuild > 0))) IS NOT TRUE)";
 
 // In these, {rows} is the table with a condition for the expired rows of a stretch.
 // The last row that fits in a batch, and whether any does not.
@@ -49,7 +54,8 @@ std::string settings_query(const Outbox& outbox) {
 RetentionSettings settings_of(const pqxx::result& result) {
   RetentionSettings settings;
   for (const auto& row : result) {
-    settings.retention = {Duration{integer_of(row[0])}, Duration{integer_of(row[1])}};
+    settings.retention = {Duration{integer_of(row[0])}, Duration{integer_of(row[1])},
+                          detail::kept_tags_in(text_of(row[4]))};
     if (!detail::is_slice(text_of(row[2]))) continue;
     auto& own = settings.slices[std::string{text_of(row[2])}];
     if (!row[3].is_null()) own = Duration{integer_of(row[3])};
@@ -137,6 +143,10 @@ class PageWalk final : public detail::TableWalk {
 
 }  // namespace
 
+std::string is_disposable(const Outbox& outbox) {
+  return fmt::format(neither_kept_nor_held, outbox.schema);
+}
+
 RetentionSettings read_retention(PooledConnection& pooled, const Outbox& outbox) {
   return settings_of(pooled.execute(settings_query(outbox)));
 }
@@ -151,8 +161,9 @@ void change_retention(PooledConnection& pooled, const Outbox& outbox,
     RetentionSettings settings = settings_of(transaction.exec(settings_query(outbox)));
     change(settings);
     transaction.exec(fmt::format(
-        "UPDATE {}.outbox_settings SET processed_ms = {}, receipts_ms = {}", outbox.schema,
-        settings.retention.processed.count(), settings.retention.receipts.count()));
+        "UPDATE {}.outbox_settings SET processed_ms = {}, receipts_ms = {}, keep = to_jsonb({})",
+        outbox.schema, settings.retention.processed.count(), settings.retention.receipts.count(),
+        text_array(settings.retention.keep)));
     for (const auto& [slice, receipts] : settings.slices) {
       if (!receipts) continue;
       transaction.exec(fmt::format("UPDATE {}.outbox_slices SET receipts_ms = {} WHERE name = {}",
@@ -175,9 +186,10 @@ Cleaned clean(Pool& pool, const Outbox& outbox, const std::stop_token& stop) {
     return pass.sweep(table.name, walk);
   };
   Cleaned cleaned;
-  cleaned.events = sweep({"outbox_events", "subscriber",
-                          "failed_at IS NULL AND processed_at < " + ago(retention.processed),
-                          "pg_column_size(payload) + coalesce(pg_column_size(headers), 0)"});
+  cleaned.events =
+      sweep({"outbox_events", "subscriber",
+             "processed_at < " + ago(retention.processed) + " AND " + is_disposable(outbox),
+             "pg_column_size(payload) + coalesce(pg_column_size(headers), 0)"});
   for (const auto& [slice, own] : settings.slices) {
     cleaned.receipts += sweep(
         {slice + "_receipts", "consumer", "created_at < " + ago(own.value_or(retention.receipts))});

@@ -139,8 +139,8 @@ class OwnedSession final : public SqlSession {
 
 class BorrowedSession final : public SqlSession {
  public:
-  BorrowedSession(pqxx::transaction_base& transaction, const Outbox& outbox)
-      : SqlSession{outbox}, transaction_{transaction} {
+  BorrowedSession(pqxx::transaction_base& transaction, const Outbox& outbox, Errors errors)
+      : SqlSession{outbox}, transaction_{transaction}, errors_{errors} {
     if (dynamic_cast<pqxx::dbtransaction*>(&transaction) == nullptr)
       refuse_append_outside_transaction();
   }
@@ -158,11 +158,13 @@ class BorrowedSession final : public SqlSession {
     } catch (const pqxx::usage_error&) {
       refuse_append_outside_transaction();
     } catch (...) {
+      if (errors_ == Errors::drivers) throw;
       translate(Author::onceward, transaction_.conn().is_open());
     }
   }
 
   pqxx::transaction_base& transaction_;
+  Errors errors_;
 };
 
 }  // namespace
@@ -172,8 +174,9 @@ std::unique_ptr<Session> begin_session(Pool& pool, const Outbox& outbox,
   return std::make_unique<OwnedSession>(pool, outbox, options);
 }
 
-std::unique_ptr<Session> borrow_session(pqxx::transaction_base& transaction, const Outbox& outbox) {
-  return std::make_unique<BorrowedSession>(transaction, outbox);
+std::unique_ptr<Session> borrow_session(pqxx::transaction_base& transaction, const Outbox& outbox,
+                                        Errors errors) {
+  return std::make_unique<BorrowedSession>(transaction, outbox, errors);
 }
 
 }  // namespace onceward::postgres

@@ -212,6 +212,14 @@ std::vector<EventId> SqlSession::finish(std::span<const RowRef> rows, Finish how
   return lost;
 }
 
+// The trigger of `outbox_check_new_row` heeds this setting.
+void SqlSession::begin_dropping_appends() { control("SET LOCAL onceward.drops_appends = on"); }
+void SqlSession::end_dropping_appends() { control("SET LOCAL onceward.drops_appends = off"); }
+
+void SqlSession::reset_subscriber(const Recipient& recipient, Registry::Version version) {
+  execute(reset_sql(outbox_, recipient, version));
+}
+
 void SqlSession::savepoint() { control("SAVEPOINT onceward"); }
 void SqlSession::release_savepoint() { control("RELEASE onceward"); }
 void SqlSession::undo_savepoint() { control("ROLLBACK TO onceward; RELEASE onceward"); }

@@ -23,6 +23,10 @@ class SqlSession : public detail::Session {
   std::optional<Version> advance_version(detail::ScopedKey key, Version next,
                                          Advance rule) override;
   std::vector<EventId> finish(std::span<const detail::RowRef> rows, Finish how) override;
+  void begin_dropping_appends() override;
+  void end_dropping_appends() override;
+  void reset_subscriber(const detail::Recipient& recipient,
+                        detail::Registry::Version version) override;
   void savepoint() override;
   void release_savepoint() override;
   void undo_savepoint() override;

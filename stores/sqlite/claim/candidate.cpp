@@ -39,6 +39,7 @@ Found Candidate::read() const {
   row.event.attempt = count(Column::attempts);
   row.expired = has_lease() && !query.is_null(Column::subscriber);
   row.suspect = is_suspect();
+  row.had_before = query.integer(Column::had_before) != 0;
   row.expiries = count(Column::expiries);
   row.put_offs = count(Column::put_offs);
 

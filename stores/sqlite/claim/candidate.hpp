@@ -19,7 +19,7 @@ class Candidate {
   static constexpr std::string_view columns =
       "rowid, available_at, claimed_until, lease_ms, fence, failed_at, suspect, event_tag, id, "
       "origin_id, subscriber, created_at, attempts, expiries, put_offs, "
-      "last_error IS NOT NULL OR fence IS NOT NULL, ordering_key, headers, payload";
+      "last_error IS NOT NULL OR fence IS NOT NULL, ordering_key, headers, payload, had_before";
 
   explicit Candidate(const Query& query) : query_{&query} {}
 
@@ -58,6 +58,7 @@ class Candidate {
       ordering_key,
       headers,
       payload,
+      had_before,
     };
   };
 

@@ -32,7 +32,7 @@ Leasing::Leasing(Statements& statements, const ClaimRequest& asked, const Env& e
     demands_.emplace(demand.subscriber, room_.size());
     room_.push_back({demand.rows, demand.bytes, demand.take_suspect});
   }
-  for (Query paused = sql.query("SELECT name FROM outbox_subscribers WHERE paused");
+  for (Query paused = sql.query("SELECT name FROM outbox_subscribers WHERE paused OR rebuild > 0");
        paused.next();) {
     if (const auto demand = demand_of(paused.text(0))) room_[*demand] = {};
   }

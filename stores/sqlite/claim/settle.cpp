@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "stores/sqlite/claim/row_run.hpp"
+#include "stores/sqlite/operations/executor.hpp"
 #include "stores/sqlite/outbox.hpp"
 #include "stores/sqlite_dialect/statements.hpp"
 
@@ -26,6 +27,10 @@ constexpr std::string_view process_run = R"(
 
 constexpr std::string_view find_leased = R"(
   SELECT rowid FROM outbox_events WHERE id = ? AND fence = ? AND claimed_until IS NOT NULL)";
+
+constexpr std::string_view extend_lease = R"(
+  UPDATE outbox_events SET claimed_until = ?3 + ?4, lease_ms = ?4
+  WHERE id = ?1 AND fence = ?2 AND claimed_until IS NOT NULL)";
 
 /// False if the fence is stale.
 bool finish_one(Statements& sql, const detail::RowRef& row, detail::Session::Finish how,
@@ -71,10 +76,26 @@ void settle(Statements& sql, std::span<const Settlement> settlements, Timestamp 
       processed.push_back(each.ref);
       continue;
     }
+    for (const detail::DeathNotice& notice : each.notices) {
+      execute(sql, sqlite_dialect::append_notice(each.ref, notice, now));
+    }
     sql.execute(sqlite_dialect::end_lease, each.ref.id, each.ref.fence, now, to_string(each.action),
                 each.delay, each.recorded_error(), each.suspect, each.refund, each.put_offs);
   }
   finish(sql, std::move(processed), detail::Session::Finish::processed, now);
+}
+
+std::vector<detail::RowRef> renew(Statements& sql, std::span<const detail::Renewal> renewals,
+                                  Timestamp now) {
+  std::vector<detail::RowRef> lost;
+  for (const auto& [row, length] : renewals) {
+    if (sql.execute(extend_lease, row.id, row.fence, now, length) == 0 &&
+        !sql.query("SELECT 1 FROM outbox_events WHERE id = ? AND fence = ?", row.id, row.fence)
+             .next()) {
+      lost.push_back(row);
+    }
+  }
+  return lost;
 }
 
 }  // namespace onceward::sqlite

@@ -31,7 +31,7 @@ bool Query::next() {
   try {
     return statement_->executeStep();
   } catch (const SQLite::Exception& error) {
-    fail(error, *file_);
+    owner_->rethrow(error);
   }
 }
 
@@ -62,11 +62,16 @@ void Query::bind(int index, const sqlite_dialect::Cells& cells) {
   }
 }
 
+void Statements::rethrow(const SQLite::Exception& error) const {
+  if (errors_ == detail::Errors::drivers) throw;
+  fail(error, db_->getFilename());
+}
+
 void Statements::script(const std::string& sql) {
   try {
     db_->exec(sql);
   } catch (const SQLite::Exception& error) {
-    fail(error, db_->getFilename());
+    rethrow(error);
   }
 }
 
@@ -77,7 +82,7 @@ SQLite::Statement& Statements::prepared(std::string_view sql) {
     const std::string_view key = statement->getQuery();
     return *(cache_[key] = std::move(statement));
   } catch (const SQLite::Exception& error) {
-    fail(error, db_->getFilename());
+    rethrow(error);
   }
 }
 

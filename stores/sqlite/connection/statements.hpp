@@ -11,6 +11,7 @@
 #include <type_traits>
 #include <unordered_map>
 
+#include "runtime/store/backend.hpp"
 #include "stores/sqlite_dialect/executor.hpp"
 
 namespace onceward::sqlite {
@@ -22,12 +23,14 @@ struct Blob {
   std::string_view bytes;
 };
 
+class Statements;
+
 /// One execution of a prepared statement. Throws `StoreError`.
 class Query {
  public:
   template <class... Values>
-  Query(SQLite::Statement& statement, const std::string& file, const Values&... values)
-      : statement_{&statement}, file_{&file} {
+  Query(SQLite::Statement& statement, const Statements& owner, const Values&... values)
+      : statement_{&statement}, owner_{&owner} {
     [[maybe_unused]] int index = 0;
     (bind(++index, values), ...);
   }
@@ -71,19 +74,20 @@ class Query {
   }
 
   SQLite::Statement* statement_;
-  const std::string* file_;
+  const Statements* owner_;
 };
 
 /// Runs Onceward's statements on a connection, and prepares each only once.
 class Statements {
  public:
-  explicit Statements(SQLite::Database& db) : db_{&db} {}
+  explicit Statements(SQLite::Database& db, detail::Errors errors = detail::Errors::oncewards)
+      : db_{&db}, errors_{errors} {}
 
   [[nodiscard]] SQLite::Database& db() const { return *db_; }
 
   template <class... Values>
   Query query(std::string_view sql, const Values&... values) {
-    return Query{prepared(sql), db_->getFilename(), values...};
+    return Query{prepared(sql), *this, values...};
   }
 
   /// Gives the number of rows changed.
@@ -96,10 +100,14 @@ class Statements {
   /// Runs statements that are not worth keeping prepared.
   void script(const std::string& sql);
 
+  /// Inside a catch block: throws `error` as this connection's user is to get it.
+  [[noreturn]] void rethrow(const SQLite::Exception& error) const;
+
  private:
   SQLite::Statement& prepared(std::string_view sql);
 
   SQLite::Database* db_;
+  detail::Errors errors_;
   /// The key is the statement's own copy of its text.
   std::unordered_map<std::string_view, std::unique_ptr<SQLite::Statement>> cache_;
 };

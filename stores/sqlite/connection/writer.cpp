@@ -8,7 +8,7 @@ WriteTransaction::WriteTransaction(Writer& writer, const WriteOptions& options)
     : writer_{&writer}, abort_{options.abort} {
   try {
     const Duration timeout = writer.settings_.busy_timeout;
-    turn_ = writer.semaphore_.enter(*writer.settings_.env, timeout, abort_);
+    turn_ = writer.semaphore_.enter(*writer.settings_.env, timeout, abort_, options.turn);
     if (!turn_) {
       throw Contention{"another transaction of this process has held the write lock for over " +
                        format_duration(timeout)};

@@ -34,6 +34,7 @@ struct WriteOptions {
   Locking locking = Locking::at_once;
   std::stop_token abort{};
   OnStop on_stop = OnStop::condemn;
+  detail::Semaphore::Turn turn = detail::Semaphore::Turn::last;
 };
 
 /// A turn at the writer, inside a transaction. It rolls back unless committed.

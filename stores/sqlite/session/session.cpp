@@ -54,7 +54,7 @@ class SqlSession : public Session {
     savepoint();
     try {
       while (!rows.empty()) rows = rows.subspan(insert_some(rows, time));
-    } catch (const StoreError&) {
+    } catch (const std::runtime_error&) {
       if (sqlite3_get_autocommit(db().getHandle()) == 0) undo_savepoint();
       throw;
     }
@@ -117,6 +117,13 @@ class SqlSession : public Session {
 
   std::vector<EventId> finish(std::span<const RowRef> rows, Finish how) override {
     return sqlite::finish(sql(), {rows.begin(), rows.end()}, how, env_->store_time());
+  }
+
+  void begin_dropping_appends() override { sql().execute(note_last_kept_row); }
+  void end_dropping_appends() override { sql().execute(drop_later_rows); }
+
+  void reset_subscriber(const Recipient& recipient, Registry::Version version) override {
+    execute(sql(), reset_statements(recipient, version, env_->store_time()));
   }
 
   void savepoint() override { sql().execute("SAVEPOINT onceward"); }
@@ -216,15 +223,22 @@ class OwnedSession final : public SqlSession {
 
 class BorrowedSession final : public SqlSession {
  public:
-  BorrowedSession(SQLite::Database& db, const Env& env)
-      : SqlSession{Migrate::never, env}, sql_{db} {
-    if (sqlite3_get_autocommit(db.getHandle()) != 0) refuse_append_outside_transaction();
+  BorrowedSession(SQLite::Database& db, Migrate migrate, const Env& env, Errors errors)
+      : SqlSession{migrate, env}, sql_{db, errors} {
+    check_open();
   }
 
   void commit() override {}
 
  private:
-  Statements& sql() override { return sql_; }
+  void check_open() const {
+    if (sqlite3_get_autocommit(sql_.db().getHandle()) != 0) refuse_append_outside_transaction();
+  }
+
+  Statements& sql() override {
+    check_open();
+    return sql_;
+  }
   SQLite::Database& db() override { return sql_.db(); }
 
   Statements sql_;
@@ -237,8 +251,9 @@ std::unique_ptr<Session> begin_session(Writer& writer, Migrate migrate, const En
   return std::make_unique<OwnedSession>(writer, migrate, env, abort);
 }
 
-std::unique_ptr<Session> borrow_session(SQLite::Database& db, const Env& env) {
-  return std::make_unique<BorrowedSession>(db, env);
+std::unique_ptr<Session> borrow_session(SQLite::Database& db, Migrate migrate, const Env& env,
+                                        Errors errors) {
+  return std::make_unique<BorrowedSession>(db, migrate, env, errors);
 }
 
 }  // namespace onceward::sqlite

@@ -85,7 +85,7 @@ constexpr std::string_view count_blocked = R"(
 
 constexpr std::string_view oldest_processed = R"(
   SELECT min(processed_at) FROM (
-    SELECT processed_at FROM outbox_events WHERE processed_at IS NOT NULL AND failed_at IS NULL
+    SELECT processed_at FROM outbox_events WHERE processed_at IS NOT NULL AND {}
     ORDER BY rowid LIMIT 1000))";
 
 constexpr std::string_view oldest_receipt = R"(
@@ -105,7 +105,8 @@ constexpr std::string_view count_misdated = R"(
 
 std::vector<StoreFacts::Retained> retained(Reader& reader, const RetentionSettings& settings) {
   std::vector<StoreFacts::Retained> tables{
-      {"outbox_events", settings.retention.processed, reader.value(Sql{oldest_processed}).time()}};
+      {"outbox_events", settings.retention.processed,
+       reader.value(Sql{fmt::format(oldest_processed, is_disposable())}).time()}};
   for (const auto& [slice, own] : settings.slices) {
     const std::string table = slice + "_receipts";
     tables.push_back({table, own.value_or(settings.retention.receipts),
@@ -133,9 +134,9 @@ Census SqlOperations::census(Census::Scope scope) {
 
 std::vector<Census::Subscription> SqlOperations::subscriptions() {
   std::vector<Census::Subscription> all;
-  for (const Cells& row : executor_->select(5, Sql{select_subscriptions})) {
+  for (const Cells& row : executor_->select(6, Sql{select_subscriptions})) {
     all.push_back({row[0].text(), row[1].text(), row[2].integer() != 0, row[3].optional_text(),
-                   row[4].integer() != 0});
+                   row[4].integer() != 0, row[5].integer() != 0});
   }
   return all;
 }

@@ -79,8 +79,8 @@ constexpr std::string_view keep_running_first = R"(
     WHERE r.last > r.first AND e.lane = r.lane AND e.ordering_key = r.key
       AND e.position BETWEEN 1 AND r.last AND e.processed_at IS NULL))";
 
-// The statements of a copy have ?1 now, ?2 a list of [id, source, position], ?3 subscriber, and
-// ?4 a catch-up's due time.
+// The statements of a copy have ?1 now, ?2 a list of [id, source, position, had before], ?3
+// subscriber, and ?4 a catch-up's due time.
 constexpr std::string_view sources = R"(
   json_each(?2) copy CROSS JOIN outbox_events e ON e.id = copy.value ->> 1
   WHERE EXISTS (SELECT 1 FROM outbox_subscriptions WHERE subscriber = ?3)
@@ -99,11 +99,11 @@ constexpr std::string_view forget_discards = R"(
 // fence was snoozed, and that delay is not copied.
 constexpr std::string_view copy_rows = R"(
   INSERT INTO outbox_events (id, origin_id, event_tag, payload, headers, created_at, available_at,
-                             ordering_key, subscriber, lane, position, first_position)
+                             ordering_key, subscriber, lane, position, first_position, had_before)
   SELECT copy.value ->> 0, coalesce(e.origin_id, e.id), e.event_tag, e.payload, e.headers, e.created_at,
     iif(e.attempts = 0 AND e.fence IS NULL AND e.available_at > ?1, e.available_at, coalesce(?4, ?1)),
     e.ordering_key, ?3, iif(e.ordering_key IS NOT NULL AND copy.value ->> 2 IS NULL, '', ?3),
-    copy.value ->> 2, copy.value ->> 2
+    copy.value ->> 2, copy.value ->> 2, nullif(copy.value ->> 3, 0)
   FROM {} ORDER BY copy.key ON CONFLICT DO NOTHING)";
 
 Sql statement(std::string_view text, const Cells& values) {
@@ -165,9 +165,9 @@ CleanupMarks SqlOperations::cleanup_marks(const Recipient& recipient) {
 std::int64_t SqlOperations::copy(std::string_view subscriber, std::span<const Copy> copies,
                                  std::optional<Timestamp> catch_up_due) {
   std::string list;
-  for (const auto& [id, source, position] : copies) {
-    list += fmt::format(R"({}["{}","{}",{}])", list.empty() ? "" : ",", id.str(), source.str(),
-                        position ? std::to_string(*position) : "null");
+  for (const auto& [id, source, position, had_before] : copies) {
+    list += fmt::format(R"({}["{}","{}",{},{}])", list.empty() ? "" : ",", id.str(), source.str(),
+                        position ? std::to_string(*position) : "null", had_before);
   }
   const Cells values{Cell{now()}, Cell{'[' + list + ']'}, Cell{subscriber}, Cell{catch_up_due}};
   std::vector<Sql> steps = make_room(fmt::format(select_incoming, sources), values);

@@ -50,6 +50,13 @@ class SqlOperations final : public detail::OperationsBackend {
   void forget_tags(std::string_view subscriber, const std::vector<std::string>& tags) override;
   std::vector<std::string> ended_tags(std::string_view subscriber) override;
 
+  // rebuild.cpp
+  void hold(std::string_view subscriber, detail::Registry::Version version) override;
+  void fence_out(std::string_view subscriber) override;
+  std::optional<EventId> redeliver(std::string_view subscriber, std::optional<EventId> after,
+                                   std::size_t rows) override;
+  void end_rebuild(std::string_view subscriber, detail::Registry::Version version) override;
+
   // repair.cpp
   std::int64_t change(Change change, std::span<const EventId> rows, Timestamp due) override;
   bool set_paused(std::string_view subscriber, bool paused,
@@ -57,6 +64,9 @@ class SqlOperations final : public detail::OperationsBackend {
   std::int64_t drop(std::string_view subscriber, std::span<const EventId> rows) override;
 
  private:
+  /// The last of the next `rows` ids, or NULL if there are none.
+  Cell last_id(const std::string& after, std::size_t rows);
+
   Executor* executor_;
 };
 
@@ -91,6 +101,13 @@ Sql selecting(const std::string& statement, Timestamp now, const detail::Selecti
   return Sql(statement, now, ids, selection.tag, selection.key, selection.since, selection.until,
              selection.subscriber, selection.failed_by, values...);
 }
+
+/// Advances the registry's version, and fails its transaction unless that was `version`.
+Sql advance_registry(detail::Registry::Version version);
+
+/// Records that the subscriber is to get the history of `tags`.
+Sql begin_catch_up(std::string_view subscriber, const std::vector<std::string>& tags, Timestamp now,
+                   std::optional<Timestamp> forgotten_until);
 
 /// Statements that prepare keys for rows at earlier positions. `incoming` selects those rows' lane,
 /// ordering key and position. Its parameters are `values`, of which the first is the time.

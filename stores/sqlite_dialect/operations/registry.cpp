@@ -11,7 +11,7 @@ namespace {
 using namespace detail;
 using Steps = std::vector<Sql>;
 
-enum class Entry : std::uint8_t { version, subscription, rename, catch_up };
+enum class Entry : std::uint8_t { version, subscription, rename, catch_up, rebuild };
 
 constexpr std::string_view select_registry = R"(
   SELECT 0, NULL, NULL, NULL, CAST(registry_version AS TEXT), NULL FROM outbox_settings
@@ -20,7 +20,10 @@ constexpr std::string_view select_registry = R"(
   UNION ALL
   SELECT 2, name, former, first_name, moving, NULL FROM outbox_renames
   UNION ALL
-  SELECT 3, subscriber, tag, NULL, due_at, forgotten_until FROM outbox_catch_ups)";
+  SELECT 3, subscriber, tag, NULL, due_at, forgotten_until FROM outbox_catch_ups
+  UNION ALL
+  SELECT 4, name, NULL, NULL, rebuild, can_rebuild FROM outbox_subscribers
+  WHERE name IN (SELECT subscriber FROM outbox_subscriptions))";
 
 // Fails its transaction if the version is not the expected one, as the column refuses NULL.
 constexpr std::string_view check_version =
@@ -34,8 +37,8 @@ constexpr std::array<std::string_view, 8> rename_subscriber{
     "DELETE FROM outbox_renames WHERE former = ?3",
     "UPDATE outbox_renames SET name = ?3, first_name = ?1 WHERE name IN (?2, ?3)",
     "INSERT INTO outbox_renames (former, name, first_name, moving) VALUES (?2, ?3, ?1, 1)",
-    R"(INSERT INTO outbox_subscribers (name, paused, pause_reason)
-       SELECT ?3, paused, pause_reason FROM outbox_subscribers WHERE name = ?2)",
+    R"(INSERT INTO outbox_subscribers (name, paused, pause_reason, rebuild)
+       SELECT ?3, paused, pause_reason, rebuild FROM outbox_subscribers WHERE name = ?2)",
     "UPDATE outbox_subscribers SET paused = 1 WHERE name = ?2 AND name <> ?3",
     "UPDATE outbox_subscriptions SET subscriber = ?3 WHERE subscriber = ?2",
     "UPDATE outbox_catch_ups SET subscriber = ?3 WHERE subscriber = ?2",
@@ -43,8 +46,8 @@ constexpr std::array<std::string_view, 8> rename_subscriber{
        WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL AND subscriber = ?2)"};
 
 constexpr std::string_view upsert_subscriber = R"(
-  INSERT INTO outbox_subscribers (name, has_start) VALUES (?, ?)
-  ON CONFLICT (name) DO UPDATE SET has_start = excluded.has_start)";
+  INSERT INTO outbox_subscribers (name, has_start, can_rebuild) VALUES (?, ?, ?)
+  ON CONFLICT (name) DO UPDATE SET has_start = excluded.has_start, can_rebuild = excluded.can_rebuild)";
 
 constexpr std::string_view insert_subscriptions = R"(
   INSERT OR IGNORE INTO outbox_subscriptions (subscriber, tag) SELECT ?1, value FROM json_each(?2))";
@@ -208,13 +211,13 @@ void add_subscriber(Steps& steps, const RegistryChange& change, Timestamp now) {
   if (change.former) {
     add_each(steps, rename_subscriber, change.recipient.first_name, *change.former, name);
   }
-  steps.emplace_back(upsert_subscriber, name, change.has_start);
+  steps.emplace_back(upsert_subscriber, name, change.has_start, change.can_rebuild);
   steps.emplace_back(insert_subscriptions, name, tags);
   steps.emplace_back(mark_dropped, name, json_list(change.dropped));
   steps.emplace_back(unmark_ended, name, json_list(change.all_tags()));
   steps.emplace_back(fmt::format(return_unmatched, is_added()), std::string{}, tags);
   if (change.history == RegistryChange::History::none) return;
-  steps.emplace_back(insert_catch_ups, name, tags, now, change.forgotten_until);
+  steps.push_back(begin_catch_up(name, change.new_tags, now, change.forgotten_until));
   if (change.history == RegistryChange::History::all) {
     steps.emplace_back(fmt::format(revive_unmatched, is_added()), now, tags, false);
   }
@@ -234,6 +237,19 @@ void add_routing(Steps& steps, const std::vector<std::string>& new_tags, Timesta
 
 }  // namespace
 
+Sql advance_registry(Registry::Version version) {
+  return Sql{check_version, static_cast<std::int64_t>(version)};
+}
+
+Sql begin_catch_up(std::string_view subscriber, const std::vector<std::string>& tags, Timestamp now,
+                   std::optional<Timestamp> forgotten_until) {
+  return Sql{insert_catch_ups, subscriber, json_list(tags), now, forgotten_until};
+}
+
+Cell SqlOperations::last_id(const std::string& after, std::size_t rows) {
+  return executor_->value(Sql{select_last_id, after, rows});
+}
+
 Registry SqlOperations::registry() {
   Registry registry;
   for (const Cells& row : executor_->select(6, Sql{select_registry})) {
@@ -252,6 +268,10 @@ Registry SqlOperations::registry() {
         break;
       case Entry::catch_up:
         registry.catch_ups.push_back({name, row[2].text(), row[4].time().value(), row[5].time()});
+        break;
+      case Entry::rebuild:
+        registry.subscribers[name].rebuild = static_cast<Registry::Rebuild>(row[4].integer());
+        if (!row[5].is_null()) registry.subscribers[name].can_rebuild = row[5].integer() != 0;
     }
   }
   return registry;
@@ -259,7 +279,7 @@ Registry SqlOperations::registry() {
 
 void SqlOperations::record(Registry::Version version, std::span<const RegistryChange> changes) {
   const Timestamp time = now();
-  Steps steps{Sql{check_version, static_cast<std::int64_t>(version)}};
+  Steps steps{advance_registry(version)};
   std::vector<std::string> new_tags;
   for (const RegistryChange& change : changes) {
     add_subscriber(steps, change, time);
@@ -282,7 +302,7 @@ std::int64_t SqlOperations::move_lines(const Registry::Rename& rename, std::size
 std::optional<EventId> SqlOperations::move_rows(const Registry::Rename& rename,
                                                 std::optional<EventId> after, std::size_t rows) {
   const std::string from = after ? after->str() : "";
-  const Cell last = executor_->value(Sql{select_last_id, from, rows});
+  const Cell last = last_id(from, rows);
   if (last.is_null()) return std::nullopt;
   executor_->write(std::array{Sql{move_other_rows, rename.former, rename.name, from, last.text()}},
                    Executor::Loss::harmless);

@@ -5,6 +5,7 @@
 #include "runtime/event/names.hpp"
 #include "runtime/store/cleanup.hpp"
 #include "runtime/store/operations_backend.hpp"
+#include "stores/sqlite_dialect/operations/operations.hpp"
 #include "stores/sqlite_dialect/schema.hpp"
 
 namespace onceward::sqlite_dialect {
@@ -113,9 +114,10 @@ class RowidWalk final : public detail::TableWalk {
 
 detail::RetentionSettings read_retention(Reader& reader) {
   detail::RetentionSettings settings;
-  for (const Cells& row :
-       reader.select(2, Sql{"SELECT processed_ms, receipts_ms FROM outbox_settings LIMIT 1"})) {
-    settings.retention = {Duration{row[0].integer()}, Duration{row[1].integer()}};
+  for (const Cells& row : reader.select(
+           3, Sql{"SELECT processed_ms, receipts_ms, keep FROM outbox_settings LIMIT 1"})) {
+    settings.retention = {Duration{row[0].integer()}, Duration{row[1].integer()},
+                          detail::kept_tags_in(row[2].text())};
   }
   for (const Cells& row : reader.select(2, Sql{"SELECT name, receipts_ms FROM outbox_slices"})) {
     auto& own = settings.slices[row[0].text()];
@@ -134,8 +136,9 @@ detail::RetentionSettings read_retained(Reader& reader) {
 
 std::vector<Sql> write_retention(const detail::RetentionSettings& settings) {
   std::vector<Sql> statements;
-  statements.emplace_back("UPDATE outbox_settings SET processed_ms = ?, receipts_ms = ?",
-                          settings.retention.processed, settings.retention.receipts);
+  statements.emplace_back("UPDATE outbox_settings SET processed_ms = ?, receipts_ms = ?, keep = ?",
+                          settings.retention.processed, settings.retention.receipts,
+                          json_list(settings.retention.keep));
   for (const auto& [slice, receipts] : settings.slices) {
     statements.emplace_back("UPDATE outbox_slices SET receipts_ms = ? WHERE name = ?", receipts,
                             slice);
@@ -154,8 +157,8 @@ Cleaned clean(Executor& executor, CleanupBounds bounds, const detail::Env& env,
     return pass.sweep(table.name, walk);
   };
   Cleaned cleaned;
-  cleaned.events = sweep({"outbox_events", "subscriber", "processed_at < ? AND failed_at IS NULL",
-                          now - retention.processed,
+  const std::string is_expired = "processed_at < ? AND " + is_disposable();
+  cleaned.events = sweep({"outbox_events", "subscriber", is_expired, now - retention.processed,
                           "length(CAST(payload AS BLOB)) + coalesce(length(headers), 0)"});
   for (const auto& [slice, own] : settings.slices) {
     cleaned.receipts += sweep({slice + "_receipts", "consumer", "created_at < ?",

@@ -52,9 +52,34 @@ class Failpoints {
   std::shared_ptr<detail::StoreCore> core_;
 };
 
+/// While it lives, makes attempts end badly, in a drain or in a running relay of the store.
+///
+/// The handler still runs, so it calls what it would. But its stop token has fired, and it can
+/// commit nothing. After a crash, move a `ManualClock` past the lease to see what follows.
+class Mishaps {
+ public:
+  explicit Mishaps(const AnyStore& store);
+  Mishaps(const Mishaps&) = delete;
+  Mishaps& operator=(const Mishaps&) = delete;
+  ~Mishaps();
+
+  /// For the subscriber's next `times` attempts, in place of any earlier plan for it.
+  void pass_deadline(const std::string& subscriber, int times = unlimited);
+  void crash(const std::string& subscriber, int times = unlimited);
+
+ private:
+  std::shared_ptr<detail::StoreCore> core_;
+};
+
+/// Runs what is ready in your event loop, as Asio's `poll` does, and returns.
+using Poll = std::function<void()>;
+
 /// Like `drain_once`, but the relay's actors run on the calling thread, one event after another and
 /// with no deadlines. The first error of the store ends it. The relay must not be running.
-Drained drain(AnyRelay& relay);
+///
+/// It waits for asynchronous calls, and meanwhile keeps calling `poll`, if that is given. A call
+/// that has not ended within its `timeout` passes its deadline.
+Drained drain(AnyRelay& relay, const Poll& poll = {});
 
 /// The events that were committed and are still retained, in append order.
 std::vector<Event> appended(const AnyStore& store);
@@ -106,8 +131,10 @@ class TestDelivery : public AnyTestDelivery, public Call<Driver> {
 };
 
 /// Hands `event` to one of the relay's subscribers on the calling thread, as the relay would,
-/// receipt included, though no row holds it. Throws what the handler throws.
-void deliver(const AnyRelay& relay, std::string_view subscriber, const Event& event);
+/// middleware and receipt included, though no row holds it. Throws what the handler throws.
+/// It waits for an asynchronous call as `drain` does, and throws `Error` if that fails.
+void deliver(const AnyRelay& relay, std::string_view subscriber, const Event& event,
+             const Poll& poll = {});
 
 struct Verification {
   bool idempotent = true;

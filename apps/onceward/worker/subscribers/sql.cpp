@@ -25,7 +25,11 @@ MakeHandler read_sql(const Section& section) {
 }  // namespace
 
 SubscriberType sql_type() {
-  return {.name = "sql", .keys = {"sql"}, .read = read_sql, .destination = {"sql"}};
+  return {.name = "sql",
+          .keys = {"sql"},
+          .read = read_sql,
+          .handlers = Handlers::hold_transactions,
+          .destination = {"sql"}};
 }
 
 }  // namespace onceward::cli

@@ -197,6 +197,29 @@ Statement::Statement(std::string_view sql, any::Kind kind) {
   check_effect(words, kind);
 }
 
+std::vector<std::string> statements_in(std::string_view script, any::Kind kind) {
+  std::vector<std::string> statements;
+  std::string text;
+  const auto end_statement = [&] {
+    if (!text.empty()) statements.push_back(Statement{std::exchange(text, {}), kind}.sql());
+  };
+  Lexer lexer{script, kind};
+  while (const std::optional<Token> token = lexer.next()) {
+    if (token->kind == Token::Kind::parameter) {
+      throw InvalidInput{"nothing gives " + in_quotes(token->text) +
+                         " a value here; write the value"};
+    }
+    if (token->kind == Token::Kind::semicolon) {
+      end_statement();
+    } else if (token->kind != Token::Kind::blank || !text.empty()) {
+      text += token->text;
+    }
+  }
+  end_statement();
+  if (statements.empty()) throw InvalidInput{"the statement is empty"};
+  return statements;
+}
+
 std::string Statement::placeholder(std::string_view name, any::Kind kind) {
   const auto* const known = std::ranges::find(parameter_names, name);
   if (known == parameter_names.end()) {

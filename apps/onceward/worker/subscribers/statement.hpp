@@ -31,4 +31,8 @@ class Statement {
   std::vector<Field> fields_;
 };
 
+/// The statements of a script that has no parameters. Throws as `Statement` does, and if it has
+/// none.
+std::vector<std::string> statements_in(std::string_view script, any::Kind kind);
+
 }  // namespace onceward::cli

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <onceward/any.hpp>
+#include <onceward/validate.hpp>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -34,6 +35,7 @@ struct SubscriberType {
   std::vector<std::string_view> keys;
   /// Reads those keys. Throws `InvalidInput`.
   MakeHandler (*read)(const Section&);
+  Handlers handlers = Handlers::only_call;
   /// Unless the subscriber sets it.
   std::optional<int> concurrency{};
   /// Unless the subscriber or `[relay]` sets it.

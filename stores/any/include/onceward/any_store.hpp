@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <onceward/delivery.hpp>
+#include <onceward/pending.hpp>
 #include <onceward/store.hpp>
 #include <optional>
 #include <string>
@@ -30,6 +30,7 @@ struct Driver {
 using Store = onceward::Store<Driver>;
 using Transaction = onceward::Transaction<Driver>;
 using Call = onceward::Call<Driver>;
+using Pending = onceward::Pending<Driver>;
 
 struct Options {
   Migrate migrate = Migrate::automatically;

@@ -3,7 +3,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <onceward/delivery.hpp>
+#include <onceward/pending.hpp>
 #include <onceward/store.hpp>
 #include <optional>
 #include <string>
@@ -106,6 +106,7 @@ struct Driver {
 using Store = onceward::Store<Driver>;
 using Transaction = onceward::Transaction<Driver>;
 using Call = onceward::Call<Driver>;
+using Pending = onceward::Pending<Driver>;
 
 struct Options {
   Migrate migrate = Migrate::automatically;

@@ -30,7 +30,7 @@
 -- The result has a row for each leased row. `place` orders them, and `want` is the number of the
 -- row's demand. `notes` is NULL, unless there is something unusual to tell. Then it is:
 --   {whether its last lease ran out, whether it is a suspect, expiries, put_offs,
---    the bytes of its payload, the bytes of its headers}
+--    the bytes of its payload, the bytes of its headers, had_before}
 --
 -- One more row ends the result. It describes the claim itself. Its `payload` is NULL, or a JSON
 -- array of up to ten keys that someone has locked. Its `notes` are:
@@ -100,11 +100,11 @@ BEGIN
     RETURNING ctid, id, origin_id, event_tag, ordering_key, created_at, attempts,
       CASE WHEN octet_length(payload) <= terms.payload_limit_bytes THEN payload END,
       CASE WHEN octet_length(headers) <= terms.headers_limit_bytes THEN headers END,
-      CASE WHEN lapsed OR suspect OR expiries <> 0 OR put_offs <> 0
+      CASE WHEN lapsed OR suspect OR expiries <> 0 OR put_offs <> 0 OR had_before
                 OR octet_length(payload) > terms.payload_limit_bytes
                 OR octet_length(headers) > terms.headers_limit_bytes
            THEN ARRAY[lapsed::integer, suspect::integer, expiries, put_offs, octet_length(payload),
-                      coalesce(octet_length(headers), 0)]::bigint[] END,
+                      coalesce(octet_length(headers), 0), (had_before IS TRUE)::integer]::bigint[] END,
       coalesce(position, seq), w;
   END LOOP;
 

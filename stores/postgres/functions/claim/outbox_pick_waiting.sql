@@ -15,7 +15,7 @@ DECLARE
   horizon bigint;
   own record;
 BEGIN
-  SELECT ARRAY(SELECT name FROM outbox_subscribers WHERE paused),
+  SELECT ARRAY(SELECT name FROM outbox_subscribers WHERE paused OR rebuild > 0),
          (SELECT true FROM outbox_events
           WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
           ORDER BY seq DESC LIMIT 1),

@@ -37,7 +37,7 @@ BEGIN
            array_agg(bytes) AS sizes, sum(bytes) AS bytes, sum(written) AS written,
            -- A row that has a subscriber was routed by an earlier claim, whose lease has run out.
            CASE WHEN subscriber IS NULL THEN outbox_targets(event_tag) ELSE ARRAY[subscriber] END AS targets,
-           ARRAY(SELECT name FROM outbox_subscribers WHERE paused) AS paused
+           ARRAY(SELECT name FROM outbox_subscribers WHERE paused OR rebuild > 0) AS paused
     FROM (
       SELECT *, sum(written) OVER (ORDER BY available_at, seq ROWS UNBOUNDED PRECEDING) - written AS bytes_before
       FROM (SELECT *, bytes * coalesce((fan_out ->> event_tag)::bigint, 1) AS written FROM due, large) AS copied) AS sized

@@ -1,5 +1,7 @@
--- Whether a demand's worker has a handler for the tag.
+-- Whether a demand's worker has a handler for the tag. `outbox_matches` has the rule. Only the
+-- demands for `on_dead` and for unmatched rows have a prefix that tells of a death, and it comes first.
 CREATE OR REPLACE FUNCTION outbox_handles(want outbox_want, tag text)
 RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
-  SELECT tag = ANY (want.exact) OR tag ^@ ANY (want.prefixes)
+  SELECT tag = ANY (want.exact)
+      OR (tag ^@ ANY (want.prefixes) AND (NOT outbox_tells_of_death(tag) OR outbox_tells_of_death(want.prefixes[1])))
 $$;

@@ -1,5 +1,6 @@
 -- Refuses a new row that would never be delivered, or that would pass for another event. An ORM
 -- that fills in every column makes such rows. The rows of a dump pass.
+-- It also deletes what a handler appends for an event that a rebuild delivers again.
 --
 -- PostgreSQL reads a trigger's condition anew for each statement. So that is kept short, and only
 -- picks the rows that are worth this call.
@@ -11,6 +12,10 @@ DECLARE
       OR NEW.available_at BETWEEN 1000000000000000000 AND 8999000000000000000
     THEN 'microseconds or nanoseconds: divide it' END;
 BEGIN
+  IF current_setting('onceward.drops_appends', true) = 'on' THEN
+    EXECUTE format('DELETE FROM %s WHERE id = $1', TG_RELID::regclass) USING NEW.id;
+    RETURN NULL;
+  END IF;
   IF unit IS NOT NULL THEN
     RAISE check_violation USING MESSAGE = 'available_at must be in epoch milliseconds, and this one is in ' || unit;
   END IF;

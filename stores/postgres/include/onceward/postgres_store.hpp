@@ -1,7 +1,7 @@
 #pragma once
 
 #include <functional>
-#include <onceward/delivery.hpp>
+#include <onceward/pending.hpp>
 #include <onceward/store.hpp>
 #include <pqxx/pqxx>
 #include <string>
@@ -17,6 +17,7 @@ struct Driver {
 using Store = onceward::Store<Driver>;
 using Transaction = onceward::Transaction<Driver>;
 using Call = onceward::Call<Driver>;
+using Pending = onceward::Pending<Driver>;
 
 struct Options {
   Migrate migrate = Migrate::automatically;

@@ -4,7 +4,7 @@
 
 #include <filesystem>
 #include <functional>
-#include <onceward/delivery.hpp>
+#include <onceward/pending.hpp>
 #include <onceward/store.hpp>
 #include <string>
 #include <vector>
@@ -19,6 +19,7 @@ struct Driver {
 using Store = onceward::Store<Driver>;
 using Transaction = onceward::Transaction<Driver>;
 using Call = onceward::Call<Driver>;
+using Pending = onceward::Pending<Driver>;
 
 struct Options {
   Migrate migrate = Migrate::automatically;

@@ -1,4 +1,4 @@
-#include "runtime/delivery/job_queue.hpp"
+#include "runtime/delivery/holding/job_queue.hpp"
 
 #include <algorithm>
 #include <iterator>
@@ -24,14 +24,13 @@ std::vector<Job> JobQueue::take_assignment(std::size_t most, std::size_t free_ru
     taken.push_back(std::move(jobs_.front()));
     jobs_.pop_front();
   } while (!jobs_.empty() && !taken.back().row.suspect && !jobs_.front().row.suspect &&
+           taken.back().is_async() == jobs_.front().is_async() &&
            (taken.size() < size || same_key(taken.back(), jobs_.front())));
   return taken;
 }
 
 std::vector<Job> JobQueue::take_stale(SteadyDuration queued_before, SteadyTime now) {
-  const auto is_fresh = [&](const Job& job) {
-    return job.queued_at >= queued_before && now < job.start_by;
-  };
+  const auto is_fresh = [&](const Job& job) { return !job.is_stale(queued_before, now); };
   if (std::ranges::all_of(jobs_, is_fresh)) return {};
   std::vector<Job> taken;
   for (Job& job : std::exchange(jobs_, {})) {

@@ -1,0 +1,45 @@
+#include "runtime/delivery/execution/batches.hpp"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <utility>
+
+namespace onceward::detail {
+namespace {
+
+using Likeness = std::pair<bool, std::vector<std::optional<std::string_view>>>;
+
+Likeness likeness_of(const ClaimedRow& row, std::span<const std::string> inherited) {
+  Likeness likeness{row.had_before, {}};
+  for (const std::string& name : inherited) {
+    auto& value = likeness.second.emplace_back();
+    if (const auto found = row.event.headers.find(name); found != row.event.headers.end()) {
+      value = found->second;
+    }
+  }
+  return likeness;
+}
+
+}  // namespace
+
+std::vector<Jobs> batches_of(const Jobs& jobs, std::span<const std::string> inherited) {
+  const auto had_before = [](const Job* job) { return job->row.had_before; };
+  if (inherited.empty() && std::ranges::none_of(jobs, had_before)) return {jobs};
+  std::vector<Jobs> batches;
+  std::map<Likeness, std::size_t> last_of_likeness;
+  std::map<std::string_view, std::size_t> last_of_key;
+  for (Job* job : jobs) {
+    const auto& key = job->row.event.key;
+    std::size_t& place =
+        last_of_likeness.try_emplace(likeness_of(job->row, inherited), batches.size())
+            .first->second;
+    if (key && place < last_of_key[*key]) place = batches.size();
+    if (place == batches.size()) batches.emplace_back();
+    batches[place].push_back(job);
+    if (key) last_of_key[*key] = place;
+  }
+  return batches;
+}
+
+}  // namespace onceward::detail
