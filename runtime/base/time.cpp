@@ -7,6 +7,7 @@
 #include <onceward/event.hpp>
 #include <onceward/time.hpp>
 
+#include "runtime/base/iso_time.hpp"
 #include "runtime/base/text/text.hpp"
 
 namespace onceward {
@@ -55,14 +56,9 @@ std::string format_duration(Duration duration) {
 std::string format_time(Timestamp time) {
   using namespace std::chrono;
   // A plain INSERT may have stored any number.
-  time = std::clamp<Timestamp>(time, sys_days{year{0} / 1 / 1},
-                               sys_days{year{10000} / 1 / 1} - Duration{1});
-  const sys_days midnight = floor<days>(time);
-  const year_month_day date{midnight};
-  const hh_mm_ss clock{time - midnight};
-  return fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:03}Z", int{date.year()},
-                     unsigned{date.month()}, unsigned{date.day()}, clock.hours().count(),
-                     clock.minutes().count(), clock.seconds().count(), clock.subseconds().count());
+  time = std::clamp<Timestamp>(time, detail::first_iso_second, detail::last_iso_second + 999ms);
+  const sys_seconds second = floor<seconds>(time);
+  return detail::write_iso_time({second, time - second}, 3);
 }
 
 }  // namespace onceward

@@ -1,12 +1,9 @@
-#include <date/date.h>
-
 #include <algorithm>
 #include <array>
 #include <onceward/operations.hpp>
 #include <onceward/words.hpp>
-#include <regex>
-#include <sstream>
 
+#include "runtime/base/iso_time.hpp"
 #include "runtime/base/text/text.hpp"
 
 namespace onceward {
@@ -15,24 +12,6 @@ namespace {
 using namespace std::chrono;
 
 constexpr std::array<std::string_view, 4> row_states{"pending", "running", "processed", "failed"};
-
-std::optional<Timestamp> read_iso_time(std::string text) {
-  // The library takes fields of any width, so the shape is checked first. Its groups are the time,
-  // the seconds and the offset.
-  static const std::regex shape{
-      R"(\d{4}-\d\d-\d\d(?:[T ](\d\d:\d\d)(:\d\d(?:[.,]\d{1,30})?)?(?:Z|([+-](?:[01]\d|2[0-3])(?::?[0-5]\d)?))?)?)",
-      std::regex::icase};
-  std::ranges::replace(text, ',', '.');
-  std::smatch parts;
-  if (!std::regex_match(text, parts, shape)) return std::nullopt;
-  std::string offset = parts[3].matched ? parts.str(3) : "+00";
-  std::erase(offset, ':');
-  // Digits past the milliseconds are cut, where the library would round them.
-  std::istringstream whole{text.substr(0, 10) + ' ' + (parts[1].matched ? parts.str(1) : "00:00") +
-                           (parts[2].matched ? parts.str(2).substr(0, 7) : ":00") + offset};
-  Timestamp time;
-  return date::from_stream(whole, "%F %T%z", time) ? std::optional{time} : std::nullopt;
-}
 
 }  // namespace
 
@@ -58,7 +37,9 @@ EventId parse_event_id(std::string_view text) {
 }
 
 Moment parse_moment(std::string_view text) {
-  if (const auto time = read_iso_time(std::string{text})) return *time;
+  if (const auto time = detail::read_iso_time(text)) {
+    return Timestamp{time->second} + floor<Duration>(time->fraction);
+  }
   try {
     return parse_duration(text);
   } catch (const InvalidInput&) {
