@@ -4,6 +4,7 @@
 #include <concepts>
 #include <exception>
 #include <nlohmann/json.hpp>
+#include <onceward/conversions.hpp>
 #include <onceward/error.hpp>
 #include <onceward/event.hpp>
 #include <optional>
@@ -13,7 +14,8 @@
 
 namespace onceward {
 
-/// A struct with `static constexpr std::string_view tag`, and conversions for nlohmann::json.
+/// A struct with `static constexpr std::string_view tag`, and conversions for nlohmann::json, such
+/// as `ONCEWARD_EVENT` writes.
 template <class E>
 concept TypedEvent = requires {
   { *&E::tag } -> std::convertible_to<std::string_view>;
@@ -116,13 +118,14 @@ class Undecodable : public PermanentError {
   using PermanentError::PermanentError;
 };
 
-/// Throws `InvalidInput` if the event holds a NaN, an infinity, or a string that is not UTF-8.
+/// Throws `InvalidInput` if the event holds a NaN, an infinity, a string that is not UTF-8, or a
+/// value that `ONCEWARD_EVENT` refuses.
 template <detail::MeantAsEvent E>
 NewEvent encode(const E& event, AppendOptions options = {}) {
   constexpr bool converts = std::constructible_from<nlohmann::json, const E&>;
   static_assert(converts,
-                "an event type needs to_json: write NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Type, "
-                "members...) after it, in its namespace");
+                "an event type needs to_json: write ONCEWARD_EVENT(Type, members...) after it, in "
+                "its namespace");
   NewEvent encoded{detail::tag_of<E>(), {}, std::move(options)};
   try {
     if constexpr (converts) {
@@ -132,6 +135,8 @@ NewEvent encode(const E& event, AppendOptions options = {}) {
       encoded.payload = value.dump();
     }
   } catch (const nlohmann::json::exception& error) {
+    throw InvalidInput{"cannot encode " + encoded.tag + " as JSON: " + error.what()};
+  } catch (const detail::Misfit& error) {
     throw InvalidInput{"cannot encode " + encoded.tag + " as JSON: " + error.what()};
   }
   return encoded;
@@ -146,7 +151,7 @@ E decode(const Event& event) {
   constexpr bool converts = requires(const nlohmann::json& json) { json.get<E>(); };
   static_assert(converts,
                 "an event type needs from_json and a default constructor: write "
-                "NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Type, members...) after it, in its namespace");
+                "ONCEWARD_EVENT(Type, members...) after it, in its namespace");
   if constexpr (converts) {
     const detail::Decoding decoding{event, detail::tag_of<E>(), detail::round_trip<E>};
     try {
