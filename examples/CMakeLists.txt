@@ -17,6 +17,7 @@ onceward_example(d1 Onceward::d1)
 onceward_example(nats_inbox PkgConfig::libnats)
 onceward_example(saga)
 onceward_example(projection)
+onceward_example(evolving)
 onceward_example(payment)
 onceward_example(verify_idempotent Onceward::testing)
 onceward_example(inbox Onceward::inbox)
@@ -40,6 +41,8 @@ add_test(NAME "example: a message that JetStream redelivers is applied once"
 add_test(NAME "example: a saga takes each step once" COMMAND example_saga)
 add_test(NAME "example: a projection is rebuilt by delivering everything again"
          COMMAND example_projection)
+add_test(NAME "example: stored events are delivered after their type has changed"
+         COMMAND example_evolving)
 add_test(NAME "example: a worker killed between a payment and its record charges once"
          COMMAND example_payment)
 add_test(NAME "example: verify_idempotent catches a sets handler that adds"
