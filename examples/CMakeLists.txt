@@ -13,6 +13,9 @@ function(onceward_example path)
 endfunction()
 
 onceward_example(postgres Onceward::postgres)
+onceward_example(tenants Onceward::postgres)
+onceward_example(asio_service Onceward::testing Boost::headers)
+onceward_example(own_actor CAF::core)
 onceward_example(d1 Onceward::d1)
 onceward_example(nats_inbox PkgConfig::libnats)
 onceward_example(saga)
@@ -33,13 +36,19 @@ set_directory_properties(PROPERTIES LABELS examples)
 set(scripts "${PROJECT_SOURCE_DIR}/scripts")
 add_test(NAME "example: an event from the application's own pqxx transaction is counted once"
          COMMAND "${scripts}/with-database" $<TARGET_FILE:example_postgres>)
+add_test(NAME "example: each handler sees only the rows of its event's tenant"
+         COMMAND "${scripts}/with-database" $<TARGET_FILE:example_tenants>)
+add_test(NAME "example: an Asio service charges in coroutines, refunds and stops"
+         COMMAND example_asio_service)
+add_test(NAME "example: an event is settled by the reply of the application's own actor"
+         COMMAND example_own_actor)
 add_test(NAME "example: an event from a D1 batch is counted"
          COMMAND sh -c [["$0" "$(curl -s -X POST "${CLOUDFLARE_API_BASE_URL%/client/v4}/test")"]]
                  $<TARGET_FILE:example_d1>)
 add_test(NAME "example: a message that JetStream redelivers is applied once"
          COMMAND "${scripts}/with-nats" $<TARGET_FILE:example_nats_inbox>)
 add_test(NAME "example: a saga takes each step once" COMMAND example_saga)
-add_test(NAME "example: a projection is rebuilt by delivering everything again"
+add_test(NAME "example: a projection is rebuilt after its handler was mended"
          COMMAND example_projection)
 add_test(NAME "example: stored events are delivered after their type has changed"
          COMMAND example_evolving)

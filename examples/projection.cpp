@@ -1,7 +1,7 @@
-// A projection of a ledger into balances. `if_newer` guards it by sequence number and needs no
-// receipt, so the whole ledger can be delivered again at any time, under any ids.
+// A projection of a ledger into balances, which is rebuilt after its handler has been mended.
 
 #include <cstdint>
+#include <onceward/rebuild.hpp>
 #include <onceward/sqlite.hpp>
 #include <string>
 
@@ -12,61 +12,39 @@ namespace {
 using onceward::sqlite::Store;
 
 struct Posted {
-  static constexpr std::string_view tag = "Posted";
+  static constexpr std::string_view tag = "ledger.posted";
   std::string account;
-  std::int64_t sequence = 0;
   std::int64_t cents = 0;
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Posted, account, sequence, cents)
+ONCEWARD_EVENT(Posted, account, cents)
 
-/// The ordering key matters: the guard would skip an entry that came after a later one.
-void publish_ledger(Store& store) {
-  store.transact([](auto& tx) {
-    SQLite::Statement entries{tx.db(),
-                              "SELECT account, sequence, cents FROM ledger ORDER BY sequence"};
-    while (entries.executeStep()) {
-      const Posted posted{entries.getColumn(0).getString(), entries.getColumn(1).getInt64(),
-                          entries.getColumn(2).getInt64()};
-      tx.append(posted, {.key = posted.account});
-    }
-  });
-}
-
-/// The guard remembers for good what a generation has applied, so a rebuild takes a new one.
-std::size_t project(const Store& store, const std::string& generation) {
+/// Delivers what is due. The first version of the handler loses the signs.
+std::string project(Store& store, bool is_mended) {
   onceward::Relay relay{store};
-  relay.on<Posted>("reports.balances").sets([generation](const Posted& posted, auto& tx) {
-    tx.if_newer(generation, posted.account, onceward::Version{posted.sequence}, [&](auto& guarded) {
-      example::execute(guarded.db(), R"(
-        INSERT INTO balances VALUES (?, ?)
-        ON CONFLICT (account) DO UPDATE SET cents = cents + excluded.cents)",
-                       posted.account, posted.cents);
-    });
+  relay.on<Posted>("reports.balances").adds([is_mended](const Posted& posted, auto& tx) {
+    example::execute(tx.db(), R"(
+      INSERT INTO balances VALUES (?, ?)
+      ON CONFLICT (account) DO UPDATE SET cents = cents + excluded.cents)",
+                     posted.account, is_mended ? posted.cents : std::abs(posted.cents));
   });
-  return relay.drain_once().processed;
+  relay.drain_once();
+  return example::value(store, "SELECT json_group_object(account, cents) FROM balances");
 }
 
 void projection() {
   auto store = onceward::sqlite::open("bank.db");
+  store.set_retention({.keep = {"ledger.*"}});
   store.transact([](auto& tx) {
-    tx.db().exec(R"(
-      CREATE TABLE balances (account TEXT PRIMARY KEY, cents INTEGER);
-      CREATE TABLE ledger (account TEXT, sequence INTEGER, cents INTEGER);
-      INSERT INTO ledger VALUES ('ada', 1, 500), ('ada', 2, -120), ('bob', 1, 80), ('ada', 3, 40))");
+    tx.db().exec("CREATE TABLE balances (account TEXT PRIMARY KEY, cents INTEGER) WITHOUT ROWID");
+    for (const Posted& posted : {Posted{"ada", 500}, Posted{"ada", -120}, Posted{"bob", 80}}) {
+      tx.append(posted, {.key = posted.account});
+    }
   });
-  const auto deliver_everything = [&](const std::string& generation) {
-    publish_ledger(store);
-    example::check(project(store, generation) == 4, "the whole ledger was delivered");
-    return nlohmann::json::parse(
-        example::value(store, "SELECT json_group_object(account, cents) FROM balances"));
-  };
-  const nlohmann::json expected{{"ada", 420}, {"bob", 80}};
+  example::check(project(store, false) == R"({"ada":620,"bob":80})", "a balance is wrong");
 
-  example::check(deliver_everything("balances-1") == expected, "the balances are built");
-  example::check(deliver_everything("balances-1") == expected, "a second time changes nothing");
-
-  store.transact([](auto& tx) { tx.db().exec("DELETE FROM balances"); });
-  example::check(deliver_everything("balances-2") == expected, "a new generation rebuilds them");
+  onceward::rebuild(store, "reports.balances",
+                    [](auto& tx) { tx.db().exec("DELETE FROM balances"); });
+  example::check(project(store, true) == R"({"ada":380,"bob":80})", "a rebuild puts it right");
 }
 
 }  // namespace

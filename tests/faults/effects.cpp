@@ -1,5 +1,7 @@
 #include "effects.hpp"
 
+#include <array>
+
 namespace onceward::test {
 
 using namespace std::chrono_literals;
@@ -9,12 +11,12 @@ void write_effect(StoreKind store, const Transaction& tx, const std::string& eff
 }
 
 std::string to_string(Kind kind) {
-  if (kind == Kind::sets) return "sets";
-  return kind == Kind::adds ? "adds" : "calls";
+  constexpr std::array names{"sets", "adds", "calls", "calls_async"};
+  return names.at(static_cast<std::size_t>(kind));
 }
 
-void subscribe_ledger(Relay& relay, StoreKind store, Kind kind, const Script& script,
-                      const SubscriberOptions& options) {
+Handled<Driver, Event> subscribe_ledger(Relay& relay, StoreKind store, Kind kind,
+                                        const Script& script, const SubscriberOptions& options) {
   const auto write = [store, script](const Delivery& delivery, Transaction& tx) {
     write_effect(store, tx, delivery.event().payload);
     if (script.after) script.after(delivery, tx);
@@ -25,16 +27,18 @@ void subscribe_ledger(Relay& relay, StoreKind store, Kind kind, const Script& sc
     write(delivery, tx);
   };
   auto subscription = relay.on("ledger", {order_tag}, options);
-  if (kind == Kind::sets) {
-    subscription.sets(in_transaction);
-  } else if (kind == Kind::adds) {
-    subscription.adds(in_transaction);
-  } else {
-    subscription.calls([script, write](const Event&, Call& call) {
+  if (kind == Kind::sets) return subscription.sets(in_transaction);
+  if (kind == Kind::adds) return subscription.adds(in_transaction);
+  if (kind == Kind::calls) {
+    return subscription.calls([script, write](const Event&, Call& call) {
       if (script.before) script.before(call);
       call.commit([&](Transaction& tx) { write(call, tx); });
     });
   }
+  return subscription.calls_async([script, write](const Event&, any::Pending pending) {
+    if (script.before) script.before(pending);
+    pending.commit([write, delivery = Delivery{pending}](Transaction& tx) { write(delivery, tx); });
+  });
 }
 
 RelayOptions quick_options() {

@@ -63,7 +63,7 @@ std::function<void(const Delivery&, Transaction&)> fail_once_at(std::string payl
 }  // namespace onceward::test
 
 /// Runs the rest of the test case once for each kind of handler, as `kind`.
-#define WITH_EACH_KIND(kind)                                 \
-  const Kind kind /* NOLINT(bugprone-macro-parentheses) */ = \
-      GENERATE(Kind::sets, Kind::adds, Kind::calls);         \
+#define WITH_EACH_KIND(kind)                                            \
+  const Kind kind /* NOLINT(bugprone-macro-parentheses) */ =            \
+      GENERATE(Kind::sets, Kind::adds, Kind::calls, Kind::calls_async); \
   INFO("with a handler that " << to_string(kind))

@@ -8,11 +8,13 @@
 //   append   appends one event, with `delay`
 //   change   writes an effect and appends an event in one transaction
 //   once     writes an effect under `once`
+//   rebuild  rebuilds the subscriber `ledger`
 //   fork     forks, and makes ids and appends on both sides
 //
 // For `work` and `drain`:
-//   kind=sets|adds|calls, timeout, retry_delay, grace, cleanup, max_attempts
+//   kind=sets|adds|calls|calls_async, timeout, lease, retry_delay, grace, cleanup, max_attempts
 //   audit=yes    adds a second subscriber, which writes nothing
+//   mourn=yes    writes the effect `undo PAYLOAD` for a dead letter, and subscribes to their events
 //   flaky=N      fails the first attempt at each payload that is a multiple of N
 //   ahead=D      stops the store's clock that far in the future, so that leases have expired
 //
@@ -32,6 +34,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <map>
+#include <onceward/rebuild.hpp>
 #include <onceward/testing.hpp>
 #include <optional>
 #include <stdexcept>
@@ -87,8 +90,10 @@ struct Settings {
   }
 
   [[nodiscard]] Kind kind() const {
-    if (text("kind") == "sets") return Kind::sets;
-    return text("kind") == "calls" ? Kind::calls : Kind::adds;
+    for (const Kind each : {Kind::sets, Kind::calls, Kind::calls_async}) {
+      if (text("kind") == to_string(each)) return each;
+    }
+    return Kind::adds;
   }
 };
 
@@ -138,7 +143,7 @@ void arm(testing::Failpoints& failpoints, const Settings& settings) {
 Relay make_relay(const Store& store, const Settings& settings) {
   RelayOptions options = quick_options();
   options.timeout = settings.duration("timeout", options.timeout);
-  options.lease = 2 * options.timeout;
+  options.lease = settings.duration("lease", 2 * options.timeout);
   options.max_attempts = settings.number("max_attempts", options.max_attempts);
   options.retry_delay = settings.duration("retry_delay", options.retry_delay);
   options.max_retry_delay = settings.duration("retry_delay", options.max_retry_delay);
@@ -158,7 +163,16 @@ Relay make_relay(const Store& store, const Settings& settings) {
     }
   };
   Relay relay{store, options};
-  subscribe_ledger(relay, settings.store(), settings.kind(), {before, after});
+  const auto ledger = subscribe_ledger(relay, settings.store(), settings.kind(), {before, after});
+  if (settings.values.contains("mourn")) {
+    const SubscriberOptions patient{.max_attempts = unlimited};
+    ledger.on_dead(
+        [settings](const Event& event, const DeadLetter&, Transaction& tx) {
+          write_effect(settings.store(), tx, "undo " + event.payload);
+        },
+        patient);
+    relay.on<DeadLetter>("alerts", patient).calls([](const DeadLetter&) {});
+  }
   if (settings.values.contains("audit")) relay.on("audit", {order_tag}).calls([](const Event&) {});
   return relay;
 }
@@ -218,6 +232,11 @@ int run_command(const std::string& command, const Settings& settings) {
     });
   } else if (command == "once") {
     say("verdict", std::string{to_string(store.once("shop.inbox", "message-1", write))});
+  } else if (command == "rebuild") {
+    rebuild(store, "ledger", [&](Transaction& tx) {
+      sql(settings.store(), tx, "DELETE FROM effects");
+      reach(settings, "effect");
+    });
   } else {
     throw std::invalid_argument{"unknown command " + command};
   }

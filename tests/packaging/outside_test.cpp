@@ -1,5 +1,6 @@
 // Projects of a user's own, built outside the checkout.
 
+#include <algorithm>
 #include <fstream>
 
 #include "tests/manual/page.hpp"
@@ -165,35 +166,75 @@ TEST_CASE("find_package names a component that it does not have") {
   CHECK_THAT(finished.err, contains(R"(no component "mysql")"));
 }
 
-TEST_CASE("the compiler says how to mend a mistaken event or handler") {
+/// Compiles `source` after the SQLite store's header, and gives the compiler's errors.
+Lines errors_of(const std::string& source) {
   const Outside outside;
   outside.install();
   outside.write_project(R"(
     find_package(Onceward REQUIRED COMPONENTS sqlite)
     add_library(mistakes OBJECT mistakes.cpp)
     target_link_libraries(mistakes Onceward::sqlite))");
-  outside.write("mistakes.cpp", R"(
-    #include <onceward/sqlite.hpp>
+  outside.write("mistakes.cpp", "#include <onceward/sqlite.hpp>\n" + source);
+  Lines errors = lines_of(outside.run("cmake -B build && cmake --build build").out);
+  std::erase_if(errors, [](const auto& line) { return line.find("error: ") == std::string::npos; });
+  return errors;
+}
+
+/// Checks for one error for each piece of advice, and no other.
+void check_advice(Lines errors, const Lines& advice) {
+  for (const std::string& piece : advice) {
+    const auto found = std::ranges::find_if(
+        errors, [&](const auto& line) { return line.find(piece) != std::string::npos; });
+    INFO(piece);
+    CHECK(found != errors.end());
+    if (found != errors.end()) errors.erase(found);
+  }
+  CHECK(errors == Lines{});
+}
+
+TEST_CASE("the compiler says how to mend a mistaken event or handler") {
+  const Lines errors = errors_of(R"(
     struct Untagged { int n; };
     NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Untagged, n)
     struct Unconverted { static constexpr std::string_view tag = "u"; };
+    using onceward::Event;
 
-    void mistakes(onceward::sqlite::Transaction& tx, onceward::sqlite::Relay& relay) {
+    void mistakes(onceward::sqlite::Store& store, onceward::sqlite::Transaction& tx,
+                  onceward::sqlite::Relay& relay) {
       tx.append(Untagged{});
       tx.append(Unconverted{});
       relay.on<Unconverted>("a").calls([](const Unconverted&) {});
-      relay.on("b", {"*"}).adds([](const onceward::Event&) {});
-      relay.on("c", {"*"}).calls([](const onceward::Event&) { return false; });
+      relay.on("b", {"*"}).adds([](const Event&) {});
+      relay.on("c", {"*"}).calls([](const Event&) { return false; });
       tx.once("d", "key", [](auto&) { return 0; });
+      relay.on("e", {"*"}).calls_async([](const Event&) {});
+      relay.on("f", {"*"}).calls_async([](const Event&, auto& pending) { pending.done(); });
+      relay.on("g", {"*"}).calls_async([](const Event&, auto) { return 0; });
+      relay.on("h", {"*"}).calls([](const Event&, onceward::sqlite::Pending) {});
+      relay.on("i", {"*"}).calls([](const Event&) {}).on_dead([](const Event&, auto&) {});
+      relay.around([](const auto&) {});
+      (void)store.join(relay);
     })");
-  const Finished finished = outside.run("cmake -B build && cmake --build build");
-  Lines errors = lines_of(finished.out);
-  std::erase_if(errors, [](const auto& line) { return line.find("error: ") == std::string::npos; });
-  CHECK(errors.size() == 6);
-  for (const char* advice : {"static constexpr std::string_view tag", "needs to_json",
-                             "needs from_json", "sets and adds take", "throw to fail"}) {
-    CHECK_THAT(finished.out, contains(advice));
-  }
+  check_advice(errors, {"static constexpr std::string_view tag", "needs to_json", "needs from_json",
+                        "sets and adds take", "throw to fail", "throw to fail", "calls_async takes",
+                        "calls_async takes", "start a coroutine inside it", "write calls_async",
+                        "on_dead takes", "around takes", "join takes"});
+}
+
+TEST_CASE("the compiler says how to mend a member that ONCEWARD_EVENT cannot store") {
+  const Lines errors = errors_of(R"(
+    struct Opaque { int n; };
+    struct Nested { Opaque inner; };
+    ONCEWARD_EVENT(Nested, inner)
+    enum class Colour { red };
+    struct Painted { Colour colour; };
+    ONCEWARD_EVENT(Painted, colour)
+    struct Viewing { std::string_view text; };
+    ONCEWARD_EVENT(Viewing, text)
+    struct Timed { std::chrono::sys_time<std::chrono::duration<double>> at; };
+    ONCEWARD_EVENT(Timed, at))");
+  check_advice(errors, {"a member's type has no conversions", "write NLOHMANN_JSON_SERIALIZE_ENUM",
+                        "must own its text", "must count whole ticks"});
 }
 
 }  // namespace

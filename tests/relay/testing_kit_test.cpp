@@ -2,7 +2,7 @@
 #include <stdexcept>
 #include <thread>
 
-#include "tests/support/outbox.hpp"
+#include "tests/relay/calls_out.hpp"
 #include "tests/support/stores.hpp"
 
 namespace onceward::test {
@@ -91,6 +91,80 @@ TEST_CASE("a failpoint acts on its side of the commit, as often as it was told t
   }
   box.append(6);
   CHECK(box.pings() == Numbers{2, 3, 4, 5, 6});
+}
+
+TEST_CASE("a mishap lets the handler make its call, and commit nothing") {
+  ON_EACH_STORE(kind);
+  const Mishap mishap = GENERATE(Mishap::deadline, Mishap::crash);
+  Outbox box{kind};
+  testing::ManualClock clock{box.store};
+  box.append(1);
+  std::vector<bool> stopped;
+  const auto note = [&](const Delivery& each) {
+    stopped.push_back(each.stop_token().stop_requested());
+  };
+  Relay relay{box.store, box.logged()};
+  SECTION("adds") {
+    relay.on<Ping>("s").adds([&](const Ping& ping, Transaction& tx, const Delivery& delivery) {
+      note(delivery);
+      box.add_effect(ping, tx);
+    });
+  }
+  SECTION("calls") {
+    relay.on<Ping>("s").calls([&](const Ping&, Call& call) {
+      note(call);
+      call.commit(effect(box, 1));
+    });
+  }
+  SECTION("calls_async") {
+    relay.on<Ping>("s").calls_async([&](const Ping&, Pending pending) {
+      note(pending);
+      pending.commit(effect(box, 1));
+    });
+  }
+  testing::Mishaps mishaps{box.store};
+  mishap == Mishap::crash ? mishaps.crash("s", 1) : mishaps.pass_deadline("s", 1);
+
+  testing::drain(relay);
+  CHECK(box.counts() == (mishap == Mishap::crash ? "1 running" : "1 pending"));
+  CHECK(box.effects().empty());
+  clock.advance(1h);
+  CHECK(describe(testing::drain(relay)) == "1 processed");
+  CHECK(box.effects() == Numbers{1});
+  CHECK(stopped == std::vector{true, false});
+}
+
+TEST_CASE("the kit polls the test's own loop while it waits for asynchronous calls") {
+  ON_EACH_STORE(kind);
+  Outbox box{kind};
+  box.append_all(up_to(2), {.key = "k"});
+  std::vector<Pending> loop;
+  const auto poll = [&] {
+    for (const Pending& each : std::exchange(loop, {})) {
+      const int n = decode<Ping>(each.event()).n;
+      n < 0 ? each.fail(std::runtime_error{"refused"}) : each.commit(effect(box, n));
+    }
+  };
+  Relay relay{box.store, box.logged()};
+  relay.on<Ping>("s").calls_async([&](const Ping&, Pending it) { loop.push_back(std::move(it)); });
+
+  CHECK(describe(testing::drain(relay, poll)) == "2 processed");
+  testing::deliver(relay, "s", testing::make_event(Ping{3}), poll);
+  CHECK_THROWS_WITH(testing::deliver(relay, "s", testing::make_event(Ping{-1}), poll),
+                    contains("refused"));
+  CHECK(box.effects() == up_to(3));
+}
+
+TEST_CASE("the kit ends an asynchronous call that never does, at its deadline") {
+  Outbox box{StoreKind::sqlite};
+  const EventId id = box.append(1);
+  Relay relay{box.store, box.logged({.timeout = 50ms, .lease = 1min, .retry_delay = 1h})};
+  relay.on<Ping>("s").calls_async(CallsOut{});
+
+  CHECK(describe(testing::drain(relay)) == "1 retried");
+  CHECK_THAT(box.of(id, "last_error"), contains("deadline"));
+  CHECK_THROWS_WITH(testing::deliver(relay, "s", testing::make_event(Ping{2})),
+                    contains("deadline"));
 }
 
 TEST_CASE("a test delivery has the relay's key, a stop token, and a commit with a receipt") {
