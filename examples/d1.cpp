@@ -12,7 +12,7 @@ struct PostLiked {
   static constexpr std::string_view tag = "PostLiked";
   int post_id = 0;
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PostLiked, post_id)
+ONCEWARD_EVENT(PostLiked, post_id)
 
 void like(const std::string& address, int post_id, const std::string& reader) {
   auto store = onceward::d1::open(address);

@@ -21,7 +21,7 @@ struct OrderPlaced {
   std::string order_id;
   int cents = 0;
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OrderPlaced, order_id, cents)
+ONCEWARD_EVENT(OrderPlaced, order_id, cents)
 
 /// Stands for the provider, whose books are in a database that no transaction of ours can reach.
 namespace provider {

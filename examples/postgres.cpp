@@ -15,7 +15,7 @@ struct SeatBooked {
   static constexpr std::string_view tag = "SeatBooked";
   std::string flight;
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SeatBooked, flight)
+ONCEWARD_EVENT(SeatBooked, flight)
 
 void book(onceward::postgres::Store& store, pqxx::connection& connection) {
   pqxx::work mine{connection};

@@ -16,7 +16,7 @@ struct RuleActivated {
   std::string org_id;
   std::string rule_id;
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RuleActivated, org_id, rule_id)
+ONCEWARD_EVENT(RuleActivated, org_id, rule_id)
 
 void create_tables(SQLite::Database& db) {
   db.exec("CREATE TABLE IF NOT EXISTS activations (org_id TEXT, rule_id TEXT)");

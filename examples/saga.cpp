@@ -17,7 +17,7 @@ struct StepDue {
   std::string order_id;
   std::string step;
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepDue, order_id, step)
+ONCEWARD_EVENT(StepDue, order_id, step)
 
 /// The operation id makes a second request for the same step append nothing.
 void schedule(Transaction& tx, const std::string& order_id, const std::string& step) {

@@ -13,7 +13,7 @@ struct PageViewed {
   static constexpr std::string_view tag = "PageViewed";
   std::string page;
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PageViewed, page)
+ONCEWARD_EVENT(PageViewed, page)
 
 /// It looks like an upsert, but it increments.
 void count_view(const PageViewed& event, onceward::sqlite::Transaction& tx) {

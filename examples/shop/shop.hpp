@@ -14,14 +14,14 @@ struct OrderPlaced {
   std::string order_id;
   std::int64_t cents = 0;
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OrderPlaced, order_id, cents)
+ONCEWARD_EVENT(OrderPlaced, order_id, cents)
 
 struct OrderPaid {
   static constexpr std::string_view tag = "OrderPaid";
   std::string order_id;
   std::int64_t cents = 0;
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OrderPaid, order_id, cents)
+ONCEWARD_EVENT(OrderPaid, order_id, cents)
 
 /// Charges at a payment provider and gives the charge's id, which is the same for a repeated key.
 using Charge = std::function<std::string(const std::string& idempotency_key, std::int64_t cents)>;

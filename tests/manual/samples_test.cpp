@@ -89,7 +89,7 @@ TEST_CASE("manual: tables and plain SQL") {
   page.check_none_left();
 }
 
-TEST_CASE("manual: adding and renaming a subscriber") {
+TEST_CASE("manual: adding, renaming and rebuilding a subscriber") {
   Page page{"docs/subscribers.md"};
   const CliOutbox outbox{StoreKind::sqlite};
   outbox.append({"order.placed", "1"});
@@ -98,6 +98,13 @@ TEST_CASE("manual: adding and renaming a subscriber") {
   outbox.append({"order.paid", "2"});
   CHECK(printed(outbox.work_once(page.take("toml")), "payload") == Words{"2"});
   CHECK(outbox.rows("subscriber = 'index'") == 2);
+
+  outbox.sql("CREATE TABLE totals (n INTEGER)");
+  outbox.work_once(sql_for_all("'INSERT INTO totals VALUES (:payload)'") + "start = 'beginning'");
+  Shell shell;
+  shell.env["ONCEWARD_DB"] = outbox.address();
+  CHECK_THAT(shell.succeed(page.take("sh")), contains("2 events"));
+  CHECK(outbox.count("totals") == 0);
   page.check_none_left();
 }
 
