@@ -25,7 +25,7 @@ int main(int argc, char** argv) {
   onceward::Relay relay{store};
 
   relay.on("crm", {"order.*"}, {.max_attempts = webhook::attempts_for_a_day})
-      .calls(webhook::Sender{{.url = url, .secret = secret}});
+      .calls_async(webhook::Sender{{.url = url, .secret = secret}});
 
   relay.on("print", {"shop.*"}).calls([](const onceward::Event& event) {
     std::cout << "received " << event.tag << ' ' << event.payload << '\n';

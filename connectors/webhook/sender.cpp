@@ -1,12 +1,13 @@
 #include <algorithm>
 #include <fstream>
+#include <future>
 #include <onceward/redact.hpp>
 #include <onceward/webhook.hpp>
 
 #include "connectors/http/text.hpp"
-#include "connectors/webhook/client.hpp"
 #include "connectors/webhook/request.hpp"
 #include "connectors/webhook/secrets.hpp"
+#include "connectors/webhook/transport/loop.hpp"
 #include "stores/curl/url.hpp"
 
 namespace onceward::webhook {
@@ -20,43 +21,64 @@ Duration least_retry_after(int attempt) {
   return std::chrono::seconds{1 << std::clamp(attempt - 1, 0, 30)};
 }
 
-}  // namespace
-
-class Sender::State {
+/// Says what a request's result means for its attempt.
+class Judge {
  public:
-  explicit State(const Options& options)
-      : writer_{options},
-        secrets_{options},
-        max_retry_delay_{options.max_retry_delay},
-        client_{options.url, options.ca_file} {}
+  explicit Judge(const Options& options)
+      : secrets_{options}, max_retry_delay_{options.max_retry_delay} {}
 
-  void send(const Delivery& delivery) {
-    const auto now = std::chrono::floor<Duration>(std::chrono::system_clock::now());
-    const Request request = writer_.write(delivery, now);
-    const Answer answer = client_.post(request.headers, request.body, delivery.stop_token());
-    if (answer.status / 100 != 2) fail(answer, delivery.event().attempt);
-  }
-
- private:
-  [[noreturn]] void fail(const Answer& answer, int attempt) const {
+  /// Null if the attempt has succeeded.
+  [[nodiscard]] std::exception_ptr failure_of(const Result& result, int attempt) const {
+    if (const auto* failure = std::get_if<std::exception_ptr>(&result)) return *failure;
+    const auto& answer = std::get<Answer>(result);
+    if (answer.status / 100 == 2) return nullptr;
     std::string reason = std::string{endpoint_answered} + std::to_string(answer.status);
     if (answer.status / 100 == 3) reason += ", and redirects are not followed";
     if (const std::string_view start = http::trimmed(answer.start); !start.empty()) {
       reason += ": " + secrets_.hidden_in(std::string{start});
     }
     // Standard Webhooks gives this answer to a receiver that wants no more.
-    if (answer.status == 410) throw PauseSubscriber{reason};
-    if (answer.retry_after) {
-      const Duration least = std::min(least_retry_after(attempt), max_retry_delay_);
-      throw RetryAfter{std::min(std::max(*answer.retry_after, least), longest_retry_after), reason};
-    }
-    throw Error{reason};
+    if (answer.status == 410) return std::make_exception_ptr(PauseSubscriber{reason});
+    if (!answer.retry_after) return std::make_exception_ptr(Error{reason});
+    const Duration least = std::min(least_retry_after(attempt), max_retry_delay_);
+    return std::make_exception_ptr(
+        RetryAfter{std::min(std::max(*answer.retry_after, least), longest_retry_after), reason});
   }
 
-  RequestWriter writer_;
+ private:
   Secrets secrets_;
   Duration max_retry_delay_;
-  Client client_;
+};
+
+}  // namespace
+
+class Sender::State {
+ public:
+  explicit State(const Options& options)
+      : writer_{options},
+        judge_{std::make_shared<const Judge>(options)},
+        destination_{std::make_shared<Destination>(options.url, options.ca_file)} {}
+
+  /// Unless it throws, it calls `then` once, on the loop's thread, with the failure or with null.
+  template <class Then>
+  void post(const Delivery& delivery, Then then) const {
+    const auto now = std::chrono::floor<Duration>(std::chrono::system_clock::now());
+    Request request = writer_.write(delivery, now);
+    loop_->submit(
+        {.destination = destination_,
+         .headers = curl::list_of(request.headers),
+         .body = std::move(request.body),
+         .stop = delivery.stop_token(),
+         .deadline = delivery.deadline(),
+         .then = [judge = judge_, attempt = delivery.event().attempt, then = std::move(then)](
+                     const Result& result) { then(judge->failure_of(result, attempt)); }});
+  }
+
+ private:
+  RequestWriter writer_;
+  std::shared_ptr<const Judge> judge_;
+  std::shared_ptr<Destination> destination_;
+  std::shared_ptr<Loop> loop_ = Loop::shared();
 };
 
 void validate(const Options& options) {
@@ -74,6 +96,24 @@ Sender::Sender(const Options& options) {
   state_ = std::make_shared<State>(options);
 }
 
-void Sender::send(const Delivery& delivery) const { state_->send(delivery); }
+void Sender::send(const Delivery& delivery) const {
+  auto ended = std::make_shared<std::promise<std::exception_ptr>>();
+  std::future<std::exception_ptr> ending = ended->get_future();
+  state_->post(delivery, [ended = std::move(ended)](const std::exception_ptr& failure) {
+    ended->set_value(failure);
+  });
+  if (const std::exception_ptr failure = ending.get()) std::rethrow_exception(failure);
+}
+
+void Sender::start(AnyPending pending) const {
+  const auto kept = std::make_shared<const AnyPending>(std::move(pending));
+  try {
+    state_->post(*kept, [kept](const std::exception_ptr& failure) {
+      failure ? kept->fail(failure) : kept->done();
+    });
+  } catch (...) {
+    kept->fail(std::current_exception());
+  }
+}
 
 }  // namespace onceward::webhook

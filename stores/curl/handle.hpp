@@ -1,56 +1,24 @@
 #pragma once
 
-#include <curl/curl.h>
-
-#include <array>
-#include <chrono>
 #include <memory>
 #include <mutex>
-#include <onceward/time.hpp>
-#include <optional>
 #include <stop_token>
-#include <string>
-#include <vector>
 
-/// For Onceward's own HTTP clients.
+#include "stores/curl/easy.hpp"
+
 namespace onceward::curl {
 
-/// Posts to one URL, one request at a time, and keeps the connection. It verifies TLS, follows
-/// no redirect, and uses no proxy for loopback. Calls throw `Error` if libcurl itself fails.
-class Handle {
+/// Posts to one URL on the caller's thread, and keeps the connection.
+class Handle : public Easy {
  public:
-  explicit Handle(const std::string& url);
-  Handle(const Handle&) = delete;
-  Handle& operator=(const Handle&) = delete;
-  ~Handle() = default;
+  explicit Handle(const std::string& url) : Easy{Target{url}} {}
 
-  template <class Value>
-  void set(CURLoption option, Value value) {
-    check(curl_easy_setopt(easy_.get(), option, value));
-  }
-
-  /// `headers` are lines of `Name: value`. Gives nothing if `timeout` passed or `stop` fired, which
-  /// closes the connection.
-  std::optional<CURLcode> post(const std::vector<std::string>& headers, const std::string& body,
-                               const std::stop_token& stop, std::optional<Duration> timeout);
-
-  /// For a callback: gives the running request this much longer.
-  void set_timeout(Duration timeout) { due_ = Clock::now() + timeout; }
-
-  /// Of the latest request.
-  [[nodiscard]] long status() const;
-  [[nodiscard]] std::optional<Duration> retry_after() const;
-  [[nodiscard]] std::string describe(CURLcode failure) const;
+  /// Gives nothing if `timeout` passed or `stop` fired, which closes the connection.
+  std::optional<CURLcode> post(const HeaderList& headers, const std::string& body,
+                               const std::stop_token& stop, Duration timeout);
 
  private:
-  using Clock = std::chrono::steady_clock;
-
-  static void check(CURLcode code);
-
-  Clock::time_point due_;
-  std::array<char, CURL_ERROR_SIZE> error_{};
-  std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi_{nullptr, curl_multi_cleanup};
-  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> easy_{nullptr, curl_easy_cleanup};
+  Multi multi_ = make_multi();
 };
 
 /// Keeps lines, each of which owns a `Handle`, between requests: at most as many as there have been

@@ -7,9 +7,9 @@ namespace onceward::curl {
 Url::Url(const std::string& text)
     : code_{curl_url_set(parsed_.get(), CURLUPART_URL, text.c_str(), 0)} {}
 
-std::string Url::part(CURLUPart which) const {
+std::string Url::part(CURLUPart which, unsigned flags) const {
   char* text = nullptr;
-  curl_url_get(parsed_.get(), which, &text, 0);
+  curl_url_get(parsed_.get(), which, &text, flags);
   const std::unique_ptr<char, decltype(&curl_free)> owned{text, curl_free};
   return text != nullptr ? text : "";
 }

@@ -16,7 +16,7 @@ class Url {
   [[nodiscard]] CURLUcode code() const { return code_; }
 
   /// Empty if the URL has no such part.
-  [[nodiscard]] std::string part(CURLUPart which) const;
+  [[nodiscard]] std::string part(CURLUPart which, unsigned flags = 0) const;
 
  private:
   std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed_{curl_url(), curl_url_cleanup};

@@ -28,4 +28,11 @@ void keep_footprint_small() {
 #endif
 }
 
+void raise_descriptor_limit() {
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+}
+
 }  // namespace onceward::cli

@@ -6,4 +6,8 @@ namespace onceward::cli {
 /// affects only the threads that start after it.
 void keep_footprint_small();
 
+/// Raises the soft limit on open files to the hard one. Each connection takes a descriptor, and the
+/// usual soft limit of 1,024 is there only for programs that use `select`.
+void raise_descriptor_limit();
+
 }  // namespace onceward::cli

@@ -105,6 +105,7 @@ void serve(AnyRelay& relay, Listeners& listeners, const Shutdown& shutdown, cons
 
 void run_work(const Settings& settings, const WorkFlags& flags) {
   keep_footprint_small();
+  raise_descriptor_limit();
   const Config& config = settings.config;
   const Shutdown shutdown;
   const std::vector<Attach> handlers = make_handlers(settings, shutdown);

@@ -48,11 +48,12 @@ Statement with_parameters(std::string_view sql, const Parameters& parameters) {
     const std::size_t end = sql.find_first_not_of("abcdefghijklmnopqrstuvwxyz_", colon + 1);
     const std::string_view name = sql.substr(colon + 1, end - colon - 1);
     const auto index = std::ranges::find(names, name) - names.begin();
-    if (index == std::ssize(names)) {
+    if (!name.empty() && index == std::ssize(names)) {
       names.push_back(name);
       values.push_back(parameters.at(name));
     }
-    numbered += fmt::format("{}?{}", sql.substr(0, colon), index + 1);
+    numbered += sql.substr(0, colon);
+    numbered += name.empty() ? ":" : fmt::format("?{}", index + 1);
     sql.remove_prefix(end);
   }
   return Statement{numbered.append(sql), std::move(values)};

@@ -15,7 +15,6 @@ using namespace std::chrono_literals;
 
 /// D1 ends a batch after 30 s.
 constexpr Duration request_timeout = 45s;
-constexpr Duration connect_timeout = 10s;
 constexpr std::size_t most_reply_bytes = std::size_t{256} << 20U;
 constexpr int most_tries = 3;
 /// For a 429 that names no time.
@@ -43,36 +42,26 @@ class Client::Line {
 
   explicit Line(const Endpoint& endpoint)
       : handle_{endpoint.url},
-        headers_{"Authorization: Bearer " + endpoint.token, "Content-Type: application/json"} {
-    handle_.set(CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(connect_timeout.count()));
+        headers_{curl::list_of(
+            {"Authorization: Bearer " + endpoint.token, "Content-Type: application/json"})} {
     handle_.set(CURLOPT_ACCEPT_ENCODING, "");
-    handle_.set(CURLOPT_PREREQFUNCTION, &Line::before_sending);
-    handle_.set(CURLOPT_PREREQDATA, this);
     handle_.set(CURLOPT_WRITEFUNCTION, &Line::on_body);
     handle_.set(CURLOPT_WRITEDATA, this);
   }
 
   Exchange post(const std::string& body, const std::stop_token& abort) {
-    sendings_ = 0;
     const auto result = handle_.post(headers_, body, abort, request_timeout);
     const std::string received = std::exchange(received_, {});
     if (result == CURLE_OK) return {read_reply(handle_.status(), received), handle_.retry_after()};
-    return {{sendings_ == 0 ? Reply::Kind::unavailable : Reply::Kind::unknown, cause_of(result)}};
+    return {
+        {handle_.was_sent() ? Reply::Kind::unknown : Reply::Kind::unavailable, cause_of(result)}};
   }
 
  private:
   [[nodiscard]] std::string cause_of(std::optional<CURLcode> result) const {
     if (!result) return "no reply came in time";
-    if (sendings_ > 1) return "the connection was closed before the reply";
     if (*result == CURLE_WRITE_ERROR) return "the reply is over the limit of 256 MiB";
     return handle_.describe(*result);
-  }
-
-  // When a kept connection ends without a reply, libcurl sends the request again by itself. That
-  // would run a batch twice.
-  static int before_sending(void* self, char* /*address*/, char* /*own_address*/, int /*port*/,
-                            int /*own_port*/) {
-    return ++static_cast<Line*>(self)->sendings_ == 1 ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
   }
 
   static std::size_t on_body(char* data, std::size_t /*one*/, std::size_t bytes, void* self) {
@@ -83,9 +72,8 @@ class Client::Line {
   }
 
   curl::Handle handle_;
-  std::vector<std::string> headers_;
+  curl::HeaderList headers_;
   std::string received_;
-  int sendings_ = 0;
 };
 
 Client::Client(Endpoint endpoint, const Options& options, const detail::Env& env)

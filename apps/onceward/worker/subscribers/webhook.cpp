@@ -30,7 +30,8 @@ Attach make_sending(const WebhookConfig& config, const Surroundings& around) {
   if (config.token_env) set(options.token, read_secret(*config.token_env));
   if (config.ca_file) set(options.ca_file, *config.ca_file);
   options.max_retry_delay = around.max_retry_delay;
-  return [sender = webhook::Sender{options}](auto subscription) { subscription.calls(sender); };
+  return
+      [sender = webhook::Sender{options}](auto subscription) { subscription.calls_async(sender); };
 }
 
 std::string read_url(const Section& section) {

@@ -5,8 +5,10 @@
 #include <memory>
 #include <onceward/delivery.hpp>
 #include <onceward/options.hpp>
+#include <onceward/pending.hpp>
 #include <optional>
 #include <string>
+#include <utility>
 
 /// A subscriber that posts each event to a URL.
 namespace onceward::webhook {
@@ -39,20 +41,35 @@ struct Options {
 /// Throws the `InvalidInput` that `Sender` would.
 void validate(const Options& options);
 
-/// A `calls` handler. It verifies TLS, follows no redirect, and keeps its connections, which copies
-/// share. Thread-safe.
+/// A handler for `calls_async`, or for `calls`, where each request keeps a thread waiting. It
+/// verifies TLS and follows no redirect. Thread-safe.
+///
+/// All senders of a process share one thread, which starts with the first request and ends with the
+/// process. They also share their connections, and hold about half as many at most as the process
+/// may open files.
 class Sender {
  public:
   explicit Sender(const Options& options);
 
-  /// Returns if the endpoint answers 2xx. Otherwise it throws `PermanentError` for 410,
-  /// `RetryAfter` if the endpoint asks for that, or `Error`.
+  /// Returns if the endpoint answers 2xx. Otherwise it throws `PauseSubscriber` for 410,
+  /// `RetryAfter` if the endpoint asks for that, `Unavailable` if this process lacks the
+  /// descriptors or the thread to send it, or `Error`. The delivery's stop token aborts the
+  /// request.
   void send(const Delivery& delivery) const;
+
+  /// Returns at once, and later ends `pending` as `send` would have ended. The request goes on if
+  /// this sender is destroyed.
+  void start(AnyPending pending) const;
 
   /// It sends the payload as it was stored, so the event may be of any type.
   template <class E>
   void operator()(const E& /*event*/, const Delivery& delivery) const {
     send(delivery);
+  }
+
+  template <class E, class Driver>
+  void operator()(const E& /*event*/, Pending<Driver> pending) const {
+    start(std::move(pending));
   }
 
  private:
