@@ -33,6 +33,14 @@ struct ForgetfulSession final : ForwardingSession {
   }
 };
 
+/// Keeps what a handler appends for an event that a rebuild delivers again.
+struct EchoingSession final : ForwardingSession {
+  using ForwardingSession::ForwardingSession;
+
+  void begin_dropping_appends() override {}
+  void end_dropping_appends() override {}
+};
+
 /// Takes the effects out of the transaction, and commits them in a second one.
 class TwoStepSession final : public ForwardingSession {
  public:
@@ -83,25 +91,30 @@ class BrokenBackend final : public ForwardingBackend {
       case Break::lock_held_by_failure:
         // The deadline no longer takes the write lock from a handler that hangs.
         return inner().begin({});
+      case Break::echoing_rebuild:
+        return std::make_unique<EchoingSession>(inner().begin(options));
       default:
         return inner().begin(options);
     }
   }
 
-  // A row that is to be tried again gives up its place at the head of its key.
+  std::unique_ptr<Session> borrow(void* own, detail::Errors errors) override {
+    if (break_ != Break::forgetful_join) return inner().borrow(own, errors);
+    return std::make_unique<ForgetfulSession>(inner().borrow(own, errors));
+  }
+
+  std::vector<detail::RowRef> renew(std::span<const detail::Renewal> renewals) override {
+    if (break_ == Break::idle_renewal) return {};
+    std::vector<detail::RowRef> lost = inner().renew(renewals);
+    if (break_ == Break::blind_renewal) lost.clear();
+    return lost;
+  }
+
   void settle(std::span<const detail::Settlement> settlements) override {
-    inner().settle(settlements);
-    for (const detail::Settlement& each : settlements) {
-      if (break_ != Break::key_freed_early || each.action != detail::Settlement::Action::retry)
-        continue;
-      const std::unique_ptr<Session> session = inner().begin({});
-      database_of(*session).tryExec(
-          fmt::format("UPDATE outbox_router SET position = position + 1;"
-                      "UPDATE outbox_events SET position = (SELECT position FROM outbox_router) "
-                      "WHERE id = '{}' AND position IS NOT NULL",
-                      each.ref.id.str()));
-      session->commit();
-    }
+    std::vector<detail::Settlement> changed{settlements.begin(), settlements.end()};
+    for (detail::Settlement& each : changed) break_notices(each.notices);
+    inner().settle(changed);
+    if (break_ == Break::key_freed_early) free_keys(settlements);
   }
 
   void watch(const std::function<void()>& changed, const std::stop_token& stop) override {
@@ -112,6 +125,28 @@ class BrokenBackend final : public ForwardingBackend {
   }
 
  private:
+  void break_notices(std::vector<detail::DeathNotice>& notices) const {
+    if (break_ == Break::lost_notice && env().random_bits() % 10 == 0) {
+      std::erase_if(notices, [](const detail::DeathNotice& each) { return !each.subscriber; });
+    }
+    if (break_ != Break::repeated_on_dead) return;
+    for (detail::DeathNotice& each : notices) each.id = env().new_event_id();
+  }
+
+  // A row that is to be tried again gives up its place at the head of its key.
+  void free_keys(std::span<const detail::Settlement> settlements) const {
+    for (const detail::Settlement& each : settlements) {
+      if (each.action != detail::Settlement::Action::retry) continue;
+      const std::unique_ptr<Session> session = inner().begin({});
+      database_of(*session).tryExec(
+          fmt::format("UPDATE outbox_router SET position = position + 1;"
+                      "UPDATE outbox_events SET position = (SELECT position FROM outbox_router) "
+                      "WHERE id = '{}' AND position IS NOT NULL",
+                      each.ref.id.str()));
+      session->commit();
+    }
+  }
+
   Break break_;
 };
 
@@ -121,6 +156,20 @@ sqlite::Store with_break(Break chosen, const sqlite::Store& store) {
   if (chosen == Break::none) return store;
   return sqlite::Store{
       std::make_shared<detail::StoreCore>(std::make_unique<BrokenBackend>(chosen, store))};
+}
+
+void break_database(Break chosen, SQLite::Database& db) {
+  if (chosen == Break::repeated_on_dead) {
+    db.exec(R"(
+      CREATE TRIGGER forget_compensation BEFORE UPDATE OF compensated ON outbox_events
+      BEGIN SELECT RAISE(IGNORE); END)");
+  } else if (chosen == Break::unfenced_rebuild) {
+    db.exec(R"(
+      CREATE TRIGGER keep_leases BEFORE UPDATE OF fence ON outbox_events
+      WHEN OLD.claimed_until IS NOT NULL AND NEW.fence IS NULL
+        AND (SELECT rebuild FROM outbox_subscribers WHERE name = OLD.subscriber) = 1
+      BEGIN SELECT RAISE(IGNORE); END)");
+  }
 }
 
 }  // namespace onceward::sim

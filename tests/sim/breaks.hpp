@@ -14,8 +14,17 @@ enum class Break : std::uint8_t {
   key_freed_early,
   lost_wake_up,
   lock_held_by_failure,
+  idle_renewal,
+  blind_renewal,
+  lost_notice,
+  repeated_on_dead,
+  unfenced_rebuild,
+  echoing_rebuild,
+  forgetful_join,
 };
 
 sqlite::Store with_break(Break chosen, const sqlite::Store& store);
+/// Adds the triggers that the break needs, if any.
+void break_database(Break chosen, SQLite::Database& db);
 
 }  // namespace onceward::sim

@@ -172,7 +172,14 @@ int main(int argc, char** argv) {
                                             {"settle-before-effect", Break::settle_before_effect},
                                             {"key-freed-early", Break::key_freed_early},
                                             {"lost-wake-up", Break::lost_wake_up},
-                                            {"lock-held-by-failure", Break::lock_held_by_failure}};
+                                            {"lock-held-by-failure", Break::lock_held_by_failure},
+                                            {"idle-renewal", Break::idle_renewal},
+                                            {"blind-renewal", Break::blind_renewal},
+                                            {"lost-notice", Break::lost_notice},
+                                            {"repeated-on-dead", Break::repeated_on_dead},
+                                            {"unfenced-rebuild", Break::unfenced_rebuild},
+                                            {"echoing-rebuild", Break::echoing_rebuild},
+                                            {"forgetful-join", Break::forgetful_join}};
   std::string broken;
   const CLI::Validator whole_number = CLI::Range(std::int64_t{0}, INT64_MAX).description("");
   const CLI::Validator count = CLI::Range(1, INT32_MAX).description("");

@@ -1,4 +1,5 @@
-// The course of one run: a storm of faults, the recovery, one faulty subscriber, and the calm.
+// The course of one run: a storm of faults, the recovery, one faulty subscriber, long calls, and
+// the calm.
 
 #include "tests/sim/scenario.hpp"
 
@@ -7,6 +8,8 @@
 #include <onceward/doctor.hpp>
 #include <onceward/operations.hpp>
 
+#include "runtime/store/operations_backend.hpp"
+#include "runtime/transaction/store_core.hpp"
 #include "tests/sim/app/world.hpp"
 
 namespace onceward::sim {
@@ -31,6 +34,7 @@ class Scenario {
     recover();
     try_one_faulty_subscriber();
     recover();
+    try_long_calls();
     try_calm();
     return judge();
   }
@@ -38,9 +42,11 @@ class Scenario {
  private:
   void install() {
     sqlite::Store store = world_->open_store(nullptr);
-    if (plan_->cleans_up) store.set_retention({.processed = 2s});
-    store.transact([](sqlite::Transaction& tx) {
+    if (plan_->cleans_up) store.set_retention({.processed = 2s, .keep = plan_->kept_tags()});
+    store.transact([&](sqlite::Transaction& tx) {
       Ledger::create_tables(tx.db());
+      create_death_tables(tx.db());
+      break_database(world_->broken, tx.db());
       tx.db().exec(R"(
         CREATE TRIGGER refuse AFTER UPDATE OF processed_at ON outbox_events
         WHEN NEW.processed_at IS NOT NULL AND refused(NEW.subscriber, NEW.payload)
@@ -50,6 +56,9 @@ class Scenario {
       for (const HandlerPlan& handler : subscriber.handlers) {
         if (!subscriber.late) Operations{store}.subscribe(subscriber.name, {handler.tag});
       }
+    }
+    if (plan_->has_undertaker) {
+      Operations{store}.subscribe(undertaker, {std::string{DeadLetter::event_tag}});
     }
     for (int at = 0; at < plan_->workers; ++at) {
       world_->programs.push_back({fmt::format("worker{}", at), run_worker, at, true});
@@ -104,18 +113,27 @@ class Scenario {
     });
   }
 
+  [[nodiscard]] bool is_rebuilding() const {
+    const detail::Registry registry =
+        detail::Access::core(*store_)->backend().operations().registry();
+    return std::ranges::any_of(plan_->subscribers, [&](const SubscriberPlan& each) {
+      return registry.rebuild_of(each.name) != detail::Registry::Rebuild::none;
+    });
+  }
+
   // The longest that anything waits after a fault is the backoff of 30 s, and what the clock lost.
   void recover() {
     constexpr auto longest_wait = 60s;
     expect_within(longest_wait, "all was appended",
                   [&] { return world_->events_left == 0 && world_->operator_has_left; });
     expect_within(longest_wait, "the workers were healthy", [&] { return workers_are_healthy(); });
+    expect_within(longest_wait, "the rebuilds had ended", [&] { return !is_rebuilding(); });
     Operations operations{*store_};
     for (const SubscriberPlan& each : plan_->subscribers) operations.resume(each.name);
     const auto requeue = [&] {
       std::int64_t rows = 0;
-      for (const SubscriberPlan& each : plan_->subscribers) {
-        const Filter own{.subscriber = each.name};
+      for (const std::string& name : plan_->names()) {
+        const Filter own{.subscriber = name};
         if (operations.count_dead_letters(own) > 0) rows += operations.requeue(own);
       }
       return rows;
@@ -162,7 +180,7 @@ class Scenario {
       const SteadyTime began = scheduler_->now();
       while (unfinished(true) > 0) {
         const SteadyDuration work =
-            events * 2 * std::ssize(plan_->subscribers) * plan_->machine.sync_time;
+            events * 2 * std::ssize(plan_->names()) * plan_->machine.sync_time;
         const SteadyDuration locked = world_->hangs_with_lock * (plan_->relay.timeout + 100ms);
         if (scheduler_->now() > began + 2s + work + locked) {
           fail_with_backlog(held_up);
@@ -172,6 +190,16 @@ class Scenario {
       scheduler_->sleep(random.up_to(2 * plan_->relay.timeout));
     }
     end_faults(*world_);
+  }
+
+  void try_long_calls() {
+    for (const SubscriberPlan& each : plan_->subscribers) {
+      if (!each.renews()) continue;
+      for (const Upset upset : {Upset::none, Upset::lease_taken, Upset::freeze, Upset::crash}) {
+        try_long_call(*world_, *store_, each, upset);
+        recover();
+      }
+    }
   }
 
   void try_calm() {
@@ -198,9 +226,19 @@ class Scenario {
       world_->trace.fail("idle workers keep claiming");
     expect_no_false_finding();
     if (plan_->cleans_up) {
-      expect_within(60s, "the cleanup was done",
-                    [&] { return store_->status().counts.processed == 0; });
+      expect_within(60s, "the cleanup was done", [&] { return only_kept_rows_are_left(); });
     }
+  }
+
+  [[nodiscard]] bool only_kept_rows_are_left() const {
+    return store_->transact([&](sqlite::Transaction& tx) {
+      SQLite::Statement left{
+          tx.db(), "SELECT DISTINCT event_tag FROM outbox_events WHERE processed_at IS NOT NULL"};
+      while (left.executeStep()) {
+        if (!plan_->keeps(left.getColumn(0).getText())) return false;
+      }
+      return true;
+    });
   }
 
   // What a killed worker has said of itself stands until it has missed three beats.
@@ -227,7 +265,9 @@ class Scenario {
                  fmt::format("SELECT count(*) FROM outbox_events WHERE length(last_error) > {} "
                              "OR json_array_length(failures) > 20",
                              limits::error_bytes));
-      return world_->ledger.judge(tx.db());
+      const std::uint64_t events = world_->ledger.judge(tx.db());
+      judge_deaths(*world_, tx.db());
+      return events;
     });
   }
 

@@ -59,5 +59,24 @@ TEST_CASE("the simulator catches a failing subscriber that keeps the write lock"
   check_caught("lock-held-by-failure", "the others have not finished");
 }
 
+TEST_CASE("the simulator catches a renewal that does nothing, or hides a lost lease") {
+  check_caught("idle-renewal", "has not kept its lease");
+  check_caught("blind-renewal", "goes on after its lease was taken");
+}
+
+TEST_CASE("the simulator catches a death that is not told, or is compensated twice") {
+  check_caught("lost-notice", "dead-letter events");
+  check_caught("repeated-on-dead", "effects of on_dead");
+}
+
+TEST_CASE("the simulator catches a rebuild that leaves leases, or keeps what handlers append") {
+  check_caught("unfenced-rebuild", "is doubled");
+  check_caught("echoing-rebuild", "is stored twice");
+}
+
+TEST_CASE("the simulator catches a joined transaction with no receipts") {
+  check_caught("forgetful-join", "twice in a joined transaction");
+}
+
 }  // namespace
 }  // namespace onceward::test

@@ -7,6 +7,9 @@ namespace onceward::sim {
 namespace {
 
 constexpr std::string_view payload_start = R"({"n":)";
+/// What an effect appends for an event that it has had before. No subscriber takes it, so if it is
+/// stored, it stays as a dead letter.
+constexpr const char* echo_tag = "echo";
 
 std::int64_t integer(Number number) { return static_cast<std::int64_t>(number); }
 
@@ -21,19 +24,59 @@ Number number_in(std::string_view payload) {
 std::string name_of(Number number) { return fmt::format("#{}", integer(number)); }
 
 void Ledger::create_tables(SQLite::Database& db) {
-  db.exec("CREATE TABLE orders (number, tag, key); CREATE TABLE effects (subscriber, number)");
+  db.exec(R"(
+    CREATE TABLE orders (number, tag, key);
+    CREATE TABLE effects (subscriber, number);
+    CREATE TABLE causes (subscriber, number, PRIMARY KEY (subscriber, number)))");
 }
 
 Number Ledger::append(sqlite::Transaction& tx, NewEvent event, std::size_t padding_bytes) {
+  return store(tx, std::move(event), {}, padding_bytes);
+}
+
+Number Ledger::store(sqlite::Transaction& tx, NewEvent event, const Headers& inherited,
+                     std::size_t padding_bytes) {
   const Number number{++last_number_};
   event.payload =
       fmt::format("{}{}{}}}", payload_start, last_number_, std::string(padding_bytes, ' '));
-  tx.db().exec(fmt::format("INSERT INTO orders VALUES ({}, '{}', nullif('{}', ''))", last_number_,
-                           event.tag, event.options.key.value_or("")));
+  Headers& headers = headers_[number] = event.options.headers;
+  headers.insert(inherited.begin(), inherited.end());
+  if (plan_->has_middleware) headers[header::stamp] = "yes";
+  tx.db().exec(fmt::format("INSERT INTO orders VALUES ({}, '{}', nullif('{}', ''))",
+                           integer(number), event.tag, event.options.key.value_or("")));
   const EventId id = tx.append(event);
+  numbers_[id] = number;
   trace_->note("appends {} {} key {} as {}", name_of(number), event.tag,
                event.options.key.value_or("-"), id.str());
   return number;
+}
+
+// A reset leaves `causes` alone, so that table knows which events a rebuild delivers again.
+void Ledger::append_sequel(sqlite::Transaction& tx, const SubscriberPlan& subscriber,
+                           const Event& cause) {
+  if (tx.db().exec(fmt::format("INSERT OR IGNORE INTO causes VALUES ('{}', {})", subscriber.name,
+                               integer(number_of(cause)))) == 0) {
+    const std::string payload = fmt::format("{}{}}}", payload_start, integer(number_of(cause)));
+    const NewEvent echo{echo_tag, payload, {.headers = cause.headers}};
+    numbers_[tx.append(echo)] = number_of(cause);
+    return;
+  }
+  Headers inherited = cause.headers;
+  std::erase_if(inherited, [&](const auto& each) {
+    return std::ranges::count(plan_->relay.inherit_headers, each.first) == 0;
+  });
+  store(tx, {"b", "", {.key = cause.key}}, inherited);
+}
+
+std::optional<Number> Ledger::number_with(const EventId& id) const {
+  const auto found = numbers_.find(id);
+  return found == numbers_.end() ? std::nullopt : std::optional{found->second};
+}
+
+void Ledger::check_headers(Number number, const Headers& headers) const {
+  if (headers == headers_.at(number)) return;
+  trace_->fail(name_of(number) + " has other headers than it was given or must inherit",
+               {name_of(number)});
 }
 
 void Ledger::note_committed(std::span<const Number> numbers) {
@@ -53,6 +96,7 @@ void Ledger::note_call(const SubscriberPlan& subscriber,
     const std::string name = name_of(number);
     trace_->note("{} runs {} attempt {}", subscriber.name, name, event.attempt);
     if (rolled_back_.contains(number)) trace_->fail(name + " was rolled back, and runs", {name});
+    check_headers(number, event.headers);
     Record& own = records_[{subscriber.name, number}];
     if (own.calls++ == 0) {
       own.idempotency_key = delivery->idempotency_key();
@@ -71,12 +115,18 @@ void Ledger::note_success(const SubscriberPlan& subscriber, Number number) {
 }
 
 void Ledger::write_effect(sqlite::Transaction& tx, const SubscriberPlan& subscriber,
-                          Number number) const {
+                          const Event& event) {
+  const Number number = number_of(event);
   tx.after_commit([trace = trace_, &subscriber, number] {
     trace->note("{} has committed its effect for {}", subscriber.name, name_of(number));
   });
   tx.db().exec(
       fmt::format("INSERT INTO effects VALUES ('{}', {})", subscriber.name, integer(number)));
+  if (event.headers.contains(header::begets)) append_sequel(tx, subscriber, event);
+}
+
+void Ledger::reset(sqlite::Transaction& tx, const SubscriberPlan& subscriber) {
+  tx.db().exec(fmt::format("DELETE FROM effects WHERE subscriber = '{}'", subscriber.name));
 }
 
 void Ledger::note_discard(std::string_view subscriber, Number number) {
@@ -125,7 +175,19 @@ std::uint64_t Ledger::judge(SQLite::Database& db) const {
     if (!stored.contains(number)) trace_->fail(name + " is lost, though it was committed", {name});
   }
   for (const SubscriberPlan& each : plan_->subscribers) judge_subscriber(db, each, orders);
+  judge_sequels(db);
   return orders.size();
+}
+
+// A discard deletes the row that knew of the event's earlier delivery.
+void Ledger::judge_sequels(SQLite::Database& db) const {
+  SQLite::Statement echoes{db, "SELECT payload FROM outbox_events WHERE event_tag = ?"};
+  for (echoes.bind(1, echo_tag); echoes.executeStep();) {
+    const Number cause = number_in(echoes.getColumn(0).getText());
+    if (discarded_.contains(cause)) continue;
+    trace_->fail("what a handler appends for " + name_of(cause) + " is stored twice",
+                 {name_of(cause)});
+  }
 }
 
 void Ledger::judge_subscriber(SQLite::Database& db, const SubscriberPlan& subscriber,

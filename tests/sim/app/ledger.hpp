@@ -33,9 +33,17 @@ class Ledger {
   /// A handler has been called with these.
   void note_call(const SubscriberPlan& subscriber, std::span<const Delivery* const> deliveries);
   void note_success(const SubscriberPlan& subscriber, Number number);
-  void write_effect(sqlite::Transaction& tx, const SubscriberPlan& subscriber, Number number) const;
+  /// If the event has the header `begets`, the effect appends another event.
+  void write_effect(sqlite::Transaction& tx, const SubscriberPlan& subscriber, const Event& event);
+  /// Empties a projection.
+  static void reset(sqlite::Transaction& tx, const SubscriberPlan& subscriber);
   /// An operator is about to discard it.
   void note_discard(std::string_view subscriber, Number number);
+
+  /// None for an event that the application has not appended.
+  [[nodiscard]] std::optional<Number> number_with(const EventId& id) const;
+  /// Fails the run unless these are the headers that the event must have.
+  void check_headers(Number number, const Headers& headers) const;
 
   [[nodiscard]] int calls(const SubscriberPlan& subscriber, Number number) const;
   [[nodiscard]] bool succeeded(const SubscriberPlan& subscriber, Number number) const;
@@ -60,6 +68,10 @@ class Ledger {
     std::optional<std::string> key;
   };
 
+  Number store(sqlite::Transaction& tx, NewEvent event, const Headers& inherited,
+               std::size_t padding_bytes = 0);
+  void append_sequel(sqlite::Transaction& tx, const SubscriberPlan& subscriber, const Event& cause);
+  void judge_sequels(SQLite::Database& db) const;
   [[nodiscard]] const Record& record(std::string_view subscriber, Number number) const;
   void judge_subscriber(SQLite::Database& db, const SubscriberPlan& subscriber,
                         const std::vector<Order>& orders) const;
@@ -68,6 +80,8 @@ class Ledger {
   Trace* trace_;
   std::int64_t last_number_ = 0;
   std::uint64_t ticks_ = 0;
+  std::map<EventId, Number> numbers_;
+  std::map<Number, Headers> headers_;
   std::vector<Number> committed_;
   std::set<Number> rolled_back_;
   std::set<Number> discarded_;  ///< For any subscriber.

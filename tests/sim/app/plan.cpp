@@ -10,20 +10,50 @@ namespace {
 
 using namespace std::chrono_literals;
 
-SubscriberPlan draw_subscriber(Random& random, std::size_t number) {
-  SubscriberPlan subscriber{fmt::format("s{}", number)};
-  const auto draw_handler = [&](const char* tag) {
-    subscriber.handlers.push_back(
-        {tag, random.one_of({Kind::sets, Kind::adds, Kind::calls, Kind::commits}),
-         random.chance(0.3)});
-  };
-  draw_handler(random.one_of({"a.*", "a.1", "a.2"}));
-  if (random.chance(0.5)) draw_handler(random.one_of({"b", "c"}));
-  subscriber.options = {.max_attempts = random.one_of({1, 2, 3, 5, 10}),
+enum class Trade : std::uint8_t { any, only_calls, projection };
+
+HandlerPlan draw_handler(Random& random, Trade trade, const char* tag) {
+  const bool calls = trade == Trade::any ? random.chance(0.5) : trade == Trade::only_calls;
+  if (!calls) {
+    return {tag, random.one_of({Kind::sets, Kind::adds}),
+            random.one_of({Form::single, Form::single, Form::batch})};
+  }
+  return {tag, random.one_of({Kind::calls, Kind::commits}),
+          random.one_of({Form::single, Form::single, Form::batch, Form::async, Form::async})};
+}
+
+SubscriberPlan draw_subscriber(Random& random, std::size_t number, const RelayOptions& relay) {
+  const Trade trade = random.one_of({Trade::any, Trade::any, Trade::only_calls, Trade::projection});
+  SubscriberPlan subscriber{.name = fmt::format("s{}", number),
+                            .mourns = random.chance(0.4),
+                            .is_projection = trade == Trade::projection};
+  std::vector<HandlerPlan>& handlers = subscriber.handlers;
+  handlers.push_back(draw_handler(random, trade, random.one_of({"a.*", "a.1", "a.2"})));
+  if (random.chance(0.5))
+    handlers.push_back(draw_handler(random, trade, random.one_of({"b", "c"})));
+  subscriber.options = {.timeout = relay.timeout,
+                        .lease = relay.lease,
+                        .max_attempts = random.one_of({1, 2, 3, 5, 10}),
                         .concurrency = random.one_of({1, 2, 4, 10}),
                         .max_batch = random.one_of<std::size_t>({2, 30, 1000}),
                         .shared_commit = random.chance(0.75)};
+  const auto is_async = [](const HandlerPlan& each) { return each.form == Form::async; };
+  if (std::ranges::all_of(handlers, is_async) && random.chance(0.3)) {
+    subscriber.options.concurrency = 100;
+  }
   return subscriber;
+}
+
+// A renewed lease is as short as the handlers that hold the write lock allow.
+void draw_renewed_leases(Random& random, Plan& plan) {
+  const bool has_locker =
+      plan.has_undertaker || !std::ranges::all_of(plan.subscribers, &SubscriberPlan::only_calls);
+  const Duration lease = has_locker ? 2 * plan.relay.timeout : random.one_of({100ms, 400ms});
+  for (SubscriberPlan& each : plan.subscribers) {
+    if (!each.only_calls() || random.chance(0.4)) continue;
+    each.options.lease = lease;
+    each.options.timeout = 4 * lease;
+  }
 }
 
 }  // namespace
@@ -32,6 +62,10 @@ const HandlerPlan* SubscriberPlan::handler_for(std::string_view tag) const {
   const auto found = std::ranges::find_if(
       handlers, [&](const HandlerPlan& handler) { return detail::matches(handler.tag, tag); });
   return found == handlers.end() ? nullptr : &*found;
+}
+
+bool SubscriberPlan::only_calls() const {
+  return std::ranges::all_of(handlers, &HandlerPlan::calls_outside);
 }
 
 Plan::Plan(std::uint64_t seed) {
@@ -45,10 +79,14 @@ Plan::Plan(std::uint64_t seed) {
   relay.poll_interval = random.one_of({1s, 10s});
   relay.shutdown_grace = random.one_of({0ms, 100ms, 2000ms});
   relay.cleanup_interval = 3s;
+  relay.concurrency = companion_concurrency;
+  if (random.chance(0.5)) relay.inherit_headers = {header::tenant};
 
   for (int left = random.between(1, 4); left > 0; --left) {
-    subscribers.push_back(draw_subscriber(random, subscribers.size()));
+    subscribers.push_back(draw_subscriber(random, subscribers.size(), relay));
   }
+  has_undertaker = random.chance(0.5);
+  draw_renewed_leases(random, *this);
   cleans_up = random.chance(0.3);
   if (!cleans_up && subscribers.size() > 1 && random.chance(0.3)) {
     subscribers.back().late = true;
@@ -57,6 +95,8 @@ Plan::Plan(std::uint64_t seed) {
   workers = random.between(1, 3);
   has_old_worker = workers > 1 && random.chance(0.3);
   has_observer = random.chance(0.5);
+  has_middleware = random.chance(0.5);
+  producer_joins = random.chance(0.4);
 
   const bool flood = random.chance(0.03);
   events = flood ? 6000 : random.between(400, 1300);
@@ -74,27 +114,73 @@ Plan::Plan(std::uint64_t seed) {
   mischief = {.fails = random.one_of({0.0, 0.01, 0.1}),
               .dawdles = random.one_of({0.0, 0.01, 0.05}),
               .hangs = random.one_of({0.0, 0.003, 0.02}),
-              .kills = random.one_of({0.0, 0.0, 0.003})};
+              .kills = random.one_of({0.0, 0.0, 0.003}),
+              .mishandles = random.one_of({0.0, 0.01, 0.1})};
 }
 
 bool Plan::has(Fault fault) const { return std::ranges::count(faults, fault) > 0; }
 
+const SubscriberPlan* Plan::subscriber(std::string_view name) const {
+  const auto found = std::ranges::find(subscribers, name, &SubscriberPlan::name);
+  return found == subscribers.end() ? nullptr : &*found;
+}
+
+std::vector<std::string> Plan::companions() const {
+  std::vector<std::string> all;
+  if (has_undertaker) all.push_back(undertaker);
+  for (const SubscriberPlan& each : subscribers) {
+    if (each.mourns) all.push_back(each.name + ":on_dead");
+  }
+  return all;
+}
+
+std::vector<std::string> Plan::names() const {
+  std::vector<std::string> all = companions();
+  for (const SubscriberPlan& each : subscribers) all.push_back(each.name);
+  return all;
+}
+
+std::vector<std::string> Plan::kept_tags() const {
+  std::vector<std::string> kept;
+  for (const SubscriberPlan& each : subscribers) {
+    if (!each.is_projection) continue;
+    for (const HandlerPlan& handler : each.handlers) kept.push_back(handler.tag);
+  }
+  return kept;
+}
+
+bool Plan::keeps(std::string_view tag) const {
+  return std::ranges::any_of(kept_tags(),
+                             [&](const std::string& kept) { return detail::matches(kept, tag); });
+}
+
 std::string Plan::describe() const {
   constexpr std::array kinds{"sets", "adds", "calls", "commits"};
+  constexpr std::array forms{"", "_batch", "_async"};
   std::string text = fmt::format(
       "{} workers{}, {} events, {}% of them on {} keys, timeout {}, lease {}, poll {}", workers,
       has_old_worker ? " (one old)" : "", events, 100 * keyed, keys, format_duration(relay.timeout),
       format_duration(relay.lease.value()), format_duration(relay.poll_interval.value()));
+  if (cleans_up) text += ", cleanup";
+  if (has_undertaker) text += ", an undertaker";
+  if (has_middleware) text += ", middleware";
+  if (producer_joins) text += ", join";
   for (const SubscriberPlan& each : subscribers) {
     const SubscriberOptions& options = each.options;
     text += fmt::format("\n  {}{}: max_attempts {}, concurrency {}, max_batch {}, shared_commit {}",
                         each.name, each.late ? " (late)" : "", options.max_attempts.value(),
                         options.concurrency.value(), options.max_batch.value(),
                         options.shared_commit.value());
+    if (each.renews()) {
+      text += fmt::format(", timeout {}, renewed lease {}", format_duration(*options.timeout),
+                          format_duration(options.lease.value()));
+    }
+    if (each.mourns) text += ", on_dead";
+    if (each.is_projection) text += ", projection";
     for (const HandlerPlan& handler : each.handlers) {
       text +=
           fmt::format(", {} {}{}", handler.tag, kinds.at(static_cast<std::size_t>(handler.kind)),
-                      handler.batch ? "_batch" : "");
+                      forms.at(static_cast<std::size_t>(handler.form)));
     }
   }
   return text;

@@ -12,13 +12,21 @@ enum class Kind : std::uint8_t {
   sets,
   adds,
   calls,
-  commits,  ///< A `calls` handler that ends with `Call::commit`.
+  commits,  ///< A handler that calls, and ends with `commit`.
+};
+
+enum class Form : std::uint8_t {
+  single,
+  batch,
+  async,  ///< Only for a handler that calls.
 };
 
 struct HandlerPlan {
   std::string tag;  ///< Exact, or a prefix and `*`.
   Kind kind = Kind::calls;
-  bool batch = false;
+  Form form = Form::single;
+
+  [[nodiscard]] bool calls_outside() const { return kind == Kind::calls || kind == Kind::commits; }
 };
 
 struct SubscriberPlan {
@@ -27,6 +35,13 @@ struct SubscriberPlan {
   std::vector<HandlerPlan> handlers{};
   /// It comes with a deploy in the middle of the run, and asks for the history.
   bool late = false;
+  /// Its handlers have `on_dead`.
+  bool mourns = false;
+  /// The operator rebuilds it, and cleanup keeps its events.
+  bool is_projection = false;
+
+  [[nodiscard]] bool renews() const { return options.lease < 2 * options.timeout.value(); }
+  [[nodiscard]] bool only_calls() const;
 
   /// Null if it does not subscribe to the tag.
   [[nodiscard]] const HandlerPlan* handler_for(std::string_view tag) const;
@@ -54,7 +69,8 @@ struct Mischief {
   double fails = 0;
   double dawdles = 0;
   double hangs = 0;
-  double kills = 0;  ///< Such an event does so on every attempt.
+  double kills = 0;       ///< Such an event does so on every attempt.
+  double mishandles = 0;  ///< It drops its `Pending`, keeps it for ever, or ends it twice.
 };
 
 /// All that a seed decides before its run.
@@ -63,6 +79,15 @@ struct Plan {
 
   [[nodiscard]] std::string describe() const;
   [[nodiscard]] bool has(Fault fault) const;
+  /// Null for a companion.
+  [[nodiscard]] const SubscriberPlan* subscriber(std::string_view name) const;
+  /// The names of the subscribers that only hear of deaths.
+  [[nodiscard]] std::vector<std::string> companions() const;
+  /// Those of the subscribers and the companions.
+  [[nodiscard]] std::vector<std::string> names() const;
+  /// The tags of the projections, as `Retention::keep` takes them.
+  [[nodiscard]] std::vector<std::string> kept_tags() const;
+  [[nodiscard]] bool keeps(std::string_view tag) const;
 
   MachineSettings machine;
   RelayOptions relay;
@@ -73,6 +98,11 @@ struct Plan {
   bool has_old_worker = false;
   bool has_observer = false;
   bool cleans_up = false;
+  bool has_undertaker = false;
+  /// Around each attempt, and around each append.
+  bool has_middleware = false;
+  /// The producer appends in transactions of its own.
+  bool producer_joins = false;
 
   int events = 0;
   int most_per_transaction = 1;
@@ -89,5 +119,16 @@ struct Plan {
 
 /// The tags that producers append. No subscriber takes the last.
 inline const std::vector<std::string> tags{"a.1", "a.2", "b", "c", "stray"};
+
+/// The subscriber that takes the events which tell of dead letters.
+inline const std::string undertaker = "undertaker";
+inline constexpr int companion_concurrency = 2;
+
+/// The headers that events may have.
+namespace header {
+inline const std::string tenant = "tenant";  ///< The only one that is inherited.
+inline const std::string begets = "begets";  ///< Each effect of the event appends another.
+inline const std::string stamp = "stamp";    ///< From the store's middleware.
+}  // namespace header
 
 }  // namespace onceward::sim

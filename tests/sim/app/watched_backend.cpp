@@ -18,6 +18,8 @@ class WatchedBackend final : public ForwardingBackend {
 
   Claim claim(const ClaimRequest& request) override {
     ++world_->claims;
+    const SteadyTime began = world_->scheduler.now();
+    const int disturbances = life_->process->disturbances;
     Claim claim = inner().claim(request);
     if (life_->stopped && !claim.rows.empty()) {
       world_->trace.fail("rows were leased after the relay had stopped");
@@ -37,16 +39,32 @@ class WatchedBackend final : public ForwardingBackend {
       if (++rows[*row.demand] > std::min(demand->rows, bounds::claim_rows)) {
         world_->trace.fail("a claim has too many rows for " + subscriber);
       }
-      const auto plan =
-          std::ranges::find(world_->plan.subscribers, subscriber, &SubscriberPlan::name);
+      const SubscriberPlan* plan = world_->plan.subscriber(subscriber);
+      if (plan == nullptr) continue;
       // After a jump of the clock, a handler may get the row from an earlier claim, at any time.
       if (!held_.insert(row.ref.id).second) claimed_twice_.insert(row.ref.id);
       const bool suspect = row.suspect && !claimed_twice_.contains(row.ref.id);
-      life_->leases[{subscriber, number}] = {
-          suspect,
-          suspect && is_on_trial(row, {.max_attempts = plan->options.max_attempts.value()})};
+      const bool on_trial =
+          suspect && is_on_trial(row, {.max_attempts = plan->options.max_attempts.value()});
+      const auto lease = std::make_shared<Lease>(
+          Lease{suspect, on_trial, began + demand->lease - delay_of_news, disturbances});
+      life_->leases[{subscriber, number}] = lease;
+      if (plan->renews()) renewable_[row.ref.lease()] = lease;
     }
     return claim;
+  }
+
+  std::vector<RowRef> renew(std::span<const Renewal> renewals) override {
+    const SteadyTime began = world_->scheduler.now();
+    std::vector<RowRef> lost = inner().renew(renewals);
+    for (const auto& [row, length] : renewals) {
+      const bool is_lost = std::ranges::count(lost, row.lease(), &RowRef::lease) > 0;
+      world_->trace.note("{} the lease of {}", is_lost ? "has lost" : "renews", names_[row.id]);
+      SteadyTime& sure_until = renewable_.at(row.lease())->sure_until;
+      const bool stands = !is_lost && world_->scheduler.now() < sure_until;
+      sure_until = stands ? began + length - delay_of_news : SteadyTime{};
+    }
+    return lost;
   }
 
   void settle(std::span<const Settlement> settlements) override {
@@ -64,12 +82,17 @@ class WatchedBackend final : public ForwardingBackend {
   }
 
  private:
+  using Lease = Program::Life::Lease;
+
+  /// More than a message takes between an actor and the store, in a process that is not disturbed.
+  static constexpr std::chrono::milliseconds delay_of_news{10};
+
   void check_memory(const Claim& claim) const {
     std::size_t bytes = 0;
     for (const ClaimedRow& row : claim.rows) bytes += row.demand ? row.bytes() : 0;
     if (life_->relay != nullptr && life_->relay->health().restarts == 0) {
       for (const Program::Life::Call& call : life_->calls) {
-        if (world_->scheduler.now() < call.deadline) bytes += call.bytes;
+        if (life_->counts(call, world_->scheduler.now())) bytes += call.bytes;
       }
     }
     if (bytes > bounds::relay_bytes) world_->trace.fail(fmt::format("it holds {} bytes", bytes));
@@ -80,6 +103,7 @@ class WatchedBackend final : public ForwardingBackend {
   std::map<EventId, std::string> names_;  ///< Of the rows that it has claimed.
   std::set<EventId> held_;  ///< The rows that it has claimed since it last settled them.
   std::set<EventId> claimed_twice_;
+  std::map<std::pair<EventId, Fence>, std::shared_ptr<Lease>> renewable_;
 };
 
 }  // namespace

@@ -8,9 +8,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// `open` looks for the file in the real file system, and would create one that it does not find.
-constexpr const char* file_name = "/dev/null";
-
 void ask_if_refused(sqlite3_context* call, int /*count*/, sqlite3_value** values) {
   const auto text = [&](int at) {
     const auto* bytes = reinterpret_cast<const char*>(sqlite3_value_text(values[at]));
@@ -39,23 +36,39 @@ void reach(World& world, Program::Life& life, Failpoint point) {
   }
 }
 
+sqlite::Store with_middleware(const Plan& plan, sqlite::Store store) {
+  if (!plan.has_middleware) return store;
+  store.around([](std::span<NewEvent> events, const Next& next) {
+    for (NewEvent& event : events) event.options.headers[header::stamp] = "yes";
+    next();
+  });
+  return store;
+}
+
 }  // namespace
+
+bool Program::Life::counts(const Call& call, SteadyTime now) const {
+  if (call.stop.stop_requested() || now > call.deadline) return false;
+  return !call.subscriber->renews() ||
+         (now < call.lease->sure_until && call.lease->disturbances == process->disturbances);
+}
 
 sqlite::Store World::open_store(Program::Life* life) {
   const detail::SharedEnv env = env_for(scheduler.process());
-  const sqlite::Options options{.busy_timeout = 5s, .on_connect = [this](SQLite::Database& db) {
+  const sqlite::Options options{.busy_timeout = busy_timeout,
+                                .on_connect = [this](SQLite::Database& db) {
                                   db.createFunction("refused", 2, false, this, ask_if_refused);
                                 }};
   for (;; scheduler.sleep(100ms)) {
     try {
-      sqlite::Store store = sqlite::open(file_name, options, env);
-      if (life == nullptr) return store;
+      sqlite::Store store = sqlite::open(database_file, options, env);
+      if (life == nullptr) return with_middleware(plan, store);
       for (int at = 0; at <= static_cast<int>(Failpoint::before_restart); ++at) {
         const auto point = static_cast<Failpoint>(at);
         env->instruments().arm(point, [this, life, point] { reach(*this, *life, point); });
       }
       store = sqlite::Store{std::make_shared<detail::StoreCore>(watch_over(*this, *life, store))};
-      return with_break(broken, store);
+      return with_middleware(plan, with_break(broken, store));
     } catch (const StoreError& error) {
       trace.note("cannot open the store: {}", error.what());
     }

@@ -12,6 +12,10 @@ namespace onceward::sim {
 
 struct World;
 
+// `open` looks for the file in the real file system, and would create one that it does not find.
+inline constexpr const char* database_file = "/dev/null";
+inline constexpr Duration busy_timeout = std::chrono::seconds{5};
+
 /// A program that is started again whenever it ends, and what is known of its present process.
 struct Program {
   std::string name;
@@ -24,7 +28,13 @@ struct Program {
     Process* process = nullptr;
     const AnyRelay* relay = nullptr;  ///< While it runs.
     bool told_to_stop = false;
+    bool stopping = false;
     bool stopped = false;
+    /// `Delivery::stopping`, once a handler has run.
+    std::optional<std::stop_token> stopping_token{};
+    /// Those of the process's threads that end `Pending`s.
+    std::size_t own_threads = 0;
+    std::vector<sqlite::Pending> kept_for_ever{};
     SteadyTime log_blocked_until{};
     SteadyTime observer_blocked_until{};
     bool loses_next_reply = false;
@@ -33,16 +43,22 @@ struct Program {
     struct Lease {
       bool suspect = false;
       bool on_trial = false;
+      /// Until then the relay cannot think it lost, unless the process is disturbed again.
+      SteadyTime sure_until{};
+      int disturbances = 0;
     };
     /// How it last claimed each subscriber's events.
-    std::map<std::pair<std::string, Number>, Lease> leases{};
+    std::map<std::pair<std::string, Number>, std::shared_ptr<Lease>> leases{};
     struct Call {
       const SubscriberPlan* subscriber;
       std::stop_token stop;
       SteadyTime deadline;
-      Lease lease;
+      std::shared_ptr<const Lease> lease;
       std::size_t bytes = 0;
     };
+    /// Whether the relay must still count the call. A token fires a moment after the relay gives
+    /// up.
+    [[nodiscard]] bool counts(const Call& call, SteadyTime now) const;
     std::list<Call> calls{};
   };
   std::deque<Life> lives{};
@@ -54,6 +70,16 @@ struct Program {
 
 /// What one subscriber does to every event, while the others are watched.
 enum class Vice : std::uint8_t { fails, hangs, hangs_deaf, dawdles, cannot_settle };
+
+inline constexpr int long_call_leases = 3;
+
+/// An event over which the first handler takes `long_call_leases`, unless its token fires.
+struct LongCall {
+  const SubscriberPlan* subscriber = nullptr;
+  Number number{};
+  Process* process = nullptr;  ///< Once the handler has started.
+  std::stop_token stop{};
+};
 
 /// All that the simulated programs share with the scenario that drives them.
 struct World : Machine {
@@ -76,6 +102,7 @@ struct World : Machine {
   int events_left = plan.events;
   const SubscriberPlan* faulty = nullptr;
   Vice vice = Vice::fails;
+  LongCall long_call;
   /// How often the faulty subscriber has hung with the write lock.
   int hangs_with_lock = 0;
   /// Whether the application's trigger refuses to let a row be processed.
@@ -85,17 +112,44 @@ struct World : Machine {
 };
 
 // programs.cpp
-void run_worker(World& world, Program& program);
-void run_producer(World& world, Program& program);
-void run_operator(World& world, Program& program);
 /// Starts each program, and again after each death. It runs for ever, on a thread of its own.
 void keep_programs_running(World& world);
+
+// worker.cpp
+void run_worker(World& world, Program& program);
+
+// operator.cpp
+void run_operator(World& world, Program& program);
+
+// producer.cpp
+void run_producer(World& world, Program& program);
+/// Appends until the plan has no events left.
+void produce(World& world, const sqlite::Store& store, bool joins);
 /// Appends that many events with the plan's mix of keys.
 std::vector<Number> append_events(World& world, sqlite::Transaction& tx, int count);
 
 // handlers.cpp
+using Subscribed = Subscription<sqlite::Driver, Event>;
+using HandledEvents = Handled<sqlite::Driver, Event>;
 void add_handler(World& world, Program::Life& life, Relay<sqlite::Driver>& relay,
                  const SubscriberPlan& subscriber, const HandlerPlan& handler);
+
+// async_handlers.cpp
+HandledEvents add_async_handler(World& world, Program::Life& life, Subscribed on,
+                                const SubscriberPlan& subscriber, Kind kind);
+
+// deaths.cpp
+void create_death_tables(SQLite::Database& db);
+void add_undertaker(World& world, Relay<sqlite::Driver>& relay);
+void add_on_dead(World& world, const HandledEvents& handled, const SubscriberPlan& subscriber);
+/// When all has been delivered, checks what the companions were told against the deaths.
+void judge_deaths(World& world, SQLite::Database& db);
+
+// long_calls.cpp
+enum class Upset : std::uint8_t { none, crash, freeze, lease_taken };
+/// Has an idle subscriber whose leases are renewed make a `LongCall`, and upsets that.
+void try_long_call(World& world, const sqlite::Store& store, const SubscriberPlan& subscriber,
+                   Upset upset);
 
 // watched_backend.cpp
 /// Traces claims and settles, and checks that they keep to their bounds.

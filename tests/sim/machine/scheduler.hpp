@@ -30,6 +30,11 @@ struct Process {
   /// Springs when its threads have passed this many more points.
   std::function<void()> trap{};
   int points_to_trap = 0;
+
+  /// Whether `disturbances` is still at `before`, and it may start a thread.
+  [[nodiscard]] bool is_undisturbed_since(int before) const {
+    return disturbances == before && threads < thread_limit;
+  }
 };
 
 /// Runs real threads one at a time, in a seeded order and in virtual time. A thread runs until it
