@@ -14,6 +14,14 @@ function(onceward_add_tests name)
   catch_discover_tests(${name} PROPERTIES LABELS ${name} SKIP_REGULAR_EXPRESSION "SKIPPED-BECAUSE")
 endfunction()
 
+# Builds NAME.cpp as a library for LD_PRELOAD.
+function(onceward_add_preload name)
+  add_library(${name} MODULE ${name}.cpp)
+  target_compile_features(${name} PRIVATE cxx_std_20)
+  target_compile_options(${name} PRIVATE -fno-sanitize=all)
+  target_link_options(${name} PRIVATE -fno-sanitize=all)
+endfunction()
+
 add_subdirectory(support)
 # CTest starts them in this order, so those with the longest cases come first.
 add_subdirectory(packaging)

@@ -1,7 +1,4 @@
-add_library(thread_limit MODULE thread_limit.cpp)
-target_compile_features(thread_limit PRIVATE cxx_std_20)
-target_compile_options(thread_limit PRIVATE -fno-sanitize=all)
-target_link_options(thread_limit PRIVATE -fno-sanitize=all)
+onceward_add_preload(thread_limit)
 
 onceward_add_tests(admin_tests
   admin_worker.cpp guard_test.cpp log_test.cpp metrics_test.cpp observer_test.cpp paced_test.cpp

@@ -67,8 +67,9 @@ std::string inbox_on(Port port) {
          std::to_string(static_cast<int>(port)) + "'\n";
 }
 
-std::string webhook_to(const std::string& url, const std::string& secret_env) {
-  return "[[subscriber]]\nname = 'crm'\ntype = 'webhook'\ntags = '*'\nurl = '" + url +
+std::string webhook_to(const std::string& url, const std::string& secret_env,
+                       const std::string& name) {
+  return "[[subscriber]]\nname = '" + name + "'\ntype = 'webhook'\ntags = '*'\nurl = '" + url +
          "'\nsecret_env = '" + secret_env + "'\n";
 }
 

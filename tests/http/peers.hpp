@@ -31,8 +31,9 @@ std::string inbox_on(Port port = Port{0});
 /// One source of each type, named after it. Further keys go to `token`.
 extern const std::string all_sources;
 
-/// A subscriber `crm` that signs with SECRET. Further keys can follow.
-std::string webhook_to(const std::string& url, const std::string& secret_env = "SECRET");
+/// A subscriber for all tags. Further keys can follow.
+std::string webhook_to(const std::string& url, const std::string& secret_env = "SECRET",
+                       const std::string& name = "crm");
 
 /// A database, and a worker that runs `file` on it.
 class Inbox : public CliOutbox {

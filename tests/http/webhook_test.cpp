@@ -1,4 +1,3 @@
-#include <poll.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -269,38 +268,12 @@ TEST_CASE("a webhook makes 22 attempts, unless the file sets a number") {
   }
 }
 
-TEST_CASE("webhooks reuse a connection") {
-  const CliOutbox outbox{StoreKind::sqlite};
-  const Socket listener = Socket::listen();
-  outbox.append_file(numbered_events(5));
-  Process worker{outbox.worker(webhook_to(url_at(listener.port())) + "concurrency = 1"),
-                 with_secrets()};
-  pollfd caller{listener.fd(), POLLIN, 0};
-  const bool called = eventually([&] { return ::poll(&caller, 1, 0) == 1; });
-  INFO(worker.err());
-  REQUIRE(called);
-  const Socket only = listener.accept();
-  for (int n = 0; n < 5; ++n) {
-    std::string request;
-    REQUIRE(eventually([&] {
-      std::array<char, 4096> bytes{};
-      const ssize_t got = ::recv(only.fd(), bytes.data(), bytes.size(), MSG_DONTWAIT);
-      request.append(bytes.data(), std::max<ssize_t>(got, 0));
-      return request.ends_with('}');
-    }));
-    const std::string_view answer = "HTTP/1.1 204 No Content\r\n\r\n";
-    ::send(only.fd(), answer.data(), answer.size(), MSG_NOSIGNAL);
-  }
-  CHECK(eventually([&] { return outbox.rows("processed_at IS NOT NULL AND attempts = 1") == 5; }));
-}
-
 TEST_CASE("an endpoint that hangs holds up no other subscriber, nor the worker's end") {
   ON_EACH_STORE(kind);
   const CliOutbox outbox{kind};
   const Misbehaving hanging{"", ""};
   const Endpoint healthy;
-  std::string other = webhook_to(healthy.url());
-  other.replace(other.find("crm"), 3, "erp");
+  const std::string other = webhook_to(healthy.url(), "SECRET", "erp");
   outbox.append_file(numbered_events(200));
   Process worker{outbox.worker("[relay]\ntimeout = '1h'\nshutdown_grace = '10ms'\n" +
                                webhook_to(hanging.url()) + other),

@@ -1,9 +1,11 @@
 // Handlers that wait without a thread.
 
+#include <unistd.h>
+
 #include <algorithm>
-#include <filesystem>
 
 #include "tests/relay/calls_out.hpp"
+#include "tests/support/process.hpp"
 #include "tests/support/stores.hpp"
 
 namespace onceward::test {
@@ -125,16 +127,13 @@ TEST_CASE("thousands of calls wait at once, and have a few threads between them"
   Outbox box{kind};
   box.append_all(up_to(many));
   const CallsOut calls;
-  const auto threads = [] {
-    return std::distance(std::filesystem::directory_iterator{"/proc/self/task"}, {});
-  };
-  const auto before = threads();
+  const auto before = thread_count(::getpid());
   Relay relay{box.store, box.logged({.timeout = 10min, .concurrency = many})};
   relay.on<Ping>("pay").calls_async(calls);
   relay.start();
 
   REQUIRE(calls.started.reaches(many));
-  CHECK(threads() - before < 30);
+  CHECK(thread_count(::getpid()) - before < 30);
   for (const int n : up_to(many)) calls.take(n).done();
   CHECK(box.counts_when("3000 processed") == "3000 processed");
 }

@@ -130,6 +130,11 @@ std::string Process::out() const { return read_file(files_.file("stdout")); }
 
 std::string Process::err() const { return read_file(files_.file("stderr")); }
 
+std::ptrdiff_t thread_count(pid_t pid) {
+  return std::distance(
+      std::filesystem::directory_iterator{"/proc/" + std::to_string(pid) + "/task"}, {});
+}
+
 Finished run(std::vector<std::string> command, const ProcessOptions& options) {
   return Process{std::move(command), options}.wait();
 }

@@ -59,6 +59,8 @@ class Process {
   std::optional<int> status_;
 };
 
+std::ptrdiff_t thread_count(pid_t pid);
+
 /// Runs a command to its end.
 Finished run(std::vector<std::string> command, const ProcessOptions& options = {});
 
