@@ -27,11 +27,13 @@ class Holding {
 
  private:
   Counter let_go_;
-  http::Server server_{{.limits = {.connections = 500, .answer_timeout = patience}},
-                       {.handle = [this](const http::Request&, const http::Reply& reply) {
-                         held.add(reply);
-                         if (let_go_.count() > 0) reply({});
-                       }}};
+  http::Server server_{{},
+                       {.handle =
+                            [this](const http::Request&, const http::Reply& reply) {
+                              held.add(reply);
+                              if (let_go_.count() > 0) reply({});
+                            },
+                        .limits = {.connections = 500, .answer_timeout = patience}}};
 };
 
 /// An endpoint whose connections the test works by hand.
