@@ -59,7 +59,7 @@ detail::Work await_end(detail::Flight& flight, const detail::Env& env, const Pol
   std::optional<detail::Flight::Ending> ending = flight.close();
   if (!ending) {
     flight.stop();
-    throw Error{"the handler has not ended its Pending within its timeout"};
+    throw Error{"the handler has not ended its Pending before the deadline"};
   }
   if (ending->outcome.succeeded()) return std::move(ending->effect);
   throw Error{ending->outcome.error.empty() ? "the handler snoozed the event"

@@ -230,7 +230,7 @@ TEST_CASE("a fault in a worker's file is named with its line") {
   check_fifth("timeout = 30", R"(such as "30s")");
   check_fifth("timeout = 'soon'", "not a duration");
   check_fifth("timeout = 30s", "invalid TOML");
-  check_fifth("lease = '31s'", "twice");
+  check_fifth("lease = '99ms'", "too short to be renewed");
   check_fifth("max_attempts = 0", R"("unlimited")");
   check_fifth("concurrency = 4294967297", "whole number");
   check_fifth("[rely]", R"(did you mean "relay"?)");

@@ -171,12 +171,12 @@ TEST_CASE("a lookup that hangs fails the attempt by its name, and holds up nothi
   CHECK(finished.status == 0);
 }
 
-TEST_CASE("if an endpoint's first address drops packets, the same attempt tries the next") {
+TEST_CASE("if an endpoint's first address is silent or refuses, the same attempt tries the next") {
   const CliOutbox outbox{StoreKind::sqlite};
   const Endpoint endpoint;
   // A listener whose queue is full drops what comes.
   const Socket deaf = Socket::reserve();
-  REQUIRE(::listen(deaf.fd(), 0) == 0);
+  if (GENERATE(true, false)) REQUIRE(::listen(deaf.fd(), 0) == 0);
   const Socket queued = Socket::connect(deaf.port());
   ProcessOptions options = on_bad_network();
   options.env["FIRST_PORT"] = std::to_string(static_cast<int>(deaf.port()));

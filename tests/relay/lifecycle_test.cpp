@@ -290,7 +290,7 @@ TEST_CASE("a relay refuses a setting that cannot work, and names it") {
   const Outbox box{StoreKind::sqlite};
   const std::vector<std::pair<RelayOptions, std::string>> refusals{
       {{.timeout = 0s}, "timeout"},
-      {{.timeout = 10s, .lease = 19s}, "lease"},
+      {{.timeout = 10s, .lease = 99ms}, "lease"},
       {{.max_attempts = 0}, "max_attempts"},
       {{.retry_delay = -1s}, "retry_delay"},
       {{.max_retry_delay = Duration::max()}, "max_retry_delay"},
@@ -307,7 +307,8 @@ TEST_CASE("a relay refuses a setting that cannot work, and names it") {
   CHECK_NOTHROW(Relay(box.store, {.timeout = 10s, .lease = 20s}));
 
   Relay relay{box.store};
-  CHECK_THROWS_WITH(relay.on("a", {"T"}, {.lease = 59s}).calls(ignore), contains("lease"));
+  CHECK_THROWS_WITH(relay.on("a", {"T"}, {.lease = 59s}).adds([](const Event&, Transaction&) {}),
+                    contains("lease"));
   CHECK_THROWS_WITH(relay.on("a", {"T"}, {.max_batch = 0}).calls(ignore), contains("max_batch"));
 }
 

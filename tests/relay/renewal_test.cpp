@@ -64,7 +64,7 @@ TEST_CASE("a handler whose lease was taken is stopped, and commits nothing") {
   const CallsOut calls;
   const Journal<bool> stopped;
   const bool blocks = GENERATE(true, false);
-  Relay loser{box.store, box.logged()};
+  Relay loser{box.store, box.logged({.shutdown_grace = 1h})};
   if (blocks) {
     loser.on<Ping>("pay", options).calls([=, write = effect(box, -1)](const Ping&, Call& call) {
       calls.started.add(1);
@@ -77,6 +77,8 @@ TEST_CASE("a handler whose lease was taken is stopped, and commits nothing") {
   }
   loser.start();
   REQUIRE(calls.started.reaches(1));
+  // It goes on renewing, but does not claim the row again.
+  loser.request_stop();
 
   // Its own clock is ahead, so to the winner the lease has ended however often it was renewed.
   const Store elsewhere = box.db.open();

@@ -137,7 +137,7 @@ TEST_CASE("no setting outlives its handler, whether it commits or fails, and on_
   const Rows before = box.ask(dialect.describe);
 
   for (const int n : {1, 2}) {
-    // By plain SQL, so that no notification takes a second connection.
+    // By plain SQL and with no dead letter, so that no notification takes a second connection.
     box.db.sql(
         "INSERT INTO outbox_events (event_tag, payload, available_at) VALUES ('Ping', '{\"n\":" +
         std::to_string(n) + "}', 0)");
@@ -146,8 +146,8 @@ TEST_CASE("no setting outlives its handler, whether it commits or fails, and on_
       box.add_effect(ping, tx);
       sql(kind, tx, dialect.change);
       CHECK(sql(kind, tx, dialect.describe) != before);
-      if (ping.n == 2) throw PermanentError{"after its settings"};
-    }) == (n == 1 ? "1 processed" : "1 failed"));
+      if (ping.n == 2) throw RetryAfter{std::chrono::hours{1}, "after its settings"};
+    }) == (n == 1 ? "1 processed" : "1 retried"));
     CHECK(box.ask(dialect.describe) == before);
   }
   CHECK(box.effects() == Numbers{1});

@@ -101,8 +101,8 @@ TEST_CASE("events that wait for a reason are never stalled") {
   scene.operations.subscribe("resting", {"Ping"});
   scene.operations.pause("resting");
   const LiveWorker resting{scene, "resting"};
-  const LiveWorker busy{scene, "busy", {"Ping"}, {.timeout = 24h, .concurrency = 1}};
-  const LiveWorker in_line{scene, "in_line", {"Ping"}, {.timeout = 24h}};
+  const LiveWorker busy{scene, "busy", {"Ping"}, {.timeout = 24h, .lease = 48h, .concurrency = 1}};
+  const LiveWorker in_line{scene, "in_line", {"Ping"}, {.timeout = 24h, .lease = 48h}};
   scene.append(LiveWorker::blocking, {.key = "k"});
   REQUIRE((busy.gate.reached() && in_line.gate.reached()));
   scene.append(1, {.key = "k"});

@@ -35,6 +35,12 @@ void discard_last_words(int socket) {
   }
 }
 
+bool is_connected(int socket) {
+  sockaddr peer{};
+  socklen_t size_bytes = sizeof peer;
+  return ::getpeername(socket, &peer, &size_bytes) == 0;
+}
+
 }  // namespace
 
 Sockets::Descriptor::Descriptor(int number) : number_{number} {
@@ -57,6 +63,7 @@ curl_socket_t Sockets::open(const curl_sockaddr& address) {
 
 int Sockets::on_close(void* self, curl_socket_t socket) {
   Sockets& sockets = *static_cast<Sockets*>(self);
+  if (!is_connected(socket)) sockets.has_failed_connect_ = true;
   sockets.connections_.erase(socket);
   sockets.forget(socket);
   return ::close(socket);

@@ -6,6 +6,7 @@
 #include <onceward/time.hpp>
 #include <optional>
 #include <unordered_set>
+#include <utility>
 #include <vector>
 
 namespace onceward::webhook {
@@ -27,6 +28,9 @@ class Sockets {
   /// libcurl's callbacks for a socket to close, and for what to wait for on one.
   static int on_close(void* self, curl_socket_t socket);
   static int on_interest(CURL* easy, curl_socket_t socket, int interest, void* self, void* data);
+
+  /// Whether a socket that was not connected has been closed since the last call.
+  bool take_failed_connect() { return std::exchange(has_failed_connect_, false); }
 
   /// Ends early if a socket is ready, or `wake` has been called since the last wait.
   const std::vector<Ready>& wait(std::optional<Duration> longest);
@@ -53,6 +57,7 @@ class Sockets {
   Descriptor bell_;
   /// libcurl also waits on descriptors of its own, for name lookups.
   std::unordered_set<curl_socket_t> connections_;
+  bool has_failed_connect_ = false;
   std::vector<epoll_event> events_;
   std::vector<Ready> ready_;
 };

@@ -73,6 +73,10 @@ void Transfers::advance(const std::vector<Sockets::Ready>& ready) {
   for (const auto [socket, events] : ready) {
     curl::check(curl_multi_socket_action(multi_.get(), socket, events, &count));
   }
+  // Version 7.88 sets no timer to try a host's next address, and only this call makes it go on.
+  while (sockets_->take_failed_connect()) {
+    CURL_IGNORE_DEPRECATION(curl::check(curl_multi_socket_all(multi_.get(), &count));)
+  }
   while (const CURLMsg* ended = curl_multi_info_read(multi_.get(), &count)) {
     void* transfer = nullptr;
     curl_easy_getinfo(ended->easy_handle, CURLINFO_PRIVATE, &transfer);

@@ -13,25 +13,23 @@ ALTER TABLE outbox_subscribers ADD COLUMN rebuild smallint NOT NULL DEFAULT 0;
 -- The patterns of the tags that are never cleaned, as a JSON array.
 ALTER TABLE outbox_settings ADD COLUMN keep jsonb NOT NULL DEFAULT '[]';
 
-CREATE OR REPLACE FUNCTION outbox_tells_of_death(tag text) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
-  SELECT starts_with(tag || ':', 'onceward.dead_letter:')
-$$;
-
 CREATE OR REPLACE FUNCTION outbox_matches(pattern text, tag text)
 RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
   SELECT pattern = tag OR (right(pattern, 1) = '*' AND starts_with(tag, left(pattern, -1))
-                           AND (NOT outbox_tells_of_death(tag) OR outbox_tells_of_death(pattern)))
+                           AND (NOT starts_with(tag || ':', 'onceward.dead_letter:')
+                                OR starts_with(pattern || ':', 'onceward.dead_letter:')))
 $$;
 
 CREATE OR REPLACE FUNCTION outbox_handles(want outbox_want, tag text)
 RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
   SELECT tag = ANY (want.exact)
-      OR (tag ^@ ANY (want.prefixes) AND (NOT outbox_tells_of_death(tag) OR outbox_tells_of_death(want.prefixes[1])))
+      OR (tag ^@ ANY (want.prefixes) AND (NOT starts_with(tag || ':', 'onceward.dead_letter:')
+                                         OR starts_with(want.prefixes[1] || ':', 'onceward.dead_letter:')))
 $$;
 
 CREATE OR REPLACE FUNCTION outbox_parked_lane(subscriber text, tag text)
 RETURNS text LANGUAGE sql STABLE AS $$
-  SELECT '*' || subscriber || CASE WHEN outbox_tells_of_death(tag) THEN '*z' ELSE '*' END
+  SELECT '*' || subscriber || CASE WHEN starts_with(tag || ':', 'onceward.dead_letter:') THEN '*z' ELSE '*' END
       || encode(substr(convert_to(tag, getdatabaseencoding()), 1, 512), 'hex') || '.'
 $$;
 
@@ -300,7 +298,7 @@ DECLARE
     THEN 'microseconds or nanoseconds: divide it' END;
 BEGIN
   IF current_setting('onceward.drops_appends', true) = 'on' THEN
-    EXECUTE format('DELETE FROM %s WHERE id = $1', TG_RELID::regclass) USING NEW.id;
+    EXECUTE format('DELETE FROM %s WHERE id = %L', TG_RELID::regclass, NEW.id);
     RETURN NULL;
   END IF;
   IF unit IS NOT NULL THEN

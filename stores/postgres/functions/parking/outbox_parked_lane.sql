@@ -6,6 +6,6 @@
 -- ranges of the patterns that do not match them.
 CREATE OR REPLACE FUNCTION outbox_parked_lane(subscriber text, tag text)
 RETURNS text LANGUAGE sql STABLE AS $$
-  SELECT '*' || subscriber || CASE WHEN outbox_tells_of_death(tag) THEN '*z' ELSE '*' END
+  SELECT '*' || subscriber || CASE WHEN starts_with(tag || ':', 'onceward.dead_letter:') THEN '*z' ELSE '*' END
       || encode(substr(convert_to(tag, getdatabaseencoding()), 1, 512), 'hex') || '.'
 $$;

@@ -3,5 +3,6 @@
 CREATE OR REPLACE FUNCTION outbox_handles(want outbox_want, tag text)
 RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
   SELECT tag = ANY (want.exact)
-      OR (tag ^@ ANY (want.prefixes) AND (NOT outbox_tells_of_death(tag) OR outbox_tells_of_death(want.prefixes[1])))
+      OR (tag ^@ ANY (want.prefixes) AND (NOT starts_with(tag || ':', 'onceward.dead_letter:')
+                                         OR starts_with(want.prefixes[1] || ':', 'onceward.dead_letter:')))
 $$;

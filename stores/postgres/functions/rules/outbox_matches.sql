@@ -3,5 +3,6 @@
 CREATE OR REPLACE FUNCTION outbox_matches(pattern text, tag text)
 RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
   SELECT pattern = tag OR (right(pattern, 1) = '*' AND starts_with(tag, left(pattern, -1))
-                           AND (NOT outbox_tells_of_death(tag) OR outbox_tells_of_death(pattern)))
+                           AND (NOT starts_with(tag || ':', 'onceward.dead_letter:')
+                                OR starts_with(pattern || ':', 'onceward.dead_letter:')))
 $$;

@@ -13,7 +13,7 @@ DECLARE
     THEN 'microseconds or nanoseconds: divide it' END;
 BEGIN
   IF current_setting('onceward.drops_appends', true) = 'on' THEN
-    EXECUTE format('DELETE FROM %s WHERE id = $1', TG_RELID::regclass) USING NEW.id;
+    EXECUTE format('DELETE FROM %s WHERE id = %L', TG_RELID::regclass, NEW.id);
     RETURN NULL;
   END IF;
   IF unit IS NOT NULL THEN
