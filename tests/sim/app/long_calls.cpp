@@ -61,8 +61,9 @@ void try_long_call(World& world, const sqlite::Store& store, const SubscriberPla
   if (upset == Upset::crash) {
     world.trace.fault(call.process->name + " crashes in a long call");
     world.kill(*call.process);
-    // A program is started again within half a second.
-    expect(lease + 700ms, "has not started again after a crash", has_run_again);
+    // A program is started again within half a second, and a poll finds the lease ended.
+    expect(lease + world.plan.relay.poll_interval.value() + 700ms,
+           "has not started again after a crash", has_run_again);
   } else if (upset == Upset::freeze) {
     world.trace.fault(call.process->name + " freezes in a long call");
     scheduler.freeze(*call.process, lease + 10ms);
