@@ -57,7 +57,9 @@ void try_long_call(World& world, const sqlite::Store& store, const SubscriberPla
     });
   }
 
-  scheduler.sleep(world.random.up_to((long_call_leases - 1) * lease));
+  // The call must not come to its own end during a freeze, or soon after.
+  scheduler.sleep(
+      world.random.up_to(upset == Upset::freeze ? lease * 4 / 5 : (long_call_leases - 1) * lease));
   if (upset == Upset::crash) {
     world.trace.fault(call.process->name + " crashes in a long call");
     world.kill(*call.process);
