@@ -27,7 +27,7 @@ struct Entry {
 
 constexpr std::string_view relay_flags = "--workers --handler-wait";
 
-constexpr std::array<Entry, 15> catalogue{{
+constexpr std::array<Entry, 16> catalogue{{
     {"drain", Workload::drain, drain, 100'000, relay_flags, "a calls handler that does nothing"},
     {"effect", Workload::effect, drain, 100'000, relay_flags,
      "an adds handler that increments a counter"},
@@ -44,6 +44,8 @@ constexpr std::array<Entry, 15> catalogue{{
     {"mixed", Workload::mixed, drain, 100'000, "--workers --handler-wait --seed",
      "drain with 20 subscribers of one tag each, in random order"},
     {"ordered", Workload::ordered, drain, 100'000, relay_flags, "drain with 1,000 ordering keys"},
+    {"waiting", Workload::waiting, waiting, 10'000, "--handler-wait",
+     "a calls_async handler with up to 10,000 calls under way"},
     {"append", Workload::append, append, 10'000, "",
      "a row and an event in each transaction, beside a plain insert"},
     {"floor", Workload::floor, floor, 100'000, "",
@@ -115,7 +117,7 @@ Command parse(CLI::App& app, int argc, char** argv) {
       app.add_option("--workers", settings.workers,
                      "Worker processes (none: the relay runs in this one; 3 in chaos)")
           ->check(between(1, 64)),
-      add_duration(app, "--handler-wait", settings.handler_wait, "How long each handler sleeps"),
+      add_duration(app, "--handler-wait", settings.handler_wait, "How long each handler waits"),
       app.add_option("--crowd", settings.crowd, "crowded: how many other rows (1000000)")
           ->check(between(0, billion)),
       app.add_option("--seed", settings.seed, "mixed, chaos: decides the events and the faults (1)")

@@ -19,6 +19,7 @@ enum class Workload : std::uint8_t {
   fanout,
   mixed,
   ordered,
+  waiting,
   append,
   floor,
   inbox,

@@ -47,6 +47,8 @@ class Subscribers {
   /// The same for samples that have another tag.
   virtual void calls(std::string name, std::string tag,
                      std::function<void(const Sample&)> handler) = 0;
+  virtual void calls_async(std::string name,
+                           std::function<void(const Sample&, AnyPending)> handler) = 0;
   virtual void adds(std::string name, std::function<void(const Sample&, Sql&)> handler) = 0;
   virtual void adds_batch(std::string name,
                           std::function<void(std::span<const Sample>, Sql&)> handler) = 0;
@@ -73,6 +75,11 @@ class SubscribersOn final : public Subscribers {
         .calls([handler = std::move(handler)](const Event& event) {
           handler(decode<Sample>({.tag = std::string{Sample::tag}, .payload = event.payload}));
         });
+  }
+
+  void calls_async(std::string name,
+                   std::function<void(const Sample&, AnyPending)> handler) override {
+    relay_.template on<Sample>(std::move(name)).calls_async(std::move(handler));
   }
 
   void adds(std::string name, std::function<void(const Sample&, Sql&)> handler) override {

@@ -11,6 +11,7 @@ namespace onceward::bench {
 Report drain(const Settings& settings, Target& target);
 
 Report latency(const Settings& settings, Target& target);
+Report waiting(const Settings& settings, Target& target);
 Report append(const Settings& settings, Target& target);
 Report floor(const Settings& settings, Target& target);
 Report inbox(const Settings& settings, Target& target);

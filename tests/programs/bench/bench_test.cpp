@@ -99,6 +99,16 @@ TEST_CASE("the bench posts to an inbox and receives webhooks, and catches a lost
   }
 }
 
+TEST_CASE("the bench has asynchronous calls wait side by side, and catches a lost one") {
+  ON_EACH_STORE(kind);
+  const TestDatabase db{kind};
+  const auto figures = measure(db, "waiting", 300, {"--handler-wait", "200ms"});
+  CHECK(figures.at("most_calls") > figures.at("most_threads"));
+  CHECK(processed(db) == 300);
+  tamper(db, 7, lose);
+  check_caught(bench(db.address(), "waiting", {"--events", "20"}), "lost");
+}
+
 TEST_CASE("the bench times single appends") {
   ON_EACH_STORE(kind);
   const TestDatabase db{kind};
