@@ -276,6 +276,10 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
 
   // Settlements wait for the rest of their claim, until the next `Alarm` at most.
   [[nodiscard]] bool is_gathering() {
+    // Asynchronous calls end a few at a time, and so have no assignment to wait for.
+    if (!queue_.empty() && queue_.front().is_async()) {
+      return unsettled_.unsent() < bounds::claim_rows / 2;
+    }
     return gathers_settlements(sizing(), capacity_) &&
            (runners_.any_works_on(unsettled_.unsent_fence()) || flights_.size() > 0);
   }

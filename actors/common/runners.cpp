@@ -24,6 +24,12 @@ Runners::Runners(Context& context, Port& port, std::size_t subscriber)
       sizings_{capacity_.first, capacity_.first, capacity_.first} {}
 
 std::size_t Runners::free_for(Errand errand) const {
+  // A starter that got less than it could take is soon back, and then takes all that has gathered.
+  const auto is_soon_back = [this](const Slot& slot) {
+    return slot.state == Slot::State::busy && slot.errand == Errand::start &&
+           slot.open < sizings_.at(static_cast<std::size_t>(Errand::start)).assignment_events;
+  };
+  if (errand == Errand::start && std::ranges::any_of(slots_, is_soon_back)) return 0;
   const std::array most{capacity_.blocking_runners, bounds::starters, capacity_.committers};
   return most.at(static_cast<std::size_t>(errand)) -
          std::ranges::count_if(

@@ -19,6 +19,9 @@ class Unsettled {
   void add(Concluded concluded);
   /// The claim of the first row that has not been sent.
   [[nodiscard]] std::optional<Fence> unsent_fence() const;
+  [[nodiscard]] std::size_t unsent() const {
+    return static_cast<std::size_t>(next_) - static_cast<std::size_t>(first_unsent_);
+  }
   /// Sends what was added since the last call.
   void send();
 
