@@ -30,7 +30,7 @@ class RenewerActor final : public ActorOf<RenewerActor> {
     is_failing_ = false;
     for (auto& [sender, leases] : std::exchange(asked_, {})) {
       port_.send(SubscriberAddress{sender},
-                 Renewed{std::move(leases), renewed.lost, renewed.began});
+                 Renewed{std::move(leases), renewed.unrenewed, renewed.began});
     }
   }
 

@@ -63,7 +63,7 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
   }
 
   void on(const Renewed& renewed, SteadyTime /*now*/) {
-    leases_.note(renewed.leases, renewed.lost, renewed.began);
+    leases_.note(renewed.leases, renewed.unrenewed, renewed.began);
   }
 
   void on(Down down, SteadyTime now) {

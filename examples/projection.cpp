@@ -33,7 +33,9 @@ std::string project(Store& store, bool is_mended) {
 
 void projection() {
   auto store = onceward::sqlite::open("bank.db");
-  store.set_retention({.keep = {"ledger.*"}});
+  onceward::Retention retention = store.retention();
+  retention.keep = {"ledger.*"};
+  store.set_retention(retention);
   store.transact([](auto& tx) {
     tx.db().exec("CREATE TABLE balances (account TEXT PRIMARY KEY, cents INTEGER) WITHOUT ROWID");
     for (const Posted& posted : {Posted{"ada", 500}, Posted{"ada", -120}, Posted{"bob", 80}}) {

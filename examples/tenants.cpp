@@ -47,7 +47,8 @@ void place_order(const onceward::postgres::Store& store, pqxx::connection& conne
   pqxx::perform([&] {
     pqxx::work mine{connection};
     auto tx = store.join(mine);
-    tx.once("shop.requests", request_id, [&](auto& first) { first.append(OrderPlaced{cents}); });
+    tx.once("shop.requests", request_tenant + ':' + request_id,
+            [&](auto& first) { first.append(OrderPlaced{cents}); });
     mine.commit();
     tx.committed();
   });

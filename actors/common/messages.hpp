@@ -115,10 +115,10 @@ struct Renew {
   SubscriberAddress sender{};
   std::vector<Renewal> leases{};
 };
-/// The leases now run from `began`, but for those that are lost. It is the task's result too.
+/// The leases now run from `began`, but for the `unrenewed`. It is the task's result too.
 struct Renewed {
   std::vector<Renewal> leases{};
-  std::vector<RowRef> lost{};
+  Unrenewed unrenewed{};
   SteadyTime began{};
 };
 

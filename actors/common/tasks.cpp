@@ -62,8 +62,8 @@ struct Performer {
 
   Message operator()(RenewLeases& task) const {
     const SteadyTime began = core.env().now();
-    std::vector<RowRef> lost = core.backend().renew(task.leases);
-    return Renewed{std::move(task.leases), std::move(lost), began};
+    Unrenewed unrenewed = core.backend().renew(task.leases);
+    return Renewed{std::move(task.leases), std::move(unrenewed), began};
   }
 
   Message operator()(Clean /*task*/) const {

@@ -76,7 +76,8 @@ std::vector<DeathNotice> notices_of(const ClaimedRow& row, std::string_view subs
   const Headers headers = sound_headers(row);
   std::vector<DeathNotice> notices{
       {id, std::string{DeadLetter::event_tag}, '{' + members + '}', headers_column(headers)}};
-  if (subscriber.empty()) return notices;
+  // An event that a rebuild delivers again has succeeded before, so there is nothing to undo.
+  if (subscriber.empty() || row.had_before) return notices;
 
   const std::string taker = fmt::format("{}{}", subscriber, on_dead_suffix);
   const std::string failure = fmt::format(R"({{{},"key":{},"created_at":{}}})", members,

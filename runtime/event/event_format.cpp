@@ -11,6 +11,8 @@ namespace {
 
 void check_content(std::string_view tag, const std::optional<std::string>& key,
                    std::string_view payload) {
+  // The tag of an event for `on_dead` has all of another after its prefix.
+  if (tag.starts_with(detail::on_dead_prefix)) tag.remove_prefix(detail::on_dead_prefix.size());
   detail::check_name("tag", tag);
   if (key) detail::check_name("ordering key", *key);
   try {

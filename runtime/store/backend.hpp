@@ -203,9 +203,9 @@ class Backend {
   /// Safe to repeat.
   virtual void settle(std::span<const Settlement> settlements) = 0;
 
-  /// Extends the leases that still stand, and gives the rows that have another fence or are gone.
-  /// It waits for no handler's connection and no row's lock, and need not be durable.
-  virtual std::vector<RowRef> renew(std::span<const Renewal> renewals) = 0;
+  /// Extends the leases that still stand. It waits for no handler's connection and no row's lock,
+  /// and need not be durable.
+  virtual Unrenewed renew(std::span<const Renewal> renewals) = 0;
 
   /// One retention pass, in small transactions, until it is done or `stop` fires. It throws only
   /// after it has deleted all that it can.

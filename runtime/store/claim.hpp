@@ -44,6 +44,12 @@ struct Renewal {
   Duration length{};
 };
 
+/// The leases that a renewal has not extended.
+struct Unrenewed {
+  std::vector<RowRef> lost{};    ///< The row has another fence, or is gone.
+  std::vector<RowRef> locked{};  ///< The lease still ends when it did.
+};
+
 /// What a claim asks for one subscriber.
 struct Demand {
   std::string subscriber;

@@ -32,6 +32,30 @@ void check(const detail::RetentionSettings& settings) {
   }
 }
 
+enum class EmptyKeep : std::uint8_t { changes_nothing, ends_keeping };
+
+void store_retention(detail::StoreCore& core, const Retention& retention, EmptyKeep empty_keep) {
+  validate(retention);
+  detail::Backend& backend = core.backend();
+  // Without the row of the settings, there would be nothing to change.
+  if (backend.upkeep().drift(detail::Depth::few_rows).contains(detail::Drift::counters)) {
+    backend.upkeep().rebuild(detail::Drift::counters);
+  }
+  const Timestamp now = backend.operations().now();
+  Retention kept = retention;
+  for (const detail::WorkerRecord& worker : live_workers(backend, now, core.own_workers())) {
+    kept = detail::longer_of(kept, worker.retention.value_or(kept));
+  }
+  backend.change_retention([&](detail::RetentionSettings& settings) {
+    const Retention stored = std::exchange(settings.retention, kept);
+    if (retention.keep.empty() && empty_keep == EmptyKeep::changes_nothing) {
+      settings.retention.keep = stored.keep;
+    }
+    check(settings);
+  });
+  for (const auto& presence : core.ask_for(retention)) presence->keep_up(backend, now);
+}
+
 }  // namespace
 
 void validate(const Retention& retention) {
@@ -75,22 +99,13 @@ Cleaned AnyStore::cleanup() { return core_->backend().clean({}); }
 Retention AnyStore::retention() const { return core_->backend().retention(); }
 
 void AnyStore::set_retention(const Retention& retention) {
-  validate(retention);
-  detail::Backend& backend = core_->backend();
-  // Without the row of the settings, there would be nothing to change.
-  if (backend.upkeep().drift(detail::Depth::few_rows).contains(detail::Drift::counters)) {
-    backend.upkeep().rebuild(detail::Drift::counters);
-  }
-  const Timestamp now = backend.operations().now();
-  Retention kept = retention;
-  for (const detail::WorkerRecord& worker : live_workers(backend, now, core_->own_workers())) {
-    kept = detail::longer_of(kept, worker.retention.value_or(kept));
-  }
-  backend.change_retention([&](detail::RetentionSettings& settings) {
-    settings.retention = kept;
-    check(settings);
-  });
-  for (const auto& presence : core_->ask_for(retention)) presence->keep_up(backend, now);
+  store_retention(*core_, retention, EmptyKeep::changes_nothing);
+}
+
+void AnyStore::stop_keeping() {
+  Retention stored = retention();
+  stored.keep.clear();
+  store_retention(*core_, stored, EmptyKeep::ends_keeping);
 }
 
 void AnyStore::add_slice(std::string_view slice, std::optional<Duration> receipts) {

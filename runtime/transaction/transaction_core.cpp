@@ -49,6 +49,8 @@ void TransactionCore::nested(const Work& work) {
 void TransactionCore::ensure_slice(std::string_view slice) {
   if (core_->knows_slice(slice)) return;
   session_->ensure_slice(slice);
+  // The application may roll back to a savepoint of its own, and commit the rest.
+  if (joined_ != nullptr) return;
   after_commit([core = core_, slice = std::string{slice}] { core->note_slice(slice); });
 }
 

@@ -65,8 +65,8 @@ class D1Backend final : public Backend {
     d1::settle(database_, settlements);
   }
 
-  std::vector<RowRef> renew(std::span<const Renewal> renewals) override {
-    return d1::renew(database_, renewals);
+  Unrenewed renew(std::span<const Renewal> renewals) override {
+    return {d1::renew(database_, renewals)};
   }
 
   Cleaned clean(const std::stop_token& stop) override {

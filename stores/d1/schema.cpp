@@ -10,10 +10,12 @@ namespace onceward::d1 {
 namespace {
 
 // A row that D1 only just accepts would have no room for its lease, and fail every claim.
+// An event for `on_dead` has a subscriber, and may use some of that room.
 constexpr std::string_view limit_events = R"(
 -- Onceward: room in each row for its failures
-CREATE TRIGGER IF NOT EXISTS outbox_events_fit BEFORE INSERT ON outbox_events
-WHEN length(CAST(NEW.payload AS BLOB)) + length(CAST(NEW.event_tag AS BLOB))
+DROP TRIGGER IF EXISTS outbox_events_fit;
+CREATE TRIGGER outbox_events_fit BEFORE INSERT ON outbox_events
+WHEN NEW.subscriber IS NULL AND length(CAST(NEW.payload AS BLOB)) + length(CAST(NEW.event_tag AS BLOB))
   + length(CAST(coalesce(NEW.headers, '') AS BLOB))
   + length(CAST(coalesce(NEW.ordering_key, '') AS BLOB)) > {0}
 BEGIN

@@ -45,7 +45,7 @@ class PostgresBackend final : public Backend {
     postgres::settle(pooled, outbox_, settlements);
   }
 
-  std::vector<RowRef> renew(std::span<const Renewal> renewals) override {
+  Unrenewed renew(std::span<const Renewal> renewals) override {
     PooledConnection pooled{pool_, Pool::Use::relay};
     return postgres::renew(pooled, outbox_, renewals);
   }

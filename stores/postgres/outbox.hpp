@@ -61,8 +61,8 @@ std::vector<detail::ClaimedRow> appended(PooledConnection& pooled, const Outbox&
 // settle.cpp
 void settle(PooledConnection& pooled, const Outbox& outbox,
             std::span<const detail::Settlement> settlements);
-std::vector<detail::RowRef> renew(PooledConnection& pooled, const Outbox& outbox,
-                                  std::span<const detail::Renewal> renewals);
+detail::Unrenewed renew(PooledConnection& pooled, const Outbox& outbox,
+                        std::span<const detail::Renewal> renewals);
 
 // rebuild.cpp
 /// For `Session::reset_subscriber`.

@@ -8,13 +8,16 @@
 namespace onceward::postgres {
 namespace {
 
-constexpr std::string_view create_slice = R"(CREATE TABLE {0}{1}_receipts (
+// The INSERT comes first. If another has made the slice since the transaction's snapshot, that is
+// then a serialization failure, which is retried.
+constexpr std::string_view create_slice =
+    R"(INSERT INTO {0}outbox_slices (name) VALUES ('{1}') ON CONFLICT DO NOTHING;
+CREATE TABLE {0}{1}_receipts (
   consumer text COLLATE "C" NOT NULL,
   event_id text COLLATE "C" NOT NULL,
   created_at bigint NOT NULL,
   PRIMARY KEY (consumer, event_id)
 );
-INSERT INTO {0}outbox_slices (name) VALUES ('{1}') ON CONFLICT DO NOTHING;
 )";
 
 // {0} the schema's name, as an expression; {1} the script.

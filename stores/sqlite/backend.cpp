@@ -83,12 +83,12 @@ class SqliteBackend final : public Backend {
     transaction.commit();
   }
 
-  std::vector<RowRef> renew(std::span<const Renewal> renewals) override {
+  Unrenewed renew(std::span<const Renewal> renewals) override {
     WriteTransaction transaction{
         writer_, {.durability = Durability::unsynced, .turn = Semaphore::Turn::first}};
     std::vector<RowRef> lost = sqlite::renew(transaction.sql(), renewals, env().store_time());
     transaction.commit();
-    return lost;
+    return {std::move(lost)};
   }
 
   Cleaned clean(const std::stop_token& stop) override {

@@ -95,6 +95,63 @@ TEST_CASE("a rebuild forgets the subscriber's if_newer numbers, and no one else'
   CHECK(scene.store.once("shop.inbox", "m1", nothing) == Verdict::duplicate);
 }
 
+TEST_CASE("a rebuild leaves out a tag that the subscriber no longer takes") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.append(1, {.key = "k"});
+  scene.append({"Former", R"({"n":9})", {.key = "k"}});
+  scene.append(2, {.key = "k"});
+  scene.deliver("view", {"Ping", "Former"}, {});
+  scene.operations.unsubscribe("view", {"Former"});
+  scene.apply("view");
+
+  CHECK(rebuild_effects(scene, "view").events == 2);
+  scene.append(3, {.key = "k"});
+  scene.apply("view");
+  CHECK(scene.effects() == up_to(3));
+  CHECK(scene.counts() == "4 processed");
+}
+
+TEST_CASE("an event that had succeeded is not compensated if it dies in a rebuild") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.append(1);
+  scene.apply("view");
+  scene.append(2);
+  rebuild_effects(scene, "view");
+
+  Relay faulty{scene.store, scene.logged()};
+  faulty.on<Ping>("view")
+      .adds([](const Ping& ping, Transaction&) { reject(ping.n); })
+      .on_dead([&](const Ping& ping, const DeadLetter&, Transaction& tx) {
+        scene.add_effect(ping, tx);
+      });
+  testing::drain(faulty);
+  CHECK(scene.counts() == "1 processed, 2 failed");
+  CHECK(scene.effects() == Numbers{2});
+}
+
+TEST_CASE("PostgreSQL: a rebuild drops what a handler inserts under a role that may only insert") {
+  Scene scene{StoreKind::postgres};
+  const std::string role = scene.db.value("SELECT lower(current_database())") + "_inserter";
+  scene.db.sql("CREATE ROLE " + role + "; GRANT INSERT ON outbox_events TO " + role +
+               "; GRANT USAGE ON ALL SEQUENCES IN SCHEMA public TO " + role);
+  Relay relay{scene.store, scene.logged()};
+  relay.on<Ping>("view").adds([&](const Ping&, Transaction& tx) {
+    sql(StoreKind::postgres, tx,
+        "SET LOCAL ROLE " + role +
+            "; INSERT INTO outbox_events (event_tag, payload) VALUES ('Mail', '{}')");
+    CHECK(sql(StoreKind::postgres, tx, "SELECT current_user") == Rows{{role}});
+  });
+  relay.on("mailer", {"Mail"}).calls([](const Event&) {});
+  scene.append(1);
+  testing::drain(relay);
+
+  rebuild_effects(scene, "view");
+  CHECK(describe(testing::drain(relay)) == "1 processed");
+  CHECK(scene.counts() == "2 processed");
+}
+
 TEST_CASE("a handler that was claimed before a rebuild cannot commit after its reset") {
   ON_EACH_STORE(kind);
   Outbox box{kind};
@@ -205,6 +262,41 @@ TEST_CASE("events that are kept outlast every retention, and rebuild a projectio
   CHECK(rebuild_effects(scene, "view").events == 2);
   scene.apply("view");
   CHECK(scene.effects() == up_to(2));
+}
+
+TEST_CASE("an event that was discarded stays out of a rebuild for as long as it is kept") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.store.set_retention({.keep = {"Ping"}});
+  scene.operations.subscribe("view", {"Ping"});
+  const EventId discarded = scene.append(1);
+  scene.append(2);
+  scene.deliver("audit");
+  scene.operations.discard({.ids = {discarded}, .subscriber = "view"});
+  scene.apply("view");
+  scene.clock.advance(days{1000});
+  scene.store.cleanup();
+
+  CHECK(rebuild_effects(scene, "view").discarded == 1);
+  scene.apply("view");
+  CHECK(scene.effects() == Numbers{2});
+}
+
+TEST_CASE("tags are kept until a program says otherwise") {
+  ON_EACH_STORE(kind);
+  const CliOutbox box{kind};
+  Store store = box.open();
+  store.set_retention({.keep = {"a"}});
+  store.set_retention({.receipts = days{60}});
+  box.work_once("[retention]\nprocessed = '8d'\n" + print_all);
+  CHECK(store.retention() == Retention{days{8}, days{60}, {"a"}});
+
+  if (GENERATE(true, false)) {
+    store.stop_keeping();
+  } else {
+    box.work_once("[retention]\nkeep = []\n" + print_all);
+  }
+  CHECK(store.retention() == Retention{days{8}, days{60}});
 }
 
 TEST_CASE("onceward rebuild empties a projection, and its worker fills it again") {

@@ -68,6 +68,23 @@ TEST_CASE("a dead letter has one event and one compensation, whatever it died of
   CHECK(box.effects() == Numbers{7});
 }
 
+TEST_CASE("on_dead gets an event with the longest tag, and one as large as D1 takes") {
+  ON_EACH_STORE(kind);
+  Outbox box{kind};
+  const std::string tag(limits::name_bytes, 't');
+  const std::string payload = '"' + std::string(1'900'000 - tag.size() - 2, 'x') + '"';
+  box.append({tag, payload});
+  bool is_whole = false;
+  Relay relay{box.store, box.logged()};
+  relay.on("ship", {"t*"})
+      .calls([](const Event&) { throw PermanentError{"declined"}; })
+      .on_dead([&](const Event& event, const DeadLetter&, Transaction&) {
+        is_whole = event.tag == tag && event.payload == payload;
+      });
+  CHECK(describe(testing::drain(relay)) == "1 processed, 1 failed");
+  CHECK(is_whole);
+}
+
 TEST_CASE("an event that cannot be decoded, or has no subscription, is told of too") {
   ON_EACH_STORE(kind);
   Mourner box{kind};

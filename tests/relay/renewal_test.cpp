@@ -131,6 +131,20 @@ TEST_CASE("leases are renewed while handlers hold every connection that they may
   CHECK(box.state(id) == "processed/1");
 }
 
+TEST_CASE("a handler is stopped when its lease ends while another session has locked its row") {
+  Outbox box{StoreKind::postgres};
+  box.append(1);
+  const CallsOut calls;
+  Relay relay{box.store, box.logged()};
+  relay.on<Ping>("export", {.timeout = 1h, .lease = 1s}).calls_async(calls);
+  relay.start();
+  const Pending pending = calls.take(1);
+
+  box.db.sql("BEGIN; SELECT FROM outbox_events FOR SHARE");
+  CHECK(eventually([&] { return pending.stop_token().stop_requested(); }));
+  box.db.sql("ROLLBACK");
+}
+
 TEST_CASE("the default lease of a call is four times its timeout, and at most two minutes") {
   ON_EACH_STORE(kind);
   const auto [timeout, lease] =

@@ -103,11 +103,10 @@ class BrokenBackend final : public ForwardingBackend {
     return std::make_unique<ForgetfulSession>(inner().borrow(own, errors));
   }
 
-  std::vector<detail::RowRef> renew(std::span<const detail::Renewal> renewals) override {
+  detail::Unrenewed renew(std::span<const detail::Renewal> renewals) override {
     if (break_ == Break::idle_renewal) return {};
-    std::vector<detail::RowRef> lost = inner().renew(renewals);
-    if (break_ == Break::blind_renewal) lost.clear();
-    return lost;
+    const detail::Unrenewed unrenewed = inner().renew(renewals);
+    return break_ == Break::blind_renewal ? detail::Unrenewed{} : unrenewed;
   }
 
   void settle(std::span<const detail::Settlement> settlements) override {

@@ -22,7 +22,7 @@ class ForwardingBackend : public detail::Backend {
     return inner().claim(request);
   }
   void settle(std::span<const detail::Settlement> all) override { inner().settle(all); }
-  std::vector<detail::RowRef> renew(std::span<const detail::Renewal> all) override {
+  detail::Unrenewed renew(std::span<const detail::Renewal> all) override {
     return inner().renew(all);
   }
   Cleaned clean(const std::stop_token& stop) override { return inner().clean(stop); }

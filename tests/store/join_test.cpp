@@ -101,14 +101,15 @@ TEST_CASE(
 TEST_CASE("PostgreSQL: pqxx::perform retries a joined transaction that meets a rival's receipt") {
   const TestDatabase db{StoreKind::postgres, Tables::none_or_all};
   auto store = postgres::open(db.address());
-  store.add_slice("shop");
+  const bool has_slice = GENERATE(true, false);
+  if (has_slice) store.add_slice("shop");
   pqxx::connection connection{db.address()};
   int tries = 0;
 
   const Verdict verdict = pqxx::perform([&] {
     pqxx::transaction<pqxx::isolation_level::serializable> mine{connection};
     mine.exec("SELECT 1");
-    if (++tries == 1) store.once("shop.inbox", "m1", append_ping);
+    if (++tries == 1) postgres::open(db.address()).once("shop.inbox", "m1", append_ping);
     const Verdict joined = store.join(mine).once("shop.inbox", "m1", append_ping);
     mine.commit();
     return joined;
@@ -116,6 +117,18 @@ TEST_CASE("PostgreSQL: pqxx::perform retries a joined transaction that meets a r
   CHECK(tries == 2);
   CHECK(verdict == Verdict::duplicate);
   CHECK(db.count("outbox_events") == 1);
+}
+
+TEST_CASE("a slice whose first use the application has rolled back is made again") {
+  const TestDatabase db{StoreKind::sqlite};
+  const auto store = sqlite::open(db.address());
+  SQLite::Database mine{db.address(), SQLite::OPEN_READWRITE};
+  mine.exec("BEGIN IMMEDIATE; SAVEPOINT mine");
+  auto tx = store.join(mine);
+  tx.once("shop.inbox", "m1", append_ping);
+  mine.exec("ROLLBACK TO mine; COMMIT");
+  tx.committed();
+  CHECK(store.once("shop.inbox", "m1", append_ping) == Verdict::applied);
 }
 
 TEST_CASE("PostgreSQL: a join leaves the settings of the application's transaction as they were") {

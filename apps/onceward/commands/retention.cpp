@@ -41,6 +41,7 @@ void store_retention(AnyStore& store, const Config& config, const Log& log) {
   if (given.empty()) return;
   const Retention asked = overridden(store.retention(), given);
   located(config.retention.place, [&] { store.set_retention(asked); });
+  if (asked.keep.empty() && given.keep) store.stop_keeping();
   const Retention kept = store.retention();
   if (kept == asked) return;
   log.warning("a live worker asks for a longer retention, so that one holds",

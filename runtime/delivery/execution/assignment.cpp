@@ -12,6 +12,7 @@ ClaimedRow copy_beside_runner(const ClaimedRow& row, const Outcome& outcome) {
   ClaimedRow copy{.ref = row.ref,
                   .headers_json = row.headers_json,
                   .suspect = row.suspect,
+                  .had_before = row.had_before,
                   .expiries = row.expiries,
                   .put_offs = row.put_offs};
   if (outcome.kind == Outcome::Kind::not_started) {

@@ -1,6 +1,7 @@
 #include "runtime/delivery/holding/leases.hpp"
 
 #include <algorithm>
+#include <set>
 
 namespace onceward::detail {
 
@@ -19,12 +20,16 @@ std::vector<Renewal> Leases::take_due(SteadyTime now) {
   return due;
 }
 
-void Leases::note(std::span<const Renewal> asked, std::span<const RowRef> lost, SteadyTime began) {
+void Leases::note(std::span<const Renewal> asked, const Unrenewed& unrenewed, SteadyTime began) {
   const auto set = [&](const RowRef& row, SteadyTime ends) {
     if (const auto found = held_.find(row.lease()); found != held_.end()) found->second.ends = ends;
   };
-  for (const Renewal& each : asked) set(each.ref, began + each.length);
-  for (const RowRef& row : lost) set(row, SteadyTime::min());
+  std::set<std::pair<EventId, Fence>> locked;
+  for (const RowRef& row : unrenewed.locked) locked.insert(row.lease());
+  for (const Renewal& each : asked) {
+    if (!locked.contains(each.ref.lease())) set(each.ref, began + each.length);
+  }
+  for (const RowRef& row : unrenewed.lost) set(row, SteadyTime::min());
 }
 
 bool Leases::has_lapsed(const RowRef& row, SteadyTime now) const {

@@ -22,7 +22,7 @@ class Leases {
   /// again until it is renewed, and so is each that would soon follow.
   std::vector<Renewal> take_due(SteadyTime now);
   /// The store was asked at `began`.
-  void note(std::span<const Renewal> asked, std::span<const RowRef> lost, SteadyTime began);
+  void note(std::span<const Renewal> asked, const Unrenewed& unrenewed, SteadyTime began);
 
   /// Whether another worker may have the row by now. False for one that it does not hold.
   [[nodiscard]] bool has_lapsed(const RowRef& row, SteadyTime now) const;

@@ -86,7 +86,10 @@ class AnyStore {
 
   /// Stores the retention for every process, but none shorter than the program of a live worker has
   /// set. Throws `InvalidInput` unless all receipts would outlive processed rows.
+  /// An empty `keep` leaves the stored one as it is.
   void set_retention(const Retention& retention);
+  /// Empties `keep`, but for the tags that a live worker asks for.
+  void stop_keeping();
 
   /// Creates and registers `<slice>_receipts` ahead of its first use. With `receipts`, the slice
   /// keeps them for that long and not for the store's retention.

@@ -73,11 +73,10 @@ void settle(PooledConnection& pooled, const Outbox& outbox,
                              sql));
 }
 
-std::vector<RowRef> renew(PooledConnection& pooled, const Outbox& outbox,
-                          std::span<const Renewal> renewals) {
+Unrenewed renew(PooledConnection& pooled, const Outbox& outbox, std::span<const Renewal> renewals) {
   // A settle waits only briefly for a row's lock, so each transaction is kept short.
   constexpr std::size_t per_transaction = 500;
-  std::vector<RowRef> lost;
+  Unrenewed unrenewed;
   for (std::size_t at = 0; at < renewals.size(); at += per_transaction) {
     const auto some = renewals.subspan(at, std::min(per_transaction, renewals.size() - at));
     Array ids, fences, lengths;
@@ -90,10 +89,10 @@ std::vector<RowRef> renew(PooledConnection& pooled, const Outbox& outbox,
         "SET LOCAL synchronous_commit = off; SELECT {}.outbox_renew({}, {}, {}, {})", outbox.schema,
         outbox.now(), ids.literal(), fences.literal(), lengths.literal()));
     for (const std::int64_t place : integers_in(text_of(result[0][0]))) {
-      lost.push_back(some[place - 1].ref);
+      (place > 0 ? unrenewed.lost : unrenewed.locked).push_back(some[std::abs(place) - 1].ref);
     }
   }
-  return lost;
+  return unrenewed;
 }
 
 }  // namespace onceward::postgres

@@ -277,16 +277,22 @@ RETURNS bigint[] LANGUAGE plpgsql
 SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off
 SET enable_mergejoin = off AS $$
+DECLARE
+  renewed uuid[];
 BEGIN
   WITH held AS MATERIALIZED (
     SELECT e.id, r.length_ms FROM unnest(ids, fences, lengths_ms) AS r (id, fence, length_ms)
     JOIN outbox_events e ON e.id = r.id AND e.fence = r.fence AND e.claimed_until IS NOT NULL
-    FOR UPDATE OF e SKIP LOCKED)
-  UPDATE outbox_events e SET claimed_until = now_ms + held.length_ms, lease_ms = held.length_ms
-  FROM held WHERE e.id = held.id;
+    FOR UPDATE OF e SKIP LOCKED),
+  changed AS (
+    UPDATE outbox_events e SET claimed_until = now_ms + held.length_ms, lease_ms = held.length_ms
+    FROM held WHERE e.id = held.id)
+  SELECT array_agg(id) INTO renewed FROM held;
   RETURN ARRAY(
-    SELECT place FROM unnest(ids, fences) WITH ORDINALITY AS r (id, fence, place)
-    WHERE NOT EXISTS (SELECT FROM outbox_events e WHERE e.id = r.id AND e.fence = r.fence));
+    SELECT CASE WHEN e.id IS NULL THEN place ELSE -place END
+    FROM unnest(ids, fences) WITH ORDINALITY AS r (id, fence, place)
+    LEFT JOIN outbox_events e ON e.id = r.id AND e.fence = r.fence
+    WHERE e.id IS NULL OR (e.claimed_until IS NOT NULL AND e.id NOT IN (SELECT unnest(renewed))));
 END $$;
 
 CREATE OR REPLACE FUNCTION outbox_check_new_row() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -296,9 +302,15 @@ DECLARE
     WHEN NEW.available_at BETWEEN 1000000000000000 AND 8999999999999999
       OR NEW.available_at BETWEEN 1000000000000000000 AND 8999000000000000000
     THEN 'microseconds or nanoseconds: divide it' END;
+  handlers_role CONSTANT text := current_setting('role');
 BEGIN
   IF current_setting('onceward.drops_appends', true) = 'on' THEN
+    -- The handler may have taken a role that can only insert.
+    IF NOT (has_table_privilege(TG_RELID, 'DELETE') AND has_table_privilege(TG_RELID, 'SELECT')) THEN
+      PERFORM set_config('role', current_setting('onceward.own_role'), true);
+    END IF;
     EXECUTE format('DELETE FROM %s WHERE id = %L', TG_RELID::regclass, NEW.id);
+    IF current_setting('role') <> handlers_role THEN PERFORM set_config('role', handlers_role, true); END IF;
     RETURN NULL;
   END IF;
   IF unit IS NOT NULL THEN

@@ -38,6 +38,7 @@ constexpr std::string_view make_pending_again = R"(
         available_at = coalesce((SELECT min(due_at) FROM {0}.outbox_catch_ups c WHERE c.subscriber = {1}), {4})
     WHERE id = ANY (ARRAY(SELECT id FROM part WHERE subscriber = {1}))
       AND (processed_at IS NOT NULL OR failed_at IS NOT NULL OR position < 0)
+      AND EXISTS (SELECT FROM {0}.outbox_subscriptions s WHERE s.subscriber = {1} AND {0}.outbox_matches(s.tag, event_tag))
       AND EXISTS (SELECT FROM {0}.outbox_subscribers WHERE name = {1} AND rebuild = 2))
   SELECT id FROM part ORDER BY id DESC LIMIT 1)";
 

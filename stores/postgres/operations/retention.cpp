@@ -194,8 +194,11 @@ Cleaned clean(Pool& pool, const Outbox& outbox, const std::stop_token& stop) {
     cleaned.receipts += sweep(
         {slice + "_receipts", "consumer", "created_at < " + ago(own.value_or(retention.receipts))});
   }
-  cleaned.receipts +=
-      sweep({"outbox_discards", "subscriber", "created_at < " + ago(retention.receipts)});
+  // A rebuild must know of a discard for as long as the event is kept.
+  if (retention.keep.empty()) {
+    cleaned.receipts +=
+        sweep({"outbox_discards", "subscriber", "created_at < " + ago(retention.receipts)});
+  }
   cleaned.operations = sweep({"outbox_intents", "NULL::text",
                               "kind <> 'client_id' AND created_at < " + ago(retention.receipts),
                               "pg_column_size(result)"});

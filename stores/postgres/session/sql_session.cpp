@@ -212,8 +212,12 @@ std::vector<EventId> SqlSession::finish(std::span<const RowRef> rows, Finish how
   return lost;
 }
 
-// The trigger of `outbox_check_new_row` heeds this setting.
-void SqlSession::begin_dropping_appends() { control("SET LOCAL onceward.drops_appends = on"); }
+// The trigger of `outbox_check_new_row` heeds these settings.
+void SqlSession::begin_dropping_appends() {
+  control(
+      "SET LOCAL onceward.drops_appends = on; "
+      "SELECT set_config('onceward.own_role', current_setting('role'), true)");
+}
 void SqlSession::end_dropping_appends() { control("SET LOCAL onceward.drops_appends = off"); }
 
 void SqlSession::reset_subscriber(const Recipient& recipient, Registry::Version version) {

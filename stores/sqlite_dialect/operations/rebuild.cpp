@@ -4,6 +4,7 @@
 
 #include "runtime/event/names.hpp"
 #include "stores/sqlite_dialect/operations/operations.hpp"
+#include "stores/sqlite_dialect/rules.hpp"
 #include "stores/sqlite_dialect/statements.hpp"
 
 namespace onceward::sqlite_dialect {
@@ -26,6 +27,7 @@ constexpr std::string_view make_pending_again = R"(
       available_at = coalesce((SELECT min(due_at) FROM outbox_catch_ups c WHERE c.subscriber = ?1), ?4)
   WHERE id > ?2 AND id <= ?3 AND subscriber = ?1
     AND (processed_at IS NOT NULL OR failed_at IS NOT NULL OR position < 0)
+    AND EXISTS (SELECT 1 FROM outbox_subscriptions s WHERE s.subscriber = ?1 AND {})
     AND EXISTS (SELECT 1 FROM outbox_subscribers WHERE name = ?1 AND rebuild = 2))";
 
 constexpr std::string_view end_catch_up_of_reset = R"(
@@ -62,7 +64,8 @@ std::optional<EventId> SqlOperations::redeliver(std::string_view subscriber,
   const std::string from = after ? after->str() : "";
   const Cell last = last_id(from, rows);
   if (last.is_null()) return std::nullopt;
-  executor_->write(std::array{Sql{make_pending_again, subscriber, from, last.text(), now()}},
+  const std::string sql = fmt::format(make_pending_again, tag_matches("s.tag"));
+  executor_->write(std::array{Sql{sql, subscriber, from, last.text(), now()}},
                    Executor::Loss::harmless);
   return last.id();
 }

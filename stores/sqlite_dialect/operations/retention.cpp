@@ -164,8 +164,11 @@ Cleaned clean(Executor& executor, CleanupBounds bounds, const detail::Env& env,
     cleaned.receipts += sweep({slice + "_receipts", "consumer", "created_at < ?",
                                now - own.value_or(retention.receipts)});
   }
-  cleaned.receipts +=
-      sweep({"outbox_discards", "subscriber", "created_at < ?", now - retention.receipts});
+  // A rebuild must know of a discard for as long as the event is kept.
+  if (retention.keep.empty()) {
+    cleaned.receipts +=
+        sweep({"outbox_discards", "subscriber", "created_at < ?", now - retention.receipts});
+  }
   cleaned.operations = sweep({"outbox_intents", "", "created_at < ? AND kind <> 'client_id'",
                               now - retention.receipts, "length(result)"});
   pass.finish();

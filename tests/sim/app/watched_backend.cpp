@@ -54,17 +54,17 @@ class WatchedBackend final : public ForwardingBackend {
     return claim;
   }
 
-  std::vector<RowRef> renew(std::span<const Renewal> renewals) override {
+  Unrenewed renew(std::span<const Renewal> renewals) override {
     const SteadyTime began = world_->scheduler.now();
-    std::vector<RowRef> lost = inner().renew(renewals);
+    Unrenewed unrenewed = inner().renew(renewals);
     for (const auto& [row, length] : renewals) {
-      const bool is_lost = std::ranges::count(lost, row.lease(), &RowRef::lease) > 0;
+      const bool is_lost = std::ranges::count(unrenewed.lost, row.lease(), &RowRef::lease) > 0;
       world_->trace.note("{} the lease of {}", is_lost ? "has lost" : "renews", names_[row.id]);
       SteadyTime& sure_until = renewable_.at(row.lease())->sure_until;
       const bool stands = !is_lost && world_->scheduler.now() < sure_until;
       sure_until = stands ? began + length - delay_of_news : SteadyTime{};
     }
-    return lost;
+    return unrenewed;
   }
 
   void settle(std::span<const Settlement> settlements) override {

@@ -11,9 +11,15 @@ DECLARE
     WHEN NEW.available_at BETWEEN 1000000000000000 AND 8999999999999999
       OR NEW.available_at BETWEEN 1000000000000000000 AND 8999000000000000000
     THEN 'microseconds or nanoseconds: divide it' END;
+  handlers_role CONSTANT text := current_setting('role');
 BEGIN
   IF current_setting('onceward.drops_appends', true) = 'on' THEN
+    -- The handler may have taken a role that can only insert.
+    IF NOT (has_table_privilege(TG_RELID, 'DELETE') AND has_table_privilege(TG_RELID, 'SELECT')) THEN
+      PERFORM set_config('role', current_setting('onceward.own_role'), true);
+    END IF;
     EXECUTE format('DELETE FROM %s WHERE id = %L', TG_RELID::regclass, NEW.id);
+    IF current_setting('role') <> handlers_role THEN PERFORM set_config('role', handlers_role, true); END IF;
     RETURN NULL;
   END IF;
   IF unit IS NOT NULL THEN
