@@ -58,7 +58,9 @@ void deliver(const onceward::postgres::Store& store) {
   onceward::Relay relay{store, {.inherit_headers = {"tenant"}}};
   relay.around([](const auto& attempt, const auto& next) {
     if (auto* tx = attempt.transaction()) {
-      const std::string tenant = tx->db().quote(attempt.event().headers.at("tenant"));
+      // An event with no tenant gets the empty one, which sees no rows.
+      onceward::Headers headers = attempt.event().headers;
+      const std::string tenant = tx->db().quote(headers["tenant"]);
       tx->db().exec("SET LOCAL ROLE tenant_user; SET LOCAL app.tenant = " + tenant);
     }
     next();

@@ -25,7 +25,15 @@ class InlineHost {
   void run(const testing::Poll& poll) {
     const Env& env = *context_->env;
     spawn({Role::supervisor});
+    SteadyTime warn_at = env.now() + std::chrono::seconds{3};
     for (deliver_mail(); waits_for_calls(); deliver_mail()) {
+      if (env.now() >= warn_at) {
+        warn_at = SteadyTime::max();
+        context_->config->log().warning(
+            "the drain waits for asynchronous calls to end, or to pass their deadlines in real "
+            "time; "
+            "give it a function that runs your loop, or use Mishaps::pass_deadline");
+      }
       doorbell_->wait(env, env.now() + std::chrono::milliseconds{10}, poll);
       for (const ActorId id : subscribers_) mail_.emplace_back(id, Alarm{});
     }

@@ -259,7 +259,7 @@ TEST_CASE("a catch-up that was cut short goes on at the next start, before any n
     REQUIRE_THROWS_AS(scene.deliver("billing", {"Ping"}, from_beginning), Unavailable);
   }
   REQUIRE(scene.counts() == "1000 pending, 1200 processed");
-  CHECK_THAT(scene.notes(), contains("\"billing\" is being renamed, rebuilt or given its history"));
+  CHECK_THAT(scene.notes(), contains("\"billing\" is being renamed or given its history"));
   scene.append(1201, {.key = "k"});
   scene.deliver("audit");
 

@@ -204,6 +204,7 @@ TEST_CASE("a rebuild that is cut short after its reset is finished by the subscr
   };
   rebuild(scene.store, "view", reset, {.progress = {.stop = cut.get_token()}});
   scene.append(4, {.key = "k"});
+  CHECK_THAT(scene.notes(), contains("\"view\" is being rebuilt"));
 
   scene.apply("view");
   CHECK(scene.effects() == up_to(4));
@@ -270,9 +271,12 @@ TEST_CASE("an event that was discarded stays out of a rebuild for as long as it 
   scene.store.set_retention({.keep = {"Ping"}});
   scene.operations.subscribe("view", {"Ping"});
   const EventId discarded = scene.append(1);
-  scene.append(2);
   scene.deliver("audit");
-  scene.operations.discard({.ids = {discarded}, .subscriber = "view"});
+  Relay faulty{scene.store, scene.logged()};
+  faulty.on<Ping>("view").adds([](const Ping& ping, Transaction&) { reject(ping.n); });
+  testing::drain(faulty);
+  REQUIRE(scene.operations.discard({.ids = {discarded}, .subscriber = "view"}) == 1);
+  scene.append(2);
   scene.apply("view");
   scene.clock.advance(days{1000});
   scene.store.cleanup();

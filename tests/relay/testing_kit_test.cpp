@@ -155,6 +155,20 @@ TEST_CASE("the kit polls the test's own loop while it waits for asynchronous cal
   CHECK(box.effects() == up_to(3));
 }
 
+TEST_CASE("a drain that keeps waiting for an asynchronous call says what to do") {
+  Outbox box{StoreKind::sqlite};
+  box.append(1);
+  const CallsOut calls;
+  Relay relay{box.store, box.logged({.timeout = patience})};
+  relay.on<Ping>("s").calls_async(calls);
+  const auto end_when_told = [&, ended = false]() mutable {
+    if (contains("Mishaps::pass_deadline").match(box.log.text()) && !std::exchange(ended, true)) {
+      calls.take(1).done();
+    }
+  };
+  CHECK(describe(testing::drain(relay, end_when_told)) == "1 processed");
+}
+
 TEST_CASE("the kit ends an asynchronous call that never does, at its deadline") {
   Outbox box{StoreKind::sqlite};
   const EventId id = box.append(1);

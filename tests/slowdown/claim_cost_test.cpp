@@ -361,5 +361,14 @@ TEST_CASE("a wanted event waits for no attempts of the 50,000 unmatched ones ahe
   CHECK(cost < round * pile / round_rows);
 }
 
+TEST_CASE("a first subscription reads a backlog of keyed events only a few times") {
+  constexpr int backlog = 2000;
+  Bench bench{StoreKind::postgres, {}};
+  insert_events(bench.box.db, backlog, {.key = "'k' || n"});
+  bench.meter.lap(bench.box.db);
+  Operations{bench.box.store}.subscribe("worker", {"Ping"});
+  CHECK(bench.meter.lap(bench.box.db) < 20 * backlog);
+}
+
 }  // namespace
 }  // namespace onceward::test

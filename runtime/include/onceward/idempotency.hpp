@@ -55,9 +55,9 @@ namespace detail {
 
 template <class Fn, class... Arguments>
 void call_for_effect(Fn& effect, Arguments&... arguments) {
-  static_assert(
-      std::is_void_v<std::invoke_result_t<Fn&, Arguments&...>>,
-      "a handler or an effect returns nothing: its result would be ignored, so throw to fail");
+  static_assert(std::is_void_v<std::invoke_result_t<Fn&, Arguments&...>>,
+                "a handler or an effect returns nothing: its result would be ignored, so throw to "
+                "fail; for a coroutine, write calls_async");
   effect(arguments...);
 }
 

@@ -156,9 +156,10 @@ class [[nodiscard]] Subscription {
   template <class Fn>
   static void invoke_async(Fn& handler, const detail::Invocation& invocation) {
     constexpr bool fits = std::is_invocable_v<Fn&, const E&, Pending<Driver>>;
-    static_assert(fits,
-                  "calls_async takes (YourEvent event, auto pending), and the handler later calls "
-                  "pending.done(); for a handler that has finished when it returns, write calls");
+    static_assert(
+        fits,
+        "calls_async takes (YourEvent event, auto pending) by value, and the handler later calls "
+        "pending.done(); for a handler that has finished when it returns, write calls");
     if constexpr (fits) {
       static_assert(std::is_void_v<std::invoke_result_t<Fn&, const E&, Pending<Driver>>>,
                     "a calls_async handler returns nothing: start a coroutine inside it, as with "

@@ -254,11 +254,11 @@ class Examination {
   void note_starts() {
     for (const auto& [name, subscriber] : symptoms_.registry.subscribers) {
       if (symptoms_.registry.is_behind(name)) {
+        const bool is_rebuilt = symptoms_.registry.rebuild_of(name) != Registry::Rebuild::none;
         diagnosis_.notes.push_back(
-            fmt::format("{} is being renamed, rebuilt or given its history. Its worker delivers to "
-                        "it once that is "
-                        "done, and goes on with it after a restart.",
-                        excerpt(name)));
+            fmt::format("{} is being {}. Its worker delivers to it once that is done, and goes on "
+                        "with it after a restart.",
+                        excerpt(name), is_rebuilt ? "rebuilt" : "renamed or given its history"));
       } else if (subscriber.has_start) {
         diagnosis_.notes.push_back(fmt::format(
             "`start` has done its work for {}. Remove it from the worker's file or the options, as "

@@ -32,16 +32,17 @@ BEGIN
 
   -- A row with a `first_position` goes back to that place in its key's line. If an earlier row of
   -- its key has none, both are left to `outbox_route_keyed`, which keeps their order.
+  -- There is no join, as the planner may take a large backlog for one row.
   WITH fresh AS NOT MATERIALIZED (
     SELECT id, seq, ordering_key, first_position FROM outbox_events
     WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
       AND subscriber IS NULL AND EXISTS (SELECT FROM unnest(added) AS pattern WHERE outbox_matches(pattern, event_tag))),
   judged AS (
     SELECT id, first_position, bool_and(first_position IS NOT NULL) OVER (PARTITION BY ordering_key ORDER BY seq) AS placed
-    FROM fresh WHERE ordering_key IN (SELECT ordering_key FROM fresh WHERE first_position IS NOT NULL)),
+    FROM fresh WHERE EXISTS (SELECT FROM fresh WHERE first_position IS NOT NULL)),
   unplaced AS (
     UPDATE outbox_events SET first_position = NULL
-    WHERE id IN (SELECT id FROM judged WHERE first_position IS NOT NULL AND NOT placed))
+    WHERE id = ANY (ARRAY(SELECT id FROM judged WHERE first_position IS NOT NULL AND NOT placed)))
   SELECT array_agg(id) INTO waiting FROM judged WHERE placed;
 
   -- The first subscriber gets each row itself, and the others get copies.
