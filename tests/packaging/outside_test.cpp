@@ -189,7 +189,8 @@ void check_advice(Lines errors, const Lines& advice) {
     CHECK(found != errors.end());
     if (found != errors.end()) errors.erase(found);
   }
-  CHECK(errors == Lines{});
+  CAPTURE(errors);
+  CHECK(errors.empty());
 }
 
 TEST_CASE("the compiler says how to mend a mistaken event or handler") {

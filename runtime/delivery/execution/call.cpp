@@ -77,7 +77,7 @@ std::optional<Outcome> start_call(Execution& execution, Job* job) {
   // Until the job is handed over, the subscriber can reach it only through the assignment.
   const std::stop_callback if_abandoned{execution.assignment.stop_token(), [&] { flight->stop(); }};
   HandlerCaller caller{execution};
-  const Outcome outcome = caller.outcome_of([&] {
+  Outcome outcome = caller.outcome_of([&] {
     const SessionOptions session = session_of_call(execution);
     const ThreadScope scope{execution.core, session};
     caller.call({&job, 1}, {.flight = flight});
