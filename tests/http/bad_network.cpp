@@ -2,6 +2,7 @@
 //
 // - The lookup of `hangs.test` never ends.
 // - `two.test` has two addresses, of which the first is the port FIRST_PORT of loopback.
+// - `four.test` has that address three times before the good one.
 // - Any other is loopback.
 //
 // While the file NO_SOCKETS exists, the process is out of descriptors for the network. The kernel's
@@ -23,9 +24,11 @@ extern "C" int getaddrinfo(const char* host, const char* port, const addrinfo* h
   const std::string_view name = host == nullptr ? "" : host;
   if (!name.ends_with(".test")) return real(host, port, hints, found);
   while (name == "hangs.test") pause();
-  if (name != "two.test") return real("127.0.0.1", port, hints, found);
-  const int failure = real("127.0.0.1", std::getenv("FIRST_PORT"), hints, found);
-  return failure != 0 ? failure : real("127.0.0.1", port, hints, &(*found)->ai_next);
+  const int bad_addresses = name == "four.test" ? 3 : static_cast<int>(name == "two.test");
+  for (int made = 0; made < bad_addresses; ++made, found = &(*found)->ai_next) {
+    if (real("127.0.0.1", std::getenv("FIRST_PORT"), hints, found) != 0) return EAI_FAIL;
+  }
+  return real("127.0.0.1", port, hints, found);
 }
 
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's are reserved.

@@ -176,12 +176,14 @@ TEST_CASE("if an endpoint's first address is silent or refuses, the same attempt
   const Endpoint endpoint;
   // A listener whose queue is full drops what comes.
   const Socket deaf = Socket::reserve();
-  if (GENERATE(true, false)) REQUIRE(::listen(deaf.fd(), 0) == 0);
+  const bool is_silent = GENERATE(true, false);
+  if (is_silent) REQUIRE(::listen(deaf.fd(), 0) == 0);
   const Socket queued = Socket::connect(deaf.port());
   ProcessOptions options = on_bad_network();
   options.env["FIRST_PORT"] = std::to_string(static_cast<int>(deaf.port()));
   outbox.append({"a"});
-  const std::string file = outbox.config(webhook_to(named("two.test", endpoint.url())));
+  const std::string file =
+      outbox.config(webhook_to(named(is_silent ? "two.test" : "four.test", endpoint.url())));
   INFO(outbox.run({"work", "--once", "--config", file}, options).err);
   CHECK(outbox.rows(sent_at_first_attempt) == 1);
   CHECK(endpoint.requests.size() == 1);

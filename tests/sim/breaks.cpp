@@ -33,6 +33,19 @@ struct ForgetfulSession final : ForwardingSession {
   }
 };
 
+/// Heeds an abort only when it comes to commit.
+struct DeafSession final : ForwardingSession {
+  DeafSession(std::unique_ptr<Session> session, std::stop_token token)
+      : ForwardingSession{std::move(session)}, abort{std::move(token)} {}
+
+  void commit() override {
+    if (abort.stop_requested()) detail::refuse_aborted();
+    ForwardingSession::commit();
+  }
+
+  std::stop_token abort;
+};
+
 /// Keeps what a handler appends for an event that a rebuild delivers again.
 struct EchoingSession final : ForwardingSession {
   using ForwardingSession::ForwardingSession;
@@ -90,7 +103,7 @@ class BrokenBackend final : public ForwardingBackend {
         return std::make_unique<TwoStepSession>(inner(), options);
       case Break::lock_held_by_failure:
         // The deadline no longer takes the write lock from a handler that hangs.
-        return inner().begin({});
+        return std::make_unique<DeafSession>(inner().begin({}), options.abort);
       case Break::echoing_rebuild:
         return std::make_unique<EchoingSession>(inner().begin(options));
       default:
@@ -104,8 +117,11 @@ class BrokenBackend final : public ForwardingBackend {
   }
 
   detail::Unrenewed renew(std::span<const detail::Renewal> renewals) override {
-    if (break_ == Break::idle_renewal) return {};
-    const detail::Unrenewed unrenewed = inner().renew(renewals);
+    std::vector<detail::Renewal> changed{renewals.begin(), renewals.end()};
+    for (detail::Renewal& each : changed) {
+      if (break_ == Break::short_renewal) each.length /= 10;
+    }
+    const detail::Unrenewed unrenewed = inner().renew(changed);
     return break_ == Break::blind_renewal ? detail::Unrenewed{} : unrenewed;
   }
 

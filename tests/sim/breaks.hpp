@@ -14,7 +14,7 @@ enum class Break : std::uint8_t {
   key_freed_early,
   lost_wake_up,
   lock_held_by_failure,
-  idle_renewal,
+  short_renewal,
   blind_renewal,
   lost_notice,
   repeated_on_dead,

@@ -173,7 +173,7 @@ int main(int argc, char** argv) {
                                             {"key-freed-early", Break::key_freed_early},
                                             {"lost-wake-up", Break::lost_wake_up},
                                             {"lock-held-by-failure", Break::lock_held_by_failure},
-                                            {"idle-renewal", Break::idle_renewal},
+                                            {"short-renewal", Break::short_renewal},
                                             {"blind-renewal", Break::blind_renewal},
                                             {"lost-notice", Break::lost_notice},
                                             {"repeated-on-dead", Break::repeated_on_dead},

@@ -59,8 +59,8 @@ TEST_CASE("the simulator catches a failing subscriber that keeps the write lock"
   check_caught("lock-held-by-failure", "the others have not finished");
 }
 
-TEST_CASE("the simulator catches a renewal that does nothing, or hides a lost lease") {
-  check_caught("idle-renewal", "has not kept its lease");
+TEST_CASE("the simulator catches a renewal that is too short, or hides a lost lease") {
+  check_caught("short-renewal", "has not kept its lease");
   check_caught("blind-renewal", "goes on after its lease was taken");
 }
 

@@ -44,6 +44,13 @@ void Lookups::leave(const Destination& destination, PostId post) {
   if (entry != by_origin_.end()) entry->second.posts.erase(post);
 }
 
+CURL* Lookups::any_found() const {
+  for (const auto& [handle, lookup] : running_) {
+    if (lookup->found) return handle;
+  }
+  return nullptr;
+}
+
 Lookups::Ended Lookups::end(CURL* handle, CURLcode code) {
   curl_multi_remove_handle(multi_, handle);
   const auto entry = by_origin_.extract(running_.at(handle)->origin);

@@ -32,11 +32,14 @@ class Lookups {
   void join(const Destination& destination, PostId post);
   void leave(const Destination& destination, PostId post);
 
-  /// For one of its handles, which libcurl has ended with `code`.
+  /// The handle of a lookup that has its addresses, or null. libcurl would go on to try each.
+  [[nodiscard]] CURL* any_found() const;
+
+  /// For one of its handles, which has its addresses, or which libcurl has ended with `code`.
   Ended end(CURL* handle, CURLcode code);
 
  private:
-  /// A request that is refused its socket, and so ends once it has the addresses.
+  /// A request that asks for a socket once it has the addresses, and is refused.
   struct Lookup {
     explicit Lookup(const Destination& destination);
 

@@ -35,12 +35,6 @@ void discard_last_words(int socket) {
   }
 }
 
-bool is_connected(int socket) {
-  sockaddr peer{};
-  socklen_t size_bytes = sizeof peer;
-  return ::getpeername(socket, &peer, &size_bytes) == 0;
-}
-
 }  // namespace
 
 Sockets::Descriptor::Descriptor(int number) : number_{number} {
@@ -58,12 +52,12 @@ Sockets::Sockets()
 curl_socket_t Sockets::open(const curl_sockaddr& address) {
   const int socket = ::socket(address.family, address.socktype | SOCK_CLOEXEC, address.protocol);
   if (socket >= 0) connections_.insert(socket);
+  unwatched_.insert(socket);
   return socket;
 }
 
 int Sockets::on_close(void* self, curl_socket_t socket) {
   Sockets& sockets = *static_cast<Sockets*>(self);
-  if (!is_connected(socket)) sockets.has_failed_connect_ = true;
   sockets.connections_.erase(socket);
   sockets.forget(socket);
   return ::close(socket);
@@ -71,13 +65,14 @@ int Sockets::on_close(void* self, curl_socket_t socket) {
 
 int Sockets::on_interest(CURL* /*easy*/, curl_socket_t socket, int interest, void* self,
                          void* /*data*/) {
-  const Sockets& sockets = *static_cast<const Sockets*>(self);
+  Sockets& sockets = *static_cast<Sockets*>(self);
   if (interest != CURL_POLL_REMOVE) {
     const std::uint32_t in = (interest & CURL_POLL_IN) != 0 ? std::uint32_t{EPOLLIN} : 0;
     const std::uint32_t out = (interest & CURL_POLL_OUT) != 0 ? std::uint32_t{EPOLLOUT} : 0;
     sockets.watch(socket, event_for(socket, in | out));
+    sockets.unwatched_.erase(socket);
   } else if (sockets.connections_.contains(socket)) {
-    sockets.watch(socket, event_for(socket, EPOLLRDHUP | EPOLLONESHOT, idle_mark));
+    sockets.note_idle(socket);
   } else {
     sockets.forget(socket);
   }
@@ -108,6 +103,15 @@ void Sockets::watch(int socket, epoll_event event) const {
   if (::epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, socket, &event) != 0) {
     ::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, socket, &event);
   }
+}
+
+// libcurl closes a socket that did not connect without `on_close`. It has then left the epoll set,
+// and its number may be another's already.
+void Sockets::note_idle(int socket) {
+  epoll_event event = event_for(socket, EPOLLRDHUP | EPOLLONESHOT, idle_mark);
+  if (::epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, socket, &event) == 0) return;
+  connections_.erase(socket);
+  unwatched_.insert(socket);
 }
 
 void Sockets::forget(int socket) const {

@@ -29,8 +29,8 @@ class Sockets {
   static int on_close(void* self, curl_socket_t socket);
   static int on_interest(CURL* easy, curl_socket_t socket, int interest, void* self, void* data);
 
-  /// Whether a socket that was not connected has been closed since the last call.
-  bool take_failed_connect() { return std::exchange(has_failed_connect_, false); }
+  /// Whether libcurl has opened a socket and does not wait for it, since the last call.
+  bool take_failed_connect() { return !std::exchange(unwatched_, {}).empty(); }
 
   /// Ends early if a socket is ready, or `wake` has been called since the last wait.
   const std::vector<Ready>& wait(std::optional<Duration> longest);
@@ -51,13 +51,14 @@ class Sockets {
   };
 
   void watch(int socket, epoll_event event) const;
+  void note_idle(int socket);
   void forget(int socket) const;
 
   Descriptor epoll_;
   Descriptor bell_;
   /// libcurl also waits on descriptors of its own, for name lookups.
   std::unordered_set<curl_socket_t> connections_;
-  bool has_failed_connect_ = false;
+  std::unordered_set<curl_socket_t> unwatched_;
   std::vector<epoll_event> events_;
   std::vector<Ready> ready_;
 };

@@ -86,6 +86,7 @@ void Transfers::advance(const std::vector<Sockets::Ready>& ready) {
       on_lookup_end(lookups_.end(ended->easy_handle, ended->data.result));
     }
   }
+  while (CURL* const lookup = lookups_.any_found()) on_lookup_end(lookups_.end(lookup, CURLE_OK));
   const SteadyClock::time_point now = SteadyClock::now();
   while (!timers_.empty() && timers_.begin()->first <= now) {
     on_overdue(transfers_.at(timers_.begin()->second));

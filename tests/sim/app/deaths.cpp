@@ -13,7 +13,7 @@ constexpr const char* select_mistold_deaths = R"(
 
 constexpr const char* select_miscompensated_deaths = R"(
   SELECT event, subscriber, sum(died), sum(told)
-  FROM (SELECT event, subscriber, 1 AS died, 0 AS told FROM deaths
+  FROM (SELECT event, subscriber, 1 AS died, 0 AS told FROM deaths_to_undo
         UNION ALL SELECT event, subscriber, 0, 1 FROM compensations)
   WHERE subscriber = ? GROUP BY event HAVING sum(told) <> max(died))";
 
@@ -48,6 +48,7 @@ void expect_no_mismatch(World& world, SQLite::Statement& mismatches, std::string
 void create_death_tables(SQLite::Database& db) {
   db.exec(R"(
     CREATE TABLE deaths (event, subscriber, tag, attempts);
+    CREATE TABLE deaths_to_undo (event, subscriber);
     CREATE TABLE notices AS SELECT * FROM deaths;
     CREATE TABLE compensations AS SELECT * FROM deaths;
     CREATE TRIGGER record_death AFTER UPDATE OF failed_at ON outbox_events
@@ -55,6 +56,8 @@ void create_death_tables(SQLite::Database& db) {
     BEGIN
       INSERT INTO deaths
       VALUES (coalesce(NEW.origin_id, NEW.id), NEW.subscriber, NEW.event_tag, NEW.attempts);
+      INSERT INTO deaths_to_undo
+      SELECT coalesce(NEW.origin_id, NEW.id), NEW.subscriber WHERE NEW.had_before IS NOT 1;
     END)");
 }
 
