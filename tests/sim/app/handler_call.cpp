@@ -46,6 +46,11 @@ void HandlerCall::misbehave(const Event& event) {
     confess("kills its process");
     world_->kill(*life_->process);
   }
+  // So that an event which is requeued dies again.
+  if (subscriber_->mourns && !event.key && fate % 101 == 0) {
+    confess("refuses it for good");
+    throw PermanentError{"never this one"};
+  }
   if (random.chance(mischief.hangs)) {
     const bool deaf = random.chance(0.5);
     hang(deaf, random.up_to(5000ms));

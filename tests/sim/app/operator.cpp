@@ -64,6 +64,20 @@ void delete_keys(World& world, const sqlite::Store& store) {
   }
 }
 
+void lay_ambush(World& world, const sqlite::Store& store, const SubscriberPlan& projection) {
+  world.ambush = {&projection};
+  store.transact([&](sqlite::Transaction& tx) { append_events(world, tx, 10); });
+  world.scheduler.wait(world.scheduler.now() + 100ms, [&] { return world.ambush.is_sprung; });
+}
+
+// The worker that was held back gets its turn before the rows are made pending again.
+void reset_projection(World& world, sqlite::Transaction& tx, const SubscriberPlan& projection) {
+  Ledger::reset(tx, projection);
+  tx.after_commit([&world] {
+    if (std::exchange(world.ambush, {}).is_sprung) world.scheduler.sleep(50ms);
+  });
+}
+
 void rebuild_projection(World& world, const sqlite::Store& store,
                         const SubscriberPlan& projection) {
   Process& process = world.scheduler.process();
@@ -76,8 +90,10 @@ void rebuild_projection(World& world, const sqlite::Store& store,
     };
   }
   try {
-    const Rebuilt rebuilt = rebuild(
-        store, projection.name, [&](sqlite::Transaction& tx) { Ledger::reset(tx, projection); });
+    if (world.random.chance(0.5)) lay_ambush(world, store, projection);
+    const Rebuilt rebuilt = rebuild(store, projection.name, [&](sqlite::Transaction& tx) {
+      reset_projection(world, tx, projection);
+    });
     world.trace.headline(
         fmt::format("has rebuilt {} from {} events", projection.name, rebuilt.events));
   } catch (const InvalidInput& refusal) {

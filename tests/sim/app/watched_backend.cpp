@@ -28,6 +28,7 @@ class WatchedBackend final : public ForwardingBackend {
     check_memory(claim);
     if (claim.rows.empty())
       world_->trace.note("claims nothing{}", claim.moved ? ", but moves rows" : "");
+    bool is_ambushed = false;
     for (const ClaimedRow& row : claim.rows) {
       const Number number = number_of(row.event);
       const Demand* demand = row.demand ? &request.demands.at(*row.demand) : nullptr;
@@ -50,7 +51,9 @@ class WatchedBackend final : public ForwardingBackend {
           Lease{suspect, on_trial, began + demand->lease - delay_of_news, disturbances});
       life_->leases[{subscriber, number}] = lease;
       if (plan->renews()) renewable_[row.ref.lease()] = lease;
+      is_ambushed = is_ambushed || plan == world_->ambush.projection;
     }
+    if (is_ambushed) hold_back_for_reset();
     return claim;
   }
 
@@ -86,6 +89,14 @@ class WatchedBackend final : public ForwardingBackend {
 
   /// More than a message takes between an actor and the store, in a process that is not disturbed.
   static constexpr std::chrono::milliseconds delay_of_news{10};
+
+  void hold_back_for_reset() const {
+    Ambush& ambush = world_->ambush;
+    if (!world_->storm || std::exchange(ambush.is_sprung, true)) return;
+    ++life_->process->disturbances;
+    world_->scheduler.wait(world_->scheduler.now() + std::chrono::milliseconds{300},
+                           [&] { return ambush.projection == nullptr; });
+  }
 
   void check_memory(const Claim& claim) const {
     std::size_t bytes = 0;

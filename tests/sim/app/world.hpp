@@ -81,6 +81,12 @@ struct LongCall {
   std::stop_token stop{};
 };
 
+/// Holds the next claim for a projection back from its worker, until a rebuild has reset that.
+struct Ambush {
+  const SubscriberPlan* projection = nullptr;
+  bool is_sprung = false;
+};
+
 /// All that the simulated programs share with the scenario that drives them.
 struct World : Machine {
   World(const Plan& drawn, std::uint64_t seed, Break chosen, bool whole_trace)
@@ -103,6 +109,7 @@ struct World : Machine {
   const SubscriberPlan* faulty = nullptr;
   Vice vice = Vice::fails;
   LongCall long_call;
+  Ambush ambush;
   /// How often the faulty subscriber has hung with the write lock.
   int hangs_with_lock = 0;
   /// Whether the application's trigger refuses to let a row be processed.
