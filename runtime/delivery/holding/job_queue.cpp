@@ -5,6 +5,14 @@
 #include <utility>
 
 namespace onceward::detail {
+namespace {
+
+// Asynchronous jobs of one key meet here only if a lease was lost, and each takes a place.
+bool must_follow(const Job& first, const Job& next) {
+  return same_key(first, next) && !next.is_async();
+}
+
+}  // namespace
 
 void JobQueue::push_back(std::vector<Job> jobs) {
   std::ranges::move(jobs, std::back_inserter(jobs_));
@@ -25,7 +33,7 @@ std::vector<Job> JobQueue::take_assignment(std::size_t most, std::size_t free_ru
     jobs_.pop_front();
   } while (!jobs_.empty() && !taken.back().row.suspect && !jobs_.front().row.suspect &&
            taken.back().is_async() == jobs_.front().is_async() &&
-           (taken.size() < size || same_key(taken.back(), jobs_.front())));
+           (taken.size() < size || must_follow(taken.back(), jobs_.front())));
   return taken;
 }
 
