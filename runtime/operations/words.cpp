@@ -20,7 +20,7 @@ std::string_view to_string(RowState state) {
 }
 
 std::string_view to_string(SubscriberState state) {
-  constexpr std::array names{"paused", "stalled", "failing", "working", "idle"};
+  constexpr std::array names{"paused", "held", "limited", "stalled", "failing", "working", "idle"};
   return names.at(static_cast<std::size_t>(state));
 }
 

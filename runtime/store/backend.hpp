@@ -19,6 +19,7 @@
 
 namespace onceward::detail {
 
+class FlowBackend;
 class OperationsBackend;
 class UpkeepBackend;
 
@@ -214,7 +215,8 @@ class Backend {
   virtual void change_retention(const std::function<void(RetentionSettings&)>& change) = 0;
   virtual Retention retention() = 0;
 
-  /// These two live as long as this does.
+  /// These three live as long as this does.
+  virtual FlowBackend& flow() = 0;
   virtual OperationsBackend& operations() = 0;
   virtual UpkeepBackend& upkeep() = 0;
   /// The appended rows that are retained, in append order.

@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/base/env.hpp"
 #include "runtime/event/event_format.hpp"
 
 namespace onceward::detail {
@@ -66,6 +67,17 @@ struct Demand {
   bool take_suspect = false;
   /// The `bytes()` of its rows add up to no more than this, even if it then gets none.
   std::size_t bytes = std::numeric_limits<std::size_t>::max();
+  /// The group that had the last turn. The groups that follow it by name go first.
+  std::string turn{};
+
+  // These matter only if the subscriber has a gate.
+  std::size_t places = std::numeric_limits<std::int32_t>::max();  ///< As in `Taker`.
+  /// How many rows it can start in a moment. Under a rate it gets no more.
+  std::size_t prompt_rows = std::numeric_limits<std::int32_t>::max();
+  /// Its handlers take batches. It gets one batch, of one group and at most `run` rows.
+  bool takes_batch = false;
+  /// Under a rate, its rows get this much longer to start than usual.
+  Duration more_slack{};
 };
 
 /// No `ClaimedRow` has more `bytes()`: a payload or headers past their limit are left out of it.
@@ -79,6 +91,12 @@ inline constexpr std::size_t unmatched_rows_per_claim = 100;
 /// it may go on up to this many, until the full ones have half of those that it has leased. Many
 /// more would not stay in SQLite's page cache from the claim's reads to its writes.
 inline constexpr std::size_t new_rows_per_claim = 4000;
+
+/// A claim deals one demand's rows to this many groups at a time.
+inline constexpr std::size_t groups_per_deal = 100;
+/// While a subscriber's own lane has a backlog, each claim routes at least this many new rows, so
+/// that their groups get their turns too.
+inline constexpr std::size_t least_rows_routed = 100;
 
 struct ClaimRequest {
   Fence fence{};
@@ -100,6 +118,8 @@ struct ClaimRequest {
   /// A claim that starts after this has fired throws `StoreError`, and leases nothing. So does one
   /// that is still waiting for its turn or for a lock, though on PostgreSQL that may take 2 s.
   std::stop_token stop{};
+  /// As in `Demand`, for the new rows.
+  std::string turn{};
 
   /// Throws `StoreError` if `stop` has fired.
   void check_not_stopped() const {
@@ -124,6 +144,8 @@ struct ClaimedRow {
   bool lacks_receipt = false;
   /// A rebuild delivers it again, so what its handler appends is stored already.
   bool had_before = false;
+  /// It came through a gate, so its settlement may let another row through.
+  bool gated = false;
   int expiries = 0;  ///< Leases in a row that ran out, not counting this one.
   int put_offs = 0;  ///< Attempts in a row that were put off.
 
@@ -137,13 +159,24 @@ struct ClaimedRow {
   }
 };
 
+/// What a subscriber's gates did in one claim.
+struct Passage {
+  /// Under a rate: the rows count as started by then, so none may start later.
+  std::optional<SteadyTime> start_by{};
+  bool kept_back = false;  ///< Rows are due that they did not let through.
+  bool held = false;       ///< The whole subscriber is held.
+  /// If a rate kept rows back, how long it does.
+  std::optional<Duration> rate_wait{};
+};
+
 struct Claim {
-  /// Oldest first. Of a key, they are the first unfinished rows, in order and next to each other.
+  /// Oldest first within a group. Of a key, they are the first unfinished rows, in order and next
+  /// to each other.
   std::vector<ClaimedRow> rows{};
   /// Rows and keys were routed or set aside, so another claim may find more even if this is empty.
   bool moved = false;
   std::string cursor{};
-  /// If the claim did nothing: how long until one of the wanted rows is due.
+  /// If the claim did nothing: how long until one of the wanted rows is due, or passes its gate.
   std::optional<Duration> next_due{};
   /// By the index of a demand, the size of a row that its `bytes` kept from it. If they kept all
   /// rows from it, then this is more than its `bytes`, or else `moved` is set.
@@ -151,6 +184,11 @@ struct Claim {
   /// Some ordering keys whose new rows were left out, as another transaction has them locked.
   /// Other keys go on. Only PostgreSQL has such locks.
   std::vector<std::string> locked_keys{};
+  /// The `turn` for the next claim of each demand, and last that of the new rows. Empty if the
+  /// store takes no turns.
+  std::vector<std::string> turns{};
+  /// By the index of each demand that met a gate.
+  std::map<std::size_t, Passage> passages{};
 };
 
 /// An event that tells of a dead letter. It is appended in the commit that makes that, if a

@@ -43,6 +43,7 @@ struct Selection {
   std::optional<Timestamp> since{};
   std::optional<Timestamp> until{};
   std::optional<Timestamp> failed_by{};
+  std::optional<std::string> group{};
 };
 
 /// Orders rows: by the store's own sequence of appends, and then by an id.

@@ -15,6 +15,9 @@ struct Tuning {
   /// Whether `Backend::watch` can tell of other processes' appends.
   bool watches = true;
 
+  /// Whether its claims heed limits, breakers and groups' holds. All heed a subscriber's hold.
+  bool has_limits = true;
+
   /// Whether a handler's transaction keeps leases from being renewed.
   bool has_one_write_lock = false;
   Duration shortest_renewed_lease = std::chrono::milliseconds{100};

@@ -3,6 +3,7 @@
 #include "runtime/transaction/store_core.hpp"
 #include "runtime/transaction/transaction_core.hpp"
 #include "stores/d1/outbox.hpp"
+#include "stores/sqlite_dialect/flow.hpp"
 #include "stores/sqlite_dialect/operations/operations.hpp"
 #include "stores/sqlite_dialect/operations/retention.hpp"
 
@@ -37,6 +38,7 @@ class D1Backend final : public Backend {
     // large.
     return {.poll_interval = std::chrono::seconds{10},
             .watches = false,
+            .has_limits = false,
             .shortest_renewed_lease = std::chrono::seconds{10},
             .beat_interval = std::chrono::minutes{2},
             .polls_per_round = 12,
@@ -89,6 +91,8 @@ class D1Backend final : public Backend {
 
   Retention retention() override { return sqlite_dialect::read_retention(database_).retention; }
 
+  FlowBackend& flow() override { return flow_; }
+
   OperationsBackend& operations() override { return operations_; }
 
   UpkeepBackend& upkeep() override { return upkeep_; }
@@ -103,6 +107,7 @@ class D1Backend final : public Backend {
   Database database_;
   Migrate migrate_;
   Claims claims_{database_};
+  sqlite_dialect::SqlFlow flow_{database_};
   sqlite_dialect::SqlOperations operations_{database_};
   sqlite_dialect::SqlUpkeep upkeep_{database_, migration_sql()};
 };

@@ -4,6 +4,7 @@
 
 #include "runtime/transaction/store_core.hpp"
 #include "stores/postgres/connection/notifier.hpp"
+#include "stores/postgres/operations/flow.hpp"
 #include "stores/postgres/operations/operations.hpp"
 #include "stores/postgres/outbox.hpp"
 #include "stores/postgres/upkeep/upkeep.hpp"
@@ -64,6 +65,8 @@ class PostgresBackend final : public Backend {
     return read_retention(pooled, outbox_).retention;
   }
 
+  FlowBackend& flow() override { return flow_; }
+
   OperationsBackend& operations() override { return operations_; }
 
   UpkeepBackend& upkeep() override { return upkeep_; }
@@ -83,6 +86,7 @@ class PostgresBackend final : public Backend {
   Pool pool_;
   Outbox outbox_;
   Notifier notifier_;
+  PostgresFlow flow_{pool_, outbox_};
   PostgresOperations operations_{pool_, outbox_};
   PostgresUpkeep upkeep_{pool_, outbox_};
 };

@@ -9,6 +9,7 @@
 #include "stores/sqlite/claim/candidate.hpp"
 #include "stores/sqlite/operations/executor.hpp"
 #include "stores/sqlite/outbox.hpp"
+#include "stores/sqlite_dialect/flow.hpp"
 #include "stores/sqlite_dialect/operations/operations.hpp"
 #include "stores/sqlite_dialect/operations/retention.hpp"
 #include "stores/sqlite_dialect/schema.hpp"
@@ -106,6 +107,8 @@ class SqliteBackend final : public Backend {
 
   Retention retention() override { return read_retention(executor_).retention; }
 
+  FlowBackend& flow() override { return flow_; }
+
   OperationsBackend& operations() override { return operations_; }
 
   UpkeepBackend& upkeep() override { return upkeep_; }
@@ -148,6 +151,7 @@ class SqliteBackend final : public Backend {
   Writer writer_;
   SharedReader reader_;
   SqliteExecutor executor_{reader_, writer_, settings_};
+  SqlFlow flow_{executor_};
   SqlOperations operations_{executor_};
   SqlUpkeep upkeep_{executor_, migration_sql()};
 };

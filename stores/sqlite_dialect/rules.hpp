@@ -17,6 +17,10 @@ inline std::string is_leased(std::string_view now) {
       now);
 }
 
+/// The group that the row lies with in the index `outbox_events_due`, spelled as it is there.
+inline constexpr std::string_view turn_of_row =
+    "iif(group_key IS NULL OR suspect OR lane GLOB '[*]*', '', group_key)";
+
 /// As `tells_of_death` in names.hpp.
 inline std::string tells_of_death(std::string_view tag) {
   return fmt::format("(substr({} || ':', 1, 21) = 'onceward.dead_letter:')", tag);

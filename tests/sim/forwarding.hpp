@@ -30,6 +30,7 @@ class ForwardingBackend : public detail::Backend {
     inner().change_retention(change);
   }
   Retention retention() override { return inner().retention(); }
+  detail::FlowBackend& flow() override { return inner().flow(); }
   detail::OperationsBackend& operations() override { return inner().operations(); }
   detail::UpkeepBackend& upkeep() override { return inner().upkeep(); }
   std::vector<detail::ClaimedRow> appended() override { return inner().appended(); }

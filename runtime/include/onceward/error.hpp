@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <onceward/time.hpp>
 #include <stdexcept>
 #include <string>
@@ -63,16 +64,23 @@ class PermanentError : public Error {
   using Error::Error;
 };
 
-/// Thrown by a handler: this attempt failed, and the next is due after `delay`.
+/// What waits for a `RetryAfter`. A group or a subscriber waits in every process.
+enum class Hold : std::uint8_t { event, group, subscriber };
+
+/// Thrown by a handler: this attempt failed, and the next is due after `delay`. The other events
+/// that it holds use no attempt meanwhile.
 class RetryAfter : public Error {
  public:
-  explicit RetryAfter(Duration delay, const std::string& reason = "the handler asked for a retry")
-      : Error{reason}, delay_{delay} {}
+  explicit RetryAfter(Duration delay, const std::string& reason = "the handler asked for a retry",
+                      Hold hold = Hold::event)
+      : Error{reason}, delay_{delay}, hold_{hold} {}
 
   [[nodiscard]] Duration delay() const noexcept { return delay_; }
+  [[nodiscard]] Hold hold() const noexcept { return hold_; }
 
  private:
   Duration delay_;
+  Hold hold_;
 };
 
 /// Thrown by a handler: no event can succeed until someone has looked into it. The subscriber is

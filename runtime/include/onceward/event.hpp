@@ -60,6 +60,9 @@ struct AppendOptions {
   /// The event's id, if it has one already. For as long as receipts are kept, a repeat with the
   /// same tag and payload appends nothing, and any other event is a `Conflict`.
   std::optional<EventId> id{};
+  /// Whose event it is, such as a tenant. A subscriber's groups take turns, and may each have
+  /// limits. It implies no order. In a handler it defaults to the group of the event being handled.
+  std::optional<std::string> group{};
 };
 
 /// An event to append. The payload is JSON text, stored and delivered byte for byte.
@@ -86,6 +89,7 @@ struct Event {
   Headers headers{};
   Timestamp created_at{};
   int attempt = 1;
+  std::optional<std::string> group{};
 };
 
 }  // namespace onceward

@@ -5,6 +5,7 @@
 #include <functional>
 #include <initializer_list>
 #include <onceward/error.hpp>
+#include <onceward/limits.hpp>
 #include <onceward/store.hpp>
 #include <optional>
 #include <stop_token>
@@ -53,6 +54,7 @@ struct Filter {
   /// Selects the dead letters that had failed by then, so that a repair can leave out those that
   /// nobody has seen yet.
   std::optional<Timestamp> failed_by{};
+  std::optional<std::string> group{};
 };
 
 /// One event's delivery to one subscriber.
@@ -67,6 +69,7 @@ struct Row {
   Timestamp available_at{};
   std::optional<Timestamp> finished_at{};  ///< When it was processed, or became a dead letter.
   std::optional<std::string> last_error{};
+  std::optional<std::string> group{};
 };
 
 struct PageRequest {
@@ -113,8 +116,11 @@ struct Explanation {
     paused,
     no_worker,  ///< No live worker has the subscriber, or none of its workers handles the tag.
     no_subscription,
-    stalled,  ///< It is due, but its workers say that they cannot get it.
-    queued,   ///< It is due, and only waits for its turn.
+    stalled,      ///< It is due, but its workers say that they cannot get it.
+    queued,       ///< It is due, and only waits for its turn.
+    rate,         ///< It waits for that limit of its subscriber or its group.
+    max_running,  ///< The same.
+    held,         ///< It waits for a breaker or a `RetryAfter` to end.
   };
 
   std::optional<std::string> subscriber{};  ///< None if no subscription matches.
@@ -145,6 +151,8 @@ struct Cause {
 /// The first of these that holds.
 enum class SubscriberState : std::uint8_t {
   paused,
+  held,     ///< By its breaker, or by a `RetryAfter`.
+  limited,  ///< Rows have been due for over a minute, and a limit or a group's hold explains that.
   stalled,  ///< Rows have been due for over a minute, and none is running.
   failing,  ///< Rows are being retried.
   working,  ///< Rows are running or due.
@@ -168,6 +176,9 @@ struct Backlog {
     SubscriberState state = SubscriberState::idle;
     Size size{};                         ///< With the pending rows that are yet to be routed to it.
     std::optional<std::string> error{};  ///< The start of one, while rows are being retried.
+    std::optional<Timestamp> held_until{};  ///< As in `SubscriberStatus`.
+    Limit all{};                            ///< These two are in force.
+    Limit each_group{};
   };
 
   Timestamp at{};  ///< By the database's clock.
@@ -287,7 +298,15 @@ class Operations {
 
   /// No process claims for the subscriber until `resume`. Rows that are claimed already may run.
   void pause(std::string_view subscriber);
+  /// Ends a pause, an open breaker, and what a `RetryAfter` holds.
   void resume(std::string_view subscriber);
+
+  /// Sets the limits that are given, for every process and with no restart. They override those of
+  /// the workers' options until they are cleared.
+  void limit(std::string_view subscriber, const Limits& overrides);
+  /// Removes the overrides of one group, or else those of `Limits::all` and `each_group`.
+  void clear_limits(std::string_view subscriber, const std::optional<std::string>& group = {});
+  [[nodiscard]] LimitsInForce limits(std::string_view subscriber) const;
 
  private:
   AnyStore store_;

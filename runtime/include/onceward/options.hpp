@@ -5,6 +5,7 @@
 #include <functional>
 #include <limits>
 #include <memory>
+#include <onceward/limits.hpp>
 #include <onceward/log.hpp>
 #include <onceward/observer.hpp>
 #include <onceward/time.hpp>
@@ -83,6 +84,21 @@ struct SubscriberOptions {
   /// What tells it from another program's subscriber of the same name, so that `doctor` can report
   /// the two. By default it is the program's name. Only its hash is stored.
   std::optional<std::string> identity{};
+
+  // These count over all processes together, and are off unless set. Those of the worker that
+  // started last hold for all, unless `Operations::limit` overrides them. D1 refuses them.
+
+  /// Handlers at once.
+  std::optional<int> max_running{};
+  std::optional<Rate> rate{};
+  /// The same two, for each group. Events with no group count as one group.
+  std::optional<int> group_max_running{};
+  std::optional<Rate> group_rate{};
+  /// Once this many different events have failed in a row, the subscriber is held. One event at a
+  /// time is then tried, at no cost in attempts, until one succeeds.
+  std::optional<int> breaker_failures{};
+  /// How far apart those tries are: 30 s unless set. It needs `breaker_failures`.
+  std::optional<Duration> breaker_wait{};
 
   bool operator==(const SubscriberOptions&) const = default;
 };

@@ -32,6 +32,8 @@ struct SubscriberStatus {
   std::string name;
   bool paused = false;
   Counts counts{};
+  /// Set while a breaker or a `RetryAfter` holds it: when it next tries an event.
+  std::optional<Timestamp> held_until{};
 };
 
 struct Status {

@@ -236,9 +236,9 @@ class Inquiry {
 }  // namespace
 
 std::string_view to_string(Explanation::Reason reason) {
-  constexpr std::array names{"processed",       "running",    "dead",   "delayed",
-                             "backing_off",     "behind_key", "paused", "no_worker",
-                             "no_subscription", "stalled",    "queued"};
+  constexpr std::array names{
+      "processed", "running",         "dead",    "delayed", "backing_off", "behind_key",  "paused",
+      "no_worker", "no_subscription", "stalled", "queued",  "rate",        "max_running", "held"};
   return names.at(static_cast<std::size_t>(reason));
 }
 

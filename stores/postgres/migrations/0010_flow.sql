@@ -1,0 +1,74 @@
+INSERT INTO outbox_migrations (version, name, breaking) VALUES (10, 'flow', true);
+
+ALTER TABLE outbox_events ADD COLUMN group_key text COLLATE "C"
+  CONSTRAINT group_key_is_1_to_255_bytes CHECK (octet_length(group_key) BETWEEN 1 AND 255);
+
+CREATE OR REPLACE FUNCTION outbox_turn(lane text, suspect boolean, group_key text)
+RETURNS text LANGUAGE sql IMMUTABLE AS $$
+  SELECT CASE WHEN group_key IS NULL OR suspect OR lane ^@ '*' THEN '' ELSE group_key END
+$$;
+
+-- A lane's rows now lie group by group. The second index finds groups' rows by their time.
+DROP INDEX outbox_events_due;
+CREATE INDEX outbox_events_due ON outbox_events (lane, suspect, outbox_turn(lane, suspect, group_key), available_at, seq)
+  WHERE processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*');
+CREATE INDEX outbox_events_grouped ON outbox_events (lane, available_at, seq)
+  WHERE group_key IS NOT NULL AND ordering_key IS NULL AND NOT suspect AND processed_at IS NULL AND failed_at IS NULL;
+
+-- The same for keys. A key has the group of its first row, as the last claim that met it found.
+ALTER TABLE outbox_keys ADD COLUMN group_key text COLLATE "C" NOT NULL DEFAULT '';
+DROP INDEX outbox_keys_ready;
+CREATE INDEX outbox_keys_ready ON outbox_keys (lane, suspect, group_key, ready_at) WHERE ready_at IS NOT NULL;
+CREATE INDEX outbox_keys_grouped ON outbox_keys (lane, ready_at) WHERE group_key <> '' AND ready_at IS NOT NULL;
+
+-- A subscriber's gates. The scope is '' for all of its events, '*' for each group, and ':' and a name
+-- for one group. The JSON in about is the whole gate. Claims read the other columns, which follow from it.
+CREATE TABLE outbox_limits (
+  subscriber text COLLATE "C" NOT NULL,
+  scope text COLLATE "C" NOT NULL,
+  max_running bigint,
+  held_until bigint,
+  ramp bigint,
+  rate_events bigint,
+  rate_window_ms bigint,
+  rate_slack_ms bigint,
+  rate_step_ms bigint,
+  about text NOT NULL,
+  PRIMARY KEY (subscriber, scope)
+);
+
+-- The rows that were leased under a limit on handlers. A permit counts for as long as its lease lives.
+CREATE TABLE outbox_permits (
+  subscriber text COLLATE "C" NOT NULL,
+  row_id uuid NOT NULL,
+  fence bigint NOT NULL,
+  group_key text COLLATE "C" NOT NULL,
+  in_batch boolean NOT NULL,
+  PRIMARY KEY (subscriber, row_id)
+) WITH (autovacuum_vacuum_cost_delay = 0);
+
+-- How many events were leased under a rate, by the time at which they had started at the latest.
+CREATE TABLE outbox_starts (
+  subscriber text COLLATE "C" NOT NULL,
+  scope text COLLATE "C" NOT NULL,
+  started_by bigint NOT NULL,
+  events bigint NOT NULL,
+  expires_at bigint NOT NULL,
+  PRIMARY KEY (subscriber, scope, started_by)
+) WITH (autovacuum_vacuum_cost_delay = 0);
+CREATE INDEX outbox_starts_expiry ON outbox_starts (subscriber, expires_at);
+
+-- The functions are explained in ../functions/.
+
+CREATE OR REPLACE FUNCTION outbox_leases(name text, now_ms bigint)
+RETURNS TABLE (group_key text, handlers bigint, leased bigint, first_lease_ends bigint) LANGUAGE plpgsql
+SET search_path FROM CURRENT SET enable_seqscan = off AS $$
+BEGIN
+  RETURN QUERY
+  SELECT p.group_key, count(DISTINCT p.fence) FILTER (WHERE p.in_batch) + count(*) FILTER (WHERE NOT p.in_batch),
+         count(*), min(e.claimed_until)
+  FROM outbox_permits p,
+    LATERAL (SELECT claimed_until, lease_ms FROM outbox_events WHERE id = p.row_id AND fence = p.fence LIMIT 1) AS e
+  WHERE p.subscriber = name AND e.claimed_until > now_ms AND e.claimed_until <= now_ms + 2 * e.lease_ms
+  GROUP BY p.group_key;
+END $$;
