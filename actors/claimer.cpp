@@ -7,6 +7,8 @@
 namespace onceward::detail {
 namespace {
 
+using namespace std::chrono_literals;
+
 /// Claims rows for the subscribers that have room, until a claim from the oldest row finds nothing.
 class ClaimerActor final : public ActorOf<ClaimerActor> {
  public:
@@ -96,6 +98,7 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
       rewind_cost_ = now - claim_.terms.began;
       note_who_found_nothing(claim);
     }
+    note_passages(claim);
     if (claim_.reach == Reach::new_rows) {
       backlog_ = Backlog::unknown;
     } else {
@@ -105,14 +108,14 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     state_ = State::due;
     if (backlog_ != Backlog::empty) {
       cursor_ = std::move(claim.cursor);
-      hand_out(std::move(claim.rows), run_suspects);
     } else if (claim_.reach == Reach::from_oldest) {
       const Duration poll = context_.config->poll_interval();
       const SteadyTime due = now + std::min(poll, claim.next_due.value_or(poll));
       rest(State::idle, std::min(due, suspects_.held_back_until().value_or(due)));
     } else if (context_.mode == Mode::continuous) {
-      rest(State::idle, next_rewind());
+      rest(State::idle, std::min(next_rewind(), now + claim.next_due.value_or(1s)));
     }
+    hand_out(std::move(claim.rows), run_suspects);
     failures_ = 0;
     context_.status.store_worked({StoreUse::subscribe});
     context_.status.store_worked({StoreUse::claim});
@@ -162,6 +165,8 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     std::optional<Fence> awaited{};
     /// The last claim asked nothing for it, as it was catching up.
     bool left_out = false;
+    /// A rate keeps rows from it, for so short a time that a drain waits.
+    bool awaits_rate = false;
   };
 
   template <class Test>
@@ -189,7 +194,8 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     };
     if (unmatched_.rows() > 0 || any_peer(is_busy)) return;
     if (state_ == State::stopping) context_.status.enter(Phase::quiet);
-    if (context_.mode == Mode::drain && failures_ == 0 && !any_peer(&Peer::left_out)) {
+    if (context_.mode == Mode::drain && failures_ == 0 && !any_peer(&Peer::left_out) &&
+        !any_peer(&Peer::awaits_rate)) {
       context_.status.enter(Phase::ending);
     }
   }
@@ -236,6 +242,18 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
       if (!found_nothing[at] || claim.needed_bytes.contains(at)) continue;
       context_.subscribers[at].found_nothing_at = claim_.terms.began;
     }
+  }
+
+  void note_passages(Claim& claim) {
+    constexpr Duration longest_wait_of_drain = 65s;
+    for (Peer& peer : peers_) peer.awaits_rate = false;
+    for (auto& [at, passage] : claim.passages) {
+      if (passage.kept_back) context_.subscribers[at].kept_back_at = claim_.terms.began;
+      peers_[at].awaits_rate = passage.rate_wait && *passage.rate_wait <= longest_wait_of_drain;
+      // One that holds no row has none to give back.
+      passage.held = passage.held && peers_[at].readiness.busy;
+    }
+    claim_.terms.passages = std::move(claim.passages);
   }
 
   std::vector<Room> rooms() {

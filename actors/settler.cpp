@@ -34,9 +34,18 @@ class SettlerActor final : public ActorOf<SettlerActor> {
     if (!queues_.empty()) port_.set_timer(std::max(next_try, paused_until_));
   }
 
-  void on(TaskDone /*done*/, SteadyTime /*now*/) {
+  void on(const TaskDone& done, SteadyTime /*now*/) {
     failures_ = 0;
-    for (const ActorId sender : trying_) answer(sender, {queues_.at(sender).stored()});
+    auto spared = done.spared.begin();
+    for (std::size_t first = 0; const ActorId sender : trying_) {
+      Settled settled{queues_.at(sender).stored()};
+      const std::size_t end = first + settled.tickets.size();
+      for (; spared != done.spared.end() && spared->first < end; ++spared) {
+        settled.spared[settled.tickets[spared->first - first]] = spared->second;
+      }
+      first = end;
+      answer(sender, std::move(settled));
+    }
     go_on();
   }
 
@@ -66,7 +75,10 @@ class SettlerActor final : public ActorOf<SettlerActor> {
     StoreSettlements task;
     const auto take_from = [&](ActorId sender, SettleQueue& queue) {
       const std::span<const Ticketed> taken = queue.take(now);
-      for (const Ticketed& each : taken) task.settlements.push_back(each.settlement);
+      for (const Ticketed& each : taken) {
+        if (each.feedback) task.feedback.emplace_back(task.settlements.size(), *each.feedback);
+        task.settlements.push_back(each.settlement);
+      }
       if (!taken.empty()) trying_.push_back(sender);
     };
     // The untroubled senders take their turn together, and after each troubled one.

@@ -4,6 +4,7 @@
 #include "actors/common/runners.hpp"
 #include "actors/common/unsettled.hpp"
 #include "runtime/delivery/execution/flight.hpp"
+#include "runtime/delivery/flow/slack.hpp"
 #include "runtime/delivery/holding/flights.hpp"
 #include "runtime/delivery/holding/followers.hpp"
 #include "runtime/delivery/holding/job_queue.hpp"
@@ -38,6 +39,7 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
 
   void on(Claimed claimed, SteadyTime now) {
     last_claim_ = claimed.fence;
+    if (claimed.haul.is_held) halt();
     for (Concluded& concluded : claimed.haul.concluded) unsettled_.add(std::move(concluded));
     for (Job& job : claimed.haul.jobs) {
       job.queued_at = handlers_ran_;
@@ -59,6 +61,7 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
 
   void on(const Settled& settled, SteadyTime now) {
     unsettled_.note(settled);
+    if (!settled.spared.empty()) halt();
     proceed(now);
   }
 
@@ -104,15 +107,15 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
  private:
   enum class State : std::uint8_t {
     working,
-    stalled,   ///< Too many of its handlers are stuck, so it starts and claims nothing.
-    pausing,   ///< The same, until the pause that a handler has asked for is stored.
+    stalled,  ///< Too many of its handlers are stuck, so it starts and claims nothing.
+    halting,  ///< The same, until a pause, a hold or a failure that may open its breaker is stored.
     stopping,  ///< It lets running handlers finish until the grace period ends.
   };
 
   // Not stored, as a stall ends on the thread of a runner that comes back.
   [[nodiscard]] State state() const {
     if (grace_ends_) return State::stopping;
-    if (unsettled_.has_pause()) return State::pausing;
+    if (unsettled_.has_halt()) return State::halting;
     return context_.stalled(index_) ? State::stalled : State::working;
   }
 
@@ -136,7 +139,7 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
   void proceed(SteadyTime now) {
     take_in();
     if (state() != State::working) release_waiting();
-    if (unsettled_.has_pause()) runners_.curtail();
+    if (unsettled_.has_halt()) runners_.curtail();
     if (unfinished() == 0) sampled_at_ = now;
     dispatch(now);
     if (!is_gathering()) unsettled_.send();
@@ -175,6 +178,12 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
       const std::size_t places = free_places();
       const std::size_t free = std::min(places, runners_.free_for(errand));
       if (free == 0) break;
+      // What one claim has brought through a gate counts there as one handler.
+      if (capacity_.batch_timeout && queue_.front().row.gated) {
+        if (runners_.any_has(queue_.front().row.ref.fence)) break;
+        runners_.assign(queue_.take_gated_batch(), now);
+        continue;
+      }
       // To start calls takes so little time that one runner does it best.
       errand == Errand::start ? assign(queue_, errand, places, 1)
                               : assign(queue_, errand, bounds::claim_rows, free);
@@ -244,6 +253,12 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
     release(followers_.take_stale({}, SteadyTime::max()));
   }
 
+  // What it has claimed and not started goes back, to wait at the gate.
+  void halt() {
+    release_waiting();
+    runners_.curtail();
+  }
+
   // Says whether there were any.
   bool release(std::vector<Job> jobs) {
     for (Job& job : jobs) conclude({std::move(job.row), {Outcome::Kind::not_started}});
@@ -271,6 +286,7 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
     held_bytes_ -= concluded.row.bytes();
     if (concluded.row.suspect) --held_suspects_;
     leases_.forget(concluded.row.ref);
+    slack_.note(concluded);
     unsettled_.add(std::move(concluded));
   }
 
@@ -301,7 +317,10 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
                  .keys = capacity_.runners,
                  .run = sizing().assignment_events,
                  .take_suspect = held_suspects_ == 0 && !unsettled_.has_suspect(),
-                 .held_bytes = load.bytes},
+                 .held_bytes = load.bytes,
+                 .places = load.free_runners - std::min(load.free_runners, load.queued),
+                 .prompt_rows = prompt_rows(sizing(), load),
+                 .more_slack = slack_.more()},
         .busy = load.queued > 0 || unfinished() > 0 || load.unsettled > 0};
     // The first one says so too, as a crashed predecessor released its rows.
     const bool unblocked = unsettled_.take_unblocked() || !sent_.sender;
@@ -330,6 +349,7 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
   std::size_t held_bytes_ = 0;
   std::size_t held_suspects_ = 0;
   Unsettled unsettled_;
+  Slack slack_;
   /// The clock for waiting rows. It runs while any handler does, as sampled at each `Alarm`.
   SteadyDuration handlers_ran_{};
   SteadyTime sampled_at_{};

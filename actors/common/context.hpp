@@ -33,10 +33,12 @@ struct Context {
     /// The weight of its `Pending`s that are kept past their deadlines, as in `bounds`.
     std::shared_ptr<std::atomic<std::size_t>> overdue_bytes =
         std::make_shared<std::atomic<std::size_t>>(0);
+    FailureStreak streak{};  ///< Of its runners.
     std::atomic<Lag> lag{Lag::none};
     /// As in `Appetite`. The claimer writes them.
     std::atomic<SteadyTime> found_nothing_at{Appetite{}.found_nothing_at};
     std::atomic<SteadyTime> idle_since{Appetite{}.idle_since};
+    std::atomic<SteadyTime> kept_back_at{Appetite{}.kept_back_at};
 
     [[nodiscard]] bool is_behind() const { return lag != Lag::none; }
   };

@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstdint>
 #include <exception>
+#include <map>
 #include <memory>
 #include <onceward/operations.hpp>
 #include <optional>
@@ -108,6 +109,8 @@ struct Settled {
 
   std::vector<Ticket> tickets{};
   Fate fate = Fate::stored;
+  /// Those that were stored otherwise than they were sent, as a breaker is open.
+  std::map<Ticket, Settlement> spared{};
 };
 
 /// It takes the place of its sender's last one.
@@ -124,7 +127,10 @@ struct Renewed {
 
 // The results of tasks. Some give a `Claim` or `Cleaned`.
 
-struct TaskDone {};
+struct TaskDone {
+  /// Of `StoreSettlements`: by their places, those that an open breaker has changed.
+  std::map<std::size_t, Settlement> spared{};
+};
 struct TaskFailed {
   std::exception_ptr error{};
   std::string what{};

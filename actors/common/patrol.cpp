@@ -142,7 +142,8 @@ void Patrol::look_for_stalls(StoreCore& core) {
     return context_->subscribers[found - subscribers.begin()];
   };
   const auto went_without = [&](const std::string& name, SteadyTime after) {
-    const Appetite appetite{shared(name).found_nothing_at, shared(name).idle_since};
+    const Appetite appetite{shared(name).found_nothing_at, shared(name).idle_since,
+                            shared(name).kept_back_at};
     return appetite.went_without(after, core.env().now(), context_->config->poll_interval());
   };
   if (!looked_at_) looked_at_ = core.env().now();

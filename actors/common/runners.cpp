@@ -62,6 +62,11 @@ bool Runners::any_works_on(std::optional<Fence> claim) const {
   });
 }
 
+bool Runners::any_has(Fence claim) const {
+  return std::ranges::any_of(
+      slots_, [&](const Slot& slot) { return slot.in_use() && slot.fence == claim; });
+}
+
 void Runners::assign(std::vector<Job> jobs, SteadyTime now) {
   auto slot = std::ranges::find(slots_, Slot::State::free, &Slot::state);
   if (slot == slots_.end()) slot = slots_.emplace(slots_.end());

@@ -40,6 +40,8 @@ class Runners {
   [[nodiscard]] std::size_t progressing() const;
   [[nodiscard]] bool any_in_handler() const;
   [[nodiscard]] bool any_works_on(std::optional<Fence> claim) const;
+  /// The same, with the runners that are overdue.
+  [[nodiscard]] bool any_has(Fence claim) const;
   [[nodiscard]] Sizing& sizing(Errand errand) {
     return sizings_.at(static_cast<std::size_t>(errand));
   }

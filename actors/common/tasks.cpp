@@ -40,24 +40,38 @@ struct Performer {
     context.reporter.observer().await_room(task.request.stop);
     core.env().reach(Failpoint::before_claim);
     Claim claim = core.backend().claim(task.request);
+    // A test's clock stands still, so a rate could neither be waited for nor give a row another
+    // turn.
+    if (core.env().instruments().manual_time()) {
+      for (auto& [demand, passage] : claim.passages)
+        passage = {{}, passage.kept_back, passage.held};
+    }
     core.env().reach(Failpoint::after_claim);
     return claim;
   }
 
-  Message operator()(const StoreSettlements& task) const {
+  Message operator()(StoreSettlements& task) const {
     core.env().reach(Failpoint::before_settle);
-    // The pause goes first, or its event would be claimed again at once.
-    for (const Settlement& each : task.settlements) {
-      if (each.pauses) core.backend().operations().set_paused(*each.pauses, true, each.error);
+    std::vector<Settlement>& settlements = task.settlements;
+    const Heeded heeded = heed(core.backend(), *context.config, task.feedback, settlements);
+    TaskDone done;
+    for (const std::size_t place : heeded.spared) done.spared[place] = settlements[place];
+    for (auto each = task.feedback.rbegin(); each != task.feedback.rend(); ++each) {
+      const auto place = static_cast<std::ptrdiff_t>(each->first);
+      if (each->second.is_committed) settlements.erase(settlements.begin() + place);
     }
-    core.backend().settle(task.settlements);
+    if (!settlements.empty()) core.backend().settle(settlements);
     core.env().reach(Failpoint::after_settle);
-    // A released row is due at once, for any process. So is a dead letter's event.
+    // A released row is due at once, for any process. So is a dead letter's event. Others also
+    // learn of a hold by their next claim, and can use the permits of a relay that claims no more.
     const auto makes_work = [](const Settlement& each) {
       return each.action == Settlement::Action::release || !each.notices.empty();
     };
-    if (std::ranges::any_of(task.settlements, makes_work)) core.nudge();
-    return TaskDone{};
+    if (heeded.changes_flow || context.stopping.stop_requested() ||
+        std::ranges::any_of(settlements, makes_work)) {
+      core.nudge();
+    }
+    return done;
   }
 
   Message operator()(RenewLeases& task) const {
@@ -102,8 +116,8 @@ struct Performer {
   Message operator()(Execute& task) const {
     const RelayConfig& config = *context.config;
     try {
-      execute(core, config, config.subscribers()[task.subscriber], *task.assignment, deadlines,
-              context.stopping.get_token());
+      execute(core, config, config.subscribers()[task.subscriber], *task.assignment,
+              context.subscribers[task.subscriber].streak, deadlines, context.stopping.get_token());
     } catch (...) {
       task.assignment->finish();
       throw;

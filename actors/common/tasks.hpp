@@ -17,6 +17,7 @@ struct MakeClaim {
 /// Gives `TaskDone` or `TaskFailed`.
 struct StoreSettlements {
   std::vector<Settlement> settlements;
+  std::vector<std::pair<std::size_t, Feedback>> feedback{};  ///< By the settlements' places.
 };
 /// Gives `Renewed` or `TaskFailed`.
 struct RenewLeases {

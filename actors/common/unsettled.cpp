@@ -20,10 +20,7 @@ void Unsettled::add(Concluded concluded) {
   const bool backs_off = outcome.kind == Outcome::Kind::failed;
   const Jitter jitter = backs_off ? Jitter::from(context_->env->random_bits()) : Jitter{};
   std::optional<Settlement> settlement = settlement_for(row, outcome, settings.retry, jitter);
-  if (outcome.kind == Outcome::Kind::pauses && subscriber != nullptr) {
-    settlement.value().pauses = subscriber->name;
-    pauses_.insert(next_);
-  }
+  note_feedback(concluded, settlement);
   const std::string_view name = subscriber != nullptr ? subscriber->name : std::string_view{};
   if (settlement && settlement->action == Settlement::Action::dead) {
     settlement->notices = notices_of(row, name, settlement->error, context_->env->new_event_id());
@@ -40,6 +37,21 @@ void Unsettled::add(Concluded concluded) {
   if (attempt.row.suspect) suspects_.insert(next_);
   entries_.emplace_hint(entries_.end(), next_, std::move(attempt));
   next_ = Ticket{static_cast<std::uint64_t>(next_) + 1};
+}
+
+void Unsettled::note_feedback(const Concluded& concluded, std::optional<Settlement>& settlement) {
+  if (!subscriber_) return;
+  const RelayConfig& config = *context_->config;
+  std::optional<Feedback> feedback = feedback_of(config, *subscriber_, concluded);
+  if (!feedback) return;
+  const auto breaker = breaker_of(config.subscribers()[*subscriber_]);
+  if ((breaker && streak_.reaches(breaker->failures, concluded.outcome)) ||
+      concluded.outcome.halts()) {
+    halts_.insert(next_);
+  }
+  // A committed effect has nothing to settle, but its feedback goes the same way.
+  if (!settlement) settlement = {.ref = concluded.row.ref};
+  feedback_.emplace(next_, std::move(*feedback));
 }
 
 std::vector<RowRef> Unsettled::returned(const std::optional<std::string>& key) const {
@@ -69,6 +81,8 @@ void Unsettled::send() {
     const auto& [ticket, attempt] = *entry;
     Ticketed& sent = settle.settlements.emplace_back(ticket, attempt.settlement.value());
     if (const auto& key = attempt.row.event.key) sent.key = std::hash<std::string>{}(*key);
+    if (const auto own = feedback_.find(ticket); own != feedback_.end())
+      sent.feedback = own->second;
     has_key = has_key || sent.key;
   }
   first_unsent_ = next_;
@@ -87,14 +101,18 @@ void Unsettled::note(const Settled& settled) {
   stored.reserve(settled.tickets.size());
   for (const Ticket ticket : settled.tickets) {
     unblocked_ |= suspects_.erase(ticket) > 0;
-    pauses_.erase(ticket);
+    halts_.erase(ticket);
     if (settled.fate == Settled::Fate::refused) {
       lighten_from(ticket);
       continue;
     }
     const auto entry = entries_.extract(ticket);
     if (!entry) continue;
+    feedback_.erase(ticket);
     EndedAttempt& attempt = entry.mapped();
+    if (const auto spared = settled.spared.find(ticket); spared != settled.spared.end()) {
+      attempt.settlement = spared->second;
+    }
     bytes_ -= attempt.row.bytes();
     note_stored(attempt);
     if (settled.fate == Settled::Fate::stored) stored.push_back(std::move(attempt));
@@ -120,7 +138,8 @@ void Unsettled::lighten_from(Ticket refused) {
 }
 
 void Unsettled::note_stored(const EndedAttempt& attempt) {
-  unblocked_ |= attempt.row.event.key || attempt.row.suspect || !attempt.outcome.succeeded();
+  unblocked_ |= attempt.row.event.key || attempt.row.suspect || attempt.row.gated ||
+                !attempt.outcome.succeeded();
 }
 
 }  // namespace onceward::detail

@@ -35,8 +35,9 @@ class Unsettled {
   [[nodiscard]] std::vector<RowRef> returned(const std::optional<std::string>& key) const;
   /// One that the store refuses does not count, as it would keep all other suspects waiting.
   [[nodiscard]] bool has_suspect() const { return !suspects_.empty(); }
-  /// Whether one of them pauses the subscriber, and the store has not answered yet.
-  [[nodiscard]] bool has_pause() const { return !pauses_.empty(); }
+  /// Whether one of them pauses or holds the subscriber, or may open its breaker, and the store has
+  /// not answered yet.
+  [[nodiscard]] bool has_halt() const { return !halts_.empty(); }
   /// Whether anything was stored since the last call that may have made a row due.
   bool take_unblocked() { return std::exchange(unblocked_, false); }
 
@@ -44,6 +45,8 @@ class Unsettled {
   /// Drops the payloads and headers of a refused row and of those behind it in its key. No deadline
   /// ends their wait, so their memory would hold up other rows.
   void lighten_from(Ticket refused);
+  /// For the entry that is added next.
+  void note_feedback(const Concluded& concluded, std::optional<Settlement>& settlement);
   void note_stored(const EndedAttempt& attempt);
 
   Context* context_;
@@ -58,7 +61,9 @@ class Unsettled {
   std::vector<EndedAttempt> complete_;
   std::size_t bytes_ = 0;
   std::set<Ticket> suspects_;
-  std::set<Ticket> pauses_;
+  std::map<Ticket, Feedback> feedback_;
+  std::set<Ticket> halts_;
+  FailureStreak streak_;
   bool unblocked_ = false;
 };
 

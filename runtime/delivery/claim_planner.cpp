@@ -44,7 +44,8 @@ class FreeBytes {
 ClaimRequest ClaimPlanner::plan(std::span<const Room> rooms) {
   ClaimRequest request{.unmatched_lease = config_->defaults().lease,
                        .payload_bytes = bounds::claim_bytes,
-                       .route_ahead = route_ahead_};
+                       .route_ahead = route_ahead_,
+                       .turn = turns_.back()};
   request.demands.reserve(rooms.size());
   for (std::size_t at = 0; at < rooms.size(); ++at) {
     const Subscriber& subscriber = config_->subscribers()[at];
@@ -55,7 +56,12 @@ ClaimRequest ClaimPlanner::plan(std::span<const Room> rooms) {
                                .keys = rooms[at].keys,
                                .run = rooms[at].run,
                                .take_suspect = rooms[at].take_suspect,
-                               .bytes = 0});
+                               .bytes = 0,
+                               .turn = turns_[at],
+                               .places = rooms[at].places,
+                               .prompt_rows = rooms[at].prompt_rows,
+                               .takes_batch = subscriber.takes_batches(),
+                               .more_slack = rooms[at].more_slack});
     if (subscriber.has(HandlerKind::adds)) request.demands.back().consumer = subscriber.name;
   }
   share_bytes(rooms, request.demands);
@@ -92,6 +98,7 @@ void ClaimPlanner::share_bytes(std::span<const Room> rooms, std::span<Demand> de
 }
 
 void ClaimPlanner::learn(Claim& claim) {
+  if (!claim.turns.empty()) turns_ = std::move(claim.turns);
   std::vector<bool> served(asked_.size());
   for (const ClaimedRow& row : claim.rows) {
     if (row.demand) served[*row.demand] = true;

@@ -29,6 +29,10 @@ struct Room {
   bool take_suspect = false;
   /// Of the rows that it has in memory, as `ClaimedRow::bytes` counts them.
   std::size_t held_bytes = 0;
+  /// As in `Demand`.
+  std::size_t places = 0;
+  std::size_t prompt_rows = 0;
+  Duration more_slack{};
 
   bool operator==(const Room&) const = default;
 };
@@ -64,6 +68,8 @@ class ClaimPlanner {
   const RelayConfig* config_;
   std::vector<bool> asked_;
   std::size_t route_ahead_ = 0;
+  /// As in `Claim`.
+  std::vector<std::string> turns_ = std::vector<std::string>(config_->subscribers().size() + 1);
   std::vector<Waiter> line_;  ///< In the order in which they came.
   std::optional<Waiter> denied_;
   bool short_of_bytes_ = false;

@@ -24,6 +24,8 @@ struct Job {
   std::optional<std::chrono::nanoseconds> handler_time{};
   /// Earlier rows of its key, whose calls have returned but may not be settled yet.
   std::vector<RowRef> returned_ahead{};
+  /// Under a rate, its first call must start by then.
+  SteadyTime admitted_until = SteadyTime::max();
 
   // These are for an asynchronous handler.
   std::shared_ptr<Flight> flight{};  ///< While its call is unfinished.
@@ -31,6 +33,7 @@ struct Job {
   bool is_repeat = false;            ///< The first call of `deliver_twice` is over.
 
   [[nodiscard]] bool is_async() const { return handler->kind == HandlerKind::calls_async; }
+  [[nodiscard]] bool is_late(SteadyTime now) const { return now > admitted_until && !handler_time; }
   /// Whether it was queued before `queued_before`, or can no longer start at `now`.
   [[nodiscard]] bool is_stale(SteadyDuration queued_before, SteadyTime now) const {
     return queued_at < queued_before || now >= start_by;

@@ -17,7 +17,8 @@ Outcome outcome_of_exception() {
   } catch (const PauseSubscriber& error) {
     return {pauses, error.what()};
   } catch (const RetryAfter& error) {
-    return {retry_after, error.what(), error.delay()};
+    return {
+        .kind = retry_after, .error = error.what(), .delay = error.delay(), .hold = error.hold()};
   } catch (const PermanentError& error) {
     return {permanent, error.what()};
   } catch (const StoreError& error) {

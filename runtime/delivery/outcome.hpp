@@ -31,7 +31,13 @@ struct Outcome {
   std::string error{};
   Duration delay{};
   std::optional<std::chrono::nanoseconds> handler_time{};
+  Hold hold = Hold::event;  ///< What else waits for the `delay`.
+  /// In a batch that failed as a whole, its first event. Such a batch is one failure to a breaker.
+  std::optional<EventId> stands_for{};
+  bool was_late = false;  ///< It did not start, as its time under a rate had passed.
 
+  /// Whether the rows that its subscriber has claimed are not to start before it is stored.
+  [[nodiscard]] bool halts() const { return kind == Kind::pauses || hold != Hold::event; }
   [[nodiscard]] bool succeeded() const { return kind == Kind::returned || kind == Kind::committed; }
 };
 

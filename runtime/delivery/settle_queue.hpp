@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/base/env.hpp"
+#include "runtime/delivery/flow/feedback.hpp"
 #include "runtime/store/claim.hpp"
 
 namespace onceward::detail {
@@ -20,6 +21,7 @@ struct Ticketed {
   Settlement settlement{};
   /// A hash of the row's ordering key, if it has one.
   std::optional<std::size_t> key{};
+  std::optional<Feedback> feedback{};
 };
 
 /// One sender's settlements that are yet to be stored. It halves what the store refuses, until one

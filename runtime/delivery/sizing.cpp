@@ -42,7 +42,7 @@ Capacity capacity_of(const Subscriber& subscriber, const Tuning& tuning) {
   // A shared commit takes as long for one event as for many, and so does the wait for a thread or a
   // core. Were that counted, a slow disk or a busy machine would make assignments small and costly.
   capacity.sized_by_handlers = shares_commits || !subscriber.holds_transactions();
-  const bool batches = std::ranges::all_of(subscriber.handlers, &Handler::batch);
+  const bool batches = subscriber.takes_batches();
   if (batches) {
     capacity.batch_timeout = settings.timeout;
     capacity.most_assignment_events = settings.max_batch;
@@ -98,6 +98,11 @@ Sizing sizing_for_calls(std::chrono::nanoseconds call_time, const Capacity& capa
           claims_after(call_time, capacity)};
 }
 
+std::size_t prompt_rows(const Sizing& sizing, const Load& load) {
+  const std::size_t rows = load.free_runners * sizing.assignment_events;
+  return std::min(bounds::claim_rows, rows - std::min(rows, load.queued));
+}
+
 std::size_t claim_size(const Sizing& sizing, const Load& load, const Capacity& capacity) {
   if (load.bytes >= bounds::held_bytes || load.unsettled >= bounds::unsettled_rows) return 0;
   const auto room = [](std::size_t limit, std::size_t used) {
@@ -108,10 +113,7 @@ std::size_t claim_size(const Sizing& sizing, const Load& load, const Capacity& c
     const std::size_t first = bounds::first_claim_rows;
     return std::min(first, room(std::max(first, capacity.runners), held));
   }
-  if (sizing.claims == Sizing::Claims::for_free_runners) {
-    return std::min(bounds::claim_rows,
-                    room(load.free_runners * sizing.assignment_events, load.queued));
-  }
+  if (sizing.claims == Sizing::Claims::for_free_runners) return prompt_rows(sizing, load);
   // Two full claims may be held. Less than half of one is not worth the trip to the database.
   const std::size_t full =
       std::min(bounds::claim_rows, capacity.runners * sizing.assignment_events);

@@ -92,6 +92,9 @@ struct Load {
   std::size_t unsettled = 0;
 };
 
+/// How many more rows would each start within the time of one assignment.
+std::size_t prompt_rows(const Sizing& sizing, const Load& load);
+
 /// How many rows to ask for.
 std::size_t claim_size(const Sizing& sizing, const Load& load, const Capacity& capacity);
 

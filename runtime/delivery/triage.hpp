@@ -13,7 +13,10 @@ struct Haul {
   /// Rows that are only to be settled, such as those whose lease had expired.
   std::vector<Concluded> concluded{};
 
-  [[nodiscard]] bool empty() const { return jobs.empty() && concluded.empty(); }
+  /// The subscriber is held, so the rows that it has claimed before are not to start.
+  bool is_held = false;
+
+  [[nodiscard]] bool empty() const { return jobs.empty() && concluded.empty() && !is_held; }
 };
 
 /// A claim's rows, sorted by whose they are and whether they are to run.
@@ -26,10 +29,11 @@ struct Triage {
 struct ClaimTerms {
   /// From before the claim was sent, so that a lease is never thought longer than it is.
   SteadyTime began{};
-  std::vector<Duration> leases{};  ///< For each of the subscribers.
+  std::vector<Duration> leases{};             ///< For each of the subscribers.
+  std::map<std::size_t, Passage> passages{};  ///< As the claim gave them.
 };
 
-/// Suspects are released unless `run_suspects`.
+/// The groups of each haul alternate. Suspects are released unless `run_suspects`.
 /// Throws `Error` for a row whose subscriber has no handler for it, which no store may claim.
 Triage triage(std::vector<ClaimedRow> rows, const std::vector<Subscriber>& subscribers,
               const ClaimTerms& terms, bool run_suspects);

@@ -144,7 +144,7 @@ struct ClaimedRow {
   bool lacks_receipt = false;
   /// A rebuild delivers it again, so what its handler appends is stored already.
   bool had_before = false;
-  /// It came through a gate, so its settlement may let another row through.
+  /// It came through a gate, so its settlement may let another row through. `triage` sets this.
   bool gated = false;
   int expiries = 0;  ///< Leases in a row that ran out, not counting this one.
   int put_offs = 0;  ///< Attempts in a row that were put off.
@@ -164,7 +164,7 @@ struct Passage {
   /// Under a rate: the rows count as started by then, so none may start later.
   std::optional<SteadyTime> start_by{};
   bool kept_back = false;  ///< Rows are due that they did not let through.
-  bool held = false;       ///< The whole subscriber is held.
+  bool held = false;       ///< The whole subscriber is held until some time.
   /// If a rate kept rows back, how long it does.
   std::optional<Duration> rate_wait{};
 };
@@ -184,8 +184,8 @@ struct Claim {
   /// Some ordering keys whose new rows were left out, as another transaction has them locked.
   /// Other keys go on. Only PostgreSQL has such locks.
   std::vector<std::string> locked_keys{};
-  /// The `turn` for the next claim of each demand, and last that of the new rows. Empty if the
-  /// store takes no turns.
+  /// The `turn` for the next claim of each demand, and last that of the new rows. It may be empty
+  /// if they are unchanged.
   std::vector<std::string> turns{};
   /// By the index of each demand that met a gate.
   std::map<std::size_t, Passage> passages{};
@@ -219,11 +219,9 @@ struct Settlement {
   Action action = Action::processed;
   Duration delay{};
   std::string error{};
-  bool suspect = false;  ///< The row's next run is alone.
-  bool refund = false;   ///< The attempt does not count.
-  int put_offs = 0;      ///< The row's new count.
-  /// The subscriber to pause first, for `error`. A store's `settle` does not heed this.
-  std::optional<std::string> pauses{};
+  bool suspect = false;                ///< The row's next run is alone.
+  bool refund = false;                 ///< The attempt does not count.
+  int put_offs = 0;                    ///< The row's new count.
   std::vector<DeathNotice> notices{};  ///< Only with `Action::dead`.
 
   [[nodiscard]] std::optional<std::string_view> recorded_error() const {

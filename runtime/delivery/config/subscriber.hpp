@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <onceward/subscription.hpp>
 #include <span>
 #include <string>
@@ -25,6 +26,9 @@ struct Subscriber {
   }
   [[nodiscard]] bool calls_outside() const {
     return has(HandlerKind::calls) || has(HandlerKind::calls_async);
+  }
+  [[nodiscard]] bool takes_batches() const {
+    return std::ranges::all_of(handlers, &Handler::batch);
   }
   /// Null if none of its handlers takes the tag.
   [[nodiscard]] const Handler* handler_for(std::string_view tag) const;

@@ -13,6 +13,7 @@ ClaimedRow copy_beside_runner(const ClaimedRow& row, const Outcome& outcome) {
                   .headers_json = row.headers_json,
                   .suspect = row.suspect,
                   .had_before = row.had_before,
+                  .gated = row.gated,
                   .expiries = row.expiries,
                   .put_offs = row.put_offs};
   if (outcome.kind == Outcome::Kind::not_started) {
@@ -161,7 +162,9 @@ bool Assignment::abandon(const Outcome& outcome, SteadyTime now,
   abandoned_ = true;
   if (!finished_) ++*stuck_;
   charge_running_jobs(now);
-  for (const Job* job : running_) conclude_locked(*job, outcome);
+  Outcome shared = outcome;
+  if (!running_.empty()) shared.stands_for = running_.front()->row.event.id;
+  for (const Job* job : running_) conclude_locked(*job, shared);
   for (std::size_t at = 0; at < end_; ++at) {
     conclude_locked(jobs_[at], {Outcome::Kind::not_started});
   }

@@ -12,7 +12,7 @@ namespace {
 bool may_be_fault_of_some(const Outcome& outcome) {
   return !outcome.succeeded() && outcome.kind != Outcome::Kind::not_started &&
          outcome.kind != Outcome::Kind::left_leased &&
-         outcome.kind != Outcome::Kind::in_hung_batch && outcome.kind != Outcome::Kind::pauses;
+         outcome.kind != Outcome::Kind::in_hung_batch && !outcome.halts();
 }
 
 void conclude_attempt(Execution& execution, const Jobs& jobs, Attempted attempted) {
@@ -22,6 +22,7 @@ void conclude_attempt(Execution& execution, const Jobs& jobs, Attempted attempte
   if (outcome.kind == Outcome::Kind::taken_over && jobs.size() > 1) {
     outcome = {Outcome::Kind::not_started};
   }
+  if (jobs.size() > 1) outcome.stands_for = jobs.front()->row.event.id;
   bool all_committed = true;
   for (const Job* job : jobs) {
     const bool committed = execution.assignment.is_committed(*job);
@@ -64,13 +65,14 @@ Jobs batch_from(Execution& execution, Job* first) {
 }  // namespace
 
 void execute(StoreCore& core, const RelayConfig& config, const Subscriber& subscriber,
-             Assignment& assignment, Deadlines deadlines, std::stop_token stopping) {
+             Assignment& assignment, FailureStreak& streak, Deadlines deadlines,
+             std::stop_token stopping) {
   Execution execution{.core = core,
                       .config = config,
                       .subscriber = subscriber,
                       .first_name = core.first_name(subscriber.name),
                       .assignment = assignment,
-                      .feed = JobFeed{assignment},
+                      .feed = JobFeed{assignment, subscriber, streak},
                       .session = {.abort = assignment.abort_token(), .subscriber = subscriber.name},
                       .stopping = std::move(stopping)};
   if (deadlines == Deadlines::enforced) execution.session.timeout = subscriber.settings.timeout;

@@ -4,6 +4,7 @@
 
 #include "runtime/delivery/config/relay_config.hpp"
 #include "runtime/delivery/execution/assignment.hpp"
+#include "runtime/delivery/flow/breaker.hpp"
 
 namespace onceward::detail {
 
@@ -18,6 +19,7 @@ enum class Deadlines : std::uint8_t {
 /// that a handler or the database throws escapes; anything else is a crash, and leaves the rest to
 /// `abandon`.
 void execute(StoreCore& core, const RelayConfig& config, const Subscriber& subscriber,
-             Assignment& assignment, Deadlines deadlines, std::stop_token stopping);
+             Assignment& assignment, FailureStreak& streak, Deadlines deadlines,
+             std::stop_token stopping);
 
 }  // namespace onceward::detail

@@ -60,6 +60,9 @@ void HandlerCaller::prepare_deliveries(std::span<Job* const> jobs, const Curfew&
     if (execution_->session.timeout && start >= job->start_by) {
       throw AttemptEnded{{Outcome::Kind::not_started}};
     }
+    if (execution_->session.timeout && job->is_late(start)) {
+      throw AttemptEnded{{.kind = Outcome::Kind::not_started, .was_late = true}};
+    }
     deliveries_.emplace_back(curfew, job->row.event, execution_->subscriber.name,
                              execution_->first_name);
   }

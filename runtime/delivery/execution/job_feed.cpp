@@ -23,7 +23,7 @@ bool JobFeed::conclude_if_blocked(const Job& job) {
   const auto& key = job.row.event.key;
   const auto failure = key ? first_failures_.find(*key) : first_failures_.end();
   // The jobs lie in one array, so their addresses give their order.
-  if (failure != first_failures_.end() && failure->second < &job) {
+  if (is_halted_ || (failure != first_failures_.end() && failure->second < &job)) {
     conclude(job, {Outcome::Kind::not_started});
     return true;
   }
@@ -39,7 +39,10 @@ void JobFeed::conclude(const Job& job, const Outcome& outcome) {
     returned_keyed_.push_back(job.row.ref);
   }
   assignment_->conclude(job, outcome);
-  if (outcome.kind == Outcome::Kind::pauses) assignment_->curtail();
+  if (outcome.halts() || (breaker_ && streak_->reaches(breaker_->failures, outcome))) {
+    is_halted_ = true;
+    assignment_->curtail();
+  }
 }
 
 void JobFeed::settle_in(TransactionCore& transaction, std::span<Job* const> jobs,

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/delivery/execution/assignment.hpp"
+#include "runtime/delivery/flow/breaker.hpp"
 #include "runtime/transaction/transaction_core.hpp"
 
 namespace onceward::detail {
@@ -17,12 +18,14 @@ using Jobs = std::vector<Job*>;
 /// each ordering key's order: once a job has not succeeded, the later ones of its key do not start.
 class JobFeed {
  public:
-  explicit JobFeed(Assignment& assignment) : assignment_{&assignment} {}
+  /// `streak` is shared by the subscriber's runners.
+  JobFeed(Assignment& assignment, const Subscriber& subscriber, FailureStreak& streak)
+      : assignment_{&assignment}, breaker_{breaker_of(subscriber)}, streak_{&streak} {}
 
   /// The next job that is fit for a handler, or null. With `handler`, only if it is that one's.
   Job* next(const Handler* handler = nullptr);
 
-  /// Concludes a job that is behind a failure of its key, or that follows an outage.
+  /// Concludes a job that is behind a failure of its key, or that follows an outage or a halt.
   bool conclude_if_blocked(const Job& job);
   void conclude(const Job& job, const Outcome& outcome);
 
@@ -35,6 +38,9 @@ class JobFeed {
 
  private:
   Assignment* assignment_;
+  std::optional<BreakerPolicy> breaker_;
+  FailureStreak* streak_;
+  bool is_halted_ = false;
   /// For each ordering key, the first job that did not succeed.
   std::map<std::string_view, const Job*> first_failures_;
   /// Keyed calls that have returned. A settler stores those, at some later time.

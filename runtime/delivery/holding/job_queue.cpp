@@ -23,6 +23,15 @@ void JobQueue::push_front(std::vector<Job> jobs) {
                std::make_move_iterator(jobs.end()));
 }
 
+std::vector<Job> JobQueue::take_gated_batch() {
+  const Fence claim = jobs_.front().row.ref.fence;
+  const auto end =
+      std::ranges::find_if(jobs_, [&](const Job& job) { return job.row.ref.fence != claim; });
+  std::vector<Job> taken{std::make_move_iterator(jobs_.begin()), std::make_move_iterator(end)};
+  jobs_.erase(jobs_.begin(), end);
+  return taken;
+}
+
 std::vector<Job> JobQueue::take_assignment(std::size_t most, std::size_t free_runners) {
   const std::size_t even_share = (jobs_.size() + free_runners - 1) / free_runners;
   const std::size_t size = jobs_.front().handler->batch ? most : std::min(most, even_share);

@@ -26,6 +26,9 @@ class JobQueue {
   /// Either all of them are asynchronous, or none is.
   std::vector<Job> take_assignment(std::size_t most, std::size_t free_runners);
 
+  /// The first jobs that came with one claim.
+  std::vector<Job> take_gated_batch();
+
   /// The jobs that are stale, as `Job::is_stale` says.
   std::vector<Job> take_stale(SteadyDuration queued_before, SteadyTime now);
 

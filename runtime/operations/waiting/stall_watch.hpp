@@ -17,10 +17,13 @@ struct Appetite {
   SteadyTime found_nothing_at = SteadyTime::min();
   /// Since when it has held no row. The last of times while it holds one.
   SteadyTime idle_since = SteadyTime::max();
+  /// When the last claim began in which a gate kept rows from it.
+  SteadyTime kept_back_at = SteadyTime::min();
 
   /// Whether it has had room after that time and got nothing: from a claim, or as no claim was made
-  /// though a poll was long due.
+  /// though a poll was long due. A limit is reason enough for that.
   [[nodiscard]] bool went_without(SteadyTime after, SteadyTime now, Duration poll_interval) const {
+    if (kept_back_at > after) return false;
     return found_nothing_at > after || (idle_since < after && now - after > 2 * poll_interval);
   }
 };

@@ -31,12 +31,14 @@ struct Column {
     notes,
     place,
     demand,
+    group,
     available_at = demand,  ///< What `claim_plain_row` gives in that column.
   };
 };
 
 constexpr std::string_view select_appended = R"(
-  SELECT ctid, id, origin_id, event_tag, ordering_key, created_at, attempts, payload, headers, NULL
+  SELECT ctid, id, origin_id, event_tag, ordering_key, created_at, attempts, payload, headers,
+         NULL, NULL, NULL, group_key
   FROM {}.outbox_events WHERE origin_id IS NULL ORDER BY seq)";
 
 // A claim that a crash loses is simply made again, so it need not wait for the disk. The lock has a
@@ -45,12 +47,12 @@ constexpr std::string_view select_appended = R"(
 // stopped.
 constexpr std::string_view claim_rows = R"(
   SET LOCAL synchronous_commit = off; SET LOCAL lock_timeout = '2s'; SELECT pg_advisory_xact_lock_shared({});
-  SELECT * FROM {}.outbox_claim({}, {}, {}))";
+  SELECT * FROM {}.outbox_claim({}, {}, {}, {}))";
 
-// Just after an append, the oldest new row mostly has had no attempt, and has one subscriber. This
-// leases such a row in half the time of `outbox_claim`, and changes nothing in any other case.
-// $1 a test's time, $2 the fence, $3 and $4 the cursor. $5 lists tags, $6 the subscriber of each,
-// $7 the length of its lease, and $8 the bytes that it can take.
+// Just after an append, the oldest new row mostly has had no attempt, and has no group and one
+// subscriber with no gate. This leases such a row in half the time of `outbox_claim`, and changes
+// nothing in any other case. $1 a test's time, $2 the fence, $3 and $4 the cursor. $5 lists tags,
+// $6 the subscriber of each, $7 the length of its lease, and $8 the bytes that it can take.
 constexpr std::string_view claim_plain_row = R"(
   UPDATE {0}.outbox_events
   SET subscriber = ($6::text[])[array_position($5::text[], event_tag)], fence = $2, attempts = 1,
@@ -58,7 +60,8 @@ constexpr std::string_view claim_plain_row = R"(
       claimed_until = {0}.outbox_time($1) + $7[array_position($5, event_tag)]
   WHERE ctid = (
       SELECT ctid FROM {0}.outbox_events
-      WHERE lane = '' AND NOT suspect AND (available_at, seq) > ($3::bigint, $4::bigint)
+      WHERE lane = '' AND NOT suspect AND {0}.outbox_turn(lane, suspect, group_key) = ''
+        AND (available_at, seq) > ($3::bigint, $4::bigint)
         AND available_at <= {0}.outbox_time($1) AND claimed_until IS NULL
         AND processed_at IS NULL AND failed_at IS NULL AND ordering_key IS NULL
       ORDER BY available_at, seq LIMIT 1 FOR UPDATE SKIP LOCKED)
@@ -68,8 +71,14 @@ constexpr std::string_view claim_plain_row = R"(
     AND ARRAY(SELECT subscriber FROM {0}.outbox_subscriptions WHERE {0}.outbox_matches(tag, event_tag))
         = ARRAY[($6::text[])[array_position($5::text[], event_tag)]]
     AND NOT EXISTS (SELECT FROM {0}.outbox_subscribers WHERE paused OR rebuild > 0)
+    AND NOT EXISTS (SELECT FROM {0}.outbox_limits WHERE subscriber = ANY ($6))
+    AND (SELECT true FROM {0}.outbox_events
+         WHERE lane = '' AND NOT suspect AND group_key IS NOT NULL AND (available_at, seq) > ($3, $4)
+           AND available_at <= {0}.outbox_time($1) AND claimed_until IS NULL
+           AND processed_at IS NULL AND failed_at IS NULL AND ordering_key IS NULL
+         ORDER BY available_at, seq LIMIT 1) IS NULL
   RETURNING ctid, id, origin_id, event_tag, ordering_key, created_at, attempts, payload, headers,
-            NULL, seq, available_at)";
+            NULL, seq, available_at, NULL)";
 
 // The settings hold the plan to the indexes, whatever the statistics say.
 constexpr std::string_view execute_plain_claim = R"(
@@ -101,6 +110,15 @@ Composite composite_of(const Demand& demand) {
   return fields;
 }
 
+/// As a value of the type `outbox_taker`.
+Composite taker_of(const Demand& demand) {
+  Composite fields;
+  fields.add(demand.turn).add(demand.places).add(demand.prompt_rows).add(demand.takes_batch);
+  fields.add(demand.more_slack);
+  for (int found = 0; found < 6; ++found) fields.add(std::nullopt);
+  return fields;
+}
+
 std::string array_of(std::span<const std::int64_t> numbers) {
   Array array;
   for (const std::int64_t number : numbers) array.add(number);
@@ -119,9 +137,11 @@ std::vector<std::int64_t> cursors_of(const ClaimRequest& request) {
 
 std::string claim_statement(const Outbox& outbox, const ClaimRequest& request) {
   Array demands;
+  Array takers;
   Array names;
   const auto ask = [&](const Demand& demand) {
     demands.add(composite_of(demand));
+    takers.add(taker_of(demand));
     names.add(demand.subscriber);
   };
   std::size_t new_rows = request.route_ahead;
@@ -133,14 +153,15 @@ std::string claim_statement(const Outbox& outbox, const ClaimRequest& request) {
        .tags = {std::string{on_dead_prefix} + '*', "*"},
        .lease = request.unmatched_lease,
        .rows = unmatched_rows_per_claim,
-       .bytes = std::max(request.payload_bytes, largest_row_bytes)});
+       .bytes = std::max(request.payload_bytes, largest_row_bytes),
+       .turn = request.turn});
 
   Composite terms;
   terms.add(outbox.manual_ms()).add(request.fence).add(request.skip.first).add(request.skip.last);
   terms.add(request.payload_bytes).add(limits::payload_bytes).add(limits::headers_bytes);
-  terms.add(new_rows).add(request.only_new).add(names).add(new_rows_per_claim);
+  terms.add(new_rows).add(request.only_new).add(names).add(new_rows_per_claim).add(Array{});
   return fmt::format(claim_rows, outbox.claim_lock(), outbox.schema, terms.literal(),
-                     demands.literal(), literal(array_of(cursors_of(request))));
+                     demands.literal(), takers.literal(), literal(array_of(cursors_of(request))));
 }
 
 ClaimedRow read_row(const ResultRow& found) {
@@ -152,6 +173,7 @@ ClaimedRow read_row(const ResultRow& found) {
   row.event.tag = text(Column::event_tag);
   row.event.payload = text(Column::payload);
   if (const std::string_view key = text(Column::ordering_key); !key.empty()) row.event.key = key;
+  if (const std::string_view group = text(Column::group); !group.empty()) row.event.group = group;
   row.event.created_at = Timestamp{Duration{integer_of(found[int{Column::created_at}])}};
   row.event.attempt = static_cast<int>(integer_of(found[int{Column::attempts}]));
   row.headers_json = text(Column::headers);
@@ -247,8 +269,30 @@ std::optional<Claim> claim_if_plain(PooledConnection& pooled, const Outbox& outb
   return claim;
 }
 
+/// `began` is no later than the start of the statement.
+void read_takers(std::string_view json, SteadyTime began, Claim& claim) {
+  for (const std::string_view taker : json::elements(json)) {
+    std::map<std::string, std::string_view> members;
+    for (const auto& [name, value] : json::members(taker)) members.emplace(name, value);
+    const auto time = [&](const char* name) -> std::optional<Duration> {
+      const std::string value{members.at(name)};
+      return value == "null" ? std::nullopt : std::optional{Duration{std::stoll(value)}};
+    };
+    if (members.at("gated") == "true") {
+      Passage& passage = claim.passages[claim.turns.size()];
+      passage = {.kept_back = members.at("kept_back") == "true",
+                 .held = members.at("held") == "true",
+                 .rate_wait = time("rate_wait")};
+      if (const auto start_by = time("start_by")) passage.start_by = began + *start_by;
+    }
+    claim.turns.push_back(json::unquote(members.at("turn")));
+  }
+}
+
 Claim claim_any(PooledConnection& pooled, const Outbox& outbox, const ClaimRequest& request) {
-  const pqxx::result result = pooled.execute(claim_statement(outbox, request));
+  const std::string statement = claim_statement(outbox, request);
+  const SteadyTime began = outbox.env->now();
+  const pqxx::result result = pooled.execute(statement);
   const int rows = static_cast<int>(result.size()) - 1;
   const std::vector<std::int64_t> notes = integers_in(text_of(result[rows][int{Column::notes}]));
   const std::span needs = std::span{notes}.subspan(2, request.demands.size() + 1);
@@ -261,6 +305,10 @@ Claim claim_any(PooledConnection& pooled, const Outbox& outbox, const ClaimReque
   if (const std::string_view keys = text_of(result[rows][int{Column::payload}]); !keys.empty()) {
     for (const std::string_view key : json::elements(keys))
       claim.locked_keys.push_back(json::unquote(key));
+  }
+  if (const std::string_view takers = text_of(result[rows][int{Column::headers}]);
+      !takers.empty()) {
+    read_takers(takers, began, claim);
   }
 
   claim.rows.reserve(rows);

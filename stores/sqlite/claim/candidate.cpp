@@ -35,6 +35,7 @@ Found Candidate::read() const {
   row.event.id = EventId::parse(query.text(Column::origin_id)).value_or(row.ref.id);
   row.event.tag = tag();
   row.event.key = query.optional_text(Column::ordering_key);
+  row.event.group = query.optional_text(Column::group_key);
   row.event.created_at = time(Column::created_at);
   row.event.attempt = count(Column::attempts);
   row.expired = has_lease() && !query.is_null(Column::subscriber);

@@ -19,13 +19,16 @@ class Candidate {
   static constexpr std::string_view columns =
       "rowid, available_at, claimed_until, lease_ms, fence, failed_at, suspect, event_tag, id, "
       "origin_id, subscriber, created_at, attempts, expiries, put_offs, "
-      "last_error IS NOT NULL OR fence IS NOT NULL, ordering_key, headers, payload, had_before";
+      "last_error IS NOT NULL OR fence IS NOT NULL, ordering_key, headers, payload, had_before, "
+      "group_key";
 
   explicit Candidate(const Query& query) : query_{&query} {}
 
   [[nodiscard]] std::int64_t rowid() const { return query_->integer(Column::rowid); }
   [[nodiscard]] Timestamp available_at() const { return time(Column::available_at); }
   [[nodiscard]] std::string_view tag() const { return query_->text(Column::event_tag); }
+  /// Empty if it has none.
+  [[nodiscard]] std::string_view group() const { return query_->text(Column::group_key); }
   [[nodiscard]] bool is_dead() const { return !query_->is_null(Column::failed_at); }
   [[nodiscard]] bool is_suspect() const { return query_->integer(Column::suspect) != 0; }
   /// Live or not.
@@ -59,6 +62,7 @@ class Candidate {
       headers,
       payload,
       had_before,
+      group_key,
     };
   };
 

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <sstream>
 
-#include "stores/sqlite/claim/lane_scan.hpp"
+#include "stores/sqlite/claim/lanes.hpp"
 #include "stores/sqlite/claim/parking.hpp"
+#include "stores/sqlite/claim/turns.hpp"
 #include "stores/sqlite/outbox.hpp"
-#include "stores/sqlite_dialect/parking.hpp"
+#include "stores/sqlite_dialect/rules.hpp"
 
 namespace onceward::sqlite {
 namespace {
@@ -14,49 +15,30 @@ namespace {
 using namespace detail;
 using DemandIndex = Leasing::DemandIndex;
 
-constexpr std::string_view select_next_due = R"(
-  SELECT min(due) FROM (
-    SELECT min(available_at) AS due FROM outbox_events INDEXED BY outbox_events_due
-    WHERE lane = +?1 AND suspect = 0 AND available_at > ?2
-      AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
-    UNION ALL
-    SELECT min(ready_at) FROM outbox_keys WHERE lane = ?1 AND suspect = 0 AND ready_at > ?2))";
-
-void take_lane(Leasing& leasing, DemandIndex demand, bool suspects, Timestamp until,
-               Cursor& cursor) {
-  if (leasing.room(demand, suspects) == 0) return;
-  std::vector<std::int64_t> unhandled;
-  for (LaneScan scan{leasing, leasing.request.demands[demand].subscriber, until, cursor, suspects};
-       leasing.room(demand, suspects) > 0 && unhandled.size() < sqlite_dialect::parked_per_claim &&
-       scan.next();) {
-    if (!leasing.handles(demand, scan.row().tag())) {
-      // A suspect stays. A worker that handles it but cannot take it yet would bring it back.
-      if (!suspects) unhandled.push_back(scan.row().rowid());
-      continue;
-    }
-    ClaimedRow row = scan.row().read().row;
-    if (!leasing.fits(demand, row)) break;
-    cursor = scan.place();
-    leasing.lease(std::move(row), demand);
-  }
-  for (const std::int64_t rowid : unhandled) park_row(leasing.sql, rowid);
-  leasing.claim.moved |= !unhandled.empty();
-}
-
-void take_routed(Leasing& leasing, DemandIndex demand, Timestamp until, Cursor& cursor) {
-  Cursor start;
-  take_lane(leasing, demand, true, leasing.now, start);
-  take_keys(leasing, demand, true, leasing.now);
-  const bool keys_first = static_cast<std::int64_t>(leasing.request.fence) % 2 == 0;
-  if (keys_first) take_keys(leasing, demand, false, until);
-  take_lane(leasing, demand, false, until, cursor);
-  if (!keys_first) take_keys(leasing, demand, false, until);
+const std::string& select_next_due() {
+  static const std::string select = fmt::format(R"(
+    SELECT min(due) FROM (
+      SELECT min(available_at) AS due FROM outbox_events INDEXED BY outbox_events_due
+      WHERE lane = +?1 AND suspect = 0 AND {} = '' AND available_at > ?2
+        AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
+      UNION ALL
+      SELECT min(available_at) FROM outbox_events INDEXED BY outbox_events_grouped
+      WHERE lane = ?1 AND available_at > ?2
+        AND group_key IS NOT NULL AND ordering_key IS NULL AND suspect = 0 AND processed_at IS NULL AND failed_at IS NULL
+      UNION ALL
+      SELECT min(ready_at) FROM outbox_keys INDEXED BY outbox_keys_ready
+      WHERE lane = ?1 AND suspect = 0 AND group_key = '' AND ready_at > ?2
+      UNION ALL
+      SELECT min(ready_at) FROM outbox_keys INDEXED BY outbox_keys_grouped
+      WHERE lane = ?1 AND group_key <> '' AND ready_at > ?2))",
+                                                sqlite_dialect::turn_of_row);
+  return select;
 }
 
 void take_unmatched(Leasing& leasing) {
   std::size_t rows = 0;
   std::size_t bytes = 0;
-  for (LaneScan scan{leasing, unmatched_lane, leasing.now};
+  for (LaneScan scan{leasing, unmatched_lane, Share{leasing.now}};
        rows < unmatched_rows_per_claim && bytes < leasing.request.payload_bytes && scan.next();
        ++rows) {
     ClaimedRow row = scan.row().read().row;
@@ -65,40 +47,97 @@ void take_unmatched(Leasing& leasing) {
   }
 }
 
-std::optional<Timestamp> oldest_new(Leasing& leasing, Cursor after) {
-  LaneScan scan{leasing, new_lane, leasing.now, after};
-  return scan.next() ? std::optional{scan.row().available_at()} : std::nullopt;
-}
-
 std::optional<Duration> next_due(Leasing& leasing) {
-  std::vector<std::string_view> lanes{new_lane, unmatched_lane};
-  for (const Demand& demand : leasing.request.demands) lanes.emplace_back(demand.subscriber);
   std::optional<Duration> soonest;
-  for (const std::string_view lane : lanes) {
-    Query query = leasing.sql.query(select_next_due, lane, leasing.now);
-    if (!query.next() || query.is_null(0)) continue;
-    const Duration wait =
-        std::max(Duration{1}, Timestamp{Duration{query.integer(0)}} - leasing.now);
+  const auto note = [&](Timestamp due) {
+    const Duration wait = std::max(Duration{1}, due - leasing.now);
     soonest = std::min(wait, soonest.value_or(wait));
+  };
+  std::vector<std::string_view> lanes{new_lane, unmatched_lane};
+  for (DemandIndex demand = 0; demand < leasing.request.demands.size(); ++demand) {
+    lanes.emplace_back(leasing.request.demands[demand].subscriber);
+    const std::optional<Gates>& gates = leasing.gates(demand);
+    if (const auto opens_at = gates ? gates->opens_at() : std::nullopt) note(*opens_at);
+  }
+  for (const std::string_view lane : lanes) {
+    Query query = leasing.sql.query(select_next_due(), lane, leasing.now);
+    if (query.next() && !query.is_null(0)) note(Timestamp{Duration{query.integer(0)}});
   }
   return soonest;
 }
 
+/// A demand takes turns if it has a gate, or if rows wait in its lane while groups do there or
+/// among the new rows. If so, this readies it for that, and says how many new rows to route for it
+/// first.
+std::optional<std::size_t> prepare_turns(Leasing& leasing, DemandIndex demand, const Oldest& fresh,
+                                         Cursor& cursor) {
+  const std::string& lane = leasing.request.demands[demand].subscriber;
+  const Oldest own = oldest_of(leasing, lane, cursor);
+  const ReadyKeys keys = ready_keys(leasing, lane);
+  const bool has_groups =
+      own.has_groups || keys.with_group || (fresh.has_groups && (own.place || keys.without_group));
+  if (!has_groups && !leasing.gates(demand)) return std::nullopt;
+  leasing.close(demand);
+  // New rows will be put in the lane, so its cursor stays before them too.
+  cursor = own.place.value_or(fresh.place.value_or(cursor));
+  cursor = std::min(cursor, fresh.place.value_or(cursor));
+  // The lane gains fewer rows than it gives, so that in the end rows are leased where they lie
+  // again.
+  return std::max(least_rows_routed, leasing.room(demand) / (own.place ? 4 : 1));
+}
+
+void take_new(Leasing& leasing, Cursor& cursor) {
+  std::size_t rows = 0;
+  for (DemandIndex demand = 0; demand < leasing.request.demands.size(); ++demand) {
+    rows = std::max(rows, leasing.room(demand));
+  }
+  route_new(leasing, rows, oldest_of(leasing, new_lane, cursor), cursor);
+}
+
 void take_all(Leasing& leasing, std::vector<Cursor>& cursors) {
-  const ClaimRequest& request = leasing.request;
   route_keyed(leasing);
   // Routed rows go first only if they are older than every new one, so neither kind starves.
-  const std::optional<Timestamp> horizon = oldest_new(leasing, cursors.back());
+  const Oldest fresh = oldest_of(leasing, new_lane, cursors.back());
+  const Timestamp horizon =
+      fresh.place ? Timestamp{Duration{fresh.place->available_at}} : leasing.now;
   const bool has_parked = is_anything_parked(leasing.sql);
-  for (DemandIndex demand = 0; demand < request.demands.size(); ++demand) {
-    if (has_parked && unpark(leasing, demand)) cursors[demand] = {};
-    take_routed(leasing, demand, horizon.value_or(leasing.now), cursors[demand]);
+  std::vector<DemandIndex> in_turns;
+  std::size_t new_rows = 0;
+  for (DemandIndex demand = 0; demand < leasing.request.demands.size(); ++demand) {
+    if (leasing.room(demand) == 0) continue;
+    if (has_parked && unpark(leasing, demand)) {
+      cursors[demand] = {};
+      // If a gate keeps these rows back, those of other groups may still be parked.
+      leasing.claim.moved |= leasing.gates(demand).has_value();
+    }
+    const std::optional<std::size_t> rows = prepare_turns(leasing, demand, fresh, cursors[demand]);
+    if (rows) {
+      in_turns.push_back(demand);
+    } else {
+      take_routed(leasing, demand, horizon, cursors[demand]);
+    }
+    new_rows = std::max(new_rows, rows.value_or(leasing.room(demand)));
   }
-  const std::size_t set_aside = horizon ? route_new(leasing, cursors.back()) : 0;
+  const std::size_t set_aside = route_new(leasing, new_rows, fresh, cursors.back());
   // Wanted rows may lie behind a pile of unmatched ones, so the whole pile is set aside first.
   if (set_aside < unmatched_rows_per_claim) take_unmatched(leasing);
+  leasing.store();
+  for (const DemandIndex demand : in_turns) take_in_turns(leasing, demand, cursors[demand]);
   if (leasing.claim.rows.empty() && !leasing.claim.moved)
     leasing.claim.next_due = next_due(leasing);
+}
+
+void charge_gates(Leasing& leasing, const Env& env) {
+  for (DemandIndex demand = 0; demand < leasing.request.demands.size(); ++demand) {
+    std::optional<Gates>& gates = leasing.gates(demand);
+    if (!gates) continue;
+    std::vector<const ClaimedRow*> rows;
+    for (const ClaimedRow& row : leasing.claim.rows) {
+      if (row.demand == demand) rows.push_back(&row);
+    }
+    gates->charge(rows, env);
+    leasing.claim.passages[demand] = gates->passage();
+  }
 }
 
 }  // namespace
@@ -112,12 +151,13 @@ Claim claim(Statements& sql, const ClaimRequest& request, const Env& env) {
 
   Leasing leasing{sql, request, env};
   if (request.only_new) {
-    route_new(leasing, cursors.back());
+    take_new(leasing, cursors.back());
   } else {
     take_all(leasing, cursors);
   }
 
   leasing.store();
+  if (!request.only_new) charge_gates(leasing, env);
   Claim& claim = leasing.claim;
   for (const Cursor& cursor : cursors)
     claim.cursor += fmt::format("{} {} ", cursor.available_at, cursor.rowid);

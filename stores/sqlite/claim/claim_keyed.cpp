@@ -17,14 +17,14 @@ constexpr std::size_t short_run = 10;
 
 constexpr std::string_view select_new = R"(
   SELECT rowid, event_tag, subscriber, ordering_key, available_at,
-    length(CAST(payload AS BLOB)) + coalesce(length(CAST(headers AS BLOB)), 0)
+    length(CAST(payload AS BLOB)) + coalesce(length(CAST(headers AS BLOB)), 0), coalesce(group_key, '')
   FROM outbox_events INDEXED BY outbox_events_new_keyed
   WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
   ORDER BY rowid LIMIT ?)";
 
 constexpr std::string_view select_ready_keys = R"(
   SELECT ordering_key FROM outbox_keys INDEXED BY outbox_keys_ready
-  WHERE lane = ? AND suspect = ? AND ready_at <= ? ORDER BY ready_at)";
+  WHERE lane = ? AND suspect = ? AND group_key = ? AND ready_at <= ? ORDER BY ready_at)";
 
 const std::string& select_run() {
   static const std::string select = fmt::format(R"(
@@ -36,33 +36,38 @@ const std::string& select_run() {
 }
 
 constexpr std::string_view insert_key = R"(
-  INSERT OR IGNORE INTO outbox_keys (lane, ordering_key, ready_at) VALUES (?, ?, ?))";
+  INSERT OR IGNORE INTO outbox_keys (lane, ordering_key, ready_at, group_key) VALUES (?, ?, ?, ?))";
 
 constexpr std::string_view update_key = R"(
-  UPDATE outbox_keys SET ready_at = ?, suspect = ? WHERE lane = ? AND ordering_key = ?)";
+  UPDATE outbox_keys SET ready_at = ?, suspect = ?, group_key = ? WHERE lane = ? AND ordering_key = ?)";
 
 /// One demand's turn at its keys. The first row's lease is the key's lease: no row is claimed while
 /// one before it is held.
 class KeyScan {
  public:
-  KeyScan(Leasing& leasing, Leasing::DemandIndex demand, bool suspects)
+  KeyScan(Leasing& leasing, Leasing::DemandIndex demand, const Share& share)
       : leasing_{leasing},
         index_{demand},
         demand_{leasing.request.demands[demand]},
-        suspects_{suspects} {}
+        share_{share},
+        suspects_{share.suspects} {}
 
-  void take(Timestamp until) {
-    for (Query ready = leasing_.sql.query(select_ready_keys, demand_.subscriber, suspects_, until);
+  std::size_t take() {
+    const std::optional<Gates>& gates = leasing_.gates(index_);
+    const std::size_t run = gates ? gates->run() : demand_.run;
+    for (Query ready = leasing_.sql.query(select_ready_keys, demand_.subscriber, suspects_,
+                                          share_.group, share_.until);
          room() > 0 && has_bytes_left_;) {
-      const std::size_t wanted_keys =
-          std::clamp<std::size_t>(std::max(demand_.keys, room() / short_run), 1, room());
+      const std::size_t wanted_keys = std::clamp<std::size_t>(
+          std::max(share_.keys.value_or(demand_.keys), room() / short_run), 1, room());
       const std::vector<std::string> keys = runnable_keys(ready, wanted_keys);
       for (std::size_t left = keys.size(); const std::string& key : keys) {
-        take_run(key, std::min(demand_.run, room() / left--));
+        take_run(key, std::min(run, room() / left--));
       }
       if (keys.size() < wanted_keys) break;
     }
     for (const Change& change : changes_) store(change);
+    return taken_;
   }
 
  private:
@@ -71,17 +76,27 @@ class KeyScan {
     bool has_rows = false;
     std::optional<Timestamp> ready_at{};
     bool suspect = false;
+    std::string group{};
     std::optional<std::string> awaited_tag{};  ///< If the key is to be parked.
   };
 
-  [[nodiscard]] std::size_t room() const { return leasing_.room(index_, suspects_); }
+  [[nodiscard]] std::size_t room() const {
+    return std::min(leasing_.room(index_, suspects_), share_.rows - taken_);
+  }
+
+  static std::string turn_of(const Candidate& row) {
+    return std::string{row.is_suspect() ? "" : row.group()};
+  }
 
   [[nodiscard]] bool is_due(const Candidate& row) const {
-    return !row.is_dead() && row.available_at() <= leasing_.now && row.is_suspect() == suspects_;
+    // Under a gate, each row must count against its own group.
+    return !row.is_dead() && row.available_at() <= leasing_.now && row.is_suspect() == suspects_ &&
+           (!leasing_.gates(index_) || turn_of(row) == share_.group);
   }
 
   [[nodiscard]] bool is_ours(const Candidate& row) const {
-    return leasing_.is_free(row) && leasing_.handles(index_, row.tag());
+    return leasing_.is_free(row) && leasing_.handles(index_, row.tag()) &&
+           leasing_.may_pass(index_, row);
   }
 
   // Corrects on its way the keys whose first rows are gone, dead or not due, and parks those
@@ -96,7 +111,7 @@ class KeyScan {
         changes_.push_back({std::move(key)});
       } else if (!is_due(head)) {
         const auto ready_at = head.is_dead() ? std::nullopt : std::optional{head.available_at()};
-        changes_.push_back({std::move(key), true, ready_at, head.is_suspect()});
+        changes_.push_back({std::move(key), true, ready_at, head.is_suspect(), turn_of(head)});
       } else if (!suspects_ && !head.has_lease() && !leasing_.handles(index_, head.tag())) {
         changes_.push_back({.key = std::move(key), .awaited_tag = std::string{head.tag()}});
       } else {
@@ -112,6 +127,7 @@ class KeyScan {
     std::size_t taken = 0;
     bool expired = false;
     Timestamp last_due{};
+    std::string group;
     for (Query rows = leasing_.sql.query(select_run(), demand_.subscriber, key);
          taken < most && has_bytes_left_ && rows.next(); ++taken) {
       const Candidate row{rows};
@@ -122,17 +138,19 @@ class KeyScan {
       if (!has_bytes_left_) break;
       expired = claimed.expired;
       last_due = row.available_at();
+      if (taken == 0) group = turn_of(row);
       leasing_.lease(std::move(claimed), index_);
     }
-    if (taken > 0) changes_.push_back({key, true, last_due, suspects_});
+    if (taken > 0) changes_.push_back({key, true, last_due, suspects_, std::move(group)});
+    taken_ += taken;
   }
 
   void store(const Change& change) {
     if (change.awaited_tag) {
       park_key(leasing_.sql, demand_.subscriber, change.key, *change.awaited_tag);
     } else if (change.has_rows) {
-      leasing_.sql.execute(update_key, change.ready_at, change.suspect, demand_.subscriber,
-                           change.key);
+      leasing_.sql.execute(update_key, change.ready_at, change.suspect, change.group,
+                           demand_.subscriber, change.key);
     } else {
       leasing_.sql.execute("DELETE FROM outbox_keys WHERE lane = ? AND ordering_key = ?",
                            demand_.subscriber, change.key);
@@ -142,7 +160,9 @@ class KeyScan {
   Leasing& leasing_;
   Leasing::DemandIndex index_;
   const detail::Demand& demand_;
+  const Share& share_;
   bool suspects_;
+  std::size_t taken_ = 0;
   bool has_bytes_left_ = true;
   std::vector<Change> changes_;
 };
@@ -156,6 +176,7 @@ void route_keyed(Leasing& leasing) {
     std::optional<std::string> subscriber;
     std::string key;
     std::int64_t available_at;
+    std::string group;
   };
   Statements& sql = leasing.sql;
   std::vector<NewRow> rows;
@@ -163,7 +184,7 @@ void route_keyed(Leasing& leasing) {
   for (Query query = sql.query(select_new, rows_routed_at_once);
        bytes < leasing.request.payload_bytes && query.next();) {
     rows.push_back({query.integer(0), std::string{query.text(1)}, query.optional_text(2),
-                    std::string{query.text(3)}, query.integer(4)});
+                    std::string{query.text(3)}, query.integer(4), std::string{query.text(6)}});
     bytes += query.integer(5) * std::max<std::size_t>(leasing.targets(rows.back().tag).size(), 1);
   }
   if (rows.empty()) return;
@@ -174,7 +195,7 @@ void route_keyed(Leasing& leasing) {
   } else {
     return;  // The counter is lost. The rows wait until it is rebuilt.
   }
-  std::map<std::pair<std::string, std::string>, std::int64_t> keys;
+  std::map<std::pair<std::string, std::string>, const NewRow*> keys;
   for (const NewRow& row : rows) {
     const auto names = row.subscriber ? std::vector{*row.subscriber} : leasing.targets(row.tag);
     if (names.empty()) {
@@ -184,15 +205,18 @@ void route_keyed(Leasing& leasing) {
     leasing.queue(row.rowid, names.front(), ++position);
     for (std::size_t at = 1; at < names.size(); ++at)
       leasing.queue_copy(row.rowid, names[at], position);
-    for (const std::string& name : names) keys.try_emplace({name, row.key}, row.available_at);
+    for (const std::string& name : names) keys.try_emplace({name, row.key}, &row);
   }
   leasing.store();
   sql.execute("UPDATE outbox_router SET position = ?", position);
-  for (const auto& [key, ready_at] : keys) sql.execute(insert_key, key.first, key.second, ready_at);
+  for (const auto& [key, first] : keys) {
+    sql.execute(insert_key, key.first, key.second, first->available_at, first->group);
+  }
 }
 
-void take_keys(Leasing& leasing, Leasing::DemandIndex demand, bool suspects, Timestamp until) {
-  if (leasing.room(demand, suspects) > 0) KeyScan{leasing, demand, suspects}.take(until);
+std::size_t take_keys(Leasing& leasing, Leasing::DemandIndex demand, const Share& share) {
+  if (leasing.room(demand, share.suspects) == 0 || share.rows == 0) return 0;
+  return KeyScan{leasing, demand, share}.take();
 }
 
 }  // namespace onceward::sqlite

@@ -14,13 +14,18 @@ inline constexpr std::string_view new_lane;
 struct Cursor {
   std::int64_t available_at = std::numeric_limits<std::int64_t>::min();
   std::int64_t rowid = 0;
+
+  auto operator<=>(const Cursor&) const = default;
 };
 
-/// Reads the free rows of a lane that were due by `until`, oldest first. One may be open at a time.
+/// Reads free rows of a lane, oldest first. One of each kind may be open at a time.
 class LaneScan {
  public:
-  LaneScan(Leasing& leasing, std::string_view lane, Timestamp until, Cursor after = {},
-           bool suspects = false);
+  LaneScan(Leasing& leasing, std::string_view lane, const Share& share, Cursor after = {});
+
+  struct AnyGroup {};
+  /// Reads the due rows that have a group, and are no suspects.
+  LaneScan(Leasing& leasing, std::string_view lane, AnyGroup /*kind*/, Cursor after);
 
   /// Moves to the next row, if there is one.
   bool next();
@@ -35,8 +40,15 @@ class LaneScan {
   Query query_;
 };
 
-/// Routes the new rows without a key that are behind `cursor`, and moves that on. Says how many of
-/// them no subscription matches.
-std::size_t route_new(Leasing& leasing, Cursor& cursor);
+/// What a lane has behind a cursor that is free and due, and no suspect.
+struct Oldest {
+  std::optional<Cursor> place{};  ///< Just before the first such row.
+  bool has_groups = false;
+};
+Oldest oldest_of(Leasing& leasing, std::string_view lane, Cursor after);
+
+/// Routes at least `rows` of the new rows without a key that are behind `cursor`, and moves that
+/// on. Says how many of them no subscription matches.
+std::size_t route_new(Leasing& leasing, std::size_t rows, const Oldest& oldest, Cursor& cursor);
 
 }  // namespace onceward::sqlite

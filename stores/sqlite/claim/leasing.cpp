@@ -31,10 +31,17 @@ Leasing::Leasing(Statements& statements, const ClaimRequest& asked, const Env& e
   for (const Demand& demand : request.demands) {
     demands_.emplace(demand.subscriber, room_.size());
     room_.push_back({demand.rows, demand.bytes, demand.take_suspect});
+    claim.turns.push_back(demand.turn);
   }
+  claim.turns.push_back(request.turn);
   for (Query paused = sql.query("SELECT name FROM outbox_subscribers WHERE paused OR rebuild > 0");
        paused.next();) {
     if (const auto demand = demand_of(paused.text(0))) room_[*demand] = {};
+  }
+  if (!sql.query("SELECT 1 FROM outbox_limits").next()) return;
+  for (DemandIndex demand = 0; demand < room_.size(); ++demand) {
+    if (room(demand) > 0) gates(demand) = Gates::of(sql, request.demands[demand], now);
+    if (gates(demand)) close(demand);
   }
 }
 
@@ -58,7 +65,13 @@ bool Leasing::handles(DemandIndex demand, std::string_view tag) const {
 std::optional<Leasing::DemandIndex> Leasing::taker(std::string_view subscriber,
                                                    std::string_view tag) const {
   const auto demand = demand_of(subscriber);
-  return demand && room(*demand) > 0 && handles(*demand, tag) ? demand : std::nullopt;
+  const bool is_open = demand && room(*demand) > 0 && !room_[*demand].is_closed;
+  return is_open && handles(*demand, tag) ? demand : std::nullopt;
+}
+
+bool Leasing::may_pass(DemandIndex demand, const Candidate& row) {
+  std::optional<Gates>& own = gates(demand);
+  return !own || !row.is_suspect() || own->room_of(row.group()) > 0;
 }
 
 const std::vector<std::string>& Leasing::targets(const std::string& tag) {

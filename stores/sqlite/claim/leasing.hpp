@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
@@ -8,6 +9,7 @@
 
 #include "runtime/store/census.hpp"
 #include "stores/sqlite/claim/candidate.hpp"
+#include "stores/sqlite/claim/gates.hpp"
 #include "stores/sqlite/claim/row_writes.hpp"
 
 namespace onceward::sqlite {
@@ -34,6 +36,15 @@ class Leasing {
   /// The demand that can take a subscriber's row with this tag now, if any.
   [[nodiscard]] std::optional<DemandIndex> taker(std::string_view subscriber,
                                                  std::string_view tag) const;
+  /// From now on the demand takes no new row where it lies.
+  void close(DemandIndex demand) { room_[demand].is_closed = true; }
+  void cut_room(DemandIndex demand, std::size_t rows) {
+    room_[demand].rows = std::min(room_[demand].rows, rows);
+  }
+  /// None unless the demand had room at first, and its subscriber has a gate.
+  [[nodiscard]] std::optional<Gates>& gates(DemandIndex demand) { return room_[demand].gates; }
+  /// False for a suspect whose group's gate is shut. Other rows come to their groups' turns.
+  bool may_pass(DemandIndex demand, const Candidate& row);
   [[nodiscard]] bool is_free(const Candidate& row) const { return row.is_free(now, request.skip); }
 
   /// The subscribers of a tag, by name. The first gets the appended row, and the others copies.
@@ -57,6 +68,8 @@ class Leasing {
     std::size_t rows = 0;
     std::size_t bytes = 0;
     bool suspect = false;
+    bool is_closed = false;
+    std::optional<Gates> gates{};
   };
 
   [[nodiscard]] std::optional<DemandIndex> demand_of(std::string_view subscriber) const;
@@ -74,7 +87,17 @@ class Leasing {
 /// Gives new keyed rows their subscribers and positions, in append order, whether due or not.
 void route_keyed(Leasing& leasing);
 
-/// Leases runs of the first rows of the demand's keys that were ready by `until`.
-void take_keys(Leasing& leasing, Leasing::DemandIndex demand, bool suspects, Timestamp until);
+/// Which of a lane's rows to take.
+struct Share {
+  Timestamp until{};  ///< Those that were due by then.
+  bool suspects = false;
+  std::string group{};  ///< Empty for the rows that have none, and for suspects.
+  std::size_t rows = std::numeric_limits<std::size_t>::max();
+  /// Spread them over this many keys, in place of the demand's.
+  std::optional<std::size_t> keys{};
+};
+
+/// Leases runs of the first rows of the demand's keys. Says how many rows.
+std::size_t take_keys(Leasing& leasing, Leasing::DemandIndex demand, const Share& share);
 
 }  // namespace onceward::sqlite

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "stores/sqlite/claim/lane_scan.hpp"
+#include "stores/sqlite/claim/turns.hpp"
 
 namespace onceward::sqlite {
 namespace {
@@ -11,35 +11,51 @@ using namespace detail;
 /// Gives new rows without a key to their subscribers, and leases those that there is room for.
 class NewRows {
  public:
-  explicit NewRows(Leasing& leasing) : leasing_{leasing}, least_{leasing.request.route_ahead} {
-    for (Leasing::DemandIndex demand = 0; demand < leasing.request.demands.size(); ++demand) {
-      least_ = std::max(least_, leasing.room(demand));
-    }
-  }
+  NewRows(Leasing& leasing, std::size_t least) : leasing_{leasing}, least_{least} {}
 
-  std::size_t take(Cursor& cursor) {
-    for (LaneScan scan{leasing_, new_lane, leasing_.now, cursor}; wants_more() && scan.next();) {
-      Found found = scan.row().read();
-      ++read_;
-      bytes_ += found.row.bytes();
+  std::size_t take_oldest(Cursor& cursor) {
+    for (LaneScan scan{leasing_, new_lane, Share{leasing_.now}, cursor};
+         wants_more() && scan.next();) {
       cursor = scan.place();
-      if (found.subscriber) {
-        // An earlier claim routed it, and its lease has run out.
-        leasing_.queue(found.row.ref.hint, *found.subscriber);
-      } else {
-        route(std::move(found.row), found.was_tried);
-      }
+      take(scan.row());
     }
     return unmatched_;
   }
 
+  std::size_t take_in_turns(Cursor after) {
+    const auto room = [this] { return has_bytes() ? least_ - read_ : 0; };
+    const auto take_share = [&](const Share& share, std::size_t /*groups*/) {
+      std::size_t taken = 0;
+      for (LaneScan scan{leasing_, new_lane, share, after};
+           taken < share.rows && has_bytes() && scan.next(); ++taken) {
+        take(scan.row());
+      }
+      return taken;
+    };
+    take_turns(leasing_, {new_lane, after, room, take_share}, leasing_.claim.turns.back());
+    return unmatched_;
+  }
+
  private:
+  void take(const Candidate& row) {
+    Found found = row.read();
+    ++read_;
+    bytes_ += found.row.bytes();
+    if (found.subscriber) {
+      // An earlier claim routed it, and its lease has run out.
+      leasing_.queue(found.row.ref.hint, *found.subscriber);
+    } else {
+      route(std::move(found.row), found.was_tried);
+    }
+  }
+
+  [[nodiscard]] bool has_bytes() const { return bytes_ < leasing_.request.payload_bytes; }
+
   // A row that has to wait costs one more write. So reading on pays only while most rows are
   // leased, and most of those have gone to demands that are not full yet.
   [[nodiscard]] bool wants_more() const {
     const bool filling = 2 * leased_ >= read_ && 2 * leased_by_full_ < leased_;
-    return bytes_ < leasing_.request.payload_bytes &&
-           (read_ < least_ || (filling && read_ < new_rows_per_claim));
+    return has_bytes() && (read_ < least_ || (filling && read_ < new_rows_per_claim));
   }
 
   void route(ClaimedRow row, bool was_tried) {
@@ -98,6 +114,12 @@ class NewRows {
 
 }  // namespace
 
-std::size_t route_new(Leasing& leasing, Cursor& cursor) { return NewRows{leasing}.take(cursor); }
+std::size_t route_new(Leasing& leasing, std::size_t rows, const Oldest& oldest, Cursor& cursor) {
+  if (!oldest.place) return 0;
+  NewRows new_rows{leasing, std::max(rows, leasing.request.route_ahead)};
+  if (!oldest.has_groups) return new_rows.take_oldest(cursor);
+  cursor = *oldest.place;
+  return new_rows.take_in_turns(cursor);
+}
 
 }  // namespace onceward::sqlite

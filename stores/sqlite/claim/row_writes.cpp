@@ -28,9 +28,9 @@ constexpr std::string_view move_rows = R"(
 // ?1 to ?2 the originals, ?3 id, ?4 subscriber, ?5 position, ?6 now, ?7 lease, ?8 fence.
 constexpr std::string_view copy_rows = R"(
   INSERT INTO outbox_events (id, origin_id, event_tag, payload, headers, created_at, available_at,
-    ordering_key, subscriber, lane, position, claimed_until, lease_ms, fence, attempts)
+    ordering_key, group_key, subscriber, lane, position, claimed_until, lease_ms, fence, attempts)
   SELECT printf('%s%02x', ?3, rowid - ?1), id, event_tag, payload, headers, created_at, available_at,
-    ordering_key, ?4, ?4, ?5 + (rowid - ?1), ?6 + ?7, ?7, ?8, ?8 IS NOT NULL
+    ordering_key, group_key, ?4, ?4, ?5 + (rowid - ?1), ?6 + ?7, ?7, ?8, ?8 IS NOT NULL
   FROM outbox_events WHERE rowid BETWEEN ?1 AND ?2 ORDER BY rowid)";
 
 }  // namespace

@@ -12,6 +12,7 @@
 --   only_new                look only at new rows without an ordering key
 --   names                   the subscribers of `wants`, in order
 --   most_new_rows           route no more new rows than this to fill the demands
+--   closed                  found here: the subscribers that may lease no new row where it lies
 --
 -- `wants` are the demands: what the claim asks for each subscriber. The last one is named '*', and
 -- takes the rows that no subscription matches.
@@ -24,6 +25,13 @@
 --   bytes                   how many more it can take, as `outbox_bytes` counts them
 --   needed_bytes            the size of a row that did not fit, or 0
 --
+-- `takers` has the rest of each demand, which matters only with groups or gates. The last one is for
+-- the new rows. The first five members are as in the C++ `Demand`, and the claim fills in the others.
+--   leases                  NULL unless it has a gate. By scope, {handlers, leased, first_lease_ends}
+--   kept_back, held         as in the C++ `Passage`
+--   opens_at, rate_opens_at when the first gate that was in the way opens, and the first rate
+--   start_by                by when its rows must start
+--
 -- `cursors` has two numbers for each demand, the `available_at` and `seq` that the last claim got
 -- to in its lane. The last pair is for the new rows.
 --
@@ -33,22 +41,24 @@
 --    the bytes of its payload, the bytes of its headers, had_before}
 --
 -- One more row ends the result. It describes the claim itself. Its `payload` is NULL, or a JSON
--- array of up to ten keys that someone has locked. Its `notes` are:
+-- array of up to ten keys that someone has locked. Its `headers` are NULL, or `takers` as JSON,
+-- with times that count from the start of the statement. Its `notes` are:
 --   {whether rows were moved, the milliseconds until one is due or 0, the `needed_bytes` of each
 --    demand..., the new cursors...}
 --
 -- The planner settings hold the plans to the indexes, whatever the statistics said when they were
 -- made. With no sort before a grouping, a group's rows stay in their order.
-CREATE OR REPLACE FUNCTION outbox_claim(terms outbox_terms, wants outbox_want[], cursors bigint[])
+CREATE OR REPLACE FUNCTION outbox_claim(terms outbox_terms, wants outbox_want[], takers outbox_taker[], cursors bigint[])
 RETURNS SETOF outbox_claimed LANGUAGE plpgsql
 SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off
 SET enable_mergejoin = off SET enable_sort = off SET max_parallel_workers_per_gather = 0 AS $$
 DECLARE
   last CONSTANT integer := cardinality(wants);
-  most integer := terms.route_ahead;
-  moved boolean := false;
+  is_manual CONSTANT boolean := terms.now_ms IS NOT NULL;
+  moved boolean;
   leased boolean := false;
+  opens_at bigint;
   next_due_ms bigint;
   needs bigint[];
   want outbox_want;
@@ -56,26 +66,39 @@ DECLARE
   waiting record;
   unmatched record;
   routed record;
+  turns record;
+  mine integer;
   last_row outbox_claimed;
 BEGIN
   terms.now_ms := outbox_time(terms.now_ms);
-  IF NOT terms.only_new THEN
-    waiting := outbox_pick_waiting(terms, wants, cursors);
-    wants := waiting.wants;
-    cursors := waiting.cursors;
-    most := waiting.most;
-    moved := waiting.moved;
-    has_unmatched := waiting.has_unmatched;
-    last_row.payload := to_json(nullif(waiting.locked_keys[:10], '{}'));
-  END IF;
-  IF most > 0 THEN
-    routed := outbox_pick_new(terms, most, wants, cursors[2 * last - 1:]);
+  waiting := outbox_pick_waiting(terms, wants, cursors);
+  terms.closed := waiting.closed;
+  wants := waiting.wants;
+  cursors := waiting.cursors;
+  moved := waiting.moved;
+  has_unmatched := waiting.has_unmatched;
+  last_row.payload := to_json(nullif(waiting.locked_keys[:10], '{}'));
+  IF waiting.most > 0 THEN
+    IF waiting.has_new_groups THEN
+      routed := outbox_route_in_turns(terms, waiting.most, wants, takers[last], cursors[2 * last - 1:]);
+      takers[last] := routed.taker;
+    ELSE
+      routed := outbox_pick_new(terms, waiting.most, wants, cursors[2 * last - 1:]);
+      cursors[2 * last - 1:] := routed.after;
+    END IF;
     wants := routed.wants;
-    cursors[2 * last - 1:] := routed.after;
     moved := moved OR routed.moved;
     -- Wanted rows may lie behind a pile of unmatched ones, so the whole pile is set aside first.
     has_unmatched := has_unmatched AND routed.unmatched < wants[last].room;
   END IF;
+  FOREACH mine IN ARRAY waiting.in_turns LOOP
+    turns := outbox_pick_lane(terms, wants[mine], takers[mine], cursors[2 * mine - 1 : 2 * mine],
+                              wants[mine].subscriber = ANY (waiting.gated));
+    wants[mine] := turns.want;
+    takers[mine] := turns.taker;
+    moved := moved OR turns.corrected;
+    opens_at := least(opens_at, takers[mine].opens_at);
+  END LOOP;
   IF has_unmatched THEN
     unmatched := outbox_pick_unmatched(terms, wants[last]);
     wants[last] := unmatched.want;
@@ -87,6 +110,10 @@ BEGIN
     needs[w] := want.needed_bytes;
     CONTINUE WHEN cardinality(want.picked) = 0;
     leased := true;
+    IF takers[w].leases IS NOT NULL THEN
+      takers[w] := outbox_charge(terms, want, takers[w], CASE WHEN is_manual THEN terms.now_ms
+        ELSE floor(date_part('epoch', clock_timestamp()) * 1000)::bigint END);
+    END IF;
     RETURN QUERY
     UPDATE outbox_events
     SET subscriber = nullif(want.subscriber, '*'), fence = terms.fence,
@@ -105,7 +132,7 @@ BEGIN
                 OR octet_length(headers) > terms.headers_limit_bytes
            THEN ARRAY[lapsed::integer, suspect::integer, expiries, put_offs, octet_length(payload),
                       coalesce(octet_length(headers), 0), (had_before IS TRUE)::integer]::bigint[] END,
-      coalesce(position, seq), w;
+      coalesce(position, seq), w, group_key;
   END LOOP;
 
   IF NOT leased THEN
@@ -114,8 +141,13 @@ BEGIN
       PERFORM pg_sleep(0.005);
       moved := true;
     ELSIF NOT (moved OR terms.only_new) THEN
-      next_due_ms := outbox_next_due(terms.now_ms, terms.names || ''::text) - terms.now_ms;
+      next_due_ms := least(opens_at, outbox_next_due(terms.now_ms, terms.names || ''::text)) - terms.now_ms;
     END IF;
+  END IF;
+  IF waiting.has_new_groups OR cardinality(waiting.in_turns) > 0 THEN
+    SELECT json_agg(json_build_object('turn', t.turn, 'gated', t.leases IS NOT NULL, 'kept_back', t.kept_back IS TRUE,
+      'held', t.held IS TRUE, 'rate_wait', t.rate_opens_at - terms.now_ms, 'start_by', t.start_by - terms.now_ms))
+    INTO last_row.headers FROM unnest(takers) AS t;
   END IF;
   last_row.notes := ARRAY[(moved IS TRUE)::integer, coalesce(next_due_ms, 0)] || needs || cursors;
   RETURN NEXT last_row;

@@ -5,11 +5,17 @@ RETURNS bigint LANGUAGE plpgsql STABLE AS $$
 BEGIN
   RETURN (
     SELECT min(least(
-      (SELECT e.available_at FROM outbox_events e
-       WHERE e.lane = name AND NOT e.suspect AND e.available_at > now_ms
-         AND e.processed_at IS NULL AND e.failed_at IS NULL AND (e.ordering_key IS NULL OR e.lane = '*')
-       ORDER BY e.available_at LIMIT 1),
-      (SELECT k.ready_at FROM outbox_keys k WHERE k.lane = name AND NOT k.suspect AND k.ready_at > now_ms
-       ORDER BY k.ready_at LIMIT 1)))
+      (SELECT available_at FROM outbox_events
+       WHERE lane = name AND NOT suspect AND outbox_turn(lane, suspect, group_key) = '' AND available_at > now_ms
+         AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
+       ORDER BY available_at LIMIT 1),
+      (SELECT available_at FROM outbox_events
+       WHERE lane = name AND NOT suspect AND group_key IS NOT NULL AND available_at > now_ms
+         AND processed_at IS NULL AND failed_at IS NULL AND ordering_key IS NULL
+       ORDER BY available_at LIMIT 1),
+      (SELECT ready_at FROM outbox_keys WHERE lane = name AND NOT suspect AND group_key = '' AND ready_at > now_ms
+       ORDER BY ready_at LIMIT 1),
+      (SELECT ready_at FROM outbox_keys WHERE lane = name AND group_key <> '' AND ready_at > now_ms
+       ORDER BY ready_at LIMIT 1)))
     FROM unnest(lanes) AS name);
 END $$;

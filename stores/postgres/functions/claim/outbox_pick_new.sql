@@ -1,5 +1,5 @@
--- Fills the demands with new rows that have no ordering key. It routes `most` of them, and more if
--- those fall to several demands. The other arguments are as in `outbox_route`.
+-- Fills the demands with new rows that have no ordering key and no group. It routes `most` of them, and
+-- more if those fall to several demands. The other arguments are as in `outbox_route`.
 --
 -- A row that has to wait costs one more write. So a further round is made only while most rows are
 -- leased, and is sized to fill the demands that have had half of them. `fills_in` is how many more
@@ -16,7 +16,7 @@ BEGIN
   moved := false;
   unmatched := 0;
   LOOP
-    routed := outbox_route(terms, most, wants, after);
+    routed := outbox_route(terms, most, '{}', wants, after);
     wants := routed.wants;
     after := routed.after;
     moved := moved OR routed.moved;

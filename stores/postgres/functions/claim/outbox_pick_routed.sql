@@ -1,5 +1,5 @@
 -- Fills one demand from its subscriber's lane and keys, with rows that were due by `horizon`.
--- `after` is the lane's cursor.
+-- `after` is the lane's cursor. It takes no row of a group but a suspect, and with no `horizon` only a suspect.
 --
 -- There are four sources: suspects without a key, suspects with one, other rows without a key, and
 -- other keys. It takes at most one suspect. `corrected` says whether it corrected keys, or parked
@@ -19,14 +19,15 @@ BEGIN
     SELECT suspects, keyed
     FROM (VALUES (0, true, false), (1, true, true), (3, false, false), (2 + 2 * (terms.fence & 1), false, true))
       AS sources (turn, suspects, keyed)
-    WHERE (want.take_suspect OR NOT suspects) AND CASE
+    WHERE CASE WHEN suspects THEN want.take_suspect ELSE horizon IS NOT NULL END AND CASE
       WHEN keyed THEN (
         SELECT true FROM outbox_keys k
-        WHERE k.lane = want.subscriber AND k.suspect = suspects AND k.ready_at <= terms.now_ms
+        WHERE k.lane = want.subscriber AND k.suspect = suspects AND k.group_key = '' AND k.ready_at <= terms.now_ms
         ORDER BY k.ready_at DESC LIMIT 1)
       ELSE (
         SELECT true FROM outbox_events e
-        WHERE e.lane = want.subscriber AND e.suspect = suspects AND e.available_at <= terms.now_ms
+        WHERE e.lane = want.subscriber AND e.suspect = suspects AND outbox_turn(e.lane, e.suspect, e.group_key) = ''
+          AND e.available_at <= terms.now_ms
           AND (e.available_at, e.seq) > (CASE WHEN suspects THEN -9223372036854775808 ELSE after[1] END, after[2])
           AND e.processed_at IS NULL AND e.failed_at IS NULL AND (e.ordering_key IS NULL OR e.lane = '*')
         ORDER BY e.available_at DESC LIMIT 1) END
@@ -39,9 +40,9 @@ BEGIN
       want := runs.want;
       corrected := corrected OR runs.corrected;
     ELSIF source.suspects THEN
-      want := (outbox_pick_rows(terms, want, true, terms.now_ms, NULL)).want;
+      want := (outbox_pick_rows(terms, want, true, terms.now_ms, NULL, '{""}', '{1}')).want;
     ELSE
-      lane_rows := outbox_pick_rows(terms, want, false, horizon, after);
+      lane_rows := outbox_pick_rows(terms, want, false, horizon, after, '{""}', ARRAY[want.room]);
       want := lane_rows.want;
       after := lane_rows.after;
       corrected := corrected OR lane_rows.parked;

@@ -5,7 +5,7 @@
 CREATE OR REPLACE FUNCTION outbox_pick_unmatched(terms outbox_terms, INOUT want outbox_want, OUT moved boolean)
 LANGUAGE plpgsql AS $$
 BEGIN
-  want := (outbox_pick_rows(terms, want, false, terms.now_ms, NULL)).want;
+  want := (outbox_pick_rows(terms, want, false, terms.now_ms, NULL, '{""}', ARRAY[want.room])).want;
   UPDATE outbox_events SET lane = ''
   WHERE ctid = ANY (want.picked) AND ordering_key IS NULL
     AND EXISTS (SELECT FROM outbox_subscriptions WHERE outbox_matches(tag, event_tag));

@@ -1,54 +1,94 @@
--- Routes new keyed rows, and fills the demands with rows that were routed before.
+-- Routes new keyed rows, and fills the demands with rows that were routed before. It leaves out those
+-- that take turns, and gives their numbers in `in_turns`: a demand does if it has a gate, or if rows
+-- wait in its lane while groups do there or among the new rows.
 --
--- `most` is how many new rows `outbox_pick_new` should read afterwards. `moved` says whether rows or
--- keys were moved. It is NULL if none were, but another claim is routing. `has_unmatched` says
--- whether a row that no subscription matches is due. `locked_keys` is as in `outbox_route_keyed`.
+-- `most` is how many new rows should be routed afterwards, and `has_new_groups` whether any of those
+-- has a group. `moved` says whether rows or keys were moved. It is NULL if none were, but another claim
+-- is routing. `has_unmatched` says whether a row that no subscription matches is due. `locked_keys`
+-- is as in `outbox_route_keyed`.
 CREATE OR REPLACE FUNCTION outbox_pick_waiting(
   terms outbox_terms, INOUT wants outbox_want[], INOUT cursors bigint[], OUT most integer, OUT moved boolean,
-  OUT has_unmatched boolean, OUT locked_keys text[])
+  OUT has_unmatched boolean, OUT locked_keys text[], OUT has_new_groups boolean, OUT in_turns integer[],
+  OUT gated text[], OUT closed text[])
 LANGUAGE plpgsql AS $$
 DECLARE
   unmatched CONSTANT integer := cardinality(wants);
   paused_names text[];
+  with_groups text[];
   has_new_keyed boolean;
   has_parked boolean;
-  horizon bigint;
+  oldest record := outbox_oldest(terms, '', cursors[2 * unmatched - 1:]);
+  -- Routed rows go first only if they are no newer than this, so that neither kind starves.
+  horizon CONSTANT bigint[] := oldest.place;
   own record;
 BEGIN
+  moved := false;
+  most := terms.route_ahead;
+  in_turns := '{}';
+  has_new_groups := oldest.has_groups;
+  IF has_new_groups THEN
+    cursors[2 * unmatched - 1:] := horizon;
+  END IF;
   SELECT ARRAY(SELECT name FROM outbox_subscribers WHERE paused OR rebuild > 0),
-         (SELECT true FROM outbox_events
+         ARRAY(SELECT DISTINCT name FROM unnest(terms.names) AS name, LATERAL (
+           SELECT FROM outbox_limits WHERE subscriber = name AND num_nonnulls(max_running, rate_events, held_until, ramp) > 0
+           LIMIT 1) AS gate)
+  INTO paused_names, gated;
+  closed := paused_names || gated;
+  IF terms.only_new THEN
+    RETURN;
+  END IF;
+
+  SELECT (SELECT true FROM outbox_events
           WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
           ORDER BY seq DESC LIMIT 1),
          (SELECT true FROM outbox_events
-          WHERE lane = '*' AND NOT suspect AND available_at <= terms.now_ms
+          WHERE lane = '*' AND NOT suspect AND outbox_turn(lane, suspect, group_key) = '' AND available_at <= terms.now_ms
             AND processed_at IS NULL AND failed_at IS NULL
           ORDER BY available_at DESC LIMIT 1),
          (SELECT true FROM outbox_events
           WHERE lane > '*' AND lane < '+'
             AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
           ORDER BY lane DESC LIMIT 1)
-         OR (SELECT true FROM outbox_keys WHERE parked_in IS NOT NULL ORDER BY parked_in DESC LIMIT 1),
-         -- The oldest new row. Routed rows go first only if they are no newer, so that neither kind
-         -- starves.
-         (SELECT available_at FROM outbox_events
-          WHERE lane = '' AND NOT suspect AND available_at <= terms.now_ms
-            AND (available_at, seq) > (cursors[2 * unmatched - 1], cursors[2 * unmatched])
-            AND processed_at IS NULL AND failed_at IS NULL AND ordering_key IS NULL
-            AND outbox_is_free(claimed_until, lease_ms, fence, terms)
-          ORDER BY available_at, seq LIMIT 1 FOR UPDATE SKIP LOCKED)
-  INTO paused_names, has_new_keyed, has_unmatched, has_parked, horizon;
-  moved := false;
+         OR (SELECT true FROM outbox_keys WHERE parked_in IS NOT NULL ORDER BY parked_in DESC LIMIT 1)
+  INTO has_new_keyed, has_unmatched, has_parked;
   IF has_new_keyed THEN
     SELECT * INTO moved, locked_keys FROM outbox_route_keyed(terms.payload_bytes, '{}');
   END IF;
-  most := terms.route_ahead;
+  FOR mine IN 1 .. CASE WHEN has_parked THEN unmatched - 1 ELSE 0 END LOOP
+    CONTINUE WHEN wants[mine].room = 0 OR wants[mine].subscriber = ANY (paused_names);
+    IF outbox_unpark(wants[mine]) THEN
+      cursors[2 * mine - 1] := -9223372036854775808;
+      -- If a gate keeps these rows back, those of other groups may still be parked.
+      moved := moved OR wants[mine].subscriber = ANY (gated);
+    END IF;
+  END LOOP;
+  with_groups := ARRAY(
+    SELECT name FROM unnest(terms.names) WITH ORDINALITY AS demand (name, n)
+    WHERE has_new_groups OR name = ANY (gated)
+       OR (SELECT true FROM outbox_keys WHERE lane = name AND group_key <> '' AND ready_at <= terms.now_ms
+           ORDER BY ready_at DESC LIMIT 1)
+       OR (SELECT true FROM outbox_events
+           WHERE lane = name AND NOT suspect AND group_key IS NOT NULL AND available_at <= terms.now_ms
+             AND (available_at, seq) > (cursors[2 * n - 1], cursors[2 * n])
+             AND processed_at IS NULL AND failed_at IS NULL AND ordering_key IS NULL
+           ORDER BY available_at DESC LIMIT 1));
 
   FOR mine IN 1 .. unmatched - 1 LOOP
     CONTINUE WHEN wants[mine].room = 0 OR wants[mine].subscriber = ANY (paused_names);
-    IF (CASE WHEN has_parked THEN outbox_unpark(wants[mine]) END) THEN
-      cursors[2 * mine - 1] := -9223372036854775808;
+    IF wants[mine].subscriber = ANY (with_groups) THEN
+      oldest := outbox_oldest(terms, wants[mine].subscriber, cursors[2 * mine - 1 : 2 * mine]);
+      IF oldest.place IS NOT NULL OR oldest.has_keys OR wants[mine].subscriber = ANY (gated) THEN
+        in_turns := in_turns || mine;
+        closed := closed || wants[mine].subscriber;
+        -- New rows will be put in the lane, so its cursor stays before them too.
+        cursors[2 * mine - 1 : 2 * mine] := coalesce(least(oldest.place, horizon), cursors[2 * mine - 1 : 2 * mine]);
+        -- The lane gains fewer rows than it gives, so that in the end rows are leased where they lie again.
+        most := greatest(most, 100, wants[mine].room / CASE WHEN oldest.place IS NULL THEN 1 ELSE 4 END);
+        CONTINUE;
+      END IF;
     END IF;
-    own := outbox_pick_routed(terms, coalesce(horizon, terms.now_ms), wants[mine], cursors[2 * mine - 1 : 2 * mine]);
+    own := outbox_pick_routed(terms, coalesce(horizon[1], terms.now_ms), wants[mine], cursors[2 * mine - 1 : 2 * mine]);
     wants[mine] := own.want;
     -- Copies that were leased as they were made lie in the lane too. If the lane had nothing, its
     -- cursor catches up with that of the new rows, so that later claims skip those copies.

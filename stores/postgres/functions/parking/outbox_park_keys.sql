@@ -1,11 +1,13 @@
--- Parks the keys that wait for a tag which a demand does not handle, among `seen` and its first
--- 5,000 ready ones.
-CREATE OR REPLACE FUNCTION outbox_park_keys(terms outbox_terms, want outbox_want, seen text[])
+-- Parks the keys that wait for a tag which a demand does not handle, among `seen` and the first
+-- 5,000 ready ones of those groups.
+CREATE OR REPLACE FUNCTION outbox_park_keys(terms outbox_terms, want outbox_want, seen text[], groups text[])
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   candidates CONSTANT tid[] := ARRAY(
-    (SELECT ctid FROM outbox_keys WHERE lane = want.subscriber AND NOT suspect AND ready_at <= terms.now_ms
-     ORDER BY ready_at LIMIT 5000)
+    SELECT tid FROM unnest(groups) AS name, LATERAL (
+      SELECT ctid AS tid FROM outbox_keys
+      WHERE lane = want.subscriber AND NOT suspect AND group_key = name AND ready_at <= terms.now_ms
+      ORDER BY ready_at LIMIT 5000 / cardinality(groups)) AS ready
     UNION ALL
     SELECT (SELECT ctid FROM outbox_keys WHERE lane = want.subscriber AND ordering_key = key) FROM unnest(seen) AS key);
   locked CONSTANT tid[] := ARRAY(

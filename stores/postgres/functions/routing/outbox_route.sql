@@ -1,4 +1,5 @@
--- Routes up to `most` new rows that have no ordering key, starting behind the cursor `after`.
+-- Routes up to `most` new rows that have no ordering key and no group, starting behind the cursor
+-- `after`. It then routes the rows `given`, which the caller has locked.
 --
 -- A row goes to the first of its subscribers, and each other subscriber gets a copy. If that
 -- subscriber's demand has room, the row is added to its `picked`, for `outbox_claim` to lease.
@@ -8,8 +9,8 @@
 -- It counts the rows that it has `read`, their `read_bytes` with those of large copies, and the
 -- rows that were `unmatched`.
 CREATE OR REPLACE FUNCTION outbox_route(
-  terms outbox_terms, most integer, INOUT wants outbox_want[], INOUT after bigint[], OUT moved boolean,
-  OUT read integer, OUT read_bytes bigint, OUT unmatched integer)
+  terms outbox_terms, most integer, given tid[], INOUT wants outbox_want[], INOUT after bigint[],
+  OUT moved boolean, OUT read integer, OUT read_bytes bigint, OUT unmatched integer)
 LANGUAGE plpgsql AS $$
 DECLARE
   alike record;
@@ -25,21 +26,24 @@ BEGIN
   -- Rows with the same tag and subscriber have the same targets, so they are routed together.
   FOR alike IN
     WITH due AS (
-      SELECT ctid AS tid, available_at, seq, event_tag, subscriber, outbox_bytes(payload, headers, terms) AS bytes
-      FROM outbox_events
-      WHERE lane = '' AND NOT suspect AND (available_at, seq) > (after[1], after[2])
-        AND available_at <= terms.now_ms
-        AND processed_at IS NULL AND failed_at IS NULL AND ordering_key IS NULL
-        AND outbox_is_free(claimed_until, lease_ms, fence, terms)
-      ORDER BY available_at, seq LIMIT most FOR UPDATE SKIP LOCKED),
+      SELECT * FROM (
+        SELECT ctid AS tid, available_at, seq, event_tag, subscriber, outbox_bytes(payload, headers, terms) AS bytes
+        FROM outbox_events
+        WHERE lane = '' AND NOT suspect AND outbox_turn(lane, suspect, group_key) = ''
+          AND (available_at, seq) > (after[1], after[2]) AND available_at <= terms.now_ms
+          AND processed_at IS NULL AND failed_at IS NULL AND ordering_key IS NULL
+          AND outbox_is_free(claimed_until, lease_ms, fence, terms)
+        ORDER BY available_at, seq LIMIT most FOR UPDATE SKIP LOCKED) AS oldest
+      UNION ALL
+      SELECT tid, available_at, seq, event_tag, subscriber, outbox_bytes(payload, headers, terms)
+      FROM unnest(given) AS tid JOIN outbox_events e ON e.ctid = tid),
     large AS MATERIALIZED (SELECT outbox_fan_out(array_agg(event_tag)) AS fan_out FROM due WHERE bytes > 1024)
     SELECT event_tag, subscriber, array_agg(tid) AS tids, max(ARRAY[available_at, seq]) AS last,
            array_agg(bytes) AS sizes, sum(bytes) AS bytes, sum(written) AS written,
            -- A row that has a subscriber was routed by an earlier claim, whose lease has run out.
-           CASE WHEN subscriber IS NULL THEN outbox_targets(event_tag) ELSE ARRAY[subscriber] END AS targets,
-           ARRAY(SELECT name FROM outbox_subscribers WHERE paused OR rebuild > 0) AS paused
+           CASE WHEN subscriber IS NULL THEN outbox_targets(event_tag) ELSE ARRAY[subscriber] END AS targets
     FROM (
-      SELECT *, sum(written) OVER (ORDER BY available_at, seq ROWS UNBOUNDED PRECEDING) - written AS bytes_before
+      SELECT *, sum(written) OVER (ROWS UNBOUNDED PRECEDING) - written AS bytes_before
       FROM (SELECT *, bytes * coalesce((fan_out ->> event_tag)::bigint, 1) AS written FROM due, large) AS copied) AS sized
     WHERE bytes_before < terms.payload_bytes
     GROUP BY event_tag, subscriber ORDER BY min(seq)
@@ -58,16 +62,16 @@ BEGIN
       IF t > 1 THEN
         WITH copied AS (
           INSERT INTO outbox_events (origin_id, seq, event_tag, payload, headers, created_at,
-                                     available_at, subscriber, lane)
-          SELECT id, seq, event_tag, payload, headers, created_at, available_at,
+                                     available_at, group_key, subscriber, lane)
+          SELECT id, seq, event_tag, payload, headers, created_at, available_at, group_key,
                  alike.targets[t], alike.targets[t]
-          FROM outbox_events WHERE ctid = ANY (alike.tids) RETURNING ctid, available_at, seq)
-        SELECT array_agg(ctid ORDER BY available_at, seq) INTO tids FROM copied;
+          FROM unnest(alike.tids) AS tid JOIN outbox_events e ON e.ctid = tid RETURNING ctid)
+        SELECT array_agg(ctid) INTO tids FROM copied;
       END IF;
       -- `w` is NULL if this claim has no demand for the subscriber, and then nothing is taken.
       w := array_position(terms.names, alike.targets[t]);
       taken := 0;
-      IF alike.subscriber IS NULL AND alike.targets[t] <> ALL (alike.paused)
+      IF alike.subscriber IS NULL AND alike.targets[t] <> ALL (terms.closed)
          AND outbox_handles(wants[w], alike.event_tag) THEN
         taken := cardinality(tids);
         taken_bytes := alike.bytes;

@@ -62,14 +62,15 @@ BEGIN
         attempts = outbox_own_attempts(e.attempts, e.subscriber, e.last_error, e.fence)
       FROM unnest(alike.tids, alike.positions) AS r (tid, position) WHERE e.ctid = r.tid
       RETURNING e.id, e.seq, e.event_tag, e.payload, e.headers, e.created_at, e.available_at,
-                e.ordering_key, e.position),
+                e.ordering_key, e.group_key, e.position),
     copied AS (
       INSERT INTO outbox_events (origin_id, seq, event_tag, payload, headers, created_at, available_at,
-                                 ordering_key, position, subscriber, lane)
+                                 ordering_key, group_key, position, subscriber, lane)
       SELECT placed.*, further, further FROM unnest(targets[2:]) AS further, placed)
     -- ON CONFLICT locks a key that exists, so that no claim deletes it for having no rows.
-    INSERT INTO outbox_keys AS k (lane, ordering_key, ready_at, head)
-    SELECT target, ordering_key, min(available_at), last_position
+    INSERT INTO outbox_keys AS k (lane, ordering_key, ready_at, head, group_key)
+    SELECT target, ordering_key, min(available_at), last_position,
+           coalesce((array_agg(group_key ORDER BY position))[1], '')
     FROM unnest(targets) AS target, placed GROUP BY target, ordering_key
     ON CONFLICT (lane, ordering_key) DO UPDATE SET ready_at = excluded.ready_at
     WHERE excluded.ready_at < k.ready_at;

@@ -49,9 +49,9 @@ BEGIN
   PERFORM outbox_make_room(now_ms, array_agg(target), array_agg(ordering_key), array_agg(first_position))
   FROM outbox_events, unnest(outbox_targets(event_tag)) AS target WHERE id = ANY (waiting);
   INSERT INTO outbox_events (origin_id, seq, event_tag, payload, headers, created_at, available_at,
-                             ordering_key, position, subscriber, lane)
-  SELECT id, seq, event_tag, payload, headers, created_at, available_at, ordering_key, first_position,
-         further, further
+                             ordering_key, group_key, position, subscriber, lane)
+  SELECT id, seq, event_tag, payload, headers, created_at, available_at, ordering_key, group_key,
+         first_position, further, further
   FROM outbox_events, unnest((outbox_targets(event_tag))[2:]) AS further WHERE id = ANY (waiting);
   UPDATE outbox_events
   SET subscriber = (outbox_targets(event_tag))[1], lane = (outbox_targets(event_tag))[1],

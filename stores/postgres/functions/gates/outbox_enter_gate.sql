@@ -1,0 +1,53 @@
+-- Locks a subscriber's gates, deletes what has ended, and fills in `taker.leases`. It cuts the demand's
+-- room to what the gate for all of its events allows. `after` is its lane's cursor.
+CREATE OR REPLACE FUNCTION outbox_enter_gate(
+  terms outbox_terms, INOUT want outbox_want, INOUT taker outbox_taker, after bigint[])
+LANGUAGE plpgsql AS $$
+DECLARE
+  counts boolean;
+  paces boolean;
+  admission record;
+  oldest record;
+BEGIN
+  taker.leases := '{}';
+  IF NOT outbox_lock_gate(want.subscriber) THEN
+    want.room := 0;
+    taker.kept_back := true;
+    taker.opens_at := terms.now_ms + 10;
+    taker.rate_opens_at := taker.opens_at;
+    RETURN;
+  END IF;
+  DELETE FROM outbox_limits WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM outbox_limits
+    WHERE subscriber = want.subscriber AND held_until <= terms.now_ms AND num_nonnulls(max_running, rate_events, ramp) = 0
+    FOR UPDATE SKIP LOCKED));
+  DELETE FROM outbox_starts WHERE subscriber = want.subscriber AND expires_at <= terms.now_ms;
+  DELETE FROM outbox_permits p WHERE subscriber = want.subscriber
+    AND (SELECT claimed_until FROM outbox_events WHERE id = p.row_id AND fence = p.fence) IS NULL;
+
+  SELECT count(coalesce(max_running, ramp)) > 0, count(rate_events) > 0 INTO counts, paces
+  FROM outbox_limits WHERE subscriber = want.subscriber;
+  IF counts THEN
+    WITH groups AS (SELECT ':' || group_key AS scope, handlers, leased, first_lease_ends
+                    FROM outbox_leases(want.subscriber, terms.now_ms))
+    SELECT jsonb_object_agg(scope, ARRAY[handlers, leased, first_lease_ends]) INTO taker.leases
+    FROM (SELECT * FROM groups
+          UNION ALL
+          SELECT '', sum(handlers)::bigint, sum(leased)::bigint, min(first_lease_ends) FROM groups) AS scopes;
+  END IF;
+
+  SELECT * INTO admission FROM outbox_admissions(terms, want.subscriber, taker, '{""}');
+  want.room := least(want.room, admission.events, CASE WHEN paces THEN taker.prompt_rows END,
+                     CASE WHEN taker.takes_batch THEN want.run END);
+  -- The later rows of a run would keep permits from handlers that could start.
+  IF counts AND NOT taker.takes_batch THEN
+    want.run := 1;
+  END IF;
+  IF want.room = 0 THEN
+    oldest := outbox_oldest(terms, want.subscriber, after);
+    taker.kept_back := oldest.place IS NOT NULL OR oldest.has_keys;
+    taker.held := (SELECT held_until > terms.now_ms FROM outbox_limits WHERE subscriber = want.subscriber AND scope = '');
+    taker.opens_at := admission.until;
+    taker.rate_opens_at := CASE WHEN admission.obstacle = 'rate' AND taker.kept_back THEN admission.until END;
+  END IF;
+END $$;
