@@ -12,6 +12,9 @@ target_link_libraries(store_tests PRIVATE hand_worker)
 target_compile_definitions(store_tests PRIVATE ONCEWARD_TEST_ON_D1
   "ONCEWARD_POSTGRES_FUNCTIONS=\"${PROJECT_SOURCE_DIR}/stores/postgres/functions\"")
 
+onceward_add_tests(flow_tests gates_test.cpp turns_test.cpp)
+target_link_libraries(flow_tests PRIVATE hand_worker)
+
 onceward_add_tests(model_tests model.cpp model_test.cpp racing_claims_test.cpp)
 target_link_libraries(model_tests PRIVATE rapidcheck)
 target_compile_definitions(model_tests PRIVATE ONCEWARD_TEST_ON_D1)

@@ -20,8 +20,11 @@ ClaimedRows Worker::claim() {
   static std::atomic<std::int64_t> last_fence = 0;
   for (int round = 0; round < 1000; ++round) {
     request.fence = detail::Fence{++last_fence};
-    detail::Claim claim = backend_->claim(request);
-    if (!claim.rows.empty() || !claim.moved) return std::move(claim.rows);
+    last = backend_->claim(request);
+    for (std::size_t at = 0; at < last.turns.size(); ++at) {
+      (at < request.demands.size() ? request.demands[at].turn : request.turn) = last.turns[at];
+    }
+    if (!last.rows.empty() || !last.moved) return std::exchange(last.rows, {});
   }
   throw std::runtime_error{"claims keep moving rows, and never give any"};
 }

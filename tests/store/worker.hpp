@@ -32,6 +32,7 @@ class Worker {
 
   /// Asks for 100 rows, and one of each key, until a test changes it.
   detail::ClaimRequest request;
+  detail::Claim last;  ///< Without its rows.
 
  private:
   detail::Backend* backend_;
