@@ -13,6 +13,7 @@
 #include "runtime/delivery/execution/commit_rule.hpp"
 #include "runtime/delivery/execution/flight.hpp"
 #include "runtime/delivery/execution/invocation.hpp"
+#include "runtime/transaction/cause.hpp"
 #include "runtime/transaction/transaction_core.hpp"
 
 namespace onceward::testing {
@@ -91,6 +92,7 @@ Delivery AnyTestDelivery::delivery() const { return {event_, subscriber_, stop_.
 Verdict AnyTestDelivery::commit_call(const Delivery& delivery, const detail::Work& work) {
   const detail::SessionOptions options{stop_.get_token()};
   const detail::ThreadScope scope{*core_, options};
+  const detail::CauseScope cause{{&delivery, 1}, {}};
   return with_receipt(*core_, delivery, work);
 }
 

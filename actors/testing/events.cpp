@@ -16,12 +16,13 @@ std::vector<Event> appended(const AnyStore& store) {
 Event make_event(const NewEvent& event) {
   validate(event);
   const AppendOptions& options = event.options;
-  return {options.id.value_or(EventId::generate()),
-          event.tag,
-          event.payload,
-          options.key,
-          options.headers,
-          detail::make_system_env()->wall_time()};
+  return {.id = options.id.value_or(EventId::generate()),
+          .tag = event.tag,
+          .payload = event.payload,
+          .key = options.key,
+          .headers = options.headers,
+          .created_at = detail::make_system_env()->wall_time(),
+          .group = options.group};
 }
 
 }  // namespace onceward::testing

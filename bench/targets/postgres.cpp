@@ -69,7 +69,12 @@ constexpr const char* postgres_unsettled = R"(
   SELECT 1 FROM outbox_events
   WHERE processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
     AND lane = ANY (''::text || ARRAY(SELECT name FROM outbox_subscribers WHERE name <> $1))
-    AND suspect = ANY ('{false,true}')
+    AND suspect = ANY ('{false,true}') AND outbox_turn(lane, suspect, group_key) = ''
+    AND available_at < (SELECT (extract(epoch FROM now()) * 1000)::bigint + 3600000)
+  UNION ALL
+  SELECT 1 FROM outbox_events
+  WHERE group_key IS NOT NULL AND ordering_key IS NULL AND NOT suspect AND processed_at IS NULL AND failed_at IS NULL
+    AND lane = ANY (''::text || ARRAY(SELECT name FROM outbox_subscribers WHERE name <> $1))
     AND available_at < (SELECT (extract(epoch FROM now()) * 1000)::bigint + 3600000)
   UNION ALL
   SELECT 1 FROM outbox_events
@@ -86,7 +91,7 @@ constexpr const char* claim_sql = R"(
   WHERE ctid = ANY (ARRAY(
     SELECT ctid FROM outbox_events
     WHERE lane = '' AND processed_at IS NULL AND failed_at IS NULL AND ordering_key IS NULL
-      AND NOT suspect AND (available_at, seq) > ($3, $4)
+      AND NOT suspect AND outbox_turn(lane, suspect, group_key) = '' AND (available_at, seq) > ($3, $4)
       AND available_at <= (SELECT (extract(epoch FROM now()) * 1000)::bigint)
       AND coalesce(claimed_until, 0) < (SELECT (extract(epoch FROM now()) * 1000)::bigint)
     ORDER BY available_at, seq LIMIT 1000 FOR UPDATE SKIP LOCKED))

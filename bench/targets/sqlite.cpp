@@ -66,7 +66,13 @@ constexpr const char* sqlite_unsettled = R"(
   SELECT 1 FROM outbox_events INDEXED BY outbox_events_due
   WHERE processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
     AND lane IN (SELECT '' UNION ALL SELECT name FROM outbox_subscribers WHERE name <> :absent)
-    AND suspect IN (0, 1) AND available_at < :soon
+    AND suspect IN (0, 1) AND iif(group_key IS NULL OR suspect OR lane GLOB '[*]*', '', group_key) = ''
+    AND available_at < :soon
+  UNION ALL
+  SELECT 1 FROM outbox_events INDEXED BY outbox_events_grouped
+  WHERE group_key IS NOT NULL AND ordering_key IS NULL AND suspect = 0 AND processed_at IS NULL AND failed_at IS NULL
+    AND lane IN (SELECT '' UNION ALL SELECT name FROM outbox_subscribers WHERE name <> :absent)
+    AND available_at < :soon
   UNION ALL
   SELECT 1 FROM outbox_events INDEXED BY outbox_events_new_keyed
   WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
@@ -79,7 +85,8 @@ constexpr const char* due_sql = R"(
   SELECT rowid, payload, id, event_tag, created_at, attempts, headers
   FROM outbox_events INDEXED BY outbox_events_due
   WHERE processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
-    AND lane = '' AND suspect = 0 AND available_at <= :now AND coalesce(claimed_until, 0) < :now
+    AND lane = '' AND suspect = 0 AND iif(group_key IS NULL OR suspect OR lane GLOB '[*]*', '', group_key) = ''
+    AND available_at <= :now AND coalesce(claimed_until, 0) < :now
   ORDER BY available_at LIMIT 2000)";
 
 constexpr const char* lease_sql = R"(

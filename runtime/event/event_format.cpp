@@ -5,6 +5,7 @@
 #include <onceward/json.hpp>
 
 #include "runtime/base/text/text.hpp"
+#include "runtime/event/names.hpp"
 
 namespace onceward {
 namespace {
@@ -37,6 +38,7 @@ void validate(const NewEvent& event) {
     throw InvalidInput{*defect};
   }
   check_content(event.tag, options.key, event.payload);
+  if (options.group) detail::check_name("group", *options.group);
   if (options.operation_id) detail::check_name("operation id", *options.operation_id);
   if (options.delay < Duration::zero() || options.delay > limits::duration) {
     throw InvalidInput{fmt::format("the delay is {}; it must be from 0s to {}",
@@ -89,6 +91,13 @@ Headers detail::read_headers(std::string_view column) {
 
 void detail::read_event(Event& event, std::string_view headers_json) {
   check_content(event.tag, event.key, event.payload);
+  try {
+    if (event.group) check_name("group", *event.group);
+  } catch (const InvalidInput&) {
+    // The event that tells of a dead letter has its group, which may be what that died of.
+    if (!tells_of_death(event.tag)) throw;
+    event.group.reset();
+  }
   event.headers = read_headers(headers_json);
 }
 

@@ -11,8 +11,8 @@
 namespace onceward {
 namespace {
 
-constexpr auto event_keys =
-    std::to_array<std::string_view>({"tag", "payload", "id", "key", "headers", "operation_id"});
+constexpr auto event_keys = std::to_array<std::string_view>(
+    {"tag", "payload", "id", "key", "group", "headers", "operation_id"});
 
 class EventObject {
  public:
@@ -105,6 +105,7 @@ NewEvent event_from_json(std::string_view object) {
   AppendOptions& options = event.options;
   if (const auto id = given.optional("id")) options.id = read_id(*id);
   if (const auto key = given.optional("key")) options.key = read_string(*key, "key");
+  if (const auto group = given.optional("group")) options.group = read_string(*group, "group");
   if (const auto headers = given.optional("headers")) options.headers = read_headers(*headers);
   if (const auto operation = given.optional("operation_id")) {
     options.operation_id = read_string(*operation, "operation_id");
@@ -116,6 +117,7 @@ std::string event_to_json_line(const Event& event) {
   std::string line = R"({"id":")" + event.id.str();
   line += R"(","tag":)" + json::quote(event.tag);
   line += R"(,"key":)" + (event.key ? json::quote(*event.key) : "null");
+  if (event.group) line += R"(,"group":)" + json::quote(*event.group);
   line += R"(,"created_at":)" + std::to_string(event.created_at.time_since_epoch().count());
   line += R"(,"attempt":)" + std::to_string(event.attempt);
   line += R"(,"headers":{)";

@@ -66,6 +66,7 @@ class Object {
     return add("id", row.id)
         .add("tag", row.tag)
         .add("key", row.key)
+        .add("group", row.group)
         .add("created_at", row.created_at);
   }
 

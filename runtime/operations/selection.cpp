@@ -29,9 +29,11 @@ Selection select(OperationsBackend& backend, const Filter& filter, Selection::Ro
   if (filter.tag) check_name("tag", *filter.tag);
   if (filter.subscriber) check_name("subscriber name", *filter.subscriber);
   if (filter.key) check_name("ordering key", *filter.key);
+  if (filter.group) check_name("group", *filter.group);
   if (filter.cause) check_cause_id(*filter.cause);
 
   Selection selection{rows, filter.ids, filter.tag, filter.subscriber, filter.key};
+  selection.group = filter.group;
   selection.failed_by = filter.failed_by;
   const Timestamp now = filter.since || filter.until ? backend.now() : Timestamp{};
   const auto time_of = [&](const Moment& moment) {

@@ -94,11 +94,11 @@ bool may_repeat(Session& session, NewEvent event, const EventId& id) {
 
 std::vector<Appended> TransactionCore::append(std::span<const NewEvent> events) {
   if (events.empty()) return {};
-  const Headers heritage = CauseScope::heritage();
+  const Heritage heritage = CauseScope::heritage();
   const auto middleware = core_->middleware();
   if (heritage.empty() && !middleware) return append_as_given(events);
   std::vector<NewEvent> changed{events.begin(), events.end()};
-  for (NewEvent& event : changed) inherit(event.options.headers, heritage);
+  for (NewEvent& event : changed) inherit(event.options, heritage);
   if (!middleware) return append_as_given(changed);
 
   std::vector<Appended> results;

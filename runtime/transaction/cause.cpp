@@ -21,18 +21,21 @@ CauseScope::CauseScope(std::span<const Delivery> deliveries, std::span<const std
 
 CauseScope::~CauseScope() { innermost_cause = outer_; }
 
-Headers CauseScope::heritage() {
+Heritage CauseScope::heritage() {
+  if (innermost_cause == nullptr) return {};
+  return {innermost_cause->shared_headers(), innermost_cause->shared_group()};
+}
+
+Headers CauseScope::shared_headers() const {
   Headers passed;
-  if (innermost_cause == nullptr) return passed;
-  const CauseScope& cause = *innermost_cause;
   bool is_one_trace = true;
-  for (const auto& header : cause.deliveries_.front().event().headers) {
-    if (!is_of_trace(header) && std::ranges::count(cause.names_, header.first) == 0) continue;
+  for (const auto& header : deliveries_.front().event().headers) {
+    if (!is_of_trace(header) && std::ranges::count(names_, header.first) == 0) continue;
     const auto has_it = [&](const Delivery& each) {
       const auto found = each.event().headers.find(header.first);
       return found != each.event().headers.end() && *found == header;
     };
-    if (std::ranges::all_of(cause.deliveries_, has_it)) {
+    if (std::ranges::all_of(deliveries_, has_it)) {
       passed.insert(header);
     } else if (is_of_trace(header)) {
       is_one_trace = false;
@@ -42,10 +45,17 @@ Headers CauseScope::heritage() {
   return passed;
 }
 
-void inherit(Headers& own, const Headers& heritage) {
-  const bool has_trace = std::ranges::any_of(own, is_of_trace);
-  for (const auto& header : heritage) {
-    if (!has_trace || !is_of_trace(header)) own.insert(header);
+std::optional<std::string> CauseScope::shared_group() const {
+  const std::optional<std::string>& group = deliveries_.front().event().group;
+  const auto has_it = [&](const Delivery& each) { return each.event().group == group; };
+  return group && std::ranges::all_of(deliveries_, has_it) ? group : std::nullopt;
+}
+
+void inherit(AppendOptions& own, const Heritage& heritage) {
+  if (!own.group) own.group = heritage.group;
+  const bool has_trace = std::ranges::any_of(own.headers, is_of_trace);
+  for (const auto& header : heritage.headers) {
+    if (!has_trace || !is_of_trace(header)) own.headers.insert(header);
   }
 }
 

@@ -15,8 +15,8 @@ inline constexpr std::string_view select_subscriptions = R"(
   FROM outbox_subscriptions JOIN outbox_subscribers ON name = subscriber ORDER BY subscriber)";
 
 inline constexpr std::string_view insert_event = R"(
-  INSERT INTO outbox_events (id, event_tag, payload, created_at, available_at, ordering_key, headers)
-  VALUES (?, ?, ?, ?, ?, ?, ?))";
+  INSERT INTO outbox_events (id, event_tag, payload, created_at, available_at, ordering_key, group_key, headers)
+  VALUES (?, ?, ?, ?, ?, ?, ?, ?))";
 
 inline constexpr std::string_view insert_intent = R"(
   INSERT INTO outbox_intents (kind, scope, key, fingerprint, result, created_at)

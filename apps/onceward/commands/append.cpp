@@ -29,7 +29,7 @@ std::string read_payload(const std::string& argument) {
 }
 
 void append_one(const Settings& settings, const AppendFlags& flags) {
-  AppendOptions options{.key = flags.key, .operation_id = flags.operation_id};
+  AppendOptions options{.key = flags.key, .operation_id = flags.operation_id, .group = flags.group};
   if (flags.delay)
     options.delay = located("--delay: ", [&] { return parse_duration(*flags.delay); });
   const NewEvent event{*flags.tag, read_payload(flags.payload.value_or("{}")), std::move(options)};
@@ -97,9 +97,10 @@ void append_file(const Settings& settings, const std::string& path) {
 
 void run_append(const Settings& settings, const AppendFlags& flags) {
   if (flags.file) {
-    if (flags.tag || flags.key || flags.delay || flags.operation_id) {
+    if (flags.tag || flags.key || flags.group || flags.delay || flags.operation_id) {
       throw InvalidInput{
-          "--file takes its events whole; leave out TAG, --key, --delay and --operation-id"};
+          "--file takes its events whole; leave out TAG, --key, --group, --delay and "
+          "--operation-id"};
     }
     append_file(settings, *flags.file);
   } else if (flags.tag) {

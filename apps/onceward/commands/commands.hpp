@@ -20,6 +20,7 @@ struct AppendFlags {
   std::optional<std::string> tag{};
   std::optional<std::string> payload{};
   std::optional<std::string> key{};
+  std::optional<std::string> group{};
   std::optional<std::string> delay{};
   std::optional<std::string> operation_id{};
   std::optional<std::string> file{};
@@ -37,6 +38,7 @@ struct FilterFlags {
   std::optional<std::string> subscriber{};
   std::optional<std::string> tag{};
   std::optional<std::string> key{};
+  std::optional<std::string> group{};
   std::optional<std::string> since{};
   std::optional<std::string> until{};
   std::optional<std::string> cause{};

@@ -30,7 +30,8 @@ Filter read_filter(const FilterFlags& flags, const std::vector<std::string>& ids
                 .key = flags.key,
                 .since = read_moment("--since", flags.since),
                 .until = read_moment("--until", flags.until),
-                .cause = flags.cause};
+                .cause = flags.cause,
+                .group = flags.group};
   if (ids.empty()) return filter;
   std::vector<EventId>& only = filter.ids.only.emplace();
   for (const std::string& id : ids) only.push_back(parse_event_id(id));

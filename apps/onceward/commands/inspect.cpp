@@ -97,6 +97,7 @@ std::string in_words(const History& history) {
   const Row& event = history.deliveries.front().row;
   std::string text = field("id", event.id.str()) + field("tag", event.tag);
   if (event.key) text += field("key", *event.key);
+  if (event.group) text += field("group", *event.group);
   text += field("created", format_time(event.created_at));
   if (!history.headers.empty()) text += field("headers", compact(history.headers));
   text += field("payload", compact(history.payload));
@@ -114,6 +115,50 @@ std::string in_words(const Explanation& answer) {
   if (answer.until) text += " until " + to_the_second(*answer.until);
   text += "\n  " + printable(answer.text) + "\n";
   return answer.command ? text + "  run: " + printable(*answer.command) + "\n" : text;
+}
+
+/// The table of `list`. It has a column for groups from the first page on which a row has one.
+class RowTable {
+ public:
+  std::string lines_of(const std::vector<Row>& rows) {
+    if (!has_groups_ &&
+        std::ranges::any_of(rows, [](const Row& row) { return row.group.has_value(); })) {
+      has_groups_ = true;
+      table_ = Table{columns(true)};
+    }
+    for (const Row& row : rows) {
+      std::vector<std::string> cells{row.id.str(),
+                                     to_the_second(row.created_at),
+                                     row.tag,
+                                     row.subscriber.value_or("-"),
+                                     std::string{to_string(row.state)},
+                                     std::to_string(row.attempts),
+                                     row.last_error.value_or("")};
+      if (has_groups_) cells.insert(cells.begin() + group_column, row.group.value_or("-"));
+      table_.add(cells);
+    }
+    return table_.take();
+  }
+
+ private:
+  static constexpr int group_column = 3;
+
+  static std::vector<Table::Column> columns(bool with_groups) {
+    std::vector<Table::Column> all{
+        {"id"},    {"created"},         {"tag", left, 40},       {"subscriber", left, 40},
+        {"state"}, {"attempts", right}, {"last error", left, 80}};
+    if (with_groups) all.insert(all.begin() + group_column, {"group", left, 40});
+    return all;
+  }
+
+  bool has_groups_ = false;
+  Table table_{columns(false)};
+};
+
+std::string json_lines(const std::vector<Row>& rows) {
+  std::string lines;
+  for (const Row& row : rows) lines += to_json(row) + "\n";
+  return lines;
 }
 
 EventId id_in(const EventFlags& flags, const std::string& subcommand) {
@@ -142,27 +187,11 @@ void run_list(const Settings& settings, const ListFlags& flags) {
   const std::size_t limit = flags.limit ? read_count("--limit", *flags.limit, 1) : default_limit;
   const Operations operations = open_operations(settings);
 
-  Table table{{{"id"},
-               {"created"},
-               {"tag", left, 40},
-               {"subscriber", left, 40},
-               {"state"},
-               {"attempts", right},
-               {"last error", left, 80}}};
+  RowTable table;
   for (std::size_t listed = 0; listed < limit; listed += request.limit) {
     request.limit = std::min(limit - listed, PageRequest::most_rows);
     const Page page = operations.list(filter, request);
-    std::string lines;
-    for (const Row& row : page.rows) {
-      if (flags.json) {
-        lines += to_json(row) + "\n";
-      } else {
-        table.add({row.id.str(), to_the_second(row.created_at), row.tag,
-                   row.subscriber.value_or("-"), std::string{to_string(row.state)},
-                   std::to_string(row.attempts), row.last_error.value_or("")});
-      }
-    }
-    print(flags.json ? lines : table.take());
+    print(flags.json ? json_lines(page.rows) : table.lines_of(page.rows));
     if (page.next.empty()) return;
     request.cursor = page.next;
   }

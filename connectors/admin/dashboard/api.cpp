@@ -74,7 +74,8 @@ Filter filter_of(std::string_view form) {
   Filter filter{.tag = http::form_value(form, "tag"),
                 .subscriber = http::form_value(form, "subscriber"),
                 .key = http::form_value(form, "key"),
-                .cause = http::form_value(form, "cause")};
+                .cause = http::form_value(form, "cause"),
+                .group = http::form_value(form, "group")};
   if (const auto id = http::form_value(form, "id")) filter.ids = {parse_event_id(*id)};
   return filter;
 }
@@ -82,9 +83,9 @@ Filter filter_of(std::string_view form) {
 // A field that was lost on the way must not widen a repair to every row.
 Filter narrow_filter_of(std::string_view form) {
   Filter filter = filter_of(form);
-  if (!filter.ids.only && !filter.cause && !filter.subscriber &&
+  if (!filter.ids.only && !filter.cause && !filter.subscriber && !filter.group &&
       http::form_value(form, "all") != "true") {
-    throw InvalidInput{"say which rows: by id, cause or subscriber, or with all=true"};
+    throw InvalidInput{"say which rows: by id, cause, subscriber or group, or with all=true"};
   }
   return filter;
 }

@@ -54,6 +54,7 @@ interface EventFacts {
   id: string;
   tag: string;
   key: string | null;
+  group: string | null;
   created_at: number;
 }
 

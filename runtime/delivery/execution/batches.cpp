@@ -12,6 +12,7 @@ using Likeness = std::pair<bool, std::vector<std::optional<std::string_view>>>;
 
 Likeness likeness_of(const ClaimedRow& row, std::span<const std::string> inherited) {
   Likeness likeness{row.had_before, {}};
+  likeness.second.emplace_back(row.event.group);
   for (const std::string& name : inherited) {
     auto& value = likeness.second.emplace_back();
     if (const auto found = row.event.headers.find(name); found != row.event.headers.end()) {
@@ -24,8 +25,10 @@ Likeness likeness_of(const ClaimedRow& row, std::span<const std::string> inherit
 }  // namespace
 
 std::vector<Jobs> batches_of(const Jobs& jobs, std::span<const std::string> inherited) {
-  const auto had_before = [](const Job* job) { return job->row.had_before; };
-  if (inherited.empty() && std::ranges::none_of(jobs, had_before)) return {jobs};
+  const auto is_like_first = [&first = jobs.front()->row](const Job* job) {
+    return job->row.had_before == first.had_before && job->row.event.group == first.event.group;
+  };
+  if (inherited.empty() && std::ranges::all_of(jobs, is_like_first)) return {jobs};
   std::vector<Jobs> batches;
   std::map<Likeness, std::size_t> last_of_likeness;
   std::map<std::string_view, std::size_t> last_of_key;

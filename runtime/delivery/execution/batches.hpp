@@ -9,7 +9,8 @@
 namespace onceward::detail {
 
 /// Divides jobs into few batches, so that what a handler appends for a batch can be treated alike.
-/// The jobs of each agree in the `inherited` headers, and in `had_before`. A key's order is kept.
+/// The jobs of each agree in their group, in the `inherited` headers, and in `had_before`. A key's
+/// order is kept. `jobs` is not empty.
 std::vector<Jobs> batches_of(const Jobs& jobs, std::span<const std::string> inherited);
 
 }  // namespace onceward::detail

@@ -86,8 +86,9 @@ std::optional<std::string_view> trace_id(std::string_view traceparent) {
 
 std::string redacted_error(std::string_view error, const Event& event) {
   const std::string key = json::quote(event.key.value_or(""));
+  const std::string group = json::quote(event.group.value_or(""));
   const std::string headers = headers_column(event.headers).value_or("");
-  return redacted(error, std::array<std::string_view, 3>{event.payload, key, headers});
+  return redacted(error, std::array<std::string_view, 4>{event.payload, key, group, headers});
 }
 
 }  // namespace onceward::detail

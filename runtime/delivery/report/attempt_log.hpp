@@ -20,7 +20,7 @@ void log_failure_after_commit(const Log& log, std::string_view subscriber, const
 /// The trace id in a W3C `traceparent` value, if that is well-formed.
 std::optional<std::string_view> trace_id(std::string_view traceparent);
 
-/// As `redacted`, without the values of the event's payload, ordering key and headers.
+/// As `redacted`, without the values of the event's payload, ordering key, group and headers.
 std::string redacted_error(std::string_view error, const Event& event);
 
 }  // namespace onceward::detail

@@ -33,7 +33,7 @@ class Attempt {
     if (invocation.transaction != nullptr) tx_.emplace(*invocation.transaction);
   }
 
-  /// One, or those of a batch, which agree in each of `RelayOptions::inherit_headers`.
+  /// One, or those of a batch, which agree in their group and in `RelayOptions::inherit_headers`.
   [[nodiscard]] std::span<const Delivery> deliveries() const { return invocation_->deliveries; }
   /// Of the first delivery.
   [[nodiscard]] const Event& event() const { return deliveries().front().event(); }

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "runtime/event/names.hpp"
+#include "stores/d1/claim/due_sql.hpp"
 #include "stores/d1/claim/lease_sql.hpp"
 #include "stores/d1/claim/park_sql.hpp"
 #include "stores/d1/claim/route_sql.hpp"
@@ -32,11 +33,22 @@ std::string spelled_out(std::string_view sql, std::string_view slice) {
       sqlite_dialect::is_leased(":now");
   static const std::string matches = sqlite_dialect::tag_matches("p.tag");
   static const std::string parked_lane = sqlite_dialect::parked_lane("subscriber", "event_tag");
+  constexpr std::string_view bytes = "(octet_length(payload) + coalesce(octet_length(headers), 0))";
+  const auto due_in = [&](std::string_view lane, std::string_view wanted) {
+    return fmt::format(claim_sql::select_due, fmt::arg("lane", lane), fmt::arg("wanted", wanted),
+                       fmt::arg("turn", sqlite_dialect::turn_of_row), fmt::arg("is_free", is_free),
+                       fmt::arg("bytes", bytes));
+  };
+  static const std::string due_new = due_in("''", "true");
+  static const std::string due_of_name = due_in("d.name", "true");
+  static const std::string due_and_wanted =
+      due_in(":subscriber", "EXISTS (SELECT 1 FROM patterns p WHERE " + matches + ")");
   return fmt::format(
       fmt::runtime(sql), fmt::arg("parked_lane", parked_lane), fmt::arg("is_free", is_free),
       fmt::arg("matches", matches), fmt::arg("row_columns", row_columns),
-      fmt::arg("payload", payload_column), fmt::arg("slice", slice),
-      fmt::arg("bytes", "(octet_length(payload) + coalesce(octet_length(headers), 0))"));
+      fmt::arg("payload", payload_column), fmt::arg("slice", slice), fmt::arg("bytes", bytes),
+      fmt::arg("turn", sqlite_dialect::turn_of_row), fmt::arg("due_new", due_new),
+      fmt::arg("due_of_name", due_of_name), fmt::arg("due_and_wanted", due_and_wanted));
 }
 
 /// D1 has only numbered parameters, so this gives each `:name` its number.
@@ -68,6 +80,7 @@ class Plan {
     const auto demanding = std::ranges::count_if(request.demands, &Demand::rows);
     common_ = {{"now", database.time()},
                {"fence", number(request.fence)},
+               {"suspect", false},
                {"skip_from", number(request.skip.first)},
                {"skip_to", number(request.skip.last)},
                {"bytes", std::min(request.payload_bytes,

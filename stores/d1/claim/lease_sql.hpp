@@ -6,38 +6,48 @@
 ///
 /// RETURNING cannot show what a row was. So a row whose lease had expired is leased under the
 /// negated fence, and is known by that.
+///
+/// D1 takes no turns, so it keeps every key under the group '', whatever the groups of its rows.
 namespace onceward::d1::claim_sql {
 
 /// Of the subscriber's first `:keys` ready keys, deletes those that have no unfinished row.
 inline constexpr std::string_view delete_keys = R"(
   WITH ready AS MATERIALIZED (
     SELECT * FROM (SELECT ordering_key FROM outbox_keys INDEXED BY outbox_keys_ready
-                   WHERE lane = :subscriber AND suspect = 0 AND ready_at <= :now ORDER BY ready_at LIMIT :keys)
+                   WHERE lane = :subscriber AND suspect = 0 AND group_key = '' AND ready_at <= :now
+                   ORDER BY ready_at LIMIT :keys)
     UNION ALL
     SELECT * FROM (SELECT ordering_key FROM outbox_keys INDEXED BY outbox_keys_ready
-                   WHERE lane = :subscriber AND suspect = 1 AND ready_at <= :now ORDER BY ready_at LIMIT :keys))
+                   WHERE lane = :subscriber AND suspect = 1 AND group_key = '' AND ready_at <= :now
+                   ORDER BY ready_at LIMIT :keys))
   DELETE FROM outbox_keys WHERE lane = :subscriber AND ordering_key IN (
     SELECT ordering_key FROM ready k WHERE NOT EXISTS (
       SELECT 1 FROM outbox_events INDEXED BY outbox_events_keyed
       WHERE lane = :subscriber AND ordering_key = k.ordering_key AND position IS NOT NULL AND processed_at IS NULL))
   RETURNING 1 AS moved)";
 
-/// Makes each of those keys say of itself what its first unfinished row says.
+/// Makes each of those keys say of itself what its first unfinished row says. It also corrects the
+/// keys that have a group, as those do that were imported from a SQLite file.
 inline constexpr std::string_view correct_keys = R"(
   WITH ready AS (
     SELECT * FROM (SELECT ordering_key, ready_at, suspect FROM outbox_keys INDEXED BY outbox_keys_ready
-                   WHERE lane = :subscriber AND suspect = 0 AND ready_at <= :now ORDER BY ready_at LIMIT :keys)
+                   WHERE lane = :subscriber AND suspect = 0 AND group_key = '' AND ready_at <= :now
+                   ORDER BY ready_at LIMIT :keys)
     UNION ALL
     SELECT * FROM (SELECT ordering_key, ready_at, suspect FROM outbox_keys INDEXED BY outbox_keys_ready
-                   WHERE lane = :subscriber AND suspect = 1 AND ready_at <= :now ORDER BY ready_at LIMIT :keys)),
+                   WHERE lane = :subscriber AND suspect = 1 AND group_key = '' AND ready_at <= :now
+                   ORDER BY ready_at LIMIT :keys)
+    UNION ALL
+    SELECT * FROM (SELECT ordering_key, NULL, NULL FROM outbox_keys INDEXED BY outbox_keys_grouped
+                   WHERE lane = :subscriber AND group_key <> '' AND ready_at IS NOT NULL LIMIT :keys)),
   outdated AS MATERIALIZED (
     SELECT k.ordering_key, iif(e.failed_at IS NULL, e.available_at, NULL) AS ready_at, e.suspect
     FROM ready k CROSS JOIN outbox_events e ON e.rowid = (
       SELECT rowid FROM outbox_events INDEXED BY outbox_events_keyed
       WHERE lane = :subscriber AND ordering_key = k.ordering_key AND position IS NOT NULL AND processed_at IS NULL
       ORDER BY position LIMIT 1)
-    WHERE k.ready_at IS NOT iif(e.failed_at IS NULL, e.available_at, NULL) OR k.suspect <> e.suspect)
-  UPDATE outbox_keys SET (ready_at, suspect) = (
+    WHERE k.ready_at IS NOT iif(e.failed_at IS NULL, e.available_at, NULL) OR k.suspect IS NOT e.suspect)
+  UPDATE outbox_keys SET group_key = '', (ready_at, suspect) = (
     SELECT ready_at, suspect FROM outdated WHERE outdated.ordering_key = outbox_keys.ordering_key)
   WHERE lane = :subscriber AND ordering_key IN (SELECT ordering_key FROM outdated)
   RETURNING 1 AS moved)";
@@ -46,7 +56,7 @@ inline constexpr std::string_view correct_keys = R"(
 /// or are not, as `:suspect` says. `{slice}` has its receipts.
 ///
 /// - `suspects` has the one that this claim has leased already, if any.
-/// - `room` is what that leaves, or none if the subscriber is paused.
+/// - `room` is what that leaves, or none if the subscriber is paused or held.
 /// - `ready` has the keys whose first row can be leased. That row's lease holds the whole key.
 /// - `runs` has up to `:run` rows of each, and is `unbroken` until one cannot go with the first.
 /// - `sized` has those within the bytes, and the first that is not. That one is left as it is, and
@@ -56,18 +66,20 @@ inline constexpr std::string_view lease_demanded = R"(
   WITH patterns AS MATERIALIZED (SELECT value AS tag FROM json_each(:patterns)),
   suspects AS MATERIALIZED (
     SELECT {bytes} AS bytes FROM outbox_events INDEXED BY outbox_events_due
-    WHERE NOT :suspect AND lane = :subscriber AND suspect = 1 AND available_at <= :now AND abs(fence) = :fence
-      AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
+    WHERE NOT :suspect AND lane = :subscriber AND suspect = 1 AND {turn} = '' AND available_at <= :now
+      AND abs(fence) = :fence AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
     UNION ALL
     SELECT {bytes} FROM outbox_keys k INDEXED BY outbox_keys_ready
     CROSS JOIN outbox_events e ON e.rowid = (
       SELECT rowid FROM outbox_events INDEXED BY outbox_events_keyed
       WHERE lane = k.lane AND ordering_key = k.ordering_key AND position IS NOT NULL AND processed_at IS NULL
       ORDER BY position LIMIT 1)
-    WHERE NOT :suspect AND k.lane = :subscriber AND k.suspect = 1 AND k.ready_at <= :now AND abs(e.fence) = :fence
+    WHERE NOT :suspect AND k.lane = :subscriber AND k.suspect = 1 AND k.group_key = '' AND k.ready_at <= :now
+      AND abs(e.fence) = :fence
     LIMIT 1),
   room AS MATERIALIZED (
-    SELECT iif(EXISTS (SELECT 1 FROM outbox_subscribers WHERE name = :subscriber AND (paused OR rebuild > 0)),
+    SELECT iif(EXISTS (SELECT 1 FROM outbox_subscribers WHERE name = :subscriber AND (paused OR rebuild > 0))
+               OR EXISTS (SELECT 1 FROM outbox_limits WHERE subscriber = :subscriber AND scope = '' AND held_until > :now),
                0, :rows - (SELECT count(*) FROM suspects)) AS rows,
       :demand_bytes - coalesce((SELECT bytes FROM suspects), 0) AS bytes),
   ready AS MATERIALIZED (
@@ -77,7 +89,7 @@ inline constexpr std::string_view lease_demanded = R"(
       SELECT rowid FROM outbox_events INDEXED BY outbox_events_keyed
       WHERE lane = k.lane AND ordering_key = k.ordering_key AND position IS NOT NULL AND processed_at IS NULL
       ORDER BY position LIMIT 1)
-    WHERE k.lane = :subscriber AND k.suspect = :suspect AND k.ready_at <= :now
+    WHERE k.lane = :subscriber AND k.suspect = :suspect AND k.group_key = '' AND k.ready_at <= :now
       AND e.failed_at IS NULL AND e.suspect = :suspect AND e.available_at <= :now AND {is_free}
       AND EXISTS (SELECT 1 FROM patterns p WHERE {matches})
     ORDER BY k.ready_at LIMIT (SELECT rows FROM room)),
@@ -92,12 +104,8 @@ inline constexpr std::string_view lease_demanded = R"(
       WHERE lane = k.lane AND ordering_key = k.ordering_key AND position IS NOT NULL AND processed_at IS NULL
       ORDER BY position LIMIT (SELECT min(:run, :rows / max(count(*), 1)) FROM ready))),
   keyless AS (
-    SELECT e.rowid AS row, e.available_at AS turn, e.rowid AS head, 0 AS position, {bytes} AS bytes
-    FROM outbox_events e INDEXED BY outbox_events_due
-    WHERE e.lane = :subscriber AND e.suspect = :suspect AND e.available_at <= :now
-      AND e.processed_at IS NULL AND e.failed_at IS NULL AND (e.ordering_key IS NULL OR e.lane = '*') AND {is_free}
-      AND EXISTS (SELECT 1 FROM patterns p WHERE {matches})
-    ORDER BY e.available_at, e.rowid LIMIT (SELECT rows FROM room)),
+    SELECT row, available_at AS turn, row AS head, 0 AS position, bytes
+    FROM ({due_and_wanted} LIMIT (SELECT rows FROM room))),
   candidates AS (
     SELECT * FROM keyless
     UNION ALL
@@ -125,7 +133,7 @@ inline constexpr std::string_view lease_unmatched = R"(
   WITH candidates AS (
     SELECT rowid AS row, available_at, {bytes} AS bytes
     FROM outbox_events INDEXED BY outbox_events_due
-    WHERE lane = '*' AND suspect = 0 AND available_at <= :now
+    WHERE lane = '*' AND suspect = 0 AND {turn} = '' AND available_at <= :now
       AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*') AND {is_free}
     ORDER BY available_at, rowid LIMIT :rows)
   UPDATE outbox_events SET
@@ -136,17 +144,25 @@ inline constexpr std::string_view lease_unmatched = R"(
     WHERE ahead < :bytes)
   RETURNING {payload}, {row_columns})";
 
-/// D1's time, and when the next row of the `:lanes` is due. That may be a row which
-/// came due since `:earliest`, while the claim was on its way or between its statements.
+/// D1's time, and when the next row of the `:lanes` is due or a hold on one ends. That may be a row
+/// which came due since `:earliest`, while the claim was on its way or between its statements.
 inline constexpr std::string_view select_times = R"(
   SELECT :now AS now, min(due) AS next_due FROM (
     SELECT (SELECT min(available_at) FROM outbox_events INDEXED BY outbox_events_due
-            WHERE lane = l.value AND suspect = 0 AND available_at > :earliest
+            WHERE lane = l.value AND suspect = 0 AND {turn} = '' AND available_at > :earliest
               AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')) AS due
     FROM json_each(:lanes) l
     UNION ALL
+    SELECT (SELECT min(available_at) FROM outbox_events INDEXED BY outbox_events_grouped
+            WHERE lane = l.value AND available_at > :earliest AND group_key IS NOT NULL AND ordering_key IS NULL
+              AND suspect = 0 AND processed_at IS NULL AND failed_at IS NULL)
+    FROM json_each(:lanes) l
+    UNION ALL
+    SELECT (SELECT held_until FROM outbox_limits WHERE subscriber = l.value AND scope = '' AND held_until > :earliest)
+    FROM json_each(:lanes) l
+    UNION ALL
     SELECT (SELECT min(ready_at) FROM outbox_keys INDEXED BY outbox_keys_ready
-            WHERE lane = l.value AND suspect = 0 AND ready_at > :earliest)
+            WHERE lane = l.value AND suspect = 0 AND group_key = '' AND ready_at > :earliest)
     FROM json_each(:lanes) l))";
 
 }  // namespace onceward::d1::claim_sql

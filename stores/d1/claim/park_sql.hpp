@@ -15,18 +15,10 @@ inline constexpr std::string_view park_rows = R"(
   WITH handled AS MATERIALIZED (SELECT :subscribers ->> key AS name, value AS tag FROM json_each(:patterns)),
   clogged AS MATERIALIZED (
     SELECT name FROM (SELECT DISTINCT name FROM handled) d WHERE EXISTS (
-      SELECT 1 FROM (
-        SELECT event_tag FROM outbox_events INDEXED BY outbox_events_due
-        WHERE lane = d.name AND suspect = 0 AND available_at <= :now
-          AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*') AND {is_free}
-        ORDER BY available_at, rowid LIMIT :rows)
+      SELECT 1 FROM ({due_of_name} LIMIT :rows)
       WHERE NOT EXISTS (SELECT 1 FROM handled p WHERE p.name = d.name AND {matches})))
   UPDATE outbox_events SET lane = {parked_lane} WHERE rowid IN (
-    SELECT e.rowid FROM clogged d CROSS JOIN outbox_events e ON e.rowid IN (
-      SELECT rowid FROM outbox_events INDEXED BY outbox_events_due
-      WHERE lane = d.name AND suspect = 0 AND available_at <= :now
-        AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*') AND {is_free}
-      ORDER BY available_at, rowid LIMIT :most)
+    SELECT e.rowid FROM clogged d CROSS JOIN outbox_events e ON e.rowid IN (SELECT row FROM ({due_of_name} LIMIT :most))
     WHERE NOT EXISTS (SELECT 1 FROM handled p WHERE p.name = d.name AND {matches}))
   RETURNING 1 AS moved)";
 
@@ -39,7 +31,8 @@ inline constexpr std::string_view park_keys = R"(
       SELECT rowid FROM outbox_events INDEXED BY outbox_events_keyed
       WHERE lane = k.lane AND ordering_key = k.ordering_key AND position IS NOT NULL AND processed_at IS NULL
       ORDER BY position LIMIT 1)
-    WHERE k.suspect = 0 AND k.ready_at <= :now AND e.claimed_until IS NULL AND e.failed_at IS NULL AND e.suspect = 0),
+    WHERE k.suspect = 0 AND k.group_key = '' AND k.ready_at <= :now
+      AND e.claimed_until IS NULL AND e.failed_at IS NULL AND e.suspect = 0),
   clogged AS MATERIALIZED (
     SELECT name FROM (SELECT DISTINCT name FROM handled) d WHERE EXISTS (
       SELECT 1 FROM (SELECT event_tag FROM heads WHERE name = d.name ORDER BY ready_at LIMIT :rows)

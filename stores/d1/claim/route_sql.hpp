@@ -5,9 +5,10 @@
 /// The statements that begin a claim, in the order that they run. They give new rows to their
 /// subscribers. D1 bills for the rows that are read, so each names its index.
 ///
-/// Three expressions go by a name. `{is_free}`: the row has no live lease, and has not had its
+/// Some expressions go by a name. `{is_free}`: the row has no live lease, and has not had its
 /// attempt in this drain. `{matches}`: the pattern `p.tag` matches the row's tag. `{bytes}`: the
-/// size of the row's payload and headers.
+/// size of the row's payload and headers. `{turn}`: the group that the row lies with in
+/// `outbox_events_due`. The names that start with `due_` are forms of `select_due`.
 ///
 /// D1 has no temporary tables, so each statement selects the new rows again. All must select the
 /// same ones: that is why their `:now` is a fixed time. Of the rows with keys, and of those
@@ -63,12 +64,7 @@ inline constexpr std::string_view add_keys = R"(
 /// `behind` counts the later rows that have keys.
 inline constexpr std::string_view copy_rows = R"(
   WITH found AS (
-    SELECT * FROM (
-      SELECT rowid AS row, event_tag, subscriber, ordering_key, available_at AS turn, {bytes} AS bytes
-      FROM outbox_events INDEXED BY outbox_events_due
-      WHERE lane = '' AND suspect = 0 AND available_at <= :now
-        AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*') AND {is_free}
-      ORDER BY available_at, rowid LIMIT 1000)
+    SELECT row, event_tag, subscriber, NULL AS ordering_key, available_at AS turn, bytes FROM ({due_new} LIMIT 1000)
     UNION ALL
     SELECT * FROM (
       SELECT rowid, event_tag, subscriber, ordering_key, 0, {bytes}
@@ -85,9 +81,9 @@ inline constexpr std::string_view copy_rows = R"(
     FROM new e CROSS JOIN outbox_subscriptions p
     WHERE e.subscriber IS NULL AND {matches})
   INSERT INTO outbox_events (origin_id, event_tag, payload, headers, created_at, available_at,
-                             ordering_key, subscriber, lane, position)
+                             ordering_key, group_key, subscriber, lane, position)
   SELECT e.id, e.event_tag, e.payload, e.headers, e.created_at, e.available_at, e.ordering_key,
-    t.subscriber, t.subscriber,
+    e.group_key, t.subscriber, t.subscriber,
     iif(e.ordering_key IS NULL, NULL, (SELECT position FROM outbox_router) - t.behind)
   FROM targets t CROSS JOIN outbox_events e ON e.rowid = t.row
   WHERE t.subscriber > t.first ORDER BY t.row, t.subscriber)";
@@ -98,12 +94,7 @@ inline constexpr std::string_view copy_rows = R"(
 /// subscriber.
 inline constexpr std::string_view move_rows = R"(
   WITH found AS (
-    SELECT * FROM (
-      SELECT rowid AS row, event_tag, subscriber, ordering_key, available_at AS turn, {bytes} AS bytes
-      FROM outbox_events INDEXED BY outbox_events_due
-      WHERE lane = '' AND suspect = 0 AND available_at <= :now
-        AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*') AND {is_free}
-      ORDER BY available_at, rowid LIMIT 1000)
+    SELECT row, event_tag, subscriber, NULL AS ordering_key, available_at AS turn, bytes FROM ({due_new} LIMIT 1000)
     UNION ALL
     SELECT * FROM (
       SELECT rowid, event_tag, subscriber, ordering_key, 0, {bytes}

@@ -4,6 +4,7 @@
 #include <map>
 #include <onceward/options.hpp>
 
+#include "runtime/base/bytes.hpp"
 #include "runtime/event/event_format.hpp"
 
 namespace onceward::d1 {
@@ -19,6 +20,7 @@ ClaimedRow read_row(Record& record) {
   row.event.id = EventId::parse(record["origin_id"].text()).value_or(row.ref.id);
   row.event.tag = record["event_tag"].text();
   row.event.key = record["ordering_key"].optional_text();
+  if (const auto group = record["group_hex"].optional_text()) row.event.group = from_hex(*group);
   row.event.payload = record["payload"].text();
   row.event.created_at = record["created_at"].time().value_or(Timestamp{});
   row.event.attempt = count("attempts");

@@ -73,9 +73,9 @@ Statement insert_statement(const EventId& id, const NewEvent& event, const Time&
         "a reference to it",
         bytes, limits::event_bytes)};
   }
-  return Statement{
-      sqlite_dialect::insert_event,
-      {id.str(), tag, payload, time(Duration{}), time(options.delay), options.key, headers}};
+  return Statement{sqlite_dialect::insert_event,
+                   {id.str(), tag, payload, time(Duration{}), time(options.delay), options.key,
+                    options.group, headers}};
 }
 
 }  // namespace

@@ -60,10 +60,10 @@ constexpr std::string_view copy_rows = R"(
   WHERE event_id = ANY (ARRAY(SELECT coalesce(e.origin_id, e.id) FROM {sources}))
     AND (subscriber = {subscriber} OR subscriber IN (SELECT former FROM {schema}.outbox_renames WHERE name = {subscriber}));
   INSERT INTO {schema}.outbox_events (id, origin_id, seq, event_tag, payload, headers, created_at,
-                                      available_at, ordering_key, subscriber, lane, position, had_before)
+                                      available_at, ordering_key, group_key, subscriber, lane, position, had_before)
   SELECT copy.id, coalesce(origin_id, e.id), seq, event_tag, payload, headers, created_at,
     CASE WHEN attempts = 0 AND fence IS NULL AND available_at > {now} THEN available_at ELSE coalesce({due}, {now}) END,
-    ordering_key, {subscriber},
+    ordering_key, group_key, {subscriber},
     CASE WHEN ordering_key IS NOT NULL AND copy.position IS NULL THEN '' ELSE {subscriber} END, copy.position,
     nullif(copy.had_before, false)
   FROM {sources} ORDER BY seq ON CONFLICT DO NOTHING)";

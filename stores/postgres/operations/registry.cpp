@@ -53,10 +53,16 @@ constexpr std::string_view mark_dropped = R"(
 constexpr std::string_view insert_catch_ups = R"(
   INSERT INTO {0}.outbox_catch_ups (subscriber, tag, due_at, forgotten_until)
   SELECT {1}, tag, (
-    SELECT greatest(least(min((
-      SELECT available_at FROM {0}.outbox_events
-      WHERE lane = name AND NOT suspect AND processed_at IS NULL AND failed_at IS NULL
-        AND (ordering_key IS NULL OR lane = '*') ORDER BY available_at LIMIT 1)), {3}), 0) - 1
+    SELECT greatest(least(
+      min((SELECT available_at FROM {0}.outbox_events
+           WHERE lane = name AND NOT suspect AND {0}.outbox_turn(lane, suspect, group_key) = ''
+             AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
+           ORDER BY available_at LIMIT 1)),
+      min((SELECT available_at FROM {0}.outbox_events
+           WHERE lane = name AND group_key IS NOT NULL AND ordering_key IS NULL AND NOT suspect
+             AND processed_at IS NULL AND failed_at IS NULL
+           ORDER BY available_at LIMIT 1)),
+      {3}), 0) - 1
     FROM unnest(ARRAY['', {1}]) AS name), {4}
   FROM unnest({2}) AS tag ON CONFLICT DO NOTHING;)";
 

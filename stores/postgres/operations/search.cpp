@@ -14,7 +14,7 @@ using namespace detail;
 constexpr std::string_view passes_filter = R"(
   ({ids} IS NULL OR coalesce(origin_id, id) = ANY ({ids}))
   AND ({tag} IS NULL OR {schema}.outbox_matches({tag}, event_tag))
-  AND ({key} IS NULL OR ordering_key = {key})
+  AND ({key} IS NULL OR ordering_key = {key}) AND ({group} IS NULL OR group_key = {group})
   AND ({since} IS NULL OR created_at >= {since}) AND ({until} IS NULL OR created_at < {until})
   AND ({failed_by} IS NULL OR failed_at <= {failed_by}))";
 
@@ -35,7 +35,7 @@ constexpr std::array<std::string_view, 11> kinds_of_row{
 // What `read_stored_row` takes. {0} whether the row is leased, {1} the characters of an error.
 constexpr std::string_view row_columns = R"(
   seq, id, coalesce(origin_id, id), event_tag, ordering_key, subscriber, {0}, attempts, created_at,
-  available_at, processed_at, failed_at, left(last_error, {1}), attempts > 0 OR put_offs > 0)";
+  available_at, processed_at, failed_at, left(last_error, {1}), attempts > 0 OR put_offs > 0, group_key)";
 
 constexpr std::string_view select_first_in_line = R"(
   SELECT {1} FROM {0}.outbox_events
@@ -71,7 +71,8 @@ StoredRow read_stored_row(const auto& row) {
           {id_of(row[2]), std::string{text_of(row[3])}, optional_text_of(row[4]),
            optional_text_of(row[5]), state_of(processed_at, failed_at, text_of(row[6]) == "t"),
            integer_of(row[7]), time_of(row[8]).value(), time_of(row[9]).value(),
-           processed_at ? processed_at : failed_at, optional_text_of(row[12])},
+           processed_at ? processed_at : failed_at, optional_text_of(row[12]),
+           optional_text_of(row[14])},
           text_of(row[13]) == "t"};
 }
 
@@ -89,6 +90,7 @@ std::string is_selected(const Outbox& outbox, const Selection& selection) {
   return fmt::format(
       passes_filter, fmt::arg("schema", outbox.schema), fmt::arg("ids", ids_or_null(selection.ids)),
       fmt::arg("tag", text_or_null(selection.tag)), fmt::arg("key", text_or_null(selection.key)),
+      fmt::arg("group", text_or_null(selection.group)),
       fmt::arg("since", time_or_null(selection.since)),
       fmt::arg("until", time_or_null(selection.until)),
       fmt::arg("failed_by", time_or_null(selection.failed_by)));

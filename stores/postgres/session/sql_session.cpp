@@ -19,14 +19,14 @@ constexpr std::size_t statement_payload_bytes = std::size_t{16} << 20U;
 
 // In these, {0} is the schema and {1} the time.
 constexpr std::string_view insert_event = R"(
-  INSERT INTO {0}.outbox_events (id, event_tag, payload, ordering_key, headers, created_at, available_at)
-  VALUES ($1, $2, $3, $4, $5, {1}, {1} + $6))";
+  INSERT INTO {0}.outbox_events (id, event_tag, payload, ordering_key, headers, created_at, available_at, group_key)
+  VALUES ($1, $2, $3, $4, $5, {1}, {1} + $6, $7))";
 
 constexpr std::string_view insert_events = R"(
-  INSERT INTO {0}.outbox_events (id, event_tag, payload, ordering_key, headers, created_at, available_at)
-  SELECT id, tag, payload, key, headers, {1}, {1} + delay_ms
-  FROM unnest($1::uuid[], $2::text[], $3::text[], $4::text[], $5::text[], $6::bigint[])
-    AS fresh (id, tag, payload, key, headers, delay_ms) {2})";
+  INSERT INTO {0}.outbox_events (id, event_tag, payload, ordering_key, headers, created_at, available_at, group_key)
+  SELECT id, tag, payload, key, headers, {1}, {1} + delay_ms, group_key
+  FROM unnest($1::uuid[], $2::text[], $3::text[], $4::text[], $5::text[], $6::bigint[], $7::text[])
+    AS fresh (id, tag, payload, key, headers, delay_ms, group_key) {2})";
 
 constexpr std::string_view find_conflicts = R"(
   SELECT (SELECT e.event_tag <> given.tag OR e.payload <> given.payload
@@ -75,10 +75,11 @@ struct EventArrays {
       keys.add(event->options.key);
       headers.add(headers_column(event->options.headers));
       delays.add(event->options.delay);
+      groups.add(event->options.group);
     }
   }
 
-  Array ids, tags, payloads, keys, headers, delays;
+  Array ids, tags, payloads, keys, headers, delays, groups;
 };
 
 // Calls `each` with as many rows at a time as one statement should carry.
@@ -88,7 +89,7 @@ void in_statements(std::span<const NewRow> rows, const Each& each) {
     std::size_t count = 0;
     for (std::size_t bytes = 0; count < rows.size() && bytes < statement_payload_bytes; ++count) {
       const NewEvent& event = *rows[count].event;
-      bytes += event.payload.size() + limits::name_bytes;
+      bytes += event.payload.size() + 2 * limits::name_bytes;
       for (const auto& [name, value] : event.options.headers) bytes += name.size() + value.size();
     }
     each(rows.first(count));
@@ -238,7 +239,7 @@ pqxx::result SqlSession::insert_one(pqxx::transaction_base& transaction, const N
                                                       : exec_params(transaction, sql(), values...);
   };
   return with_values(row.id.str(), tag, payload, nullable(options.key), nullable(headers),
-                     options.delay.count());
+                     options.delay.count(), nullable(options.group));
 }
 
 // Most transactions of an `adds` handler start with this INSERT. It is prepared, as planning it
@@ -271,7 +272,7 @@ pqxx::result SqlSession::insert_many(std::span<const NewRow> rows, std::string_v
   const EventArrays fresh{rows};
   return execute_with(fmt::format(insert_events, outbox_.schema, outbox_.now(), ending),
                       fresh.ids.text(), fresh.tags.text(), fresh.payloads.text(), fresh.keys.text(),
-                      fresh.headers.text(), fresh.delays.text());
+                      fresh.headers.text(), fresh.delays.text(), fresh.groups.text());
 }
 
 bool SqlSession::has_receipts(std::string_view slice) {

@@ -33,9 +33,9 @@ constexpr std::size_t rows_per_insert = 6;
 constexpr std::size_t small_payload_bytes = 4096;
 
 constexpr std::string_view insert_six_events = R"(
-  INSERT INTO outbox_events (id, event_tag, payload, created_at, available_at, ordering_key, headers)
-  VALUES (?, ?, ?, ?, ?, ?, ?), (?, ?, ?, ?, ?, ?, ?), (?, ?, ?, ?, ?, ?, ?),
-         (?, ?, ?, ?, ?, ?, ?), (?, ?, ?, ?, ?, ?, ?), (?, ?, ?, ?, ?, ?, ?))";
+  INSERT INTO outbox_events (id, event_tag, payload, created_at, available_at, ordering_key, group_key, headers)
+  VALUES (?, ?, ?, ?, ?, ?, ?, ?), (?, ?, ?, ?, ?, ?, ?, ?), (?, ?, ?, ?, ?, ?, ?, ?),
+         (?, ?, ?, ?, ?, ?, ?, ?), (?, ?, ?, ?, ?, ?, ?, ?), (?, ?, ?, ?, ?, ?, ?, ?))";
 
 constexpr std::string_view insert_receipt = R"(
   INSERT INTO {}_receipts (consumer, event_id, created_at) VALUES (?, ?, ?) ON CONFLICT DO NOTHING)";
@@ -168,7 +168,7 @@ class SqlSession : public Session {
   void insert_one(const NewRow& row, Timestamp time) {
     const auto& [tag, payload, options] = *row.event;
     sql().execute(insert_event, row.id, tag, payload, time, time + options.delay, options.key,
-                  headers_column(options.headers));
+                  options.group, headers_column(options.headers));
   }
 
   // The table's triggers make each statement copy the pages that it changes, so small rows share
@@ -183,11 +183,11 @@ class SqlSession : public Session {
       return 1;
     }
     Cells values;
-    values.reserve(rows_per_insert * 7);
+    values.reserve(rows_per_insert * 8);
     for (const NewRow& row : rows.first(rows_per_insert)) {
       const auto& [tag, payload, options] = *row.event;
       const auto add = [&](const auto&... each) { (values.emplace_back(each), ...); };
-      add(row.id, tag, payload, time, time + options.delay, options.key,
+      add(row.id, tag, payload, time, time + options.delay, options.key, options.group,
           headers_column(options.headers));
     }
     sql().execute(insert_six_events, values);

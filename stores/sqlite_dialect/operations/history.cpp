@@ -11,34 +11,34 @@ namespace {
 
 using namespace detail;
 
-// ?9 and ?10 the place to go on from, ?11 events, ?12 tags, ?13 whether only routed rows, ?14
-// names, ?15 the first name. An event's copies keep its first position, and have later rowids than
+// ?10 and ?11 the place to go on from, ?12 events, ?13 tags, ?14 whether only routed rows, ?15
+// names, ?16 the first name. An event's copies keep its first position, and have later rowids than
 // the appended row, so a replay's own copies do not move it.
 constexpr std::string_view select_replayable = R"(
   SELECT place, event, source, created_at, own_rows, last_processed_at, unfinished, {receipt},
     (SELECT length(CAST(payload AS BLOB)) + coalesce(length(CAST(headers AS BLOB)), 0)
      FROM outbox_events WHERE id = source),
     EXISTS (SELECT 1 FROM outbox_discards
-            WHERE event_id = event AND +subscriber IN (SELECT value FROM json_each(?14))),
+            WHERE event_id = event AND +subscriber IN (SELECT value FROM json_each(?15))),
     tag, key, first
   FROM (
     SELECT coalesce(min(first_position), min(position), min(rowid)) AS place,
       coalesce(min(first_position), min(position)) AS first,
       coalesce(origin_id, id) AS event, min(id) AS source, min(created_at) AS created_at,
       min(event_tag) AS tag, min(ordering_key) AS key,
-      count(*) FILTER (WHERE subscriber IN (SELECT value FROM json_each(?14))) AS own_rows,
-      max(processed_at) FILTER (WHERE subscriber IN (SELECT value FROM json_each(?14))) AS last_processed_at,
+      count(*) FILTER (WHERE subscriber IN (SELECT value FROM json_each(?15))) AS own_rows,
+      max(processed_at) FILTER (WHERE subscriber IN (SELECT value FROM json_each(?15))) AS last_processed_at,
       max(processed_at IS NULL
-          AND (subscriber IS NULL OR subscriber IN (SELECT value FROM json_each(?14)))) AS unfinished
+          AND (subscriber IS NULL OR subscriber IN (SELECT value FROM json_each(?15)))) AS unfinished
     FROM outbox_events
-    WHERE (subscriber IS NOT NULL OR NOT ?13) AND {selected}
-      AND EXISTS (SELECT 1 FROM (SELECT value AS tag FROM json_each(?12)) p WHERE {matches})
-    GROUP BY event HAVING (place, event) > (?9, ?10) ORDER BY place, event LIMIT ?11)
+    WHERE (subscriber IS NOT NULL OR NOT ?14) AND {selected}
+      AND EXISTS (SELECT 1 FROM (SELECT value AS tag FROM json_each(?13)) p WHERE {matches})
+    GROUP BY event HAVING (place, event) > (?10, ?11) ORDER BY place, event LIMIT ?12)
   ORDER BY place, event)";
 
 constexpr std::string_view has_receipt =
-    "EXISTS (SELECT 1 FROM {}_receipts WHERE consumer = ?15 AND event_id = event)";
-constexpr std::string_view has_no_receipts = "?15 IS NULL";
+    "EXISTS (SELECT 1 FROM {}_receipts WHERE consumer = ?16 AND event_id = event)";
+constexpr std::string_view has_no_receipts = "?16 IS NULL";
 
 // ?1 the first name, ?2 its slice, ?3 names.
 constexpr std::string_view select_cleanup_marks = R"(
@@ -99,10 +99,10 @@ constexpr std::string_view forget_discards = R"(
 // fence was snoozed, and that delay is not copied.
 constexpr std::string_view copy_rows = R"(
   INSERT INTO outbox_events (id, origin_id, event_tag, payload, headers, created_at, available_at,
-                             ordering_key, subscriber, lane, position, first_position, had_before)
+                             ordering_key, group_key, subscriber, lane, position, first_position, had_before)
   SELECT copy.value ->> 0, coalesce(e.origin_id, e.id), e.event_tag, e.payload, e.headers, e.created_at,
     iif(e.attempts = 0 AND e.fence IS NULL AND e.available_at > ?1, e.available_at, coalesce(?4, ?1)),
-    e.ordering_key, ?3, iif(e.ordering_key IS NOT NULL AND copy.value ->> 2 IS NULL, '', ?3),
+    e.ordering_key, e.group_key, ?3, iif(e.ordering_key IS NOT NULL AND copy.value ->> 2 IS NULL, '', ?3),
     copy.value ->> 2, copy.value ->> 2, nullif(copy.value ->> 3, 0)
   FROM {} ORDER BY copy.key ON CONFLICT DO NOTHING)";
 

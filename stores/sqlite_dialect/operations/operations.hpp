@@ -76,7 +76,7 @@ inline std::string is_selected() {
     (?2 IS NULL OR coalesce(origin_id, id) IN (SELECT value FROM json_each(?2)))
     AND (?3 IS NULL OR {}) AND (?4 IS NULL OR ordering_key = ?4)
     AND (?5 IS NULL OR created_at >= ?5) AND (?6 IS NULL OR created_at < ?6)
-    AND (?8 IS NULL OR failed_at <= ?8))",
+    AND (?8 IS NULL OR failed_at <= ?8) AND (?9 IS NULL OR group_key = ?9))",
                      tag_matches("?3"));
 }
 
@@ -92,14 +92,14 @@ std::string json_list(const Texts& texts) {
 }
 
 /// A statement whose parameters are ?1 now, ?2 ids, ?3 tag, ?4 key, ?5 since, ?6 until,
-/// ?7 subscriber, ?8 failed by, and then `values`.
+/// ?7 subscriber, ?8 failed by, ?9 group, and then `values`.
 template <class... Values>
 Sql selecting(const std::string& statement, Timestamp now, const detail::Selection& selection,
               const Values&... values) {
   const auto& only = selection.ids.only;
   const auto ids = only ? std::optional{id_list(*only)} : std::nullopt;
   return Sql(statement, now, ids, selection.tag, selection.key, selection.since, selection.until,
-             selection.subscriber, selection.failed_by, values...);
+             selection.subscriber, selection.failed_by, selection.group, values...);
 }
 
 /// Advances the registry's version, and fails its transaction unless that was `version`.

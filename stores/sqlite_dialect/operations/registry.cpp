@@ -60,10 +60,15 @@ constexpr std::string_view mark_dropped = R"(
 constexpr std::string_view insert_catch_ups = R"(
   INSERT OR IGNORE INTO outbox_catch_ups (subscriber, tag, due_at, forgotten_until)
   SELECT ?1, value, (
-    SELECT max(CAST(min(coalesce((
-      SELECT min(available_at) FROM outbox_events INDEXED BY outbox_events_due
-      WHERE lane = l.value AND suspect = 0 AND available_at < ?3
-        AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')), ?3)) AS INTEGER), 0) - 1
+    SELECT max(CAST(min(min(
+      coalesce((
+        SELECT min(available_at) FROM outbox_events INDEXED BY outbox_events_due
+        WHERE lane = l.value AND suspect = 0 AND {} = '' AND available_at < ?3
+          AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')), ?3),
+      coalesce((
+        SELECT min(available_at) FROM outbox_events INDEXED BY outbox_events_grouped
+        WHERE lane = l.value AND available_at < ?3 AND group_key IS NOT NULL AND ordering_key IS NULL
+          AND suspect = 0 AND processed_at IS NULL AND failed_at IS NULL), ?3))) AS INTEGER), 0) - 1
     FROM json_each(json_array('', ?1)) l), ?4
   FROM json_each(?2))";
 
@@ -117,8 +122,8 @@ constexpr std::string_view picked_with_targets = R"(
 
 constexpr std::string_view copy_picked = R"(
   INSERT INTO outbox_events (origin_id, event_tag, payload, headers, created_at, available_at,
-                             ordering_key, position, subscriber, lane)
-  SELECT id, event_tag, payload, headers, created_at, available_at, ordering_key, position, target, target
+                             ordering_key, group_key, position, subscriber, lane)
+  SELECT id, event_tag, payload, headers, created_at, available_at, ordering_key, group_key, position, target, target
   FROM (SELECT e.rowid AS row, p.subscriber AS target, min(p.subscriber) OVER (PARTITION BY e.rowid) AS first
         FROM {} GROUP BY e.rowid, p.subscriber)
   CROSS JOIN outbox_events ON outbox_events.rowid = row WHERE target <> first)";
@@ -243,7 +248,8 @@ Sql advance_registry(Registry::Version version) {
 
 Sql begin_catch_up(std::string_view subscriber, const std::vector<std::string>& tags, Timestamp now,
                    std::optional<Timestamp> forgotten_until) {
-  return Sql{insert_catch_ups, subscriber, json_list(tags), now, forgotten_until};
+  return Sql{fmt::format(insert_catch_ups, turn_of_row), subscriber, json_list(tags), now,
+             forgotten_until};
 }
 
 Cell SqlOperations::last_id(const std::string& after, std::size_t rows) {

@@ -30,22 +30,24 @@ constexpr std::array<std::string_view, 11> kinds_of_row{
 // What `read_row` takes. {0} whether the row is leased, {1} the characters of an error.
 constexpr std::string_view row_columns = R"(
   rowid, id, coalesce(origin_id, id), event_tag, ordering_key, subscriber, {0} AS leased, attempts,
-  created_at, available_at, processed_at, failed_at, substr(last_error, 1, {1}), attempts > 0 OR put_offs > 0)";
+  created_at, available_at, processed_at, failed_at, substr(last_error, 1, {1}), attempts > 0 OR put_offs > 0,
+  group_key)";
+constexpr int row_column_count = 15;
 
 constexpr std::string_view select_first_in_line = R"(
   SELECT {} FROM outbox_events INDEXED BY outbox_events_keyed
   WHERE lane = ?2 AND ordering_key = ?3 AND position IS NOT NULL AND processed_at IS NULL
   ORDER BY position LIMIT 1)";
 
-// ?9 and ?10 the rowids to stay between, ?11 rows, ?12 the characters of an error.
+// ?10 and ?11 the rowids to stay between, ?12 rows, ?13 the characters of an error.
 constexpr std::string_view select_rows = R"(
   SELECT {columns}
   FROM outbox_events {index}
-  WHERE rowid > ?9 AND rowid < ?10 AND {kind} AND {selected}
+  WHERE rowid > ?10 AND rowid < ?11 AND {kind} AND {selected}
     AND (?7 IS NULL OR subscriber = ?7
          OR (subscriber IS NULL AND processed_at IS NULL AND failed_at IS NULL AND EXISTS (
            SELECT 1 FROM outbox_subscriptions p WHERE p.subscriber = ?7 AND {matches})))
-  ORDER BY rowid {direction} LIMIT ?11)";
+  ORDER BY rowid {direction} LIMIT ?12)";
 
 constexpr std::string_view select_body = R"(
   SELECT substr(CAST(payload AS BLOB), 1, ?2), length(CAST(payload AS BLOB)),
@@ -59,7 +61,7 @@ StoredRow read_row(const Cells& row) {
           {row[2].id(), row[3].text(), row[4].optional_text(), row[5].optional_text(),
            state_of(processed_at, failed_at, row[6].integer() != 0), row[7].integer(),
            row[8].time().value(), row[9].time().value(), processed_at ? processed_at : failed_at,
-           row[12].optional_text()},
+           row[12].optional_text(), row[14].optional_text()},
           row[13].integer() != 0};
 }
 
@@ -83,7 +85,7 @@ std::vector<StoredRow> SqlOperations::rows(const Selection& selection, const Win
   std::int64_t below = std::numeric_limits<std::int64_t>::max();
   if (window.after) (ascending ? above : below) = window.after->sequence;
   const std::string statement = fmt::format(
-      select_rows, fmt::arg("columns", fmt::format(row_columns, is_leased("?1"), "?12")),
+      select_rows, fmt::arg("columns", fmt::format(row_columns, is_leased("?1"), "?13")),
       fmt::arg("index", index_for(selection.rows)),
       fmt::arg("kind", kinds_of_row.at(static_cast<std::size_t>(selection.rows))),
       fmt::arg("selected", is_selected()), fmt::arg("matches", tag_matches("p.tag")),
@@ -92,7 +94,7 @@ std::vector<StoredRow> SqlOperations::rows(const Selection& selection, const Win
   const Sql sql =
       selecting(statement, now(), selection, above, below, window.rows, window.error_characters);
   std::vector<StoredRow> found;
-  for (const Cells& row : executor_->select(14, sql)) found.push_back(read_row(row));
+  for (const Cells& row : executor_->select(row_column_count, sql)) found.push_back(read_row(row));
   return found;
 }
 
@@ -100,7 +102,7 @@ std::optional<StoredRow> SqlOperations::first_in_line(std::string_view subscribe
                                                       std::string_view key) {
   const std::string columns = fmt::format(row_columns, is_leased("?1"), cause_characters);
   const auto found = executor_->select(
-      14, Sql{fmt::format(select_first_in_line, columns), now(), subscriber, key});
+      row_column_count, Sql{fmt::format(select_first_in_line, columns), now(), subscriber, key});
   return found.empty() ? std::nullopt : std::optional{read_row(found.front())};
 }
 

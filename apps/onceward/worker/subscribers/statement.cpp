@@ -15,7 +15,7 @@ constexpr auto npos = std::string_view::npos;
 
 /// In the order of `Statement::Field`.
 constexpr auto parameter_names =
-    std::to_array<std::string_view>({":id", ":tag", ":key", ":payload"});
+    std::to_array<std::string_view>({":id", ":tag", ":key", ":group", ":payload"});
 
 constexpr auto transaction_words = std::to_array<std::string_view>(
     {"abort", "begin", "commit", "end", "prepare", "release", "rollback", "savepoint", "start"});
@@ -247,6 +247,9 @@ std::vector<std::optional<std::string>> Statement::arguments(const Event& event)
         break;
       case Field::key:
         values.push_back(event.key);
+        break;
+      case Field::group:
+        values.push_back(event.group);
         break;
       case Field::payload:
         values.emplace_back(event.payload);

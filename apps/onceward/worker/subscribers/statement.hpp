@@ -9,8 +9,8 @@
 
 namespace onceward::cli {
 
-/// One statement of a `sql` subscriber, with `:id`, `:tag`, `:key` and `:payload` turned into the
-/// database's numbered parameters.
+/// One statement of a `sql` subscriber, with `:id`, `:tag`, `:key`, `:group` and `:payload` turned
+/// into the database's numbered parameters.
 class Statement {
  public:
   /// Throws `InvalidInput` unless `sql` is one statement, with no other parameters, that leaves the
@@ -19,11 +19,11 @@ class Statement {
 
   [[nodiscard]] const std::string& sql() const noexcept { return sql_; }
 
-  /// The text of each parameter, in order. An event with no key gives nothing for `:key`.
+  /// The text of each parameter, in order. A key or a group that the event lacks is NULL.
   [[nodiscard]] std::vector<std::optional<std::string>> arguments(const Event& event) const;
 
  private:
-  enum class Field { id, tag, key, payload };
+  enum class Field { id, tag, key, group, payload };
 
   std::string placeholder(std::string_view name, any::Kind kind);
 

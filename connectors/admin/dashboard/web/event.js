@@ -36,12 +36,13 @@ function deliveryCard(event, delivery) {
 }
 
 /** @param {EventHistory} history */
-function facts({ event: { tag, key, created_at }, headers }) {
+function facts({ event: { tag, key, group, created_at }, headers }) {
   return h(
     'dl.card.facts',
     {},
     fact('Tag', chip('tag', tag)),
     fact('Ordering key', key ? chip('key', key) : h('span.faint', {}, 'None')),
+    fact('Group', group ? chip('group', group) : h('span.faint', {}, 'None')),
     fact('Appended', utc(created_at)),
     headers.map(([name, text]) => fact(name, h('code.id', {}, text))),
   );

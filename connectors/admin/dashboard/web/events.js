@@ -1,4 +1,4 @@
-import { deadLetterButtons } from './actions.js';
+import { deadLetterButtons, repairButtons } from './actions.js';
 import { ApiError, get, messageOf } from './api.js';
 import { fieldsOf, formFields, h } from './dom.js';
 import { number } from './format.js';
@@ -51,6 +51,11 @@ const columns = [
     kind: 'key',
     cell: ({ key }) => (key ? chip('key', key) : h('span.faint', {}, '–')),
   },
+  {
+    name: 'Group',
+    kind: 'key',
+    cell: ({ group }) => (group ? chip('group', group) : h('span.faint', {}, '–')),
+  },
   { name: 'Attempts', kind: 'figure', cell: ({ attempts }) => number(attempts) },
   { name: 'Appended', kind: 'figure', cell: ({ created_at }) => moment(created_at) },
   {
@@ -59,6 +64,13 @@ const columns = [
     cell: (row) => row.state === 'failed' && deadLetterButtons(row.id, row),
   },
 ];
+
+/** @param {Row[]} rows */
+function rowTable(rows) {
+  const hasGroups = rows.some(({ group }) => group);
+  const shown = columns.filter(({ name }) => hasGroups || name !== 'Group');
+  return table('Events', shown, rows, ({ id, subscriber }) => `${id} ${subscriber}`);
+}
 
 /**
  * The first page of the search with those changes. Only dead letters have a cause.
@@ -114,6 +126,7 @@ function searchForm(backlog, query) {
     field('id', 'Event id', 'A UUID'),
     field('tag', 'Tag', 'Exact, or prefix*'),
     field('key', 'Ordering key', 'Exact'),
+    field('group', 'Group', 'Exact'),
     h('label', {}, 'Subscriber', subscriberChoice(backlog, query.subscriber)),
     h('button.button.solid.primary', {}, icon('search'), 'Search'),
   );
@@ -125,15 +138,27 @@ function bare(pasted) {
 }
 
 /**
- * A tag or a key may truly end in a space, so the text is first tried as it is.
+ * A tag, a key or a group may truly end in a space, so the text is first tried as it is.
+ * Gives the rows, and the search that found them.
  * @param {Fields} query
  */
 async function find(query) {
   const exact = { ...query, id: bare(query.id) };
-  const tidy = { ...exact, tag: bare(query.tag), key: bare(query.key) };
+  const tidy = { ...exact, tag: bare(query.tag), key: bare(query.key), group: bare(query.group) };
   const found = await get('events', exact);
-  const isTidy = tidy.tag === query.tag && tidy.key === query.key;
-  return found.rows.length > 0 || isTidy ? found : get('events', tidy);
+  const isTidy = tidy.tag === query.tag && tidy.key === query.key && tidy.group === query.group;
+  if (found.rows.length > 0 || isTidy) return { found, search: exact };
+  return { found: await get('events', tidy), search: tidy };
+}
+
+/**
+ * Requeue and Discard, for all that a search for one group's dead letters finds.
+ * @param {Fields} search
+ */
+function groupRepairs({ state, id, tag, key, group, subscriber, cause }) {
+  if (state !== 'failed' || !group) return undefined;
+  const scope = `Every dead letter of the group ${group} that this search finds, on every page.`;
+  return repairButtons({ id, tag, key, group, subscriber, cause }, scope, ' all');
 }
 
 /** @param {Fields} query */
@@ -145,9 +170,10 @@ function nothingFound(query) {
       prose('Append one with `onceward append order.placed`.'),
     );
   }
-  const { tag, key, cause, state } = query;
+  const { tag, key, group, cause, state } = query;
   const reasons = [
     (tag || key) && 'A tag or a key must match in full, and capitals count.',
+    group && 'A group must match in full, and capitals count.',
     cause && 'Only the dead letters of one cause were searched.',
     !state || state === 'processed'
       ? 'Processed events are kept only for their retention.'
@@ -158,29 +184,29 @@ function nothingFound(query) {
 
 /**
  * @param {Fields} query
- * @returns {Promise<{content: Content, every_ms?: number}>}
+ * @returns {Promise<{content: Content, repairs?: Content, every_ms?: number}>}
  */
 async function results(query) {
-  const found = await find(query);
+  const { found, search } = await find(query);
   const { rows, next } = found;
-  const keyOf = (/** @type {Row} */ { id, subscriber }) => `${id} ${subscriber}`;
-  const list = rows.length > 0 ? table('Events', columns, rows, keyOf) : nothingFound(query);
+  const list = rows.length > 0 ? rowTable(rows) : nothingFound(query);
+  const repairs = rows.length > 0 && groupRepairs(search);
   // A full first page stays as it is, or new events would push its rows away as they are read.
   const isSteady = Boolean(query.cursor) || !next;
   const follows = isSteady && rows.some(({ state }) => state !== 'processed');
-  return { content: [list, pager(query, found)], every_ms: follows ? 4000 : undefined };
+  return { content: [list, pager(query, found)], repairs, every_ms: follows ? 4000 : undefined };
 }
 
 /** @param {unknown} error */
 function refusal(error) {
   if (!(error instanceof ApiError && error.refusesInput)) throw error;
   const content = empty('alert', 'That search cannot be made', messageOf(error));
-  return { content, every_ms: undefined };
+  return { content, repairs: undefined, every_ms: undefined };
 }
 
 /** @type {Page} */
 export async function events(backlog, query) {
-  const { content, every_ms } = await results(query).catch(refusal);
+  const { content, repairs, every_ms } = await results(query).catch(refusal);
   const anyCause = href('events', changed(query, { cause: null }));
   const summary = query.cause
     ? ['The dead letters of one cause, newest first. ', h('a', { href: anyCause }, 'Any cause')]
@@ -189,7 +215,7 @@ export async function events(backlog, query) {
     title: 'Events',
     every_ms,
     content: [
-      heading('Events', summary, stateTabs(query), button('refresh', 'Refresh', redraw)),
+      heading('Events', summary, stateTabs(query), repairs, button('refresh', 'Refresh', redraw)),
       searchForm(backlog, query),
       h('div.stack', {}, content),
     ],

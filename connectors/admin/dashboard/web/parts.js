@@ -74,8 +74,8 @@ export function moment(time) {
 }
 
 /**
- * A link to the events with that tag or ordering key.
- * @param {'tag' | 'key'} field
+ * A link to the events with that tag, ordering key or group.
+ * @param {'tag' | 'key' | 'group'} field
  * @param {string} text
  */
 export function chip(field, text) {
