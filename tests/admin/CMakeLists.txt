@@ -22,6 +22,7 @@ endfunction()
 add_browser_test("an incident is repaired in the dashboard" incident_test.js)
 add_browser_test("a repair in the dashboard touches only the rows that it asked about"
   confirmation_test.js)
+add_browser_test("the dashboard shows, finds and repairs a group's events" group_test.js)
 add_browser_test("the dashboard is current, or says how old it is" freshness_test.js)
 add_browser_test("the dashboard keeps the reader's search, place and focus" navigation_test.js)
 add_browser_test("the dashboard says what is wrong and what a repair did" wording_test.js)

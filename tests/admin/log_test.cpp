@@ -118,6 +118,12 @@ TEST_CASE("an error that repeats the payload is logged without it") {
   CHECK(detail::redacted_error("status 500", {.payload = "5"}) == "status 500");
 }
 
+TEST_CASE("an error is logged without the event's key and group") {
+  const Event event{.payload = "{}", .key = "order-of-ann", .group = "Acme Corp"};
+  CHECK(detail::redacted_error("Acme Corp has no order-of-ann", event) ==
+        "<hidden> has no <hidden>");
+}
+
 TEST_CASE("an error is logged with its names and without its values") {
   const Event event{.tag = "t", .payload = R"({"to":["Ann Lee",{"pin":4711}],"n":5,"s":"ran"})"};
   const auto [error, logged] = GENERATE(table<std::string, std::string>({

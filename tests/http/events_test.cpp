@@ -53,6 +53,21 @@ TEST_CASE("an event that is posted is stored as it was written, and delivered") 
   CHECK_THAT(finished.out, contains(answer.member("id")));
 }
 
+TEST_CASE("a posted event has its group, and another group is another request") {
+  ON_EACH_STORE(kind);
+  const Inbox inbox{kind};
+  const auto post_for = [&](const std::string& group, const std::string& key) {
+    return inbox.send(
+        to_events(R"({"tag":"a","payload":1,"group":)" + group + "}", {{"Idempotency-Key", key}}));
+  };
+  CHECK(inbox.stored(post_for(R"("acme")", "first"), "group_key") == "acme");
+  CHECK(post_for(R"("acme")", "first").header("idempotent-replayed") == "true");
+  CHECK(post_for(R"("zenith")", "first").status == 422);
+  CHECK(post_for(R"("")", "empty").status == 400);
+  CHECK(post_for("7", "number").status == 400);
+  CHECK(inbox.rows() == 1);
+}
+
 TEST_CASE("a list of events is stored all or none, and an id or operation id once") {
   ON_EACH_STORE(kind);
   const Inbox inbox{kind};
