@@ -2,7 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { shows } from './harness.js';
-import { visit } from './visit.js';
+import { isInView, visit } from './visit.js';
 
 const group = '<b>acme</b> & sons';
 
@@ -33,6 +33,9 @@ visit("a repair of a group's dead letters touches only what the search found", a
   await main.getByLabel('Group').fill(` "${group}" `);
   await navigate(() => button('Search').click());
   assert.equal(await rows.count(), 3);
+  await page.setViewportSize({ width: 900, height: 900 });
+  assert.ok(await isInView(button('Discard', rows.first())));
+  assert.ok(await main.locator('.scrolls').evaluate((it) => it.scrollWidth <= it.clientWidth));
   await button('Discard all').click();
   await agree();
   await shows(page.getByRole('status'), 'Discarded 3 dead letters.');
