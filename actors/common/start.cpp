@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/operations/doctor/soundness.hpp"
+#include "runtime/operations/flow/configuring.hpp"
 #include "runtime/operations/subscribers/subscribing.hpp"
 #include "runtime/operations/waiting/rules.hpp"
 #include "runtime/store/operations_backend.hpp"
@@ -74,13 +75,19 @@ void prepare_to_claim(StoreCore& core, Context& context) {
 Registry record_subscribers(StoreCore& core, const Context& context,
                             std::span<const Subscriber* const> subscribers) {
   std::vector<SubscriberRequest> requests;
+  std::vector<const Subscriber*> recorded;
   for (const Subscriber* each : subscribers) {
     SubscriberRequest request = request_for(*each, core, context);
-    if (!request.tags.empty()) requests.push_back(std::move(request));
+    if (request.tags.empty()) continue;
+    requests.push_back(std::move(request));
+    recorded.push_back(each);
   }
   Registry registry = subscribe(core, requests);
-  for (const SubscriberRequest& request : requests) {
-    core.note_first_name(request.name, registry.recipient(request.name).first_name);
+  const Gates gates{core.backend().flow()};
+  for (const Subscriber* each : recorded) {
+    const Recipient recipient = registry.recipient(each->name);
+    core.note_first_name(each->name, recipient.first_name);
+    configure_gates(core.backend(), gates, recipient, each->options);
   }
   return registry;
 }

@@ -30,9 +30,13 @@ std::exception_ptr Judge::failure_of(const Result& result, int attempt) const {
   // Standard Webhooks gives this answer to a receiver that wants no more.
   if (answer.status == 410) return std::make_exception_ptr(PauseSubscriber{reason});
   if (!answer.retry_after) return std::make_exception_ptr(Error{reason});
-  const Duration least = std::min(least_retry_after(attempt), max_retry_delay_);
-  return std::make_exception_ptr(
-      RetryAfter{std::min(std::max(*answer.retry_after, least), longest_retry_after), reason});
+  const Duration asked = std::min(*answer.retry_after, longest_retry_after);
+  const Duration least =
+      std::min({least_retry_after(attempt), max_retry_delay_, longest_retry_after});
+  const Hold hold = answer.status == 429 || answer.status == 503 ? Hold::subscriber : Hold::event;
+  // The others wait only as long as was asked, or one event that keeps failing would hold them all
+  // for hours.
+  return std::make_exception_ptr(RetryAfter{std::max(asked, least), reason, hold, asked});
 }
 
 }  // namespace onceward::webhook

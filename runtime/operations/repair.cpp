@@ -8,6 +8,7 @@
 #include "runtime/base/text/text.hpp"
 #include "runtime/event/names.hpp"
 #include "runtime/operations/causes.hpp"
+#include "runtime/operations/flow/gates.hpp"
 #include "runtime/operations/selection.hpp"
 #include "runtime/operations/subscribers/subscribing.hpp"
 #include "runtime/operations/waiting/rules.hpp"
@@ -116,7 +117,9 @@ std::int64_t end_subscriptions(const AnyStore& store, const std::string& name,
     return left.empty() || (any_matches(tags, tag) && !any_matches(left, tag));
   };
   const auto forget = [&] {
-    left.empty() ? backend.forget(name) : backend.forget_tags(name, tags);
+    if (!left.empty()) return backend.forget_tags(name, tags);
+    backend.forget(name);
+    backend_of(store).flow().forget(name);
   };
   if (on_backlog == OnBacklog::refuse) {
     Census::Tally ended;
@@ -144,6 +147,7 @@ void set_paused(AnyStore& store, std::string_view subscriber, bool paused) {
   check_name("subscriber name", subscriber);
   OperationsBackend& backend = operations_of(store);
   if (!backend.set_paused(subscriber, paused, {})) refuse_unknown_subscriber(backend, subscriber);
+  if (!paused) release_gates(backend_of(store).flow(), subscriber);
   store.nudge();
 }
 

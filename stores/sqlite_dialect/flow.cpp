@@ -52,7 +52,8 @@ FlowBackend::Reading SqlFlow::gates(std::optional<std::string_view> subscriber,
   for (const Cells& row : executor_->select(3, sql)) {
     reading.gates.push_back({row[0].text(), Scope{row[1].text()}, row[2].text()});
   }
-  reading.at = executor_->now();
+  // On D1 this is a request of its own.
+  if (scope || !reading.gates.empty()) reading.at = executor_->now();
   return reading;
 }
 

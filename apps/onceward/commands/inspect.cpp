@@ -34,8 +34,8 @@ std::string status_table(const Status& status) {
                std::to_string(counts.processed), std::to_string(counts.failed),
                counts.oldest_pending > Duration{} ? format_age(counts.oldest_pending) : "-"});
   };
-  for (const auto& [name, paused, counts, held_until] : status.subscribers) {
-    add(paused ? name + " (paused)" : name, counts);
+  for (const SubscriberStatus& each : status.subscribers) {
+    add(each.paused ? each.name + " (paused)" : each.name, each.counts);
   }
   add("(all rows)", status.counts);
   return table.take();

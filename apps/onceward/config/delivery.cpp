@@ -1,6 +1,7 @@
 // `[relay]` and `[[subscriber]]`, which share most of their keys.
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <onceward/validate.hpp>
 
@@ -8,6 +9,27 @@
 
 namespace onceward::cli {
 namespace {
+
+constexpr auto flow_keys = std::to_array<std::string_view>(
+    {"max_running", "rate", "group_max_running", "group_rate", "breaker_failures", "breaker_wait"});
+
+void read_flow(const Section& section, SubscriberOptions& options) {
+  options.max_running = section.count("max_running");
+  options.rate = section.rate("rate");
+  options.group_max_running = section.count("group_max_running");
+  options.group_rate = section.rate("group_rate");
+  options.breaker_failures = section.count("breaker_failures");
+  options.breaker_wait = section.duration("breaker_wait");
+}
+
+void refuse_flow_keys(const Section& relay) {
+  for (const std::string_view key : flow_keys) {
+    if (!relay.has(key)) continue;
+    throw InvalidInput{relay.place(key) + "[relay] takes no " + in_quotes(key) +
+                       ", as each subscriber has its own; put it under each [[subscriber]] that is "
+                       "to have it"};
+  }
+}
 
 /// `keys`, and the settings that `[relay]` has and a subscriber may override.
 Keys with_policy_keys(Keys keys) {
@@ -51,7 +73,9 @@ Keys subscriber_keys(const SubscriberType* type) {
     if (type != nullptr && type != &each) continue;
     keys.insert(keys.end(), each.keys.begin(), each.keys.end());
   }
-  return with_policy_keys(std::move(keys));
+  keys = with_policy_keys(std::move(keys));
+  keys.insert(keys.end(), flow_keys.begin(), flow_keys.end());
+  return keys;
 }
 
 std::optional<std::string> read_formerly(const Section& section, const std::string& name) {
@@ -87,6 +111,7 @@ SubscriberConfig read_subscriber(const Section& untitled, const RelayOptions& re
     located(tag.place, [&] { validate_tag_pattern(tag.value); });
     subscriber.tags.push_back(tag.value);
   }
+  read_flow(section, subscriber.options);
   subscriber.options.start = read_start(section);
   subscriber.options.formerly = read_formerly(section, subscriber.name);
   subscriber.make_handler = type->read(section);
@@ -122,6 +147,7 @@ void check_former_names(const std::vector<SubscriberConfig>& subscribers,
 }  // namespace
 
 RelayOptions read_relay(const Section& section) {
+  refuse_flow_keys(section);
   section.allow(with_policy_keys({"poll_interval", "shutdown_grace", "deliver_twice", "start"}));
   const SubscriberOptions policy = read_policy(section);
   RelayOptions relay;

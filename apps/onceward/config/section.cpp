@@ -65,9 +65,16 @@ std::optional<Duration> Section::duration(std::string_view key) const {
   return located(place(key) + named(key) + ": ", [&] { return parse_duration(text->get()); });
 }
 
+std::optional<Rate> Section::rate(std::string_view key) const {
+  if (!has(key)) return std::nullopt;
+  const auto* text = table_->get_as<std::string>(key);
+  if (text == nullptr) expect(key, R"(a count and a duration in quotes, such as "5/1s")");
+  return located(place(key) + named(key) + ": ", [&] { return parse_rate(text->get()); });
+}
+
 std::optional<int> Section::count(std::string_view key) const {
   if (!has(key)) return std::nullopt;
-  return read_count(key, "without quotes");
+  return read_count(key, "without quotes, such as 20");
 }
 
 std::optional<int> Section::limit(std::string_view key) const {

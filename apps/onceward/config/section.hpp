@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <onceward/limits.hpp>
 #include <onceward/time.hpp>
 #include <onceward/wording.hpp>
 #include <optional>
@@ -40,6 +41,7 @@ class Section {
                                                        Empty empty = Empty::refused) const;
   [[nodiscard]] std::optional<bool> flag(std::string_view key) const;
   [[nodiscard]] std::optional<Duration> duration(std::string_view key) const;
+  [[nodiscard]] std::optional<Rate> rate(std::string_view key) const;
   /// A whole number from 1.
   [[nodiscard]] std::optional<int> count(std::string_view key) const;
   /// The same, or "unlimited".

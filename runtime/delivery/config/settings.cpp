@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "runtime/base/text/text.hpp"
+
 namespace onceward {
 namespace {
 
@@ -12,6 +14,9 @@ using namespace std::chrono_literals;
 // Deadlines are kept in nanoseconds, whose range ends within three centuries.
 constexpr Duration longest_wait = std::chrono::days{365};
 constexpr std::int64_t most_concurrency = 10'000;
+constexpr std::int64_t largest_limit = 1'000'000'000;
+// The gate lists the events that have failed.
+constexpr std::int64_t most_breaker_failures = 1000;
 
 void check_range(std::string_view name, Duration value, Duration least, Duration most) {
   if (value >= least && value <= most) return;
@@ -47,7 +52,59 @@ void check_lease(Duration lease, Duration timeout, Handlers handlers,
   }
 }
 
+/// `prefix` is what the names of the two settings start with.
+void check_limit(const Limit& limit, std::string_view prefix = {}) {
+  if (const auto most = limit.max_running; most && (*most < 1 || *most > largest_limit)) {
+    throw InvalidInput{fmt::format("{}max_running is {}; it must be from 1 to {}, such as 8",
+                                   prefix, *most, largest_limit)};
+  }
+  if (!limit.rate) return;
+  const auto [events, window] = *limit.rate;
+  if (events >= 1 && events <= largest_limit && window >= 1ms && window <= longest_wait) return;
+  throw InvalidInput{fmt::format(
+      R"({}rate is {}; it must allow from 1 to {} events in a window from 1ms to {}, such as "5/1s")",
+      prefix, format_rate(*limit.rate), largest_limit, format_duration(longest_wait))};
+}
+
+void check_breaker(std::optional<int> failures, std::optional<Duration> wait) {
+  if (failures && (*failures < 1 || *failures > most_breaker_failures)) {
+    throw InvalidInput{fmt::format("breaker_failures is {}; it must be from 1 to {}, such as 20",
+                                   *failures, most_breaker_failures)};
+  }
+  if (wait && (*wait < 1ms || *wait > longest_wait)) {
+    throw InvalidInput{
+        fmt::format(R"(breaker_wait is {}; it must be from 1ms to {}, such as "30s")",
+                    format_duration(*wait), format_duration(longest_wait))};
+  }
+  if (wait && !failures) {
+    throw InvalidInput{
+        "breaker_wait is set, but there is no breaker; add one, such as breaker_failures = 20"};
+  }
+}
+
+void check_flow(const SubscriberOptions& own, const detail::Tuning& tuning) {
+  for (const auto& [setting, is_set] : {std::pair{"max_running", own.max_running.has_value()},
+                                        {"rate", own.rate.has_value()},
+                                        {"group_max_running", own.group_max_running.has_value()},
+                                        {"group_rate", own.group_rate.has_value()},
+                                        {"breaker_failures", own.breaker_failures.has_value()},
+                                        {"breaker_wait", own.breaker_wait.has_value()}}) {
+    if (is_set) detail::require_limits(tuning, setting);
+  }
+  check_limit({own.max_running, own.rate});
+  check_limit({own.group_max_running, own.group_rate}, "group_");
+  check_breaker(own.breaker_failures, own.breaker_wait);
+}
+
 }  // namespace
+
+void detail::require_limits(const Tuning& tuning, std::string_view setting) {
+  if (tuning.has_limits) return;
+  throw InvalidInput{fmt::format(
+      "{} does not work on D1, which has no limits and no breaker; use SQLite or PostgreSQL, or "
+      "bound each worker with concurrency",
+      setting)};
+}
 
 detail::Settings detail::resolve(const RelayOptions& relay, const SubscriberOptions& own,
                                  const Tuning& tuning, Handlers handlers, Duration lock_time) {
@@ -67,6 +124,7 @@ detail::Settings detail::resolve(const RelayOptions& relay, const SubscriberOpti
   check_range("concurrency", concurrency, most_concurrency);
   const std::size_t max_batch = own.max_batch.value_or(most_batch_events);
   check_range("max_batch", static_cast<std::int64_t>(max_batch), most_batch_events);
+  check_flow(own, tuning);
   return {
       .timeout = timeout,
       .lease = lease,
@@ -74,6 +132,15 @@ detail::Settings detail::resolve(const RelayOptions& relay, const SubscriberOpti
       .concurrency = static_cast<std::size_t>(concurrency),
       .max_batch = max_batch,
       .shared_commit = !relay.deliver_twice && own.shared_commit.value_or(tuning.shared_commit)};
+}
+
+void validate(const Limits& overrides) {
+  check_limit(overrides.all);
+  check_limit(overrides.each_group, "group_");
+  for (const auto& [group, limit] : overrides.groups) {
+    detail::check_name("group", group);
+    check_limit(limit);
+  }
 }
 
 void validate(const RelayOptions& relay) { validate(relay, {}, Handlers::only_call); }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <onceward/validate.hpp>
+#include <string_view>
 
 #include "runtime/delivery/policy.hpp"
 #include "runtime/store/tuning.hpp"
@@ -28,5 +29,8 @@ struct Settings {
 /// handler may keep leases from being renewed. A default lease leaves room for that.
 Settings resolve(const RelayOptions& relay, const SubscriberOptions& own, const Tuning& tuning,
                  Handlers handlers = Handlers::hold_transactions, Duration lock_time = {});
+
+/// Throws `InvalidInput`, which names `setting`, unless the store's claims heed limits.
+void require_limits(const Tuning& tuning, std::string_view setting);
 
 }  // namespace onceward::detail

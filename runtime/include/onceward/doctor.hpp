@@ -30,6 +30,7 @@ struct Finding {
     write_locked,
     shared_name,
     retention_differs,
+    held,
   };
 
   Kind kind{};

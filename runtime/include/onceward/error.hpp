@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <onceward/time.hpp>
+#include <optional>
 #include <stdexcept>
 #include <string>
 
@@ -68,19 +69,21 @@ class PermanentError : public Error {
 enum class Hold : std::uint8_t { event, group, subscriber };
 
 /// Thrown by a handler: this attempt failed, and the next is due after `delay`. The other events
-/// that it holds use no attempt meanwhile.
+/// that it holds use no attempt meanwhile. They wait for `hold_for`, or else for `delay` too.
 class RetryAfter : public Error {
  public:
   explicit RetryAfter(Duration delay, const std::string& reason = "the handler asked for a retry",
-                      Hold hold = Hold::event)
-      : Error{reason}, delay_{delay}, hold_{hold} {}
+                      Hold hold = Hold::event, std::optional<Duration> hold_for = {})
+      : Error{reason}, delay_{delay}, hold_{hold}, hold_for_{hold_for.value_or(delay)} {}
 
   [[nodiscard]] Duration delay() const noexcept { return delay_; }
   [[nodiscard]] Hold hold() const noexcept { return hold_; }
+  [[nodiscard]] Duration hold_for() const noexcept { return hold_for_; }
 
  private:
   Duration delay_;
   Hold hold_;
+  Duration hold_for_;
 };
 
 /// Thrown by a handler: no event can succeed until someone has looked into it. The subscriber is

@@ -179,6 +179,10 @@ struct Backlog {
     std::optional<Timestamp> held_until{};  ///< As in `SubscriberStatus`.
     Limit all{};                            ///< These two are in force.
     Limit each_group{};
+    bool breaker_open = false;
+    std::optional<std::string> hold_reason{};  ///< The start of the error that led to `held_until`.
+    std::int64_t held_groups = 0;              ///< Those that a `RetryAfter` holds.
+    std::int64_t limited_groups = 0;           ///< Those that have limits of their own.
   };
 
   Timestamp at{};  ///< By the database's clock.
@@ -302,7 +306,7 @@ class Operations {
   void resume(std::string_view subscriber);
 
   /// Sets the limits that are given, for every process and with no restart. They override those of
-  /// the workers' options until they are cleared.
+  /// the workers' options until they are cleared. D1 refuses this.
   void limit(std::string_view subscriber, const Limits& overrides);
   /// Removes the overrides of one group, or else those of `Limits::all` and `each_group`.
   void clear_limits(std::string_view subscriber, const std::optional<std::string>& group = {});

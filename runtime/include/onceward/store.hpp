@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <onceward/limits.hpp>
 #include <onceward/transaction.hpp>
 #include <optional>
 #include <span>
@@ -34,6 +35,8 @@ struct SubscriberStatus {
   Counts counts{};
   /// Set while a breaker or a `RetryAfter` holds it: when it next tries an event.
   std::optional<Timestamp> held_until{};
+  Limit all{};  ///< These two are in force.
+  Limit each_group{};
 };
 
 struct Status {

@@ -22,6 +22,7 @@ std::string to_json(const Replayed& replayed);
 std::string to_json(const Rebuilt& rebuilt);
 std::string to_json(const Diagnosis& diagnosis);
 std::string to_json(const Explanation& explanation);
+std::string to_json(const LimitsInForce& limits);
 
 enum class PayloadAs : std::uint8_t {
   json,  ///< A value, with its numbers as written. A string if the payload is not JSON.

@@ -17,6 +17,7 @@ enum class Handlers : std::uint8_t {
 
 void validate(const RelayOptions& relay, const SubscriberOptions& subscriber,
               Handlers handlers = Handlers::hold_transactions);
+void validate(const Limits& overrides);
 void validate(const Retention& retention);
 void validate_subscriber(std::string_view name);
 void validate_tag_pattern(std::string_view pattern);

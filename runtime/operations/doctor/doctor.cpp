@@ -41,11 +41,11 @@ Symptoms symptoms_of(Backend& backend) {
 }  // namespace
 
 std::string_view to_string(Finding::Kind kind) {
-  constexpr std::array names{"schema_behind",    "durability_off",  "dead_letters", "blocked_key",
-                             "no_worker",        "no_subscription", "failing",      "paused",
-                             "long_transaction", "cleanup_overdue", "large_tables", "misdated",
-                             "damaged",          "stalled",         "write_locked", "shared_name",
-                             "retention_differs"};
+  constexpr std::array names{
+      "schema_behind",   "durability_off",    "dead_letters", "blocked_key",      "no_worker",
+      "no_subscription", "failing",           "paused",       "long_transaction", "cleanup_overdue",
+      "large_tables",    "misdated",          "damaged",      "stalled",          "write_locked",
+      "shared_name",     "retention_differs", "held"};
   return names.at(static_cast<std::size_t>(kind));
 }
 

@@ -29,7 +29,7 @@ class FlowBackend {
   virtual ~FlowBackend() = default;
 
   struct Reading {
-    Timestamp at{};  ///< By the database's clock.
+    Timestamp at{};  ///< By the database's clock. With no scope and no gates it may be unset.
     std::vector<StoredGate> gates{};
   };
   /// Those of one subscriber or of all, and of one scope or of all.

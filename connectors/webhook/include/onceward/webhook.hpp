@@ -54,7 +54,7 @@ class Sender {
   /// Returns if the endpoint answers 2xx. Otherwise it throws `PauseSubscriber` for 410,
   /// `RetryAfter` if the endpoint asks for that, `Unavailable` if this process lacks the
   /// descriptors or the thread to send it, or `Error`. The delivery's stop token aborts the
-  /// request.
+  /// request. With 429 or 503, the `RetryAfter` holds the whole subscriber.
   void send(const Delivery& delivery) const;
 
   /// Returns at once, and later ends `pending` as `send` would have ended. The request goes on if
