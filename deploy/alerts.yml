@@ -37,11 +37,41 @@ groups:
       - alert: OncewardLagging
         expr: >
           max by (job, subscriber) (onceward_oldest_pending_seconds) > 300
-          unless on (job, subscriber) onceward_paused == 1
+          unless on (job, subscriber) (onceward_paused == 1 or onceward_held == 1 or onceward_limited == 1)
         for: 5m
         labels: { severity: critical }
         annotations:
           summary: "An event has waited {{ $value | humanizeDuration }} for {{ $labels.subscriber }}."
+
+      - alert: OncewardBreakerOpen
+        expr: >
+          max by (job, subscriber) (onceward_pending) > 0
+          and on (job, subscriber) onceward_breaker_open == 1
+          unless on (job, subscriber) onceward_paused == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The breaker of {{ $labels.subscriber }} is open, and its events wait: {{ $value }}."
+
+      # Short holds that follow each other count as a long one.
+      - alert: OncewardHeld
+        expr: >
+          max by (job, subscriber) (onceward_pending) > 0
+          and on (job, subscriber) avg_over_time(onceward_held[5m]) > 0.5
+          unless on (job, subscriber) (onceward_breaker_open == 1 or onceward_paused == 1)
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "A Retry-After holds {{ $labels.subscriber }}, and its events wait: {{ $value }}."
+
+      - alert: OncewardBehindLimit
+        expr: >
+          max by (job, subscriber) (onceward_oldest_pending_seconds) > 3600
+          and on (job, subscriber) max_over_time(onceward_limited[5m]) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "An event has waited {{ $value | humanizeDuration }} for the limits of {{ $labels.subscriber }}."
 
       - alert: OncewardDeadLetters
         expr: max by (job, subscriber) (onceward_dead_letters) > 0

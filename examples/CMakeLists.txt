@@ -19,6 +19,7 @@ onceward_example(own_actor CAF::core)
 onceward_example(d1 Onceward::d1)
 onceward_example(nats_inbox PkgConfig::libnats)
 onceward_example(saga)
+onceward_example(limits)
 onceward_example(projection)
 onceward_example(evolving)
 onceward_example(payment)
@@ -47,6 +48,7 @@ add_test(NAME "example: an event from a D1 batch is counted"
                  $<TARGET_FILE:example_d1>)
 add_test(NAME "example: a message that JetStream redelivers is applied once"
          COMMAND "${scripts}/with-nats" $<TARGET_FILE:example_nats_inbox>)
+add_test(NAME "example: one tenant is held or limited while another goes on" COMMAND example_limits)
 add_test(NAME "example: a saga takes each step once" COMMAND example_saga)
 add_test(NAME "example: a projection is rebuilt after its handler was mended"
          COMMAND example_projection)

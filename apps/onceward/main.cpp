@@ -4,6 +4,7 @@
 
 #include "apps/onceward/commands/command_line.hpp"
 #include "apps/onceward/commands/commands.hpp"
+#include "apps/onceward/commands/limit.hpp"
 #include "apps/onceward/terminal/output.hpp"
 
 namespace onceward::cli {
@@ -24,6 +25,7 @@ struct Flags {
   RepairFlags repair;
   ReplayFlags replay;
   SubscriberFlags subscriber;
+  LimitFlags limit;
 };
 
 template <class Given>
@@ -59,7 +61,7 @@ Arguments repair_arguments(RepairFlags& flags, Arguments more = {}) {
 }
 
 std::vector<Subcommand> subcommands(Flags& flags) {
-  auto& [migrate, append, work, format, list, event, repair, replay, subscriber] = flags;
+  auto& [migrate, append, work, format, list, event, repair, replay, subscriber, limit] = flags;
   const Argument name{"NAME", &subscriber.name, "", "The subscriber"};
   return {
       {"migrate",
@@ -181,10 +183,24 @@ with this in onceward.toml:
        {name},
        with(run_pause, subscriber)},
       {"resume",
-       "Deliver to a paused subscriber again",
+       "End a subscriber's pause, its holds and its open breaker",
        "  onceward resume crm",
        {name},
        with(run_resume, subscriber)},
+      {"limit",
+       "Show a subscriber's limits, or change them in every process",
+       "  onceward limit sms --rate 50/1s --max-running 8\n"
+       "  onceward limit sms --group acme --rate 5/1s\n"
+       "  onceward limit sms --clear",
+       {{"NAME", &limit.name, "", "The subscriber"},
+        {"--rate", &limit.rate, "RATE", "The most starts in a window: 5/1s or 3000/1m, say"},
+        {"--max-running", &limit.max_running, "N", "The most handlers at once"},
+        {"--group", &limit.group, "GROUP", "Set, clear or show the limits of this group"},
+        {"--group-rate", &limit.group_rate, "RATE", "As --rate, for each group"},
+        {"--group-max-running", &limit.group_max_running, "N", "As --max-running, for each group"},
+        {"--clear", &limit.clear, "", "Go back to the limits of the worker's file"},
+        json_object(limit.json)},
+       with(run_limit, limit)},
       {"cleanup",
        "Delete what is past its retention",
        "  onceward cleanup --db app.db",

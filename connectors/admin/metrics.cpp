@@ -43,6 +43,31 @@ prometheus::Family<Histogram>& histograms(Registry& registry, const std::string&
   return prometheus::BuildHistogram().Name("onceward_" + name).Help(help).Register(registry);
 }
 
+void add_flow(Registry& registry, const Backlog& backlog) {
+  auto& held = gauges(registry, "held", "1 if a breaker or a Retry-After holds the subscriber.");
+  auto& open = gauges(registry, "breaker_open", "1 if the subscriber's breaker is open.");
+  auto& groups = gauges(registry, "held_groups", "Groups that a Retry-After holds.");
+  auto& limited =
+      gauges(registry, "limited",
+             "1 if rows have been due for over a minute because of a limit or a group's hold.");
+  auto& handlers = gauges(registry, "max_running", "The limit on handlers that is in force.");
+  auto& rates = gauges(registry, "rate_limit_per_second", "The rate that is in force.");
+  for (const Backlog::Subscriber& subscriber : backlog.subscribers) {
+    prometheus::Labels labels = labels_of(subscriber.name);
+    held.Add(labels).Set(subscriber.held_until ? 1 : 0);
+    open.Add(labels).Set(subscriber.breaker_open ? 1 : 0);
+    groups.Add(labels).Set(static_cast<double>(subscriber.held_groups));
+    limited.Add(labels).Set(subscriber.state == SubscriberState::limited ? 1 : 0);
+    for (const auto& [scope, limit] :
+         {std::pair{"all", subscriber.all}, {"each_group", subscriber.each_group}}) {
+      labels["scope"] = scope;
+      if (limit.max_running) handlers.Add(labels).Set(*limit.max_running);
+      if (!limit.rate) continue;
+      rates.Add(labels).Set(static_cast<double>(limit.rate->events) / seconds(limit.rate->window));
+    }
+  }
+}
+
 void add_backlog(Registry& registry, const Backlog& backlog) {
   auto& pending = gauges(registry, "pending", "Rows that wait for a handler.");
   auto& running = gauges(registry, "running", "Rows under a live lease.");
@@ -182,6 +207,7 @@ std::string Metrics::text(const Readings& readings) const {
         .Add({})
         .Set(seconds(readings.backlog_age));
     add_backlog(now, *readings.backlog);
+    add_flow(now, *readings.backlog);
   }
   const prometheus::TextSerializer serializer;
   return serializer.Serialize(now.Collect()) + serializer.Serialize(state_->registry.Collect());

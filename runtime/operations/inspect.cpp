@@ -7,6 +7,7 @@
 
 #include "runtime/base/text/text.hpp"
 #include "runtime/operations/causes.hpp"
+#include "runtime/operations/flow/obstacles.hpp"
 #include "runtime/operations/selection.hpp"
 
 namespace onceward {
@@ -22,9 +23,13 @@ Backlog::Size size_of(const Census::Tally& tally, Timestamp now) {
           age(tally.waiting_since, now)};
 }
 
-SubscriberState state_of(const SubscriberCensus& own, Timestamp now) {
+SubscriberState state_of(Backend& backend, const std::string& name, const SubscriberGates& gates,
+                         const SubscriberCensus& own, const Census& census) {
   const Census::Tally& rows = own.all;
+  const Timestamp now = census.at;
   if (own.paused) return SubscriberState::paused;
+  if (gates.all.hold_at(now)) return SubscriberState::held;
+  if (waits_for_limits(backend, name, gates, own, census)) return SubscriberState::limited;
   if (rows.running == 0 && age(rows.due_since, now) > too_long) return SubscriberState::stalled;
   if (rows.retrying > 0) return SubscriberState::failing;
   const bool any_due = rows.due_since && *rows.due_since <= now;
@@ -77,10 +82,23 @@ Backlog Operations::backlog() const {
   Census::Tally all;
   for (const Census::Group& group : census.groups) all.add(group.tally);
   Backlog backlog{census.at, size_of(all, census.at)};
+  const Gates all_gates{backend_of(store_).flow()};
   for (const auto& [name, own] : by_subscriber(census)) {
+    const SubscriberGates& gates = all_gates.of(name);
+    const std::optional<Timestamp> held_until = gates.all.hold_at(census.at);
     backlog.subscribers.push_back(
-        {name, own.subscriptions, state_of(own, census.at), size_of(own.all, census.at),
-         own.all.retrying > 0 ? std::optional{own.all.error} : std::nullopt});
+        {.name = name,
+         .tags = own.subscriptions,
+         .state = state_of(backend_of(store_), name, gates, own, census),
+         .size = size_of(own.all, census.at),
+         .error = own.all.retrying > 0 ? std::optional{own.all.error} : std::nullopt,
+         .held_until = held_until,
+         .all = gates.all.limit(),
+         .each_group = gates.each_group.limit(),
+         .breaker_open = gates.all.is_open,
+         .hold_reason = held_until ? std::optional{gates.all.hold_reason} : std::nullopt,
+         .held_groups = std::ssize(gates.groups_held_after(census.at)),
+         .limited_groups = std::ssize(gates.limits().overrides.groups)});
   }
   return backlog;
 }
@@ -168,7 +186,16 @@ History Operations::show(const EventId& id, std::size_t payload_bytes) const {
 }
 
 Status AnyStore::status() const {
-  return summarize(operations_of(*this).census(Census::Scope::all));
+  const Census census = operations_of(*this).census(Census::Scope::all);
+  const Gates all_gates{backend_of(*this).flow()};
+  Status status = summarize(census);
+  for (SubscriberStatus& each : status.subscribers) {
+    const SubscriberGates& gates = all_gates.of(each.name);
+    each.held_until = gates.all.hold_at(census.at);
+    each.all = gates.all.limit();
+    each.each_group = gates.each_group.limit();
+  }
+  return status;
 }
 
 std::vector<Cause> Operations::causes(const Filter& filter) const {

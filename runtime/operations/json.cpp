@@ -20,6 +20,8 @@ std::string value(std::int64_t number) { return std::to_string(number); }
 std::string value(Duration duration) { return value(duration.count()); }
 std::string value(Timestamp time) { return value(time.time_since_epoch()); }
 std::string value(const EventId& id) { return value(id.str()); }
+std::string value(int number) { return std::to_string(number); }
+std::string value(const Rate& rate) { return value(format_rate(rate)); }
 
 template <class Value>
 std::string value(const std::optional<Value>& maybe) {
@@ -52,6 +54,25 @@ class Object {
         .add("processed", counts.processed)
         .add("failed", counts.failed)
         .add("oldest_pending_ms", counts.oldest_pending);
+  }
+
+  Object& add(const Limit& limit) {
+    return add("max_running", limit.max_running).add("rate", limit.rate);
+  }
+
+  Object& add_limits(const Limit& all, const Limit& each_group) {
+    return add(all)
+        .add("group_max_running", each_group.max_running)
+        .add("group_rate", each_group.rate);
+  }
+
+  Object& add(const Limits& limits) {
+    const auto group = [](const std::pair<std::string, Limit>& each) {
+      return Object{}.add("group", each.first).add(each.second).text();
+    };
+    const std::vector<std::pair<std::string, Limit>> groups{limits.groups.begin(),
+                                                            limits.groups.end()};
+    return add_limits(limits.all, limits.each_group).add("groups", array(groups, group));
   }
 
   Object& add(const Backlog::Size& size) {
@@ -116,7 +137,12 @@ Json embedded(std::string_view stored) {
 
 std::string to_json(const Status& status) {
   const auto subscriber = [](const SubscriberStatus& each) {
-    return Object{}.add("name", each.name).add("paused", each.paused).add(each.counts).text();
+    return Object{}
+        .add("name", each.name)
+        .add("paused", each.paused)
+        .add(each.counts)
+        .add("held_until", each.held_until)
+        .text();
   };
   return Object{}
       .add(status.counts)
@@ -133,6 +159,12 @@ std::string to_json(const Backlog& backlog) {
         .add("paused", each.state == SubscriberState::paused)
         .add(each.size)
         .add("error", each.error)
+        .add("held_until", each.held_until)
+        .add("hold_reason", each.hold_reason)
+        .add("breaker_open", each.breaker_open)
+        .add("held_groups", each.held_groups)
+        .add("limited_groups", each.limited_groups)
+        .add_limits(each.all, each.each_group)
         .text();
   };
   return Object{}
@@ -229,6 +261,15 @@ std::string to_json(const Explanation& explanation) {
       .add("blocked_by", explanation.blocked_by)
       .add("text", explanation.text)
       .add("command", explanation.command)
+      .text();
+}
+
+std::string to_json(const LimitsInForce& limits) {
+  return Object{}
+      .add(limits.in_force)
+      .add("configured",
+           Json{Object{}.add_limits(limits.configured.all, limits.configured.each_group).text()})
+      .add("overrides", Json{Object{}.add(limits.overrides).text()})
       .text();
 }
 

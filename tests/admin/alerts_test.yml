@@ -96,6 +96,55 @@ tests:
           - exp_labels: { severity: warning, job: onceward, subscriber: mail }
             exp_annotations: { summary: "mail is paused, and its events have waited for an hour." }
 
+  - name: a subscriber that waits for its limit is not lagging, and gets a warning after an hour
+    interval: 1m
+    input_series:
+      - { series: 'onceward_oldest_pending_seconds{job="onceward", instance="a", subscriber="sms"}', values: 0+60x70 }
+      - { series: 'onceward_limited{job="onceward", instance="a", subscriber="sms"}', values: 0 0 1x68 }
+    alert_rule_test:
+      - { alertname: OncewardLagging, eval_time: 70m, exp_alerts: [] }
+      - { alertname: OncewardBehindLimit, eval_time: 60m, exp_alerts: [] }
+      - alertname: OncewardBehindLimit
+        eval_time: 66m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: onceward, subscriber: sms }
+            exp_annotations: { summary: "An event has waited 1h 6m 0s for the limits of sms." }
+
+  - name: an open breaker is one alert, and none if no event waits
+    interval: 1m
+    input_series:
+      - { series: 'onceward_oldest_pending_seconds{job="onceward", instance="a", subscriber="crm"}', values: 0+60x30 }
+      - { series: 'onceward_pending{job="onceward", instance="a", subscriber="crm"}', values: 4x30 }
+      - { series: 'onceward_held{job="onceward", instance="a", subscriber="crm"}', values: 1x30 }
+      - { series: 'onceward_breaker_open{job="onceward", instance="a", subscriber="crm"}', values: 1x30 }
+      - { series: 'onceward_pending{job="onceward", instance="a", subscriber="mail"}', values: 0x30 }
+      - { series: 'onceward_held{job="onceward", instance="a", subscriber="mail"}', values: 1x30 }
+      - { series: 'onceward_breaker_open{job="onceward", instance="a", subscriber="mail"}', values: 1x30 }
+    alert_rule_test:
+      - { alertname: OncewardBreakerOpen, eval_time: 4m, exp_alerts: [] }
+      - alertname: OncewardBreakerOpen
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: onceward, subscriber: crm }
+            exp_annotations: { summary: "The breaker of crm is open, and its events wait: 4." }
+      - { alertname: OncewardHeld, eval_time: 30m, exp_alerts: [] }
+      - { alertname: OncewardLagging, eval_time: 30m, exp_alerts: [] }
+
+  - name: holds that follow each other are one long hold, and a short one is nothing
+    interval: 1m
+    input_series:
+      - { series: 'onceward_pending{job="onceward", instance="a", subscriber="crm"}', values: 4x20 }
+      - { series: 'onceward_held{job="onceward", instance="a", subscriber="crm"}', values: 1x4 0 1x4 0 1x8 }
+      - { series: 'onceward_pending{job="onceward", instance="a", subscriber="mail"}', values: 4x20 }
+      - { series: 'onceward_held{job="onceward", instance="a", subscriber="mail"}', values: 1x5 0x14 }
+    alert_rule_test:
+      - { alertname: OncewardHeld, eval_time: 14m, exp_alerts: [] }
+      - alertname: OncewardHeld
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: onceward, subscriber: crm }
+            exp_annotations: { summary: "A Retry-After holds crm, and its events wait: 4." }
+
   - name: dead letters count once, with or without a subscriber, until they are repaired
     interval: 1m
     input_series:

@@ -50,6 +50,28 @@ TEST_CASE("the metrics count deliveries and the backlog, and promtool accepts th
   CHECK(finished.status == 0);
 }
 
+TEST_CASE("the metrics give the limits in force and an open breaker, and name no group") {
+  ON_EACH_STORE_BUT_D1(kind, "it has no limits");
+  const CliOutbox box{kind};
+  box.append_file(numbered_events(2));
+  const AdminWorker worker{box.worker(
+      admin_on_loopback + print_all + "rate = '3000/1m'\ngroup_max_running = 2\n" +
+      sql_for_all("'DELETE FROM missing'") + "breaker_failures = 2\nbreaker_wait = '1h'")};
+  worker.metrics_with({R"(onceward_breaker_open{subscriber="stats.log"} 1)"});
+  box.succeed({"limit", "print", "--group", "acme", "--rate", "1/1s"});
+  box.succeed({"limit", "print", "--max-running", "7"});
+  const std::string scrape = worker.metrics_with({
+      R"(onceward_held{subscriber="stats.log"} 1)",
+      R"(onceward_held{subscriber="print"} 0)",
+      R"(onceward_limited{subscriber="print"} 0)",
+      R"(onceward_rate_limit_per_second{scope="all",subscriber="print"} 50)",
+      R"(onceward_max_running{scope="all",subscriber="print"} 7)",
+      R"(onceward_max_running{scope="each_group",subscriber="print"} 2)",
+  });
+  check_with_promtool(scrape);
+  CHECK_THAT(scrape, !contains("acme"));
+}
+
 TEST_CASE("events that no subscription matches have metrics of their own") {
   ON_EACH_STORE(kind);
   const CliOutbox box{kind};
@@ -94,9 +116,10 @@ TEST_CASE("the alerts use only real metrics, and the manual explains every alert
   const std::string rules = read_file(source / "deploy/alerts.yml");
   const std::string manual = read_file(source / "docs/operations.md");
   const CliOutbox box{StoreKind::sqlite};
-  const AdminWorker worker{box.worker(admin_on_loopback + print_all +
-                                      "[inbox]\nlisten = '127.0.0.1:0'\ntoken_env = 'TOKEN'"),
-                           {.env = {{"TOKEN", "a-token"}}}};
+  const AdminWorker worker{
+      box.worker(admin_on_loopback + print_all + "max_running = 8\nrate = '5/1s'\n" +
+                 "[inbox]\nlisten = '127.0.0.1:0'\ntoken_env = 'TOKEN'"),
+      {.env = {{"TOKEN", "a-token"}}}};
   const std::string scrape = worker.metrics_with({R"(onceward_paused{subscriber="print"} 0)"});
   check_with_promtool(scrape);
   for (const std::string& metric : words_with("onceward_", rules)) {

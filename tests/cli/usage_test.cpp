@@ -157,7 +157,8 @@ TEST_CASE("status counts rows in all and by subscriber") {
   const std::string counts =
       R"("pending":0,"running":0,"processed":3,"failed":1,"oldest_pending_ms":0)";
   CHECK(outbox.succeed({"status", "--json"}) ==
-        "{" + counts + R"(,"subscribers":[{"name":"print","paused":false,)" + counts + "}]}\n");
+        "{" + counts + R"(,"subscribers":[{"name":"print","paused":false,)" + counts +
+            ",\"held_until\":null}]}\n");
 
   outbox.append({"t"});
   outbox.sql(

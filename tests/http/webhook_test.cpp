@@ -2,6 +2,7 @@
 
 #include <array>
 #include <csignal>
+#include <nlohmann/json.hpp>
 #include <sstream>
 #include <thread>
 
@@ -107,6 +108,7 @@ TEST_CASE("only 2xx succeeds, and Retry-After is honoured up to a day") {
   outbox.append({"a"});
   const auto attempt = [&] {
     send_once(outbox, webhook_to(endpoint.url()) + "token_env = 'TOKEN'");
+    outbox.succeed({"resume", "crm"});
     return field(outbox, "last_error");
   };
   const auto hours_to_wait = [&] {
@@ -156,6 +158,33 @@ TEST_CASE("a short Retry-After does not use the attempts up in seconds") {
   const std::int64_t failed_s = std::stoll(field(outbox, "available_at")) / 1000 - wait_s;
   CHECK(failed_s >= before_s);
   CHECK(failed_s <= now_s());
+}
+
+TEST_CASE("a Retry-After on 429 or 503 holds the subscriber, for only as long as it asks") {
+  ON_STORES(kind, StoreKind::sqlite, StoreKind::postgres, StoreKind::d1);
+  const int status = GENERATE(429, 503, 500);
+  const CliOutbox outbox{kind};
+  const Endpoint endpoint{{{status, "", "", {{"Retry-After", "600"}}}, {}}};
+  outbox.append({"a"});
+  // This event's own wait is by now two hours.
+  outbox.sql("UPDATE outbox_events SET attempts = 20");
+  const std::int64_t before_s = now_s();
+  send_once(outbox, webhook_to(endpoint.url()));
+  outbox.append({"b"});
+  REQUIRE(outbox
+              .run({"work", "--once", "--config", outbox.config(webhook_to(endpoint.url()))},
+                   with_secrets())
+              .status == 0);
+  CHECK(endpoint.requests.size() == (status == 500 ? 2 : 1));
+  const auto until = nlohmann::json::parse(outbox.succeed({"status", "--json"}))
+                         .at("subscribers")
+                         .at(0)
+                         .at("held_until");
+  REQUIRE(until.is_null() == (status == 500));
+  if (until.is_null()) return;
+  CHECK(until.get<std::int64_t>() / 1000 - 600 >= before_s);
+  CHECK(until.get<std::int64_t>() / 1000 - 600 <= now_s());
+  CHECK_THAT(outbox.succeed({"status"}), contains("crm (held)") && contains("crm is held until"));
 }
 
 TEST_CASE("a secret that the endpoint echoes is not stored") {

@@ -145,6 +145,21 @@ TEST_CASE("manual: sending webhooks") {
   page.check_none_left();
 }
 
+TEST_CASE("manual: limits, fair turns and outages") {
+  Page page{"docs/flow.md"};
+  const Endpoint endpoint;
+  Shell shell;
+  std::string file = with(page.take("toml"), "https://sms.example.com/send", endpoint.url());
+  file += page.take("toml");
+  shell.write("onceward.toml", file + page.take("toml"));
+  const std::string work = "onceward work --once --config onceward.toml\n";
+  CHECK_THAT(shell.succeed(work + page.take("sh")), contains("in place of the worker's 3000/1m"));
+  shell.succeed(page.take("sh") + work);
+  CHECK(endpoint.requests.size() == 1);
+  CHECK_THAT(shell.succeed(page.take("sh")), contains("group acme"));
+  page.check_none_left();
+}
+
 TEST_CASE("manual: receiving, behind nginx") {
   Page page{"docs/receiving.md"};
   const Socket inbox = Socket::reserve();

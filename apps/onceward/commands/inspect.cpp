@@ -6,6 +6,7 @@
 #include <onceward/words.hpp>
 
 #include "apps/onceward/commands/flags.hpp"
+#include "apps/onceward/commands/limit.hpp"
 #include "apps/onceward/terminal/output.hpp"
 #include "apps/onceward/terminal/table.hpp"
 
@@ -34,11 +35,18 @@ std::string status_table(const Status& status) {
                std::to_string(counts.processed), std::to_string(counts.failed),
                counts.oldest_pending > Duration{} ? format_age(counts.oldest_pending) : "-"});
   };
+  std::string flow;
   for (const SubscriberStatus& each : status.subscribers) {
-    add(each.paused ? each.name + " (paused)" : each.name, each.counts);
+    const char* const held = each.held_until ? " (held)" : "";
+    add(each.name + (each.paused ? " (paused)" : held), each.counts);
+    if (each.held_until) {
+      flow += printable(each.name) + " is held until " + to_the_second(*each.held_until) + "\n";
+    }
+    const std::string limits = limits_in_words(each.all, each.each_group);
+    if (!limits.empty()) flow += printable(each.name) + " is limited to " + limits + "\n";
   }
   add("(all rows)", status.counts);
-  return table.take();
+  return table.take() + (flow.empty() ? "" : "\n" + flow);
 }
 
 Diagnosis examine(const Settings& settings) {

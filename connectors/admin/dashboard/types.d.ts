@@ -17,9 +17,18 @@ interface Size {
 interface Subscriber extends Size {
   name: string;
   tags: string[];
-  state: 'paused' | 'stalled' | 'failing' | 'working' | 'idle';
+  state: 'paused' | 'held' | 'limited' | 'stalled' | 'failing' | 'working' | 'idle';
   paused: boolean;
   error: string | null;
+  held_until: number | null;
+  hold_reason: string | null;
+  breaker_open: boolean;
+  held_groups: number;
+  limited_groups: number;
+  max_running: number | null;
+  rate: string | null;
+  group_max_running: number | null;
+  group_rate: string | null;
 }
 
 interface Backlog extends Size {

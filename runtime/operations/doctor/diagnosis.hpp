@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/operations/flow/gates.hpp"
 #include "runtime/operations/waiting/rules.hpp"
 #include "runtime/store/operations_backend.hpp"
 #include "runtime/store/upkeep_backend.hpp"
@@ -24,11 +25,16 @@ struct Symptoms {
   std::optional<Lockout> lockout{};
   /// The commonest among each subscriber's latest dead letters.
   std::map<std::optional<std::string>, Cause> causes{};
+  Gates gates{};
+  std::set<std::string> limited{};  ///< The subscribers that `waits_for_limits` is true of.
 };
 
 Diagnosis diagnose(const Symptoms& symptoms);
 
 /// Its part that is about workers.
 std::vector<Finding> diagnose_workers(const Symptoms& symptoms);
+
+/// Adds its part that is about breakers, holds and limits.
+void diagnose_flow(const Symptoms& symptoms, Diagnosis& diagnosis);
 
 }  // namespace onceward::detail

@@ -6,6 +6,7 @@
 
 #include "runtime/operations/causes.hpp"
 #include "runtime/operations/doctor/diagnosis.hpp"
+#include "runtime/operations/flow/obstacles.hpp"
 #include "runtime/operations/selection.hpp"
 
 namespace onceward {
@@ -25,6 +26,12 @@ Symptoms symptoms_of(Backend& backend) {
   symptoms.store = operations.facts();
   symptoms.registry = operations.registry();
   symptoms.drift = backend.upkeep().drift(Depth::all_rows);
+  symptoms.gates = Gates{backend.flow()};
+  for (const auto& [name, own] : by_subscriber(symptoms.census)) {
+    if (waits_for_limits(backend, name, symptoms.gates.of(name), own, symptoms.census)) {
+      symptoms.limited.insert(name);
+    }
+  }
   for (const Census::Group& group : symptoms.census.groups) {
     if (group.tally.failed == 0 || symptoms.causes.contains(group.subscriber)) continue;
     CauseCounter counter;

@@ -59,6 +59,22 @@ std::vector<std::string> Staffing::patterns(std::string_view subscriber,
   return found;
 }
 
+std::optional<Advice> Staffing::stall_of(std::string_view subscriber, std::string_view tag,
+                                         Timestamp now) const {
+  std::optional<Advice> found;
+  bool one_is_well = false;
+  for (const WorkerRecord& worker : workers) {
+    const WorkerRecord::Duty* const duty = worker.duty_to(subscriber);
+    if (duty == nullptr || !duty->handles(tag)) continue;
+    const std::vector<Advice> stalls = stalls_of(worker, *duty, now, tag);
+    // A worker that is busy, or has just started, does not see a stall that another one sees.
+    if (!stalls.empty() && !duty->stuck) return stalls.front();
+    found = stalls.empty() ? trouble_of(worker) : stalls.front();
+    one_is_well = one_is_well || !found;
+  }
+  return one_is_well ? std::nullopt : found;
+}
+
 std::optional<Advice> trouble_of(const WorkerRecord& worker) {
   if (worker.trouble.empty()) return std::nullopt;
   constexpr std::size_t most_bytes = 500;

@@ -24,6 +24,12 @@ enum class Cover : std::uint8_t {
   taken,
 };
 
+/// A sentence or two on what is wrong, and on what to do about it.
+struct Advice {
+  std::string problem{};
+  std::string cure{};
+};
+
 /// Who is subscribed to what, and who is there to work on it.
 struct Staffing {
   std::vector<Census::Subscription> subscriptions{};
@@ -38,12 +44,9 @@ struct Staffing {
   /// The subscriptions that bring the subscriber events with these tags.
   [[nodiscard]] std::vector<std::string> patterns(std::string_view subscriber,
                                                   const std::vector<std::string>& tags) const;
-};
-
-/// A sentence or two on what is wrong, and on what to do about it.
-struct Advice {
-  std::string problem{};
-  std::string cure{};
+  /// What one of the workers that could take such events says, unless another of them is well.
+  [[nodiscard]] std::optional<Advice> stall_of(std::string_view subscriber, std::string_view tag,
+                                               Timestamp now) const;
 };
 
 /// What a worker says of its own state, if that is bad.

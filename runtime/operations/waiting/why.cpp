@@ -8,6 +8,7 @@
 #include <onceward/words.hpp>
 
 #include "runtime/base/text/text.hpp"
+#include "runtime/operations/flow/obstacles.hpp"
 #include "runtime/operations/selection.hpp"
 #include "runtime/operations/waiting/rules.hpp"
 #include "runtime/store/upkeep_backend.hpp"
@@ -38,7 +39,8 @@ Explanation stalled(const Advice& advice) {
 class Inquiry {
  public:
   explicit Inquiry(Backend& backend)
-      : upkeep_{&backend.upkeep()},
+      : flow_{&backend.flow()},
+        upkeep_{&backend.upkeep()},
         operations_{&backend.operations()},
         now_{operations_->now()},
         staffing_{operations_->subscriptions(), live_workers(backend, now_)} {}
@@ -188,34 +190,24 @@ class Inquiry {
                 "end the subscription, which discards the events that only it brings.",
                 excerpt(row.tag)),
             .command = unsubscribe_command(subscriber, staffing_.patterns(subscriber, {row.tag}))};
-      case Cover::no_worker:
+      case Cover::no_worker: {
+        const std::optional<Explanation> next = obstacle_to(*flow_, subscriber, row.group, now_);
         return {.reason = Reason::no_worker,
                 .text =
                     "No live worker has this subscriber. Start one, or if one is running, see "
-                    "its log and `onceward doctor`.",
+                    "its log and `onceward doctor`." +
+                    (next ? " A worker would not take it yet either: " + next->text : ""),
                 .command = "onceward work --config FILE"};
+      }
       case Cover::taken:
         break;
     }
-    if (const auto stall = is_overdue ? stall_of(row, subscriber) : std::nullopt)
-      return stalled(*stall);
+    const auto stall = is_overdue ? staffing_.stall_of(subscriber, row.tag, now_) : std::nullopt;
+    // Hung handlers may be what fills a limit.
+    const auto obstacle = obstacle_to(*flow_, subscriber, row.group, now_);
+    if (stall && (!obstacle || obstacle->reason == Reason::max_running)) return stalled(*stall);
+    if (obstacle) return *obstacle;
     return {.reason = Reason::queued, .text = "It is due, and a live worker will come to it."};
-  }
-
-  /// What one of the workers that could take the row says, unless another of them is well.
-  [[nodiscard]] std::optional<Advice> stall_of(const Row& row, std::string_view subscriber) const {
-    std::optional<Advice> found;
-    bool one_is_well = false;
-    for (const WorkerRecord& worker : staffing_.workers) {
-      const WorkerRecord::Duty* const duty = worker.duty_to(subscriber);
-      if (duty == nullptr || !duty->handles(row.tag)) continue;
-      const std::vector<Advice> stalls = stalls_of(worker, *duty, now_, row.tag);
-      // A worker that is busy, or has just started, does not see a stall that another one sees.
-      if (!stalls.empty() && !duty->stuck) return stalls.front();
-      found = stalls.empty() ? trouble_of(worker) : stalls.front();
-      one_is_well = one_is_well || !found;
-    }
-    return one_is_well ? std::nullopt : found;
   }
 
   const std::optional<Lockout>& lockout() {
@@ -224,6 +216,7 @@ class Inquiry {
     return lockout_;
   }
 
+  FlowBackend* flow_;
   UpkeepBackend* upkeep_;
   OperationsBackend* operations_;
   Timestamp now_;

@@ -141,14 +141,30 @@ export function retryButton(filter) {
   return button('retry', 'Retry now', () => perform(() => retry(filter)), { of });
 }
 
+/**
+ * @param {'pause' | 'resume'} action
+ * @param {string} name
+ * @param {string} key
+ */
+function switchButton(action, name, key) {
+  const [text, done] =
+    action === 'resume'
+      ? ['Resume', `Resumed ${name}.`]
+      : ['Pause', `Paused ${name}, in every process. Its events will wait.`];
+  /** @type {() => Promise<Outcome>} */
+  const send = () => post(action, { subscriber: name }).then(() => ['good', done]);
+  return button(action, text, () => perform(send), { of: name, key });
+}
+
 /** @param {Subscriber} subscriber */
 export function pauseButton({ name, paused }) {
-  const action = paused ? 'resume' : 'pause';
-  const done = paused
-    ? `Resumed ${name}.`
-    : `Paused ${name}, in every process. Its events will wait.`;
-  /** @type {() => Promise<Outcome>} */
-  const toggle = () => post(action, { subscriber: name }).then(() => ['good', done]);
-  const text = paused ? 'Resume' : 'Pause';
-  return button(action, text, () => perform(toggle), { of: name, key: 'toggle' });
+  return switchButton(paused ? 'resume' : 'pause', name, 'toggle');
+}
+
+/**
+ * Ends a subscriber's holds, and closes its breaker.
+ * @param {string} name
+ */
+export function resumeButton(name) {
+  return switchButton('resume', name, 'resume');
 }

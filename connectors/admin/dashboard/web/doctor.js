@@ -1,3 +1,4 @@
+import { resumeButton } from './actions.js';
 import { get } from './api.js';
 import { h } from './dom.js';
 import { counted } from './format.js';
@@ -16,6 +17,7 @@ const titles = {
   no_subscription: 'No subscription',
   failing: 'Attempts are failing',
   paused: 'Paused',
+  held: 'Held',
   long_transaction: 'A long transaction',
   cleanup_overdue: 'Cleanup is overdue',
   large_tables: 'Large tables',
@@ -33,8 +35,8 @@ const titles = {
  */
 function rowsOf({ kind, subscriber }) {
   if (kind === 'dead_letters') return href('dead', { subscriber });
-  const waits = ['blocked_key', 'no_worker', 'no_subscription', 'failing', 'paused'].includes(kind);
-  return waits ? href('events', { subscriber, state: 'pending' }) : undefined;
+  const waits = ['blocked_key', 'no_worker', 'no_subscription', 'failing', 'paused', 'held'];
+  return waits.includes(kind) ? href('events', { subscriber, state: 'pending' }) : undefined;
 }
 
 /** @param {Finding} finding */
@@ -69,7 +71,12 @@ function findingCard(finding) {
         finding.subscriber && h('span.faint', {}, ` · ${finding.subscriber}`),
       ),
       finding.at_risk ? pill('bad', 'At risk') : pill('warn', 'Warning'),
-      h('div.tools', {}, rows && h('a.button', { href: rows }, 'Inspect')),
+      h(
+        'div.tools',
+        {},
+        finding.kind === 'held' && finding.subscriber && resumeButton(finding.subscriber),
+        rows && h('a.button', { href: rows }, 'Inspect'),
+      ),
     ),
     h('dl.facts', {}, fact('Problem', prose(finding.problem)), fact('Cure', prose(finding.cure))),
   );

@@ -1,8 +1,9 @@
-import { pauseButton, retryButton } from './actions.js';
+import { pauseButton, resumeButton, retryButton } from './actions.js';
 import { getLatest } from './api.js';
 import { barChart, sparkline } from './chart.js';
 import { findingLine } from './doctor.js';
 import { formFields, h } from './dom.js';
+import { holdLine, holdPills, limitsLine } from './flow.js';
 import { age, counted, number } from './format.js';
 import { chips, empty, errorLine, heading, pill, subscriberChoice, table, tabs } from './parts.js';
 import { prose } from './prose.js';
@@ -15,6 +16,8 @@ const longLagMs = 60_000;
 /** @type {Record<Subscriber['state'], [Tone, string]>} */
 const states = {
   paused: ['calm', 'Paused'],
+  held: ['warn', 'Held'],
+  limited: ['busy', 'At its limit'],
   stalled: ['bad', 'Stalled'],
   failing: ['warn', 'Failing'],
   working: ['busy', 'Working'],
@@ -22,22 +25,26 @@ const states = {
 };
 
 /** @param {Subscriber} subscriber */
-function needsAttention({ state, failed }) {
-  return failed > 0 || (state !== 'working' && state !== 'idle');
+function needsAttention({ state, failed, retrying, held_groups }) {
+  return failed + retrying + held_groups > 0 || !['limited', 'working', 'idle'].includes(state);
 }
 
 /**
  * Everything that is wrong, the worst first, or else what the subscriber is doing.
  * @param {Subscriber} subscriber
  */
-function stateOf({ state, failed, retrying }) {
+function stateOf(subscriber) {
+  const { state, failed, retrying } = subscriber;
   const wrongs = [
     state === 'stalled' && pill(...states.stalled),
+    ...holdPills(subscriber),
     failed > 0 && pill('bad', 'Dead letters'),
     retrying > 0 && pill(...states.failing),
     state === 'paused' && pill(...states.paused),
+    state === 'limited' && pill(...states.limited),
   ].filter(Boolean);
-  return h('span.pills', {}, wrongs.length > 0 ? wrongs : pill(...states[state]));
+  const pills = wrongs.length > 0 ? wrongs : pill(...states[state]);
+  return [h('span.pills', {}, pills), holdLine(subscriber)];
 }
 
 /** @param {Backlog} backlog */
@@ -152,8 +159,10 @@ function subscribers(backlog, activity) {
     {
       name: 'Subscriber',
       kind: 'lead',
-      cell: ({ name, tags, error }) => {
-        return [h('a.name', { href: rows(name) }, name), chips(tags), error && errorLine(error)];
+      cell: (s) => {
+        const error = s.hold_reason || s.error;
+        const name = h('a.name', { href: rows(s.name) }, s.name);
+        return [name, chips(s.tags), limitsLine(s), error && errorLine(error)];
       },
     },
     { name: 'State', kind: 'state', cell: stateOf },
@@ -182,7 +191,15 @@ function subscribers(backlog, activity) {
     {
       name: 'Actions',
       kind: 'actions',
-      cell: (s) => [s.retrying > 0 && retryButton({ subscriber: s.name }), pauseButton(s)],
+      cell: (s) => {
+        const isHeld = !s.paused && (s.held_until !== null || s.held_groups > 0);
+        const canRetry = s.retrying > 0 && s.held_until === null;
+        return [
+          canRetry && retryButton({ subscriber: s.name }),
+          isHeld && resumeButton(s.name),
+          pauseButton(s),
+        ];
+      },
     },
   ];
   return table('Subscribers', columns, backlog.subscribers, ({ name }) => name);
@@ -193,7 +210,8 @@ export async function overview(backlog, query) {
   const range = ranges.find((known) => known === query.range) ?? ranges[0];
   const troubled = backlog.subscribers.filter(needsAttention).length;
   // The doctor reads every row, so it is asked only to explain trouble that the backlog shows.
-  const unserved = backlog.lag_ms > longLagMs && backlog.running === 0;
+  const limited = backlog.subscribers.some(({ state }) => state === 'limited');
+  const unserved = backlog.lag_ms > longLagMs && backlog.running === 0 && !limited;
   const trouble = troubled > 0 || backlog.failed > 0 || backlog.retrying > 0 || unserved;
   const [diagnosis, activity] = await Promise.all([
     trouble ? getLatest(10_000, 'doctor') : undefined,

@@ -1,5 +1,6 @@
 // Why an event waits, as `onceward why` says it.
 
+import { resumeButton } from './actions.js';
 import { h } from './dom.js';
 import { utc } from './format.js';
 import { fact, pill } from './parts.js';
@@ -18,6 +19,9 @@ const labels = {
   no_worker: ['bad', 'No worker'],
   no_subscription: ['bad', 'No subscription'],
   stalled: ['bad', 'Stalled'],
+  rate: ['calm', 'At its rate'],
+  max_running: ['calm', 'At its limit'],
+  held: ['warn', 'Held'],
   queued: ['calm', 'Queued'],
 };
 
@@ -28,7 +32,13 @@ function answer({ subscriber, reason, until, blocked_by, text, command }) {
   return h(
     'article.card.finding.wait',
     { 'data-key': `why ${subscriber}` },
-    h('header', {}, h('h3', {}, subscriber ?? 'No subscriber'), pill(...label)),
+    h(
+      'header',
+      {},
+      h('h3', {}, subscriber ?? 'No subscriber'),
+      pill(...label),
+      reason === 'held' && subscriber && h('div.tools', {}, resumeButton(subscriber)),
+    ),
     h(
       'dl.facts',
       {},

@@ -1,0 +1,34 @@
+// What the page says of limits and of a breaker, and how it ends a hold.
+
+import assert from 'node:assert/strict';
+import { eventually, shows } from './harness.js';
+import { failingCrm, visit } from './visit.js';
+
+const breaks = failingCrm(`breaker_failures = 2
+breaker_wait = "1h"
+retry_delay = "1h"
+rate = "3000/1m"
+group_max_running = 2`);
+
+for (const route of ['', 'doctor', 'event']) {
+  visit(`an open breaker is shown and ended on the page "${route}"`, async (scene) => {
+    const { outbox, main, rows, open, button } = scene;
+    const heldUntil = () => JSON.parse(outbox.run('status', '--json')).subscribers[0].held_until;
+    outbox.run('append', 'paid', '1');
+    outbox.run('append', 'paid', '2');
+    outbox.work(breaks);
+    await eventually(() => assert.ok(heldUntil()));
+    outbox.sql('CREATE TABLE ledger (id text)');
+    const id = outbox.run('append', 'paid', '3');
+    await open(route === 'event' ? `event?id=${id}` : route);
+    if (route === '') {
+      await scene.comesToShow(rows.locator('.pill'), /^Breaker open\nFailing$/);
+      await shows(rows, 'Limits: 3000/1m · each group 2 at once');
+      await shows(rows, /Tries one event in (59m|1h)/);
+    }
+    await shows(main, /The breaker of .* is open after the error .*ledger/);
+    await button('Resume crm').click();
+    await eventually(() => assert.equal(outbox.sql('SELECT id FROM ledger'), id));
+    assert.equal(heldUntil(), null);
+  });
+}
