@@ -24,7 +24,7 @@ for (const route of ['', 'doctor', 'event']) {
     if (route === '') {
       await scene.comesToShow(rows.locator('.pill'), /^Breaker open\nFailing$/);
       await shows(rows, 'Limits: 3000/1m · each group 2 at once');
-      await shows(rows, /Tries one event in (59m|1h)/);
+      await shows(rows, /Next try in (59m|1h)/);
     }
     await shows(main, /The breaker of .* is open after the error .*ledger/);
     await button('Resume crm').click();

@@ -37,7 +37,7 @@ void check_held_groups(const std::string& name, const SubscriberGates& gates, Ti
   const std::string& first = held.front();
   diagnosis.findings.push_back(
       {Finding::Kind::held, false, name,
-       fmt::format("{} has {} held for over a minute. {}", excerpt(name),
+       fmt::format("{} has {} that will be held for over a minute. {}", excerpt(name),
                    counted(std::ssize(held), "group"),
                    describe_hold(gates.groups.at(first), describe(Scope::of_group(first)), now)),
        fmt::format("Each goes on by itself. To free them all at once, run `{}`.",

@@ -16,7 +16,7 @@ export function holdPills({ held_until, breaker_open, held_groups }) {
 /** @param {Subscriber} subscriber */
 export function holdLine({ held_until, breaker_open }) {
   if (held_until === null) return null;
-  const verb = breaker_open ? 'Tries one event' : 'Goes on';
+  const verb = breaker_open ? 'Next try' : 'Goes on';
   const when = held_until - now() < 1000 ? 'now' : moment(held_until);
   return h('span.flow', {}, `${verb} `, when);
 }
@@ -35,7 +35,7 @@ export function limitsLine({ max_running, rate, group_max_running, group_rate, l
   const parts = [
     limitOf(max_running, rate),
     eachGroup && `each group ${eachGroup}`,
-    limited_groups > 0 && `${counted(limited_groups, 'group')} set apart`,
+    limited_groups > 0 && `${counted(limited_groups, 'group')} with other limits`,
   ].filter(Boolean);
   return parts.length > 0 && h('span.flow', {}, `Limits: ${parts.join(' · ')}`);
 }
