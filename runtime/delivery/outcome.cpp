@@ -17,8 +17,11 @@ Outcome outcome_of_exception() {
   } catch (const PauseSubscriber& error) {
     return {pauses, error.what()};
   } catch (const RetryAfter& error) {
-    return {
-        .kind = retry_after, .error = error.what(), .delay = error.delay(), .hold = error.hold()};
+    return {.kind = retry_after,
+            .error = error.what(),
+            .delay = error.delay(),
+            .hold = error.hold(),
+            .hold_for = error.hold_for()};
   } catch (const PermanentError& error) {
     return {permanent, error.what()};
   } catch (const StoreError& error) {

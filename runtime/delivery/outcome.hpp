@@ -31,7 +31,9 @@ struct Outcome {
   std::string error{};
   Duration delay{};
   std::optional<std::chrono::nanoseconds> handler_time{};
-  Hold hold = Hold::event;  ///< What else waits for the `delay`.
+  /// As in `RetryAfter`.
+  Hold hold = Hold::event;
+  Duration hold_for{};
   /// In a batch that failed as a whole, its first event. Such a batch is one failure to a breaker.
   std::optional<EventId> stands_for{};
   bool was_late = false;  ///< It did not start, as its time under a rate had passed.

@@ -152,16 +152,22 @@ TEST_CASE("a suspect passes its gates as any other row does") {
   box.worker.backend().settle(std::vector{detail::Settlement{
       .ref = box.claim(1).at(0).ref, .action = Action::release, .suspect = true}});
   box.worker.demand().take_suspect = true;
-  box.set(Scope::of_group("shop"), [&](detail::Gate& gate) { gate.held_until = box.clock.now() + 1min; });
+  box.set(Scope::of_group("shop"),
+          [&](detail::Gate& gate) { gate.held_until = box.clock.now() + 1min; });
   box.limit(Scope::each_group(), {.max_running = 1});
   box.add("shop", 2);
   box.add("other", 1);
   CHECK(shares_of(box.claim(10)) == Shares{{"other", 1}});
   box.clock.advance(1min);
-  const ClaimedRows rows = box.claim(10);
-  REQUIRE(rows.size() == 1);
-  CHECK(rows[0].suspect);
-  CHECK(box.claim(10).empty());
+  int suspects = 0;
+  for (int left = 3; left > 0; --left) {
+    const ClaimedRows rows = box.claim(10);
+    REQUIRE(rows.size() == 1);
+    CHECK(box.claim(10).empty());
+    suspects += rows[0].suspect ? 1 : 0;
+    box.worker.settle(rows, Action::processed);
+  }
+  CHECK(suspects == 1);
 }
 
 TEST_CASE("another subscriber of a limited one's events is not limited") {
@@ -210,7 +216,9 @@ TEST_CASE("each store's claim admits what the admission function says") {
   Flow box{kind, Backlogs::routed_rows};
   box.add("shop", 400);
   Dice dice{7};
-  const auto from = [&](int least, int most) { return least + static_cast<int>(dice.roll(most - least + 1)); };
+  const auto from = [&](int least, int most) {
+    return least + static_cast<int>(dice.roll(most - least + 1));
+  };
   detail::FlowBackend& flow = box.worker.backend().flow();
   ClaimedRows held;
   for (int round = 0; round < 120; ++round) {

@@ -90,7 +90,7 @@ std::optional<Feedback> feedback_of(const RelayConfig& config, std::size_t subsc
   if (outcome.hold != Hold::event) {
     const bool of_group = outcome.hold == Hold::group && config.tuning().has_limits;
     feedback.hold = {of_group ? Scope::of_group(row.event.group.value_or("")) : Scope::all(),
-                     std::clamp(outcome.delay, Duration::zero(), limits::duration)};
+                     std::clamp(outcome.hold_for, Duration::zero(), limits::duration)};
   }
   if (feedback.sign == Sign::none && !feedback.pauses && !feedback.hold) return std::nullopt;
   return feedback;

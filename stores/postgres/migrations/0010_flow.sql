@@ -996,8 +996,10 @@ CREATE OR REPLACE FUNCTION outbox_deal(
 LANGUAGE plpgsql AS $$
 DECLARE
   share CONSTANT integer := want.room / cardinality(groups);
-  keys CONSTANT integer := CASE WHEN again THEN share ELSE greatest(want.keys / cardinality(groups), share / 10, 1) END;
+  keys integer := CASE WHEN again THEN share ELSE greatest(want.keys / cardinality(groups), share / 10, 1) END;
   keys_first CONSTANT boolean := hashint8(terms.fence) < 0;
+  tries CONSTANT boolean[] := CASE WHEN keys_first THEN '{t,t,t,t,f}'::boolean[] ELSE '{f,t,t,t,t}' END;
+  has_keys boolean := want.subscriber <> '';
   quotas integer[] := ARRAY(SELECT least(share, most) FROM unnest(groups, allowed) AS each_group (name, most));
   first_quotas CONSTANT integer[] := quotas;
   with_keys integer[] := '{}';
@@ -1007,15 +1009,17 @@ DECLARE
   taken integer[];
 BEGIN
   corrected := false;
-  FOREACH keyed IN ARRAY ARRAY[keys_first, NOT keys_first] LOOP
-    CONTINUE WHEN 0 = ALL (quotas) OR want.needed_bytes > 0 OR (keyed AND want.subscriber = '');
+  FOREACH keyed IN ARRAY tries LOOP
+    CONTINUE WHEN 0 = ALL (quotas) OR want.needed_bytes > 0 OR (keyed AND NOT has_keys);
     IF keyed THEN
       runs := outbox_pick_runs(terms, want, false, terms.now_ms, groups, quotas, keys, seen, strictly);
       want := runs.want;
       seen := seen || runs.seen;
       corrected := corrected OR runs.corrected;
       taken := runs.taken;
-      with_keys := taken;
+      with_keys := with_keys || taken;
+      has_keys := runs.corrected;
+      keys := 4 * keys;
     ELSE
       found_rows := outbox_pick_rows(terms, want, false, terms.now_ms, after, groups, quotas);
       want := found_rows.want;
