@@ -73,7 +73,9 @@ void append_samples(const Run& run, std::int64_t first, std::int64_t end) {
   std::vector<NewEvent> events;
   for (std::int64_t n = first; n < end; ++n) {
     NewEvent& event = events.emplace_back(make_sample(run.settings, n));
-    if (run.settings.workload == Workload::ordered) {
+    if (run.settings.workload == Workload::grouped || run.settings.workload == Workload::limited) {
+      event.options.group = std::to_string(n % organisations);
+    } else if (run.settings.workload == Workload::ordered) {
       event.options.key = std::to_string(n % organisations);
     }
   }

@@ -19,6 +19,8 @@ enum class Workload : std::uint8_t {
   fanout,
   mixed,
   ordered,
+  grouped,
+  limited,
   waiting,
   append,
   floor,

@@ -35,6 +35,9 @@ constexpr const char* reset_sql = R"(
   DELETE FROM outbox_renames;
   DELETE FROM outbox_catch_ups;
   DELETE FROM outbox_discards;
+  DELETE FROM outbox_limits;
+  DELETE FROM outbox_permits;
+  DELETE FROM outbox_starts;
   DELETE FROM onceward_bench_receipts;
   DROP TABLE IF EXISTS onceward_bench_counters;
   DROP TABLE IF EXISTS onceward_bench_rows;

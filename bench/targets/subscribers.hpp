@@ -42,7 +42,7 @@ class Subscribers {
   Subscribers& operator=(const Subscribers&) = delete;
   virtual ~Subscribers() = default;
 
-  virtual void calls(std::string name,
+  virtual void calls(std::string name, const SubscriberOptions& options,
                      std::function<void(const Sample&, const Delivery&)> handler) = 0;
   /// The same for samples that have another tag.
   virtual void calls(std::string name, std::string tag,
@@ -64,9 +64,9 @@ class SubscribersOn final : public Subscribers {
   SubscribersOn(const Store<Driver>& store, RelayOptions options)
       : relay_{store, std::move(options)} {}
 
-  void calls(std::string name,
+  void calls(std::string name, const SubscriberOptions& options,
              std::function<void(const Sample&, const Delivery&)> handler) override {
-    relay_.template on<Sample>(std::move(name)).calls(std::move(handler));
+    relay_.template on<Sample>(std::move(name), options).calls(std::move(handler));
   }
 
   void calls(std::string name, std::string tag,

@@ -48,6 +48,14 @@ bool counts(Workload workload) {
   return workload == Workload::effect || workload == Workload::effect_batch;
 }
 
+SubscriberOptions options_of(Workload workload) {
+  if (workload != Workload::limited) return {};
+  return {.max_running = 10'000,
+          .rate = "10000000/1s",
+          .group_max_running = 10'000,
+          .group_rate = "10000000/1s"};
+}
+
 void audit_counters(Sql& sql, std::int64_t events, Problems& problems) {
   std::int64_t lost = 0;
   std::int64_t doubled = 0;
@@ -95,7 +103,7 @@ std::unique_ptr<Subscribers> measured_subscribers(const Run& run) {
     } else if (workload == Workload::mixed) {
       subscribers->calls(name, name, [receive](const Sample& sample) { receive({&sample, 1}); });
     } else {
-      subscribers->calls(name, receive);
+      subscribers->calls(name, options_of(workload), receive);
     }
   }
   return subscribers;

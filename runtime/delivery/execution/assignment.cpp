@@ -102,6 +102,9 @@ std::vector<Concluded> Assignment::collect() {
   const std::scoped_lock lock{mutex_};
   std::vector<Concluded> collected;
   collected.reserve(concluded_.size());
+  // A shared commit concludes its failures first, and a breaker would take them for a row of them.
+  const auto place = &std::pair<std::size_t, Outcome>::first;
+  if (!std::ranges::is_sorted(concluded_, {}, place)) std::ranges::sort(concluded_, {}, place);
   for (auto& [at, outcome] : std::exchange(concluded_, {})) {
     ClaimedRow& row = jobs_[at].row;
     collected.push_back(

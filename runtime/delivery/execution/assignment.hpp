@@ -48,7 +48,7 @@ class Assignment {
 
   // The subscriber's side.
 
-  /// The outcomes since the last call.
+  /// The outcomes since the last call, in the order of their jobs.
   std::vector<Concluded> collect();
   /// The jobs that were handed over since the last call.
   std::vector<Job> collect_started();

@@ -28,6 +28,10 @@ class JobFeed {
   /// Concludes a job that is behind a failure of its key, or that follows an outage or a halt.
   bool conclude_if_blocked(const Job& job);
   void conclude(const Job& job, const Outcome& outcome);
+  /// A handler has returned, though its job is concluded only with the commit that it shares.
+  void note_success() {
+    if (breaker_) streak_->reaches(breaker_->failures, {});
+  }
 
   /// From now on every job gets `outcome`, as each would only wait for the database as long again.
   void note_outage(Outcome outcome) { outage_ = std::move(outcome); }

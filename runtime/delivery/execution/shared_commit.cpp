@@ -69,6 +69,7 @@ class SharedCommit {
     if (outcome.kind == Outcome::Kind::put_off) throw AttemptEnded{outcome};
     if (outcome.succeeded()) {
       applied_.push_back(next_);
+      execution_->feed.note_success();
     } else {
       execution_->feed.conclude(*next_, outcome);
     }

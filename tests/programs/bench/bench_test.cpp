@@ -142,6 +142,16 @@ TEST_CASE("the bench keeps keys in order across worker processes") {
   CHECK(db.number("SELECT count(DISTINCT ordering_key) FROM outbox_events") == 1000);
 }
 
+TEST_CASE("the bench delivers groups across worker processes, with limits and without") {
+  ON_EACH_STORE(kind);
+  const TestDatabase db{kind};
+  const std::string workload = GENERATE("grouped", "limited");
+  measure(db, workload, 2200, {"--workers", "2"});
+  CHECK(processed(db) == 2200);
+  CHECK(db.number("SELECT count(DISTINCT group_key) FROM outbox_events") == 1000);
+  CHECK(db.count("outbox_limits") == (workload == "limited" ? 2 : 0));
+}
+
 TEST_CASE("the bench leaves the crowd as it was") {
   ON_EACH_STORE(kind);
   const TestDatabase db{kind};
