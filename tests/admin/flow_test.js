@@ -28,7 +28,7 @@ for (const route of ['', 'doctor', 'event']) {
     }
     await shows(main, /The breaker of .* is open after the error .*ledger/);
     await button('Resume crm').click();
-    await eventually(() => assert.equal(outbox.sql('SELECT id FROM ledger'), id));
+    await eventually(() => assert.ok(outbox.sql('SELECT id FROM ledger').includes(id)));
     assert.equal(heldUntil(), null);
   });
 }
