@@ -16,12 +16,10 @@ Backlog::Subscriber first_subscriber(const Scene& scene) {
 /// Moves the clock on by minutes, in steps that the worker's heartbeat keeps up with.
 void let_minutes_pass(Scene& scene) {
   for (int step = 0; step < 6; ++step) {
-    const std::string before = scene.db.column("SELECT alive_until FROM outbox_workers").at(0);
     scene.clock.advance(30s);
+    const std::int64_t next_step_ms = (scene.clock.now() + 30s).time_since_epoch().count();
     REQUIRE(eventually([&] {
-      const auto beats = scene.db.column("SELECT alive_until FROM outbox_workers");
-      return !beats.empty() && (beats.front() != before || scene.db.kind() == StoreKind::sqlite) &&
-             findings(scene).find("no_worker") == std::string::npos;
+      return scene.db.number("SELECT max(alive_until) FROM outbox_workers") > next_step_ms;
     }));
   }
 }
@@ -83,7 +81,7 @@ TEST_CASE("a backlog that is far below its limit is not put down to it") {
   ON_EACH_STORE_BUT_D1(kind, "it has no limits");
   Scene scene{kind};
   const LiveWorker worker{
-      scene, "crm", {"Ping"}, {.timeout = 1h, .concurrency = 1, .max_running = 100}};
+      scene, "crm", {"Ping"}, {.timeout = 1h, .lease = 2h, .concurrency = 1, .max_running = 100}};
   scene.append(LiveWorker::blocking);
   REQUIRE(worker.gate.reached());
   scene.append_all(up_to(3));
