@@ -211,7 +211,7 @@ TEST_CASE("manual: operations") {
   shell.write("prometheus.yml", with(page.take("yaml"), "/etc/prometheus/", ""));
   CHECK_THAT(shell.succeed(R"(touch onceward-token; cp "$SOURCE/deploy/alerts.yml" .
                               promtool check config prometheus.yml)"),
-             contains("11 rules found"));
+             contains("14 rules found"));
 
   // The test may have no systemd, and must not touch the machine's.
   const std::string installing = with(

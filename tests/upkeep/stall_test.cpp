@@ -44,6 +44,21 @@ TEST_CASE(
   check_has_recovered(worker);
 }
 
+TEST_CASE("a stall is not put down to a limit that has room") {
+  const SubscriberOptions options = GENERATE(SubscriberOptions{.max_running = 8, .rate = "5/1s"},
+                                             SubscriberOptions{.group_max_running = 2});
+  Scene scene{StoreKind::postgres};
+  const EventId id = scene.append(1, {.group = "acme"});
+  const Connection forgotten = scene.db.connect();
+  forgotten.sql("BEGIN; SELECT FROM outbox_events FOR UPDATE");
+  const LiveWorker worker{scene, "crm", {"Ping"}, options};
+  check_is_reported(worker, id);
+  CHECK(worker.in_time([&] {
+    return scene.operations.backlog().subscribers.at(0).state == SubscriberState::stalled;
+  }));
+  CHECK(findings(scene) == "stalled");
+}
+
 TEST_CASE("an event that a user's trigger keeps from every claim is reported as stalled") {
   ON_EACH_STORE(kind);
   Scene scene{kind};
