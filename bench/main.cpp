@@ -27,7 +27,7 @@ struct Entry {
 
 constexpr std::string_view relay_flags = "--workers --handler-wait";
 
-constexpr std::array<Entry, 16> catalogue{{
+constexpr std::array<Entry, 18> catalogue{{
     {"drain", Workload::drain, drain, 100'000, relay_flags, "a calls handler that does nothing"},
     {"effect", Workload::effect, drain, 100'000, relay_flags,
      "an adds handler that increments a counter"},
