@@ -45,8 +45,7 @@ void Unsettled::note_feedback(const Concluded& concluded, std::optional<Settleme
   std::optional<Feedback> feedback = feedback_of(config, *subscriber_, concluded);
   if (!feedback) return;
   const auto breaker = breaker_of(config.subscribers()[*subscriber_]);
-  if ((breaker && streak_.reaches(breaker->failures, concluded.outcome)) ||
-      concluded.outcome.halts()) {
+  if ((breaker && streak_.may_open(*breaker, concluded.outcome)) || concluded.outcome.halts()) {
     halts_.insert(next_);
   }
   // A committed effect has nothing to settle, but its feedback goes the same way.

@@ -39,7 +39,7 @@ void JobFeed::conclude(const Job& job, const Outcome& outcome) {
     returned_keyed_.push_back(job.row.ref);
   }
   assignment_->conclude(job, outcome);
-  if (outcome.halts() || (breaker_ && streak_->reaches(breaker_->failures, outcome))) {
+  if (outcome.halts() || (breaker_ && streak_->may_open(*breaker_, outcome))) {
     is_halted_ = true;
     assignment_->curtail();
   }

@@ -30,7 +30,7 @@ class JobFeed {
   void conclude(const Job& job, const Outcome& outcome);
   /// A handler has returned, though its job is concluded only with the commit that it shares.
   void note_success() {
-    if (breaker_) streak_->reaches(breaker_->failures, {});
+    if (breaker_) streak_->may_open(*breaker_, {});
   }
 
   /// From now on every job gets `outcome`, as each would only wait for the database as long again.

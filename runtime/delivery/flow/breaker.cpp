@@ -57,10 +57,13 @@ std::optional<Duration> note_attempt(Gate& gate, const BreakerPolicy& policy, Si
   return is_probe ? policy.wait * 3 / 2 : Duration::zero();
 }
 
-bool FailureStreak::reaches(std::size_t failures, const Outcome& outcome) {
+bool FailureStreak::may_open(const BreakerPolicy& policy, const Outcome& outcome) {
   const Sign sign = sign_of(outcome);
   if (sign == Sign::works) length_ = 0;
-  return sign == Sign::fails && ++length_ >= failures;
+  // Other processes count too, so a part of the failures is enough.
+  const std::size_t enough =
+      std::min(policy.failures, std::max<std::size_t>(policy.failures / 4, 2));
+  return sign == Sign::fails && ++length_ >= enough;
 }
 
 }  // namespace onceward::detail

@@ -40,8 +40,8 @@ std::optional<Duration> note_attempt(Gate& gate, const BreakerPolicy& policy, Si
 /// breaker may be opening. Thread-safe.
 class FailureStreak {
  public:
-  /// Whether there are `failures` or more with this one.
-  bool reaches(std::size_t failures, const Outcome& outcome);
+  /// Takes in an outcome, and says whether it is such a failure.
+  bool may_open(const BreakerPolicy& policy, const Outcome& outcome);
 
  private:
   std::atomic<std::size_t> length_{0};

@@ -56,7 +56,7 @@ CREATE TABLE outbox_starts (
   expires_at bigint NOT NULL,
   PRIMARY KEY (subscriber, scope, started_by)
 ) WITH (autovacuum_vacuum_cost_delay = 0);
-CREATE INDEX outbox_starts_expiry ON outbox_starts (subscriber, expires_at);
+CREATE INDEX outbox_starts_expiry ON outbox_starts (expires_at);
 
 ALTER TYPE outbox_terms ADD ATTRIBUTE closed text[];
 ALTER TYPE outbox_claimed ADD ATTRIBUTE group_key text;
@@ -104,7 +104,7 @@ DECLARE
   last_row outbox_claimed;
 BEGIN
   terms.now_ms := outbox_time(terms.now_ms);
-  waiting := outbox_pick_waiting(terms, wants, cursors);
+  waiting := outbox_pick_waiting(terms, wants, takers, cursors);
   terms.closed := waiting.closed;
   wants := waiting.wants;
   cursors := waiting.cursors;
@@ -204,7 +204,7 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION outbox_oldest(
-  terms outbox_terms, name text, after bigint[], OUT place bigint[], OUT has_groups boolean, OUT has_keys boolean)
+  terms outbox_terms, name text, after bigint[], OUT place bigint[], OUT has_groups boolean, OUT has_others boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
   of_groups bigint[];
@@ -225,7 +225,13 @@ BEGIN
   place := least(place, of_groups);
   has_groups := of_groups IS NOT NULL;
   IF name <> '' THEN
-    has_keys := coalesce(
+    has_others := coalesce(
+      (SELECT true FROM outbox_events
+       WHERE lane = name AND suspect AND outbox_turn(lane, suspect, group_key) = '' AND available_at <= terms.now_ms
+         AND processed_at IS NULL AND failed_at IS NULL AND ordering_key IS NULL
+       ORDER BY available_at DESC LIMIT 1),
+      (SELECT true FROM outbox_keys WHERE lane = name AND suspect AND group_key = '' AND ready_at <= terms.now_ms
+       ORDER BY ready_at DESC LIMIT 1),
       (SELECT true FROM outbox_keys WHERE lane = name AND NOT suspect AND group_key = '' AND ready_at <= terms.now_ms
        ORDER BY ready_at DESC LIMIT 1),
       (SELECT true FROM outbox_keys WHERE lane = name AND group_key <> '' AND ready_at <= terms.now_ms
@@ -470,9 +476,9 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION outbox_pick_waiting(
-  terms outbox_terms, INOUT wants outbox_want[], INOUT cursors bigint[], OUT most integer, OUT moved boolean,
-  OUT has_unmatched boolean, OUT locked_keys text[], OUT has_new_groups boolean, OUT in_turns integer[],
-  OUT gated text[], OUT closed text[])
+  terms outbox_terms, INOUT wants outbox_want[], takers outbox_taker[], INOUT cursors bigint[], OUT most integer,
+  OUT moved boolean, OUT has_unmatched boolean, OUT locked_keys text[], OUT has_new_groups boolean,
+  OUT in_turns integer[], OUT gated text[], OUT closed text[])
 LANGUAGE plpgsql AS $$
 DECLARE
   unmatched CONSTANT integer := cardinality(wants);
@@ -480,6 +486,7 @@ DECLARE
   with_groups text[];
   has_new_keyed boolean;
   has_parked boolean;
+  has_backlog boolean;
   oldest record := outbox_oldest(terms, '', cursors[2 * unmatched - 1:]);
   horizon CONSTANT bigint[] := oldest.place;
   own record;
@@ -496,8 +503,9 @@ BEGIN
            SELECT FROM outbox_limits WHERE subscriber = name AND num_nonnulls(max_running, rate_events, held_until, ramp) > 0
            LIMIT 1) AS gate)
   INTO paused_names, gated;
-  closed := paused_names || gated;
+  closed := paused_names;
   IF terms.only_new THEN
+    closed := closed || gated;
     RETURN;
   END IF;
 
@@ -539,11 +547,16 @@ BEGIN
     CONTINUE WHEN wants[mine].room = 0 OR wants[mine].subscriber = ANY (paused_names);
     IF wants[mine].subscriber = ANY (with_groups) THEN
       oldest := outbox_oldest(terms, wants[mine].subscriber, cursors[2 * mine - 1 : 2 * mine]);
-      IF oldest.place IS NOT NULL OR oldest.has_keys OR wants[mine].subscriber = ANY (gated) THEN
+      has_backlog := oldest.place IS NOT NULL OR oldest.has_others IS TRUE;
+      IF has_backlog OR wants[mine].subscriber = ANY (gated) THEN
         in_turns := in_turns || mine;
-        closed := closed || wants[mine].subscriber;
         cursors[2 * mine - 1 : 2 * mine] := coalesce(least(oldest.place, horizon), cursors[2 * mine - 1 : 2 * mine]);
-        most := greatest(most, 100, wants[mine].room / CASE WHEN oldest.place IS NULL THEN 1 ELSE 4 END);
+        IF has_backlog OR takers[mine].takes_batch THEN
+          closed := closed || wants[mine].subscriber;
+          most := greatest(most, 100, wants[mine].room / CASE WHEN oldest.place IS NULL THEN 1 ELSE 4 END);
+        ELSE
+          most := greatest(most, least(wants[mine].room, takers[mine].prompt_rows));
+        END IF;
         CONTINUE;
       END IF;
     END IF;
@@ -605,7 +618,8 @@ DECLARE
   soonest bigint;
 BEGIN
   WITH picked AS MATERIALIZED (
-    SELECT id, coalesce(group_key, '') AS group_key, claimed_until FROM outbox_events WHERE ctid = ANY (want.picked)),
+    SELECT id, coalesce(group_key, '') AS group_key, claimed_until IS NOT NULL AND subscriber IS NOT NULL AS expired
+    FROM outbox_events WHERE ctid = ANY (want.picked)),
   permitted AS (
     INSERT INTO outbox_permits (subscriber, row_id, fence, group_key, in_batch)
     SELECT want.subscriber, id, terms.fence, group_key, taker.takes_batch FROM picked WHERE taker.leases <> '{}'
@@ -614,7 +628,7 @@ BEGIN
   counts AS (
     SELECT array_agg(scope) AS scopes, array_agg(events) AS events FROM (
       SELECT scope, count(*) AS events FROM picked, unnest(ARRAY['', ':' || group_key]) AS scope
-      WHERE claimed_until IS NULL GROUP BY scope) AS by_scope),
+      WHERE NOT expired GROUP BY scope) AS by_scope),
   noted AS (
     INSERT INTO outbox_starts AS s (subscriber, scope, started_by, events, expires_at)
     SELECT want.subscriber, scope, started_by, events[ordinality], started_by + rate_window_ms
@@ -649,7 +663,8 @@ BEGIN
     SELECT ctid FROM outbox_limits
     WHERE subscriber = want.subscriber AND held_until <= terms.now_ms AND num_nonnulls(max_running, rate_events, ramp) = 0
     FOR UPDATE SKIP LOCKED));
-  DELETE FROM outbox_starts WHERE subscriber = want.subscriber AND expires_at <= terms.now_ms;
+  DELETE FROM outbox_starts WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM outbox_starts WHERE expires_at <= terms.now_ms ORDER BY expires_at FOR UPDATE SKIP LOCKED));
   DELETE FROM outbox_permits p WHERE subscriber = want.subscriber
     AND (SELECT claimed_until FROM outbox_events WHERE id = p.row_id AND fence = p.fence) IS NULL;
 
@@ -672,7 +687,7 @@ BEGIN
   END IF;
   IF want.room = 0 THEN
     oldest := outbox_oldest(terms, want.subscriber, after);
-    taker.kept_back := oldest.place IS NOT NULL OR oldest.has_keys;
+    taker.kept_back := oldest.place IS NOT NULL OR oldest.has_others;
     taker.held := (SELECT held_until > terms.now_ms FROM outbox_limits WHERE subscriber = want.subscriber AND scope = '');
     taker.opens_at := admission.until;
     taker.rate_opens_at := CASE WHEN admission.obstacle = 'rate' AND taker.kept_back THEN admission.until END;
@@ -716,6 +731,29 @@ BEGIN
   taker.kept_back := taker.kept_back IS TRUE OR judged.kept_back;
   taker.opens_at := least(taker.opens_at, judged.opens_at);
   taker.rate_opens_at := least(taker.rate_opens_at, judged.rate_opens_at);
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_pass_picked(
+  terms outbox_terms, INOUT want outbox_want, taker outbox_taker, OUT moved boolean)
+LANGUAGE plpgsql AS $$
+DECLARE
+  picked CONSTANT tid[] := want.picked;
+BEGIN
+  WITH groups AS (
+    SELECT ':' || coalesce(group_key, '') AS scope, array_agg(tid) AS tids, min(n) AS first
+    FROM unnest(picked) WITH ORDINALITY AS r (tid, n) JOIN outbox_events e ON e.ctid = r.tid GROUP BY group_key),
+  allowed AS MATERIALIZED (
+    SELECT jsonb_object_agg(scope, events) AS events
+    FROM outbox_admissions(terms, want.subscriber, taker, ARRAY(SELECT scope FROM groups)))
+  SELECT ARRAY(SELECT tid FROM groups, allowed, unnest(tids[:(events ->> scope)::integer]) WITH ORDINALITY AS r (tid, turn)
+               ORDER BY turn, first LIMIT want.room)
+  INTO want.picked;
+  moved := cardinality(want.picked) < cardinality(picked);
+  IF moved THEN
+    UPDATE outbox_events SET subscriber = want.subscriber, lane = want.subscriber, claimed_until = NULL,
+      attempts = outbox_own_attempts(attempts, subscriber, last_error, fence)
+    WHERE ctid = ANY (ARRAY(SELECT unnest(picked) EXCEPT SELECT unnest(want.picked))) AND subscriber IS NULL;
+  END IF;
 END $$;
 
 CREATE OR REPLACE FUNCTION outbox_park_keys(terms outbox_terms, want outbox_want, seen text[], groups text[])
@@ -1114,9 +1152,16 @@ DECLARE
 BEGIN
   corrected := false;
   IF gated THEN
+    want.room := want.room + cardinality(want.picked);
     entered := outbox_enter_gate(terms, want, taker, after);
     want := entered.want;
     taker := entered.taker;
+  END IF;
+  IF cardinality(want.picked) > 0 THEN
+    passed := outbox_pass_picked(terms, want, taker);
+    want := passed.want;
+    corrected := passed.moved;
+    RETURN;
   END IF;
   IF want.room = 0 THEN
     RETURN;

@@ -66,24 +66,39 @@ std::optional<Duration> next_due(Leasing& leasing) {
   return soonest;
 }
 
-/// A demand takes turns if it has a gate, or if rows wait in its lane while groups do there or
-/// among the new rows. If so, this readies it for that, and says how many new rows to route for it
-/// first.
-std::optional<std::size_t> prepare_turns(Leasing& leasing, DemandIndex demand, const Oldest& fresh,
-                                         Cursor& cursor) {
-  const std::string& lane = leasing.request.demands[demand].subscriber;
-  const Oldest own = oldest_of(leasing, lane, cursor);
-  const ReadyKeys keys = ready_keys(leasing, lane);
-  const bool has_groups =
-      own.has_groups || keys.with_group || (fresh.has_groups && (own.place || keys.without_group));
-  if (!has_groups && !leasing.gates(demand)) return std::nullopt;
-  leasing.close(demand);
+/// How a demand is filled.
+struct Approach {
+  bool in_turns = false;     ///< From its lane, after the new rows were routed.
+  std::size_t new_rows = 0;  ///< How many to route for it.
+};
+
+/// A demand takes turns if rows wait in its lane, and it has a gate, or groups wait there or among
+/// the new rows. Any other takes what its lane has at once, and then new rows where they lie.
+Approach approach(Leasing& leasing, DemandIndex demand, const Oldest& fresh, Cursor& cursor) {
+  const Demand& asked = leasing.request.demands[demand];
+  const Oldest own = oldest_of(leasing, asked.subscriber, cursor);
+  const ReadyKeys keys = ready_keys(leasing, asked.subscriber);
+  std::optional<Gates>& gates = leasing.gates(demand);
+  const std::size_t room = leasing.room(demand);
+  const bool has_backlog = own.place || keys.with_group || keys.without_group;
+  if (!gates && !own.has_groups && !keys.with_group && !(fresh.has_groups && has_backlog)) {
+    // Routed rows go first only if they are older than every new one, so neither kind starves.
+    const Timestamp horizon =
+        fresh.place ? Timestamp{Duration{fresh.place->available_at}} : leasing.now;
+    take_routed(leasing, demand, horizon, cursor);
+    return {false, leasing.room(demand)};
+  }
   // New rows will be put in the lane, so its cursor stays before them too.
   cursor = own.place.value_or(fresh.place.value_or(cursor));
   cursor = std::min(cursor, fresh.place.value_or(cursor));
+  if (gates && !has_backlog && !asked.takes_batch && !has_suspect(leasing, asked.subscriber)) {
+    leasing.cut_room(demand, gates->room(false));
+    return {false, std::min(room, asked.prompt_rows)};
+  }
+  leasing.close(demand);
   // The lane gains fewer rows than it gives, so that in the end rows are leased where they lie
   // again.
-  return std::max(least_rows_routed, leasing.room(demand) / (own.place ? 4 : 1));
+  return {true, std::max(least_rows_routed, room / (own.place ? 4 : 1))};
 }
 
 void take_new(Leasing& leasing, Cursor& cursor) {
@@ -96,10 +111,7 @@ void take_new(Leasing& leasing, Cursor& cursor) {
 
 void take_all(Leasing& leasing, std::vector<Cursor>& cursors) {
   route_keyed(leasing);
-  // Routed rows go first only if they are older than every new one, so neither kind starves.
   const Oldest fresh = oldest_of(leasing, new_lane, cursors.back());
-  const Timestamp horizon =
-      fresh.place ? Timestamp{Duration{fresh.place->available_at}} : leasing.now;
   const bool has_parked = is_anything_parked(leasing.sql);
   std::vector<DemandIndex> in_turns;
   std::size_t new_rows = 0;
@@ -110,13 +122,9 @@ void take_all(Leasing& leasing, std::vector<Cursor>& cursors) {
       // If a gate keeps these rows back, those of other groups may still be parked.
       leasing.claim.moved |= leasing.gates(demand).has_value();
     }
-    const std::optional<std::size_t> rows = prepare_turns(leasing, demand, fresh, cursors[demand]);
-    if (rows) {
-      in_turns.push_back(demand);
-    } else {
-      take_routed(leasing, demand, horizon, cursors[demand]);
-    }
-    new_rows = std::max(new_rows, rows.value_or(leasing.room(demand)));
+    const Approach way = approach(leasing, demand, fresh, cursors[demand]);
+    if (way.in_turns) in_turns.push_back(demand);
+    new_rows = std::max(new_rows, way.new_rows);
   }
   const std::size_t set_aside = route_new(leasing, new_rows, fresh, cursors.back());
   // Wanted rows may lie behind a pile of unmatched ones, so the whole pile is set aside first.

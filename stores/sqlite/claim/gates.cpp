@@ -88,6 +88,14 @@ std::size_t Gates::room_of(std::string_view group) {
   return static_cast<std::size_t>(admit(Scope::of_group(group), true).events);
 }
 
+bool Gates::let_pass(std::string_view group) {
+  auto left = left_.find(group);
+  if (left == left_.end()) left = left_.emplace(group, room_of(group)).first;
+  if (left->second == 0) return false;
+  --left->second;
+  return true;
+}
+
 const Barrier& Gates::barrier(const Scope& scope) {
   if (const auto known = barriers_.find(scope); known != barriers_.end()) return known->second;
   Barrier own = read_barrier(*sql_, demand_->subscriber, scope);
@@ -146,8 +154,7 @@ void Gates::charge(std::span<const ClaimedRow* const> rows, const Env& env) {
 void Gates::sweep() {
   sql_->execute(delete_ended_holds, demand_->subscriber, now_);
   sql_->execute(delete_ended_permits, demand_->subscriber);
-  sql_->execute("DELETE FROM outbox_starts WHERE subscriber = ? AND expires_at <= ?",
-                demand_->subscriber, now_);
+  sql_->execute("DELETE FROM outbox_starts WHERE expires_at <= ?", now_);
 }
 
 }  // namespace onceward::sqlite

@@ -20,6 +20,8 @@ class Gates {
   std::size_t room(bool has_due);
   /// How many of them may be of that group.
   std::size_t room_of(std::string_view group);
+  /// Whether the group may have one more row than those that this has let pass.
+  bool let_pass(std::string_view group);
   /// The most rows of one key. The later ones would keep permits from handlers that could start.
   [[nodiscard]] std::size_t run() const {
     return counts_ && !demand_->takes_batch ? 1 : demand_->run;
@@ -47,6 +49,7 @@ class Gates {
   bool paces_ = false;   ///< Some gate has a rate.
   std::map<detail::Scope, detail::Barrier> barriers_;
   std::map<detail::Scope, detail::Usage> leases_;
+  std::map<std::string, std::size_t, std::less<>> left_;  ///< By group, for `let_pass`.
   detail::Passage passage_;
   std::optional<Timestamp> opens_at_;
 };

@@ -56,6 +56,13 @@ std::size_t take_share(Leasing& leasing, DemandIndex demand, Share share, Cursor
 
 }  // namespace
 
+bool has_suspect(Leasing& leasing, std::string_view lane) {
+  constexpr std::string_view select_key = R"(
+    SELECT 1 FROM outbox_keys INDEXED BY outbox_keys_ready WHERE lane = ? AND suspect = 1 AND ready_at <= ?)";
+  return LaneScan{leasing, lane, Share{.until = leasing.now, .suspects = true}}.next() ||
+         leasing.sql.query(select_key, lane, leasing.now).next();
+}
+
 void take_routed(Leasing& leasing, DemandIndex demand, Timestamp until, Cursor& cursor) {
   take_suspect(leasing, demand);
   const bool keys_first = static_cast<std::int64_t>(leasing.request.fence) % 2 == 0;

@@ -41,7 +41,7 @@ Leasing::Leasing(Statements& statements, const ClaimRequest& asked, const Env& e
   if (!sql.query("SELECT 1 FROM outbox_limits").next()) return;
   for (DemandIndex demand = 0; demand < room_.size(); ++demand) {
     if (room(demand) > 0) gates(demand) = Gates::of(sql, request.demands[demand], now);
-    if (gates(demand)) close(demand);
+    if (gates(demand) && request.only_new) close(demand);
   }
 }
 

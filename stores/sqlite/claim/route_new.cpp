@@ -86,9 +86,13 @@ class NewRows {
 
   std::optional<Leasing::DemandIndex> taker(std::string_view subscriber, const ClaimedRow& row) {
     const auto demand = leasing_.taker(subscriber, row.event.tag);
-    if (!demand || leasing_.fits(*demand, row)) return demand;
-    note_full(*demand);
-    return std::nullopt;
+    if (!demand) return demand;
+    if (!leasing_.fits(*demand, row)) {
+      note_full(*demand);
+      return std::nullopt;
+    }
+    std::optional<Gates>& gates = leasing_.gates(*demand);
+    return !gates || gates->let_pass(row.event.group.value_or("")) ? demand : std::nullopt;
   }
 
   void note_lease(Leasing::DemandIndex demand) {

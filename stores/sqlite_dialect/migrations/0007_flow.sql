@@ -53,4 +53,4 @@ CREATE TABLE outbox_starts (
   expires_at INTEGER NOT NULL,
   PRIMARY KEY (subscriber, scope, started_by)
 ) WITHOUT ROWID;
-CREATE INDEX outbox_starts_expiry ON outbox_starts (subscriber, expires_at);
+CREATE INDEX outbox_starts_expiry ON outbox_starts (expires_at);

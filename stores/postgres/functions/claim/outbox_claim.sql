@@ -71,7 +71,7 @@ DECLARE
   last_row outbox_claimed;
 BEGIN
   terms.now_ms := outbox_time(terms.now_ms);
-  waiting := outbox_pick_waiting(terms, wants, cursors);
+  waiting := outbox_pick_waiting(terms, wants, takers, cursors);
   terms.closed := waiting.closed;
   wants := waiting.wants;
   cursors := waiting.cursors;

@@ -1,8 +1,8 @@
 -- Looks at the free, due rows of a lane behind the cursor `after`. `place` is the cursor just before the
--- oldest, or NULL if there is none. `has_groups` says whether one of them has a group, and `has_keys`
--- whether one of the lane's keys is ready.
+-- oldest, or NULL if there is none. `has_groups` says whether one of them has a group, and `has_others`
+-- whether a subscriber's lane has a due suspect or a ready key.
 CREATE OR REPLACE FUNCTION outbox_oldest(
-  terms outbox_terms, name text, after bigint[], OUT place bigint[], OUT has_groups boolean, OUT has_keys boolean)
+  terms outbox_terms, name text, after bigint[], OUT place bigint[], OUT has_groups boolean, OUT has_others boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
   of_groups bigint[];
@@ -23,7 +23,13 @@ BEGIN
   place := least(place, of_groups);
   has_groups := of_groups IS NOT NULL;
   IF name <> '' THEN
-    has_keys := coalesce(
+    has_others := coalesce(
+      (SELECT true FROM outbox_events
+       WHERE lane = name AND suspect AND outbox_turn(lane, suspect, group_key) = '' AND available_at <= terms.now_ms
+         AND processed_at IS NULL AND failed_at IS NULL AND ordering_key IS NULL
+       ORDER BY available_at DESC LIMIT 1),
+      (SELECT true FROM outbox_keys WHERE lane = name AND suspect AND group_key = '' AND ready_at <= terms.now_ms
+       ORDER BY ready_at DESC LIMIT 1),
       (SELECT true FROM outbox_keys WHERE lane = name AND NOT suspect AND group_key = '' AND ready_at <= terms.now_ms
        ORDER BY ready_at DESC LIMIT 1),
       (SELECT true FROM outbox_keys WHERE lane = name AND group_key <> '' AND ready_at <= terms.now_ms

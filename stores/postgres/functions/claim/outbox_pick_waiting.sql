@@ -7,9 +7,9 @@
 -- is routing. `has_unmatched` says whether a row that no subscription matches is due. `locked_keys`
 -- is as in `outbox_route_keyed`.
 CREATE OR REPLACE FUNCTION outbox_pick_waiting(
-  terms outbox_terms, INOUT wants outbox_want[], INOUT cursors bigint[], OUT most integer, OUT moved boolean,
-  OUT has_unmatched boolean, OUT locked_keys text[], OUT has_new_groups boolean, OUT in_turns integer[],
-  OUT gated text[], OUT closed text[])
+  terms outbox_terms, INOUT wants outbox_want[], takers outbox_taker[], INOUT cursors bigint[], OUT most integer,
+  OUT moved boolean, OUT has_unmatched boolean, OUT locked_keys text[], OUT has_new_groups boolean,
+  OUT in_turns integer[], OUT gated text[], OUT closed text[])
 LANGUAGE plpgsql AS $$
 DECLARE
   unmatched CONSTANT integer := cardinality(wants);
@@ -17,6 +17,7 @@ DECLARE
   with_groups text[];
   has_new_keyed boolean;
   has_parked boolean;
+  has_backlog boolean;
   oldest record := outbox_oldest(terms, '', cursors[2 * unmatched - 1:]);
   -- Routed rows go first only if they are no newer than this, so that neither kind starves.
   horizon CONSTANT bigint[] := oldest.place;
@@ -34,8 +35,9 @@ BEGIN
            SELECT FROM outbox_limits WHERE subscriber = name AND num_nonnulls(max_running, rate_events, held_until, ramp) > 0
            LIMIT 1) AS gate)
   INTO paused_names, gated;
-  closed := paused_names || gated;
+  closed := paused_names;
   IF terms.only_new THEN
+    closed := closed || gated;
     RETURN;
   END IF;
 
@@ -78,13 +80,18 @@ BEGIN
     CONTINUE WHEN wants[mine].room = 0 OR wants[mine].subscriber = ANY (paused_names);
     IF wants[mine].subscriber = ANY (with_groups) THEN
       oldest := outbox_oldest(terms, wants[mine].subscriber, cursors[2 * mine - 1 : 2 * mine]);
-      IF oldest.place IS NOT NULL OR oldest.has_keys OR wants[mine].subscriber = ANY (gated) THEN
+      has_backlog := oldest.place IS NOT NULL OR oldest.has_others IS TRUE;
+      IF has_backlog OR wants[mine].subscriber = ANY (gated) THEN
         in_turns := in_turns || mine;
-        closed := closed || wants[mine].subscriber;
         -- New rows will be put in the lane, so its cursor stays before them too.
         cursors[2 * mine - 1 : 2 * mine] := coalesce(least(oldest.place, horizon), cursors[2 * mine - 1 : 2 * mine]);
-        -- The lane gains fewer rows than it gives, so that in the end rows are leased where they lie again.
-        most := greatest(most, 100, wants[mine].room / CASE WHEN oldest.place IS NULL THEN 1 ELSE 4 END);
+        IF has_backlog OR takers[mine].takes_batch THEN
+          closed := closed || wants[mine].subscriber;
+          -- The lane gains fewer rows than it gives, so that in the end rows are leased where they lie again.
+          most := greatest(most, 100, wants[mine].room / CASE WHEN oldest.place IS NULL THEN 1 ELSE 4 END);
+        ELSE
+          most := greatest(most, least(wants[mine].room, takers[mine].prompt_rows));
+        END IF;
         CONTINUE;
       END IF;
     END IF;

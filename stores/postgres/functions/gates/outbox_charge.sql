@@ -6,7 +6,8 @@ DECLARE
   soonest bigint;
 BEGIN
   WITH picked AS MATERIALIZED (
-    SELECT id, coalesce(group_key, '') AS group_key, claimed_until FROM outbox_events WHERE ctid = ANY (want.picked)),
+    SELECT id, coalesce(group_key, '') AS group_key, claimed_until IS NOT NULL AND subscriber IS NOT NULL AS expired
+    FROM outbox_events WHERE ctid = ANY (want.picked)),
   permitted AS (
     INSERT INTO outbox_permits (subscriber, row_id, fence, group_key, in_batch)
     SELECT want.subscriber, id, terms.fence, group_key, taker.takes_batch FROM picked WHERE taker.leases <> '{}'
@@ -16,7 +17,7 @@ BEGIN
   counts AS (
     SELECT array_agg(scope) AS scopes, array_agg(events) AS events FROM (
       SELECT scope, count(*) AS events FROM picked, unnest(ARRAY['', ':' || group_key]) AS scope
-      WHERE claimed_until IS NULL GROUP BY scope) AS by_scope),
+      WHERE NOT expired GROUP BY scope) AS by_scope),
   noted AS (
     INSERT INTO outbox_starts AS s (subscriber, scope, started_by, events, expires_at)
     SELECT want.subscriber, scope, started_by, events[ordinality], started_by + rate_window_ms

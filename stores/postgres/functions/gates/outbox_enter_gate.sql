@@ -21,7 +21,8 @@ BEGIN
     SELECT ctid FROM outbox_limits
     WHERE subscriber = want.subscriber AND held_until <= terms.now_ms AND num_nonnulls(max_running, rate_events, ramp) = 0
     FOR UPDATE SKIP LOCKED));
-  DELETE FROM outbox_starts WHERE subscriber = want.subscriber AND expires_at <= terms.now_ms;
+  DELETE FROM outbox_starts WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM outbox_starts WHERE expires_at <= terms.now_ms ORDER BY expires_at FOR UPDATE SKIP LOCKED));
   DELETE FROM outbox_permits p WHERE subscriber = want.subscriber
     AND (SELECT claimed_until FROM outbox_events WHERE id = p.row_id AND fence = p.fence) IS NULL;
 
@@ -45,7 +46,7 @@ BEGIN
   END IF;
   IF want.room = 0 THEN
     oldest := outbox_oldest(terms, want.subscriber, after);
-    taker.kept_back := oldest.place IS NOT NULL OR oldest.has_keys;
+    taker.kept_back := oldest.place IS NOT NULL OR oldest.has_others;
     taker.held := (SELECT held_until > terms.now_ms FROM outbox_limits WHERE subscriber = want.subscriber AND scope = '');
     taker.opens_at := admission.until;
     taker.rate_opens_at := CASE WHEN admission.obstacle = 'rate' AND taker.kept_back THEN admission.until END;

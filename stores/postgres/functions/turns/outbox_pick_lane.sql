@@ -1,5 +1,7 @@
 -- Fills a demand that takes turns from its lane and its keys, as far as its gates allow if it is `gated`.
 -- `after` and `corrected` are as in `outbox_pick_routed`.
+--
+-- If its lane was empty, it may have picked new rows where they lie. It then only keeps those that pass.
 CREATE OR REPLACE FUNCTION outbox_pick_lane(
   terms outbox_terms, INOUT want outbox_want, INOUT taker outbox_taker, after bigint[], gated boolean,
   OUT corrected boolean)
@@ -12,9 +14,16 @@ DECLARE
 BEGIN
   corrected := false;
   IF gated THEN
+    want.room := want.room + cardinality(want.picked);
     entered := outbox_enter_gate(terms, want, taker, after);
     want := entered.want;
     taker := entered.taker;
+  END IF;
+  IF cardinality(want.picked) > 0 THEN
+    passed := outbox_pass_picked(terms, want, taker);
+    want := passed.want;
+    corrected := passed.moved;
+    RETURN;
   END IF;
   IF want.room = 0 THEN
     RETURN;
