@@ -43,6 +43,7 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
     for (Concluded& concluded : claimed.haul.concluded) unsettled_.add(std::move(concluded));
     for (Job& job : claimed.haul.jobs) {
       job.queued_at = handlers_ran_;
+      is_paced_ = job.admitted_until != SteadyTime::max();
       held_bytes_ += job.row.bytes();
       if (job.row.suspect) ++held_suspects_;
       if (settings_.renews()) leases_.hold(job.row.ref, lease_end(job));
@@ -322,6 +323,8 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
                  .prompt_rows = prompt_rows(sizing(), load),
                  .more_slack = slack_.more()},
         .busy = load.queued > 0 || unfinished() > 0 || load.unsettled > 0};
+    // A claim would give it no more, so it saves those that could give it nothing.
+    if (is_paced_) readiness.room.rows = std::min(readiness.room.rows, readiness.room.prompt_rows);
     // The first one says so too, as a crashed predecessor released its rows.
     const bool unblocked = unsettled_.take_unblocked() || !sent_.sender;
     if (readiness == sent_ && !unblocked) return present;
@@ -350,6 +353,7 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
   std::size_t held_suspects_ = 0;
   Unsettled unsettled_;
   Slack slack_;
+  bool is_paced_ = false;  ///< Its last job came under a rate.
   /// The clock for waiting rows. It runs while any handler does, as sampled at each `Alarm`.
   SteadyDuration handlers_ran_{};
   SteadyTime sampled_at_{};

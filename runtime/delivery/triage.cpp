@@ -1,34 +1,10 @@
 #include "runtime/delivery/triage.hpp"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "runtime/base/text/text.hpp"
 
 namespace onceward::detail {
-
-namespace {
-
-// A store gives each group's rows together, and the last group's would wait for all the others.
-// A key's rows stay together. A batch is of one group, so those stay as they are.
-void alternate_groups(std::vector<Job>& jobs) {
-  const auto has_group = [](const Job& job) { return job.row.event.group.has_value(); };
-  if (std::ranges::none_of(jobs, has_group) || jobs.front().handler->batch) return;
-  std::unordered_map<std::string, std::size_t> taken;
-  std::vector<std::pair<std::size_t, std::size_t>> order;  // Each job's round, and its place.
-  order.reserve(jobs.size());
-  for (std::size_t at = 0; at < jobs.size(); ++at) {
-    const std::size_t round = taken[jobs[at].row.event.group.value_or("")]++;
-    order.emplace_back(at > 0 && same_key(jobs[at - 1], jobs[at]) ? order.back().first : round, at);
-  }
-  std::ranges::sort(order);
-  std::vector<Job> alternating;
-  alternating.reserve(jobs.size());
-  for (const auto& [round, at] : order) alternating.push_back(std::move(jobs[at]));
-  jobs = std::move(alternating);
-}
-
-}  // namespace
 
 Triage triage(std::vector<ClaimedRow> rows, const std::vector<Subscriber>& subscribers,
               const ClaimTerms& terms, bool run_suspects) {
@@ -62,7 +38,6 @@ Triage triage(std::vector<ClaimedRow> rows, const std::vector<Subscriber>& subsc
       throw Error{"the store claimed a tag that was not asked for: " + excerpt(row.event.tag)};
     }
   }
-  for (Haul& haul : sorted.hauls) alternate_groups(haul.jobs);
   for (const auto& [at, passage] : terms.passages) sorted.hauls[at].is_held = passage.held;
   return sorted;
 }

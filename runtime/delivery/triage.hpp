@@ -33,7 +33,7 @@ struct ClaimTerms {
   std::map<std::size_t, Passage> passages{};  ///< As the claim gave them.
 };
 
-/// The groups of each haul alternate. Suspects are released unless `run_suspects`.
+/// Suspects are released unless `run_suspects`.
 /// Throws `Error` for a row whose subscriber has no handler for it, which no store may claim.
 Triage triage(std::vector<ClaimedRow> rows, const std::vector<Subscriber>& subscribers,
               const ClaimTerms& terms, bool run_suspects);

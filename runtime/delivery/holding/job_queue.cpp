@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <unordered_map>
 #include <utility>
 
 namespace onceward::detail {
@@ -12,10 +13,32 @@ bool must_follow(const Job& first, const Job& next) {
   return same_key(first, next) && !next.is_async();
 }
 
+// Each group's first job goes before any group's second, and so on. A key's jobs stay together.
+void alternate_groups(std::deque<Job>& jobs) {
+  std::unordered_map<std::string_view, std::size_t> rounds;
+  std::vector<std::pair<std::size_t, std::size_t>> order;  // Each job's round, and its place.
+  order.reserve(jobs.size());
+  for (std::size_t at = 0; at < jobs.size(); ++at) {
+    const std::optional<std::string>& group = jobs[at].row.event.group;
+    const std::size_t round = rounds[group ? *group : std::string_view{}]++;
+    order.emplace_back(at > 0 && same_key(jobs[at - 1], jobs[at]) ? order.back().first : round, at);
+  }
+  if (rounds.size() < 2) return;
+  std::ranges::sort(order);
+  std::deque<Job> alternating;
+  for (const auto& [round, at] : order) alternating.push_back(std::move(jobs[at]));
+  jobs = std::move(alternating);
+}
+
 }  // namespace
 
 void JobQueue::push_back(std::vector<Job> jobs) {
   std::ranges::move(jobs, std::back_inserter(jobs_));
+  const auto has_group = [](const Job& job) { return job.row.event.group.has_value(); };
+  const auto is_of_batch = [](const Job& job) { return job.handler->batch; };
+  if (std::ranges::any_of(jobs_, has_group) && std::ranges::none_of(jobs_, is_of_batch)) {
+    alternate_groups(jobs_);
+  }
 }
 
 void JobQueue::push_front(std::vector<Job> jobs) {

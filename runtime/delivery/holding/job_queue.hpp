@@ -16,6 +16,8 @@ class JobQueue {
   [[nodiscard]] std::size_t size() const { return jobs_.size(); }
   [[nodiscard]] const Job& front() const { return jobs_.front(); }
 
+  /// The groups of all its jobs then alternate, so that none waits for another's earlier claim. The
+  /// jobs of batch handlers stay as they are, since a batch is of one group.
   void push_back(std::vector<Job> jobs);
   void push_front(std::vector<Job> jobs);
   void push_back(Job job) { jobs_.push_back(std::move(job)); }

@@ -37,14 +37,13 @@ CREATE TABLE outbox_limits (
   PRIMARY KEY (subscriber, scope)
 );
 
--- The rows that were leased under a limit on handlers. A permit counts for as long as its lease lives.
+-- The rows that each claim leased under a limit on handlers. A row counts for as long as its lease lives.
 CREATE TABLE outbox_permits (
   subscriber text COLLATE "C" NOT NULL,
-  row_id uuid NOT NULL,
   fence bigint NOT NULL,
-  group_key text COLLATE "C" NOT NULL,
   in_batch boolean NOT NULL,
-  PRIMARY KEY (subscriber, row_id)
+  row_ids uuid[] NOT NULL,
+  PRIMARY KEY (subscriber, fence)
 ) WITH (autovacuum_vacuum_cost_delay = 0);
 
 -- How many events were leased under a rate, by the time at which they had started at the latest.
@@ -621,10 +620,8 @@ BEGIN
     SELECT id, coalesce(group_key, '') AS group_key, claimed_until IS NOT NULL AND subscriber IS NOT NULL AS expired
     FROM outbox_events WHERE ctid = ANY (want.picked)),
   permitted AS (
-    INSERT INTO outbox_permits (subscriber, row_id, fence, group_key, in_batch)
-    SELECT want.subscriber, id, terms.fence, group_key, taker.takes_batch FROM picked WHERE taker.leases <> '{}'
-    ON CONFLICT (subscriber, row_id) DO UPDATE
-    SET fence = excluded.fence, group_key = excluded.group_key, in_batch = excluded.in_batch),
+    INSERT INTO outbox_permits (subscriber, fence, in_batch, row_ids)
+    SELECT want.subscriber, terms.fence, taker.takes_batch, ARRAY(SELECT id FROM picked) WHERE taker.leases <> '{}'),
   counts AS (
     SELECT array_agg(scope) AS scopes, array_agg(events) AS events FROM (
       SELECT scope, count(*) AS events FROM picked, unnest(ARRAY['', ':' || group_key]) AS scope
@@ -666,7 +663,8 @@ BEGIN
   DELETE FROM outbox_starts WHERE ctid = ANY (ARRAY(
     SELECT ctid FROM outbox_starts WHERE expires_at <= terms.now_ms ORDER BY expires_at FOR UPDATE SKIP LOCKED));
   DELETE FROM outbox_permits p WHERE subscriber = want.subscriber
-    AND (SELECT claimed_until FROM outbox_events WHERE id = p.row_id AND fence = p.fence) IS NULL;
+    AND (SELECT true FROM outbox_events WHERE id = ANY (p.row_ids) AND fence = p.fence AND claimed_until IS NOT NULL
+         LIMIT 1) IS NULL;
 
   SELECT count(coalesce(max_running, ramp)) > 0, count(rate_events) > 0 INTO counts, paces
   FROM outbox_limits WHERE subscriber = want.subscriber;
@@ -699,12 +697,13 @@ RETURNS TABLE (group_key text, handlers bigint, leased bigint, first_lease_ends 
 SET search_path FROM CURRENT SET enable_seqscan = off AS $$
 BEGIN
   RETURN QUERY
-  SELECT p.group_key, count(DISTINCT p.fence) FILTER (WHERE p.in_batch) + count(*) FILTER (WHERE NOT p.in_batch),
+  SELECT e.group_key, count(DISTINCT p.fence) FILTER (WHERE p.in_batch) + count(*) FILTER (WHERE NOT p.in_batch),
          count(*), min(e.claimed_until)
-  FROM outbox_permits p,
-    LATERAL (SELECT claimed_until, lease_ms FROM outbox_events WHERE id = p.row_id AND fence = p.fence LIMIT 1) AS e
-  WHERE p.subscriber = name AND e.claimed_until > now_ms AND e.claimed_until <= now_ms + 2 * e.lease_ms
-  GROUP BY p.group_key;
+  FROM outbox_permits p, LATERAL (
+    SELECT coalesce(r.group_key, '') AS group_key, claimed_until FROM outbox_events r
+    WHERE id = ANY (p.row_ids) AND fence = p.fence
+      AND claimed_until > now_ms AND claimed_until <= now_ms + 2 * lease_ms OFFSET 0) AS e
+  WHERE p.subscriber = name GROUP BY e.group_key;
 END $$;
 
 CREATE OR REPLACE FUNCTION outbox_lock_gate(name text) RETURNS boolean

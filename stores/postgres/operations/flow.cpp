@@ -37,9 +37,10 @@ constexpr std::string_view select_usage = R"(
      WHERE subscriber = {1} AND scope = {2} AND started_by > {4} AND started_by <= {5}) AS starts)";
 
 constexpr std::string_view permit_leased_rows = R"(
-  INSERT INTO {0}.outbox_permits (subscriber, row_id, fence, group_key, in_batch)
-  SELECT subscriber, id, fence, coalesce(group_key, ''), false FROM {0}.outbox_events
-  WHERE {2} AND subscriber = {1} AND claimed_until IS NOT NULL AND fence IS NOT NULL ON CONFLICT DO NOTHING)";
+  INSERT INTO {0}.outbox_permits (subscriber, fence, in_batch, row_ids)
+  SELECT subscriber, fence, false, array_agg(id) FROM {0}.outbox_events
+  WHERE {2} AND subscriber = {1} AND claimed_until IS NOT NULL AND fence IS NOT NULL
+  GROUP BY subscriber, fence ON CONFLICT DO NOTHING)";
 
 constexpr std::string_view delete_flow = R"(
   DELETE FROM {0}.outbox_limits WHERE subscriber = {1};

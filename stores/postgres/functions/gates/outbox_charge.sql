@@ -9,10 +9,8 @@ BEGIN
     SELECT id, coalesce(group_key, '') AS group_key, claimed_until IS NOT NULL AND subscriber IS NOT NULL AS expired
     FROM outbox_events WHERE ctid = ANY (want.picked)),
   permitted AS (
-    INSERT INTO outbox_permits (subscriber, row_id, fence, group_key, in_batch)
-    SELECT want.subscriber, id, terms.fence, group_key, taker.takes_batch FROM picked WHERE taker.leases <> '{}'
-    ON CONFLICT (subscriber, row_id) DO UPDATE
-    SET fence = excluded.fence, group_key = excluded.group_key, in_batch = excluded.in_batch),
+    INSERT INTO outbox_permits (subscriber, fence, in_batch, row_ids)
+    SELECT want.subscriber, terms.fence, taker.takes_batch, ARRAY(SELECT id FROM picked) WHERE taker.leases <> '{}'),
   -- A row whose lease ran out is only settled.
   counts AS (
     SELECT array_agg(scope) AS scopes, array_agg(events) AS events FROM (

@@ -24,7 +24,8 @@ BEGIN
   DELETE FROM outbox_starts WHERE ctid = ANY (ARRAY(
     SELECT ctid FROM outbox_starts WHERE expires_at <= terms.now_ms ORDER BY expires_at FOR UPDATE SKIP LOCKED));
   DELETE FROM outbox_permits p WHERE subscriber = want.subscriber
-    AND (SELECT claimed_until FROM outbox_events WHERE id = p.row_id AND fence = p.fence) IS NULL;
+    AND (SELECT true FROM outbox_events WHERE id = ANY (p.row_ids) AND fence = p.fence AND claimed_until IS NOT NULL
+         LIMIT 1) IS NULL;
 
   SELECT count(coalesce(max_running, ramp)) > 0, count(rate_events) > 0 INTO counts, paces
   FROM outbox_limits WHERE subscriber = want.subscriber;

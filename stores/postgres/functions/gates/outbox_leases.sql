@@ -4,10 +4,11 @@ RETURNS TABLE (group_key text, handlers bigint, leased bigint, first_lease_ends 
 SET search_path FROM CURRENT SET enable_seqscan = off AS $$
 BEGIN
   RETURN QUERY
-  SELECT p.group_key, count(DISTINCT p.fence) FILTER (WHERE p.in_batch) + count(*) FILTER (WHERE NOT p.in_batch),
+  SELECT e.group_key, count(DISTINCT p.fence) FILTER (WHERE p.in_batch) + count(*) FILTER (WHERE NOT p.in_batch),
          count(*), min(e.claimed_until)
-  FROM outbox_permits p,
-    LATERAL (SELECT claimed_until, lease_ms FROM outbox_events WHERE id = p.row_id AND fence = p.fence LIMIT 1) AS e
-  WHERE p.subscriber = name AND e.claimed_until > now_ms AND e.claimed_until <= now_ms + 2 * e.lease_ms
-  GROUP BY p.group_key;
+  FROM outbox_permits p, LATERAL (
+    SELECT coalesce(r.group_key, '') AS group_key, claimed_until FROM outbox_events r
+    WHERE id = ANY (p.row_ids) AND fence = p.fence
+      AND claimed_until > now_ms AND claimed_until <= now_ms + 2 * lease_ms OFFSET 0) AS e
+  WHERE p.subscriber = name GROUP BY e.group_key;
 END $$;
