@@ -42,6 +42,7 @@ class FreeBytes {
 }  // namespace
 
 ClaimRequest ClaimPlanner::plan(std::span<const Room> rooms) {
+  turns_.resize(rooms.size() + 1);
   ClaimRequest request{.unmatched_lease = config_->defaults().lease,
                        .payload_bytes = bounds::claim_bytes,
                        .route_ahead = route_ahead_,

@@ -68,8 +68,7 @@ class ClaimPlanner {
   const RelayConfig* config_;
   std::vector<bool> asked_;
   std::size_t route_ahead_ = 0;
-  /// As in `Claim`.
-  std::vector<std::string> turns_ = std::vector<std::string>(config_->subscribers().size() + 1);
+  std::vector<std::string> turns_;  ///< As in `Claim`.
   std::vector<Waiter> line_;  ///< In the order in which they came.
   std::optional<Waiter> denied_;
   bool short_of_bytes_ = false;
