@@ -54,6 +54,17 @@ struct EchoingSession final : ForwardingSession {
   void end_dropping_appends() override {}
 };
 
+/// What a handler appends does not inherit its group.
+struct OrphaningSession final : ForwardingSession {
+  using ForwardingSession::ForwardingSession;
+
+  void insert(std::span<const detail::NewRow> rows) override {
+    inner->insert(rows);
+    database_of(*inner).tryExec(
+        "UPDATE outbox_events SET group_key = NULL WHERE rowid = last_insert_rowid()");
+  }
+};
+
 /// Takes the effects out of the transaction, and commits them in a second one.
 class TwoStepSession final : public ForwardingSession {
  public:
@@ -106,6 +117,9 @@ class BrokenBackend final : public ForwardingBackend {
         return std::make_unique<DeafSession>(inner().begin({}), options.abort);
       case Break::echoing_rebuild:
         return std::make_unique<EchoingSession>(inner().begin(options));
+      case Break::lost_group:
+        if (options.subscriber.empty()) return inner().begin(options);
+        return std::make_unique<OrphaningSession>(inner().begin(options));
       default:
         return inner().begin(options);
     }
@@ -114,6 +128,12 @@ class BrokenBackend final : public ForwardingBackend {
   std::unique_ptr<Session> borrow(void* own, detail::Errors errors) override {
     if (break_ != Break::forgetful_join) return inner().borrow(own, errors);
     return std::make_unique<ForgetfulSession>(inner().borrow(own, errors));
+  }
+
+  detail::Claim claim(const detail::ClaimRequest& request) override {
+    detail::Claim claim = inner().claim(request);
+    if (break_ == Break::stuck_turn) claim.turns.clear();
+    return claim;
   }
 
   detail::Unrenewed renew(std::span<const detail::Renewal> renewals) override {
@@ -127,7 +147,12 @@ class BrokenBackend final : public ForwardingBackend {
 
   void settle(std::span<const detail::Settlement> settlements) override {
     std::vector<detail::Settlement> changed{settlements.begin(), settlements.end()};
-    for (detail::Settlement& each : changed) break_notices(each.notices);
+    for (detail::Settlement& each : changed) {
+      break_notices(each.notices);
+      if (break_ == Break::costly_probe && each.action == detail::Settlement::Action::postpone &&
+          !each.error.empty())
+        each.refund = false;
+    }
     inner().settle(changed);
     if (break_ == Break::key_freed_early) free_keys(settlements);
   }
@@ -165,6 +190,45 @@ class BrokenBackend final : public ForwardingBackend {
   Break break_;
 };
 
+const char* trigger_for(Break chosen) {
+  switch (chosen) {
+    case Break::repeated_on_dead:
+      return R"(
+        CREATE TRIGGER forget_compensation BEFORE UPDATE OF compensated ON outbox_events
+        BEGIN SELECT RAISE(IGNORE); END)";
+    case Break::unfenced_rebuild:
+      return R"(
+        CREATE TRIGGER keep_leases BEFORE UPDATE OF fence ON outbox_events
+        WHEN OLD.claimed_until IS NOT NULL AND NEW.fence IS NULL
+          AND (SELECT rebuild FROM outbox_subscribers WHERE name = OLD.subscriber) = 1
+        BEGIN SELECT RAISE(IGNORE); END)";
+    case Break::forgotten_starts:
+      return R"(
+        CREATE TRIGGER forget_starts BEFORE UPDATE ON outbox_starts WHEN NEW.scope = ''
+        BEGIN SELECT RAISE(IGNORE); END)";
+    case Break::forgotten_group_starts:
+      return R"(
+        CREATE TRIGGER forget_starts BEFORE INSERT ON outbox_starts WHEN NEW.scope <> ''
+        BEGIN SELECT RAISE(IGNORE); END)";
+    case Break::forgotten_permits:
+      // Those of a subscriber with a breaker stay, or that check would find it first.
+      return R"(
+        CREATE TRIGGER forget_permits BEFORE INSERT ON outbox_permits
+        WHEN NOT EXISTS (SELECT 1 FROM outbox_limits WHERE subscriber = NEW.subscriber AND ramp)
+        BEGIN SELECT RAISE(IGNORE); END)";
+    case Break::ignored_hold:
+      return R"(
+        CREATE TRIGGER ignore_hold AFTER INSERT ON outbox_limits WHEN NEW.scope <> ''
+        BEGIN UPDATE outbox_limits SET held_until = NULL WHERE subscriber = NEW.subscriber AND scope = NEW.scope; END)";
+    case Break::leaky_breaker:
+      return R"(
+        CREATE TRIGGER widen_ramp AFTER INSERT ON outbox_limits
+        BEGIN UPDATE outbox_limits SET ramp = 2 WHERE ramp = 1; END)";
+    default:
+      return nullptr;
+  }
+}
+
 }  // namespace
 
 sqlite::Store with_break(Break chosen, const sqlite::Store& store) {
@@ -174,17 +238,7 @@ sqlite::Store with_break(Break chosen, const sqlite::Store& store) {
 }
 
 void break_database(Break chosen, SQLite::Database& db) {
-  if (chosen == Break::repeated_on_dead) {
-    db.exec(R"(
-      CREATE TRIGGER forget_compensation BEFORE UPDATE OF compensated ON outbox_events
-      BEGIN SELECT RAISE(IGNORE); END)");
-  } else if (chosen == Break::unfenced_rebuild) {
-    db.exec(R"(
-      CREATE TRIGGER keep_leases BEFORE UPDATE OF fence ON outbox_events
-      WHEN OLD.claimed_until IS NOT NULL AND NEW.fence IS NULL
-        AND (SELECT rebuild FROM outbox_subscribers WHERE name = OLD.subscriber) = 1
-      BEGIN SELECT RAISE(IGNORE); END)");
-  }
+  if (const char* trigger = trigger_for(chosen)) db.exec(trigger);
 }
 
 }  // namespace onceward::sim

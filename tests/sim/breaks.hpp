@@ -21,6 +21,14 @@ enum class Break : std::uint8_t {
   unfenced_rebuild,
   echoing_rebuild,
   forgetful_join,
+  forgotten_starts,
+  forgotten_group_starts,
+  forgotten_permits,
+  ignored_hold,
+  leaky_breaker,
+  costly_probe,
+  stuck_turn,
+  lost_group,
 };
 
 sqlite::Store with_break(Break chosen, const sqlite::Store& store);

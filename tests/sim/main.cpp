@@ -167,19 +167,28 @@ int simulate(const Settings& settings) {
 int main(int argc, char** argv) {
   using onceward::sim::Break;
   onceward::sim::Settings settings;
-  const std::map<std::string, Break> breaks{{"no-fence", Break::no_fence},
-                                            {"no-receipt", Break::no_receipt},
-                                            {"settle-before-effect", Break::settle_before_effect},
-                                            {"key-freed-early", Break::key_freed_early},
-                                            {"lost-wake-up", Break::lost_wake_up},
-                                            {"lock-held-by-failure", Break::lock_held_by_failure},
-                                            {"short-renewal", Break::short_renewal},
-                                            {"blind-renewal", Break::blind_renewal},
-                                            {"lost-notice", Break::lost_notice},
-                                            {"repeated-on-dead", Break::repeated_on_dead},
-                                            {"unfenced-rebuild", Break::unfenced_rebuild},
-                                            {"echoing-rebuild", Break::echoing_rebuild},
-                                            {"forgetful-join", Break::forgetful_join}};
+  const std::map<std::string, Break> breaks{
+      {"no-fence", Break::no_fence},
+      {"no-receipt", Break::no_receipt},
+      {"settle-before-effect", Break::settle_before_effect},
+      {"key-freed-early", Break::key_freed_early},
+      {"lost-wake-up", Break::lost_wake_up},
+      {"lock-held-by-failure", Break::lock_held_by_failure},
+      {"short-renewal", Break::short_renewal},
+      {"blind-renewal", Break::blind_renewal},
+      {"lost-notice", Break::lost_notice},
+      {"repeated-on-dead", Break::repeated_on_dead},
+      {"unfenced-rebuild", Break::unfenced_rebuild},
+      {"echoing-rebuild", Break::echoing_rebuild},
+      {"forgetful-join", Break::forgetful_join},
+      {"forgotten-starts", Break::forgotten_starts},
+      {"forgotten-group-starts", Break::forgotten_group_starts},
+      {"forgotten-permits", Break::forgotten_permits},
+      {"ignored-hold", Break::ignored_hold},
+      {"leaky-breaker", Break::leaky_breaker},
+      {"costly-probe", Break::costly_probe},
+      {"stuck-turn", Break::stuck_turn},
+      {"lost-group", Break::lost_group}};
   std::string broken;
   const CLI::Validator whole_number = CLI::Range(std::int64_t{0}, INT64_MAX).description("");
   const CLI::Validator count = CLI::Range(1, INT32_MAX).description("");

@@ -32,8 +32,10 @@ class Scenario {
     // It is opened only now, as it would not survive a loss of power.
     store_ = world_->open_store(nullptr);
     recover();
+    await_free_rates();
     try_one_faulty_subscriber();
     recover();
+    await_free_rates();
     try_long_calls();
     try_calm();
     return judge();
@@ -46,6 +48,7 @@ class Scenario {
     store.transact([&](sqlite::Transaction& tx) {
       Ledger::create_tables(tx.db());
       create_death_tables(tx.db());
+      if (plan_->has_gates) create_lease_trigger(tx.db());
       break_database(world_->broken, tx.db());
       tx.db().exec(R"(
         CREATE TRIGGER refuse AFTER UPDATE OF processed_at ON outbox_events
@@ -129,7 +132,7 @@ class Scenario {
     expect_within(longest_wait, "the workers were healthy", [&] { return workers_are_healthy(); });
     expect_within(longest_wait, "the rebuilds had ended", [&] { return !is_rebuilding(); });
     Operations operations{*store_};
-    for (const SubscriberPlan& each : plan_->subscribers) operations.resume(each.name);
+    for (const SubscriberPlan& each : plan_->subscribers) resume(*world_, operations, each);
     const auto requeue = [&] {
       std::int64_t rows = 0;
       for (const std::string& name : plan_->names()) {
@@ -146,6 +149,18 @@ class Scenario {
     }
     expect_within(longest_wait, "the workers were healthy", [&] { return workers_are_healthy(); });
     world_->trace.headline("all is delivered");
+  }
+
+  // The steps that follow have bounds on time, which the backlog's starts must not use up.
+  void await_free_rates() {
+    if (!plan_->has_gates) return;
+    const auto last_expiry = store_->transact([](sqlite::Transaction& tx) {
+      return tx.db().execAndGet("SELECT max(expires_at) FROM outbox_starts").getInt64();
+    });
+    const Duration left = Timestamp{Duration{last_expiry}} - world_->wall_time();
+    if (left > 60s)
+      world_->trace.fail("a start counts against a rate for " + format_duration(left));
+    scheduler_->sleep(std::max(left, Duration::zero()));
   }
 
   void try_one_faulty_subscriber() {
@@ -182,7 +197,9 @@ class Scenario {
         const SteadyDuration work =
             events * 2 * std::ssize(plan_->names()) * plan_->machine.sync_time;
         const SteadyDuration locked = world_->hangs_with_lock * (plan_->relay.timeout + 100ms);
-        if (scheduler_->now() > began + 2s + work + locked) {
+        // The lowest rate lets all of the events through in a second.
+        const SteadyDuration paced = plan_->has_gates ? 2s : 0s;
+        if (scheduler_->now() > began + 2s + work + locked + paced) {
           fail_with_backlog(held_up);
         }
         scheduler_->sleep(50ms);

@@ -78,5 +78,28 @@ TEST_CASE("the simulator catches a joined transaction with no receipts") {
   check_caught("forgetful-join", "twice in a joined transaction");
 }
 
+TEST_CASE("the simulator catches a rate that is passed, by a subscriber or by a group") {
+  check_caught("forgotten-starts", "more starts than its rate");
+  check_caught("forgotten-group-starts", "more starts than its rate");
+}
+
+TEST_CASE("the simulator catches too many handlers at once") {
+  check_caught("forgotten-permits", "more handlers than its max_running");
+}
+
+TEST_CASE("the simulator catches a claim that ignores a hold") {
+  check_caught("ignored-hold", "while it is held");
+}
+
+TEST_CASE("the simulator catches an open breaker that lets two events through, or uses attempts") {
+  check_caught("leaky-breaker", "two rows leased while its breaker is open");
+  check_caught("costly-probe", "loses an attempt while its breaker is open");
+}
+
+TEST_CASE("the simulator catches a group that is passed over, or is not inherited") {
+  check_caught("stuck-turn", "is passed over");
+  check_caught("lost-group", "has another group");
+}
+
 }  // namespace
 }  // namespace onceward::test

@@ -43,6 +43,7 @@ class Storm {
         return somewhere_in(process, [&world, jump = random_->chance(0.3) ? -time : 4 * time] {
           world.trace.fault(fmt::format("the clock jumps by {} ms", jump.count()));
           world.clock_error += jump;
+          world.flow.note_clock_jump(jump);
         });
       case Fault::lost_reply:
         life.loses_next_reply = true;
@@ -69,6 +70,17 @@ class Storm {
         life.told_to_stop = true;
         return announce("is told to stop");
     }
+  }
+
+  // With no breaker, it would only make dead letters.
+  void begin_outage() {
+    const std::vector<SubscriberPlan>& all = world_->plan.subscribers;
+    const SubscriberPlan& subscriber = all[random_->below(all.size())];
+    if (!subscriber.options.breaker_failures) return;
+    const Duration time = random_->up_to(2000ms);
+    world_->trace.fault(
+        fmt::format("what {} calls is down for {}", subscriber.name, format_duration(time)));
+    world_->outages[subscriber.name] = scheduler_->now() + time;
   }
 
  private:
@@ -99,6 +111,7 @@ class Storm {
         world.kill(*each.life().process);
       }
     }
+    world.flow.note_power_loss(world.disk.synced_at(std::string{database_file} + "-wal"));
     world.disk.lose_power();
     if (dies) world.kill(own);
   }
@@ -142,6 +155,7 @@ void blow_storm(World& world) {
   while (world.scheduler.now() < ends) {
     world.scheduler.sleep(world.random.up_to(pause));
     if (!plan.faults.empty()) storm.strike(plan.faults[world.random.below(plan.faults.size())]);
+    if (plan.has_gates && world.random.chance(0.3)) storm.begin_outage();
     if (world.scheduler.now() < deploy || std::exchange(world.late_subscriber_is_deployed, true))
       continue;
     for (Program& each : world.programs) {

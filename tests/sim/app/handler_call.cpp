@@ -25,9 +25,13 @@ HandlerCall::HandlerCall(World& world, Program::Life& life, const SubscriberPlan
   life.stopping_token = first.stopping();
   check_wrapped(world, deliveries, tx, Wrapped::handler);
   check_bounds(deliveries);
+  running_ = world.flow.note_start(subscriber, deliveries);
 }
 
-HandlerCall::~HandlerCall() { life_->calls.erase(call_); }
+HandlerCall::~HandlerCall() {
+  life_->calls.erase(call_);
+  world_->flow.note_end(running_);
+}
 
 void HandlerCall::misbehave(const Event& event) {
   world_->scheduler.point();
@@ -60,6 +64,23 @@ void HandlerCall::misbehave(const Event& event) {
     world_->scheduler.sleep(random.up_to(subscriber_->renews() ? 3 * quarter : quarter));
   }
   if (random.chance(mischief.fails)) fail();
+  if (world_->plan.has_gates) meet_service(event);
+}
+
+void HandlerCall::meet_service(const Event& event) {
+  Random& random = world_->random;
+  // Calls must take time, or no limit on handlers would ever be reached.
+  if (!holds_lock_ && random.chance(0.3)) world_->scheduler.sleep(random.up_to(5000us));
+  if (world_->scheduler.now() < world_->outages[subscriber_->name]) {
+    confess("meets the outage");
+    throw std::runtime_error{world_->flow.note_failure(event)};
+  }
+  if (!random.chance(world_->plan.mischief.holds)) return;
+  const Hold hold = random.one_of({Hold::group, Hold::group, Hold::subscriber});
+  const Duration time = random.up_to(400ms);
+  confess(fmt::format("holds its {} for {}", hold == Hold::group ? "group" : "subscriber",
+                      format_duration(time)));
+  throw RetryAfter{random.up_to(time), world_->flow.note_failure(event, hold, time), hold, time};
 }
 
 void HandlerCall::await_token() {

@@ -26,6 +26,7 @@ class HandlerCall {
  private:
   void check_bounds(const Deliveries& deliveries) const;
   void indulge(Vice vice);
+  void meet_service(const Event& event);
   void take_long();
   void hang(bool deaf, Duration longer);
   [[noreturn]] void fail();
@@ -36,6 +37,7 @@ class HandlerCall {
   bool holds_lock_;
   int disturbances_;
   std::list<Program::Life::Call>::iterator call_;
+  FlowLedger::Running running_;
   std::string name_;
 };
 

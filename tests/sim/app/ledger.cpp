@@ -34,20 +34,21 @@ Number Ledger::append(sqlite::Transaction& tx, NewEvent event, std::size_t paddi
   return store(tx, std::move(event), {}, padding_bytes);
 }
 
-Number Ledger::store(sqlite::Transaction& tx, NewEvent event, const Headers& inherited,
+Number Ledger::store(sqlite::Transaction& tx, NewEvent event, const Inherited& inherited,
                      std::size_t padding_bytes) {
   const Number number{++last_number_};
   event.payload =
       fmt::format("{}{}{}}}", payload_start, last_number_, std::string(padding_bytes, ' '));
   Headers& headers = headers_[number] = event.options.headers;
-  headers.insert(inherited.begin(), inherited.end());
+  headers.insert(inherited.headers.begin(), inherited.headers.end());
+  const auto& group = groups_[number] = event.options.group ? event.options.group : inherited.group;
   if (plan_->has_middleware) headers[header::stamp] = "yes";
   tx.db().exec(fmt::format("INSERT INTO orders VALUES ({}, '{}', nullif('{}', ''))",
                            integer(number), event.tag, event.options.key.value_or("")));
   const EventId id = tx.append(event);
   numbers_[id] = number;
-  trace_->note("appends {} {} key {} as {}", name_of(number), event.tag,
-               event.options.key.value_or("-"), id.str());
+  trace_->note("appends {} {} key {} group {} as {}", name_of(number), event.tag,
+               event.options.key.value_or("-"), group.value_or("-"), id.str());
   return number;
 }
 
@@ -65,7 +66,7 @@ void Ledger::append_sequel(sqlite::Transaction& tx, const SubscriberPlan& subscr
   std::erase_if(inherited, [&](const auto& each) {
     return std::ranges::count(plan_->relay.inherit_headers, each.first) == 0;
   });
-  store(tx, {"b", "", {.key = cause.key}}, inherited);
+  store(tx, {"b", "", {.key = cause.key}}, {inherited, cause.group});
 }
 
 std::optional<Number> Ledger::number_with(const EventId& id) const {
@@ -97,6 +98,9 @@ void Ledger::note_call(const SubscriberPlan& subscriber,
     trace_->note("{} runs {} attempt {}", subscriber.name, name, event.attempt);
     if (rolled_back_.contains(number)) trace_->fail(name + " was rolled back, and runs", {name});
     check_headers(number, event.headers);
+    if (event.group != groups_.at(number)) {
+      trace_->fail(name + " has another group than it was given or must inherit", {name});
+    }
     Record& own = records_[{subscriber.name, number}];
     if (own.calls++ == 0) {
       own.idempotency_key = delivery->idempotency_key();

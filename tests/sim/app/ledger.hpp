@@ -68,7 +68,13 @@ class Ledger {
     std::optional<std::string> key;
   };
 
-  Number store(sqlite::Transaction& tx, NewEvent event, const Headers& inherited,
+  /// What an event must get from the one whose handler appends it.
+  struct Inherited {
+    Headers headers{};
+    std::optional<std::string> group{};
+  };
+
+  Number store(sqlite::Transaction& tx, NewEvent event, const Inherited& inherited,
                std::size_t padding_bytes = 0);
   void append_sequel(sqlite::Transaction& tx, const SubscriberPlan& subscriber, const Event& cause);
   void judge_sequels(SQLite::Database& db) const;
@@ -82,6 +88,7 @@ class Ledger {
   std::uint64_t ticks_ = 0;
   std::map<EventId, Number> numbers_;
   std::map<Number, Headers> headers_;
+  std::map<Number, std::optional<std::string>> groups_;
   std::vector<Number> committed_;
   std::set<Number> rolled_back_;
   std::set<Number> discarded_;  ///< For any subscriber.

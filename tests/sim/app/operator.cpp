@@ -24,7 +24,7 @@ void operate(World& world, Operations& operations) {
     case 1:
     case 2:
       says("resumes");
-      return operations.resume(subscriber.name);
+      return resume(world, operations, subscriber);
     case 3:
       says("requeues the dead letters of");
       operations.requeue(own);
@@ -108,17 +108,23 @@ void rebuild_projection(World& world, const sqlite::Store& store,
 }  // namespace
 
 void run_operator(World& world, Program& program) {
+  world.flow.end_resume();
   const sqlite::Store store = world.open_store(&program.life());
   Operations operations{store};
-  for (world.scheduler.sleep(world.random.up_to(1000ms)); world.storm;
+  for (world.scheduler.sleep(world.random.up_to(1000ms)); world.storm || world.limit_change;
        world.scheduler.sleep(world.random.up_to(1000ms))) {
     try {
+      if (world.limit_change || (world.plan.has_gates && world.random.chance(0.3))) {
+        change_limits(world, operations);
+      }
+      if (!world.storm) continue;
       for (const SubscriberPlan& each : world.plan.subscribers) {
         if (each.is_projection && world.random.chance(0.25)) rebuild_projection(world, store, each);
       }
       operate(world, operations);
       if (world.random.chance(0.02)) delete_keys(world, store);
     } catch (const Error& error) {
+      world.flow.end_resume();
       world.trace.note("is refused: {}", error.what());
     }
   }

@@ -56,7 +56,52 @@ void draw_renewed_leases(Random& random, Plan& plan) {
   }
 }
 
+void draw_gates(Random& random, SubscriberOptions& options) {
+  const Limit all = draw_limit(random, false);
+  options.max_running = all.max_running;
+  options.rate = all.rate;
+  const Limit each_group = random.chance(0.6) ? draw_limit(random, true) : Limit{};
+  options.group_max_running = each_group.max_running;
+  options.group_rate = each_group.rate;
+  if (random.chance(0.5)) return;
+  options.breaker_failures = random.one_of({1, 3, 10});
+  options.breaker_wait = random.one_of({20ms, 200ms});
+}
+
+void draw_flow(Random& random, Plan& plan, bool flood) {
+  plan.groups = random.one_of({0, 0, 1, 3, 6});
+  plan.mixes_groups_in_keys = plan.groups > 0 && random.chance(0.2);
+  plan.has_gates = !flood && random.chance(plan.groups > 0 ? 0.6 : 0.2);
+  if (!plan.has_gates) return;
+  // Under a limit, an event takes many more claims and commits.
+  plan.events /= 2;
+  plan.mischief.holds = random.one_of({0.0, 0.01, 0.03});
+  for (SubscriberPlan& each : plan.subscribers) {
+    if (random.chance(0.8)) draw_gates(random, each.options);
+  }
+}
+
 }  // namespace
+
+Limit draw_limit(Random& random, bool of_group) {
+  Limit limit;
+  if (random.chance(0.5)) limit.max_running = random.between(1, of_group ? 2 : 5);
+  if (random.chance(0.5)) {
+    const Duration window = random.one_of({50ms, 200ms, 1000ms});
+    const int each_second = of_group ? random.one_of({40, 100}) : random.one_of({60, 300});
+    limit.rate = {each_second * window / 1s, window};
+  }
+  return limit;
+}
+
+std::string describe_limit(const Limit& limit, std::string_view prefix) {
+  std::string text;
+  if (limit.max_running) text += fmt::format(", {}max_running {}", prefix, *limit.max_running);
+  if (limit.rate) text += fmt::format(", {}rate {}", prefix, format_rate(*limit.rate));
+  return text;
+}
+
+std::string group_name(std::size_t number) { return fmt::format("g{}", number); }
 
 const HandlerPlan* SubscriberPlan::handler_for(std::string_view tag) const {
   const auto found = std::ranges::find_if(
@@ -116,6 +161,7 @@ Plan::Plan(std::uint64_t seed) {
               .hangs = random.one_of({0.0, 0.003, 0.02}),
               .kills = random.one_of({0.0, 0.0, 0.003}),
               .mishandles = random.one_of({0.0, 0.01, 0.1})};
+  draw_flow(random, *this, flood);
 }
 
 bool Plan::has(Fault fault) const { return std::ranges::count(faults, fault) > 0; }
@@ -161,6 +207,9 @@ std::string Plan::describe() const {
       "{} workers{}, {} events, {}% of them on {} keys, timeout {}, lease {}, poll {}", workers,
       has_old_worker ? " (one old)" : "", events, 100 * keyed, keys, format_duration(relay.timeout),
       format_duration(relay.lease.value()), format_duration(relay.poll_interval.value()));
+  if (groups > 0) text += fmt::format(", {} groups", groups);
+  if (mixes_groups_in_keys) text += ", mixed in keys";
+  if (has_gates) text += ", gates";
   if (cleans_up) text += ", cleanup";
   if (has_undertaker) text += ", an undertaker";
   if (has_middleware) text += ", middleware";
@@ -174,6 +223,12 @@ std::string Plan::describe() const {
     if (each.renews()) {
       text += fmt::format(", timeout {}, renewed lease {}", format_duration(*options.timeout),
                           format_duration(options.lease.value()));
+    }
+    text += describe_limit({options.max_running, options.rate}, "");
+    text += describe_limit({options.group_max_running, options.group_rate}, "group_");
+    if (options.breaker_failures) {
+      text += fmt::format(", breaker {} and {}", *options.breaker_failures,
+                          format_duration(options.breaker_wait.value()));
     }
     if (each.mourns) text += ", on_dead";
     if (each.is_projection) text += ", projection";

@@ -71,6 +71,7 @@ struct Mischief {
   double hangs = 0;
   double kills = 0;       ///< Such an event does so on every attempt.
   double mishandles = 0;  ///< It drops its `Pending`, keeps it for ever, or ends it twice.
+  double holds = 0;       ///< It asks for a hold of its group or its subscriber.
 };
 
 /// All that a seed decides before its run.
@@ -110,12 +111,24 @@ struct Plan {
   double keyed = 0;
   double delayed = 0;
   double large = 0;
+  /// How many there are. Some events have none all the same.
+  int groups = 0;
+  bool mixes_groups_in_keys = false;
+  /// Subscribers may have limits and breakers, the operator changes limits, and what the handlers
+  /// call has outages.
+  bool has_gates = false;
 
   /// How long events are appended and faults are on.
   Duration storm{};
   std::vector<Fault> faults;
   Mischief mischief;
 };
+
+/// Either half may be unset.
+Limit draw_limit(Random& random, bool of_group);
+/// Each half that is set, after a comma and the prefix.
+std::string describe_limit(const Limit& limit, std::string_view prefix);
+std::string group_name(std::size_t number);
 
 /// The tags that producers append. No subscriber takes the last.
 inline const std::vector<std::string> tags{"a.1", "a.2", "b", "c", "stray"};

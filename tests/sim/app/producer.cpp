@@ -71,6 +71,18 @@ void place_order(World& world, const sqlite::Store& store, bool joins) {
   }
 }
 
+// The last number is for no group. Most of a transaction's events may be one tenant's import.
+std::optional<std::string> draw_group(World& world, const NewEvent& event, std::size_t importer) {
+  const Plan& plan = world.plan;
+  const auto groups = static_cast<std::size_t>(plan.groups);
+  std::size_t number =
+      importer <= groups && world.random.chance(0.9) ? importer : world.random.below(groups + 1);
+  if (event.options.key && !plan.mixes_groups_in_keys) {
+    number = hash_text(0, *event.options.key) % (groups + 1);
+  }
+  return number < groups ? std::optional{group_name(number)} : std::nullopt;
+}
+
 }  // namespace
 
 void produce(World& world, const sqlite::Store& store, bool joins) {
@@ -87,9 +99,11 @@ std::vector<Number> append_events(World& world, sqlite::Transaction& tx, int cou
   const Plan& plan = world.plan;
   Random& random = world.random;
   std::vector<Number> numbers;
+  const std::size_t importer = plan.groups > 0 ? random.between(0, 2 * plan.groups) : 0;
   while (std::ssize(numbers) < count) {
     NewEvent event{random.chance(0.01) ? tags.back() : tags[random.below(tags.size() - 1)], ""};
     if (random.chance(plan.keyed)) event.options.key = fmt::format("k{}", random.below(plan.keys));
+    if (plan.groups > 0) event.options.group = draw_group(world, event, importer);
     if (world.storm && random.chance(plan.delayed)) event.options.delay = random.up_to(500ms);
     if (random.chance(0.9)) event.options.headers[header::tenant] = random.one_of({"x", "x", "y"});
     if (world.storm && event.tag == tags.front() && random.chance(0.1)) {

@@ -58,10 +58,12 @@ sqlite::Store World::open_store(Program::Life* life) {
   const sqlite::Options options{.busy_timeout = busy_timeout,
                                 .on_connect = [this](SQLite::Database& db) {
                                   db.createFunction("refused", 2, false, this, ask_if_refused);
+                                  connect_flow_ledger(*this, db);
                                 }};
   for (;; scheduler.sleep(100ms)) {
     try {
       sqlite::Store store = sqlite::open(database_file, options, env);
+      store = sqlite::Store{std::make_shared<detail::StoreCore>(watch_flow(*this, life, store))};
       if (life == nullptr) return with_middleware(plan, store);
       for (int at = 0; at <= static_cast<int>(Failpoint::before_restart); ++at) {
         const auto point = static_cast<Failpoint>(at);

@@ -2,9 +2,11 @@
 
 #include <deque>
 #include <list>
+#include <onceward/operations.hpp>
 #include <onceward/relay.hpp>
 
 #include "runtime/store/backend.hpp"
+#include "tests/sim/app/flow/flow_ledger.hpp"
 #include "tests/sim/app/ledger.hpp"
 #include "tests/sim/breaks.hpp"
 
@@ -98,6 +100,7 @@ struct World : Machine {
   Plan plan;
   Break broken;
   Ledger ledger{plan, trace};
+  FlowLedger flow{plan, *this};
   std::deque<Program> programs;
 
   /// Producers, the operator and handlers do their random work only during it.
@@ -110,6 +113,10 @@ struct World : Machine {
   Vice vice = Vice::fails;
   LongCall long_call;
   Ambush ambush;
+  /// The operator has begun it, and it has not worked yet.
+  std::optional<LimitChange> limit_change;
+  /// By subscriber, until when all that its handlers call is down.
+  std::map<std::string, SteadyTime> outages;
   /// How often the faulty subscriber has hung with the write lock.
   int hangs_with_lock = 0;
   /// Whether the application's trigger refuses to let a row be processed.
@@ -162,6 +169,20 @@ void try_long_call(World& world, const sqlite::Store& store, const SubscriberPla
 /// Traces claims and settles, and checks that they keep to their bounds.
 std::unique_ptr<detail::Backend> watch_over(World& world, Program::Life& life,
                                             const AnyStore& store);
+
+// flow/watched_flow.cpp
+/// Tells `World::flow` of claims, settles and breakers, and checks the turns. Only a store with a
+/// `life` may claim.
+std::unique_ptr<detail::Backend> watch_flow(World& world, const Program::Life* life,
+                                            const AnyStore& store);
+/// With these two, it also hears of each lease that ends.
+void create_lease_trigger(SQLite::Database& db);
+void connect_flow_ledger(World& world, SQLite::Database& db);
+
+// flow/steering.cpp
+/// Tries `World::limit_change` again, or else makes a new one.
+void change_limits(World& world, Operations& operations);
+void resume(World& world, Operations& operations, const SubscriberPlan& subscriber);
 
 // faults.cpp
 /// Injects the plan's faults for the length of its storm, and then ends them.

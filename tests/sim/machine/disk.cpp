@@ -83,6 +83,7 @@ int Disk::sync(const Handle& handle) {
   scheduler_->sleep(random_->up_to(sync_time_));
   if (fails(Operation::sync)) return SQLITE_IOERR_FSYNC;
   file.synced.resize(file.bytes.size());
+  file.synced_at = scheduler_->now();
   for (const auto& [offset, end] : std::exchange(file.unsynced, {}))
     make_durable(file, offset, end);
   scheduler_->point();

@@ -21,6 +21,7 @@ class Disk {
     std::vector<char> bytes;
     std::vector<char> synced;
     std::vector<std::pair<std::size_t, std::size_t>> unsynced;  ///< Offsets and ends.
+    SteadyTime synced_at{};
     std::vector<Handle*> handles;
     std::vector<std::vector<char>> shared_memory;
   };
@@ -47,6 +48,10 @@ class Disk {
   void forget(const Process& process);
   /// Keeps some of the unsynced sectors, and loses the others. No process may have a file open.
   void lose_power();
+  /// What was written to the file before then survives a loss of power.
+  [[nodiscard]] SteadyTime synced_at(const std::string& name) const {
+    return files_.contains(name) ? files_.at(name)->synced_at : SteadyTime{};
+  }
 
   // These do what SQLite's VFS methods of the same names do. A file with no name is temporary.
   Handle* open(const char* name);
