@@ -189,6 +189,14 @@ TEST_CASE("an idle subscriber that only waits for its next poll has not gone wit
   CHECK_FALSE(detail::Appetite{}.went_without(seen, seen + 1h, 1s));
 }
 
+TEST_CASE("a gate explains a wait only for as long as it keeps rows back") {
+  const detail::SteadyTime seen{10h};
+  detail::Appetite appetite{.found_nothing_at = seen + 1min, .kept_back_at = seen + 1min};
+  CHECK_FALSE(appetite.went_without(seen, seen + 2min, 10min));
+  appetite.found_nothing_at += 1s;
+  CHECK(appetite.went_without(seen, seen + 2min, 10min));
+}
+
 TEST_CASE("doctor names due events that wait behind a long delay in their key") {
   ON_EACH_STORE(kind);
   Scene scene{kind};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <span>
@@ -21,9 +22,9 @@ struct Appetite {
   SteadyTime kept_back_at = SteadyTime::min();
 
   /// Whether it has had room after that time and got nothing: from a claim, or as no claim was made
-  /// though a poll was long due. A limit is reason enough for that.
+  /// though a poll was long due. A gate explains the wait only until it last kept rows back.
   [[nodiscard]] bool went_without(SteadyTime after, SteadyTime now, Duration poll_interval) const {
-    if (kept_back_at > after) return false;
+    after = std::max(after, kept_back_at);
     return found_nothing_at > after || (idle_since < after && now - after > 2 * poll_interval);
   }
 };
