@@ -31,6 +31,7 @@ class Scenario {
     blow_storm(*world_);
     // It is opened only now, as it would not survive a loss of power.
     store_ = world_->open_store(nullptr);
+    if (plan_->has_long_holds) scheduler_->sleep(long_hold);
     recover();
     await_free_rates();
     try_one_faulty_subscriber();

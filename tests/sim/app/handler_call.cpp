@@ -77,10 +77,11 @@ void HandlerCall::meet_service(const Event& event) {
   }
   if (!random.chance(world_->plan.mischief.holds)) return;
   const Hold hold = random.one_of({Hold::group, Hold::group, Hold::subscriber});
-  const Duration time = random.up_to(400ms);
+  const Duration time =
+      world_->plan.has_long_holds && random.chance(0.3) ? long_hold : random.up_to(400ms);
   confess(fmt::format("holds its {} for {}", hold == Hold::group ? "group" : "subscriber",
                       format_duration(time)));
-  throw RetryAfter{random.up_to(time), world_->flow.note_failure(event, hold, time), hold, time};
+  throw RetryAfter{random.up_to(300ms), world_->flow.note_failure(event, hold, time), hold, time};
 }
 
 void HandlerCall::await_token() {

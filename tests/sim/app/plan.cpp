@@ -76,6 +76,7 @@ void draw_flow(Random& random, Plan& plan, bool flood) {
   // Under a limit, an event takes many more claims and commits.
   plan.events /= 2;
   plan.mischief.holds = random.one_of({0.0, 0.01, 0.03});
+  plan.has_long_holds = plan.mischief.holds > 0 && random.chance(0.3);
   for (SubscriberPlan& each : plan.subscribers) {
     if (random.chance(0.8)) draw_gates(random, each.options);
   }
@@ -210,6 +211,7 @@ std::string Plan::describe() const {
   if (groups > 0) text += fmt::format(", {} groups", groups);
   if (mixes_groups_in_keys) text += ", mixed in keys";
   if (has_gates) text += ", gates";
+  if (has_long_holds) text += ", long holds";
   if (cleans_up) text += ", cleanup";
   if (has_undertaker) text += ", an undertaker";
   if (has_middleware) text += ", middleware";

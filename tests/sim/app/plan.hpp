@@ -117,12 +117,17 @@ struct Plan {
   /// Subscribers may have limits and breakers, the operator changes limits, and what the handlers
   /// call has outages.
   bool has_gates = false;
+  /// Some holds last for `long_hold`, and nobody ends those that outlast the storm.
+  bool has_long_holds = false;
 
   /// How long events are appended and faults are on.
   Duration storm{};
   std::vector<Fault> faults;
   Mischief mischief;
 };
+
+/// Longer than a worker takes to report a stall.
+inline constexpr Duration long_hold = std::chrono::seconds{50};
 
 /// Either half may be unset.
 Limit draw_limit(Random& random, bool of_group);
