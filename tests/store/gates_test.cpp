@@ -50,6 +50,14 @@ TEST_CASE("a worker gets rows that it cannot start yet only while half of a limi
   CHECK(box.claim(50).empty());
 }
 
+TEST_CASE("a group with a limit of one gets its turn at a worker that claims ahead") {
+  WITH_EACH_BACKLOG(box);
+  box.limit(Scope::of_group("small"), {.max_running = 1});
+  for (const char* group : {"big", "small"}) box.add(group, 10);
+  box.worker.demand().places = 0;
+  CHECK(shares_of(box.claim(4))["small"] == 1);
+}
+
 TEST_CASE("a batch is one handler, of one group") {
   WITH_EACH_BACKLOG(box);
   box.limit(Scope::all(), {.max_running = 2});

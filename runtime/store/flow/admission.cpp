@@ -24,8 +24,10 @@ Admission admit(const Barrier& barrier, const Usage& usage, const Taker& taker, 
       return {0, rate, usage.first_started_by.value_or(now) + pace->window};
   }
   if (const auto most = barrier.max_running) {
+    // At least one, or a group with a limit of 1 would starve while others keep the worker full.
+    const std::int64_t half = std::max<std::int64_t>(*most / 2, 1);
     const std::int64_t handlers =
-        std::min(*most - usage.handlers, std::max(taker.places, *most / 2 - usage.handlers));
+        std::min(*most - usage.handlers, std::max(taker.places, half - usage.handlers));
     if (handlers <= 0) return {0, max_running, usage.first_lease_ends};
     if (!taker.takes_batch) admission.events = std::min(admission.events, handlers);
   }

@@ -591,7 +591,7 @@ BEGIN
     LATERAL (SELECT CASE WHEN ramp IS NOT NULL THEN least(ramp - leased, taker.places) END AS by_ramp,
                     (rate_events - started)::bigint AS by_rate,
                     CASE WHEN max_running IS NOT NULL
-                         THEN least(max_running - handlers, greatest(taker.places, max_running / 2 - handlers))
+                         THEN least(max_running - handlers, greatest(taker.places, greatest(max_running / 2, 1) - handlers))
                     END AS by_handlers OFFSET 0) AS left_by,
     LATERAL (SELECT CASE WHEN held_until > terms.now_ms OR by_ramp <= 0 THEN 'held' WHEN by_rate <= 0 THEN 'rate'
                          WHEN by_handlers <= 0 THEN 'max_running' END AS cause OFFSET 0) AS judged;
