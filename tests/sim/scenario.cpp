@@ -155,9 +155,8 @@ class Scenario {
   // The steps that follow have bounds on time, which the backlog's starts must not use up.
   void await_free_rates() {
     if (!plan_->has_gates) return;
-    const auto last_expiry = store_->transact([](sqlite::Transaction& tx) {
-      return tx.db().execAndGet("SELECT max(expires_at) FROM outbox_starts").getInt64();
-    });
+    SQLite::Database db{database_file, SQLite::OPEN_READWRITE, busy_timeout.count()};
+    const auto last_expiry = db.execAndGet("SELECT max(expires_at) FROM outbox_starts").getInt64();
     const Duration left = Timestamp{Duration{last_expiry}} - world_->wall_time();
     if (left > 60s)
       world_->trace.fail("a start counts against a rate for " + format_duration(left));

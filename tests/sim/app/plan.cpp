@@ -114,6 +114,11 @@ bool SubscriberPlan::only_calls() const {
   return std::ranges::all_of(handlers, &HandlerPlan::calls_outside);
 }
 
+bool SubscriberPlan::takes_batches() const {
+  return std::ranges::all_of(handlers,
+                             [](const HandlerPlan& each) { return each.form == Form::batch; });
+}
+
 Plan::Plan(std::uint64_t seed) {
   Random random{~seed};
   machine = {random.one_of({0.0, 0.05, 0.3}), random.one_of({100us, 1000us, 3000us})};

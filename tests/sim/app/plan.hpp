@@ -42,6 +42,7 @@ struct SubscriberPlan {
 
   [[nodiscard]] bool renews() const { return options.lease < 2 * options.timeout.value(); }
   [[nodiscard]] bool only_calls() const;
+  [[nodiscard]] bool takes_batches() const;
 
   /// Null if it does not subscribe to the tag.
   [[nodiscard]] const HandlerPlan* handler_for(std::string_view tag) const;

@@ -126,10 +126,11 @@ void FlowLedger::check_probe(const Lease& lease) {
 FlowLedger::Running FlowLedger::note_start(const SubscriberPlan& subscriber,
                                            std::span<const Delivery* const> deliveries) {
   const Process& process = machine_->scheduler.process();
-  const auto handler = running_.insert(running_.end(), {&subscriber, &process});
+  const SteadyTime deadline = deliveries.front()->deadline();
+  const auto handler = running_.insert(running_.end(), {&subscriber, &process, deadline});
   if (!plan_->has_gates) return handler;
   // Nothing can stop a call whose process freezes after the relay's last look at the time.
-  const SteadyTime last_look = deliveries.front()->deadline() - subscriber.options.timeout.value();
+  const SteadyTime last_look = deadline - subscriber.options.timeout.value();
   const SteadyTime start = process.frozen_until > last_look ? last_look : machine_->scheduler.now();
   for (const Delivery* each : deliveries) {
     Lease& lease = *to_run_.at({&process, &subscriber, number_of(each->event())});
@@ -168,9 +169,15 @@ void FlowLedger::check_running(const SubscriberPlan& subscriber) const {
     const auto held = std::ranges::find_if(each.leases, [&](const Lease* lease) {
       return is_live(*lease) && lease->asked.tick > counted_since;
     });
-    if (held != each.leases.end() && std::ranges::count(leases, *held) == 0) {
-      leases.push_back(*held);
-    }
+    if (held == each.leases.end() || std::ranges::count(leases, *held) > 0) continue;
+    // The rest of its claim takes the place of a batch that is given up, before that is settled.
+    const auto is_successor = [&](const Handler& other) {
+      return other.deadline > each.deadline &&
+             other.leases.front()->granted.tick == (*held)->granted.tick;
+    };
+    const bool is_given_up =
+        machine_->scheduler.now() > each.deadline && subscriber.takes_batches();
+    if (!is_given_up || std::ranges::none_of(running_, is_successor)) leases.push_back(*held);
   }
   std::ranges::stable_sort(leases, {}, [](const Lease* lease) { return lease->granted.tick; });
   std::map<GroupOrAll, int> handlers;

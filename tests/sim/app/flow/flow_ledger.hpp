@@ -41,6 +41,7 @@ class FlowLedger {
   struct Handler {
     const SubscriberPlan* subscriber;
     const Process* process;
+    SteadyTime deadline;
     std::vector<const Lease*> leases{};
   };
   using Running = std::list<Handler>::iterator;
