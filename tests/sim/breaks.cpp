@@ -2,6 +2,9 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <set>
+
+#include "runtime/store/flow/flow_backend.hpp"
 #include "tests/sim/forwarding.hpp"
 
 namespace onceward::sim {
@@ -131,7 +134,12 @@ class BrokenBackend final : public ForwardingBackend {
   }
 
   detail::Claim claim(const detail::ClaimRequest& request) override {
-    detail::Claim claim = inner().claim(request);
+    detail::ClaimRequest changed = request;
+    for (detail::Demand& demand : changed.demands) {
+      if (break_ == Break::oldest_first) ask_for_oldest(demand);
+      if (break_ == Break::costly_probe && is_open(demand)) probes_.insert(request.fence);
+    }
+    detail::Claim claim = inner().claim(changed);
     if (break_ == Break::stuck_turn) claim.turns.clear();
     return claim;
   }
@@ -149,9 +157,7 @@ class BrokenBackend final : public ForwardingBackend {
     std::vector<detail::Settlement> changed{settlements.begin(), settlements.end()};
     for (detail::Settlement& each : changed) {
       break_notices(each.notices);
-      if (break_ == Break::costly_probe && each.action == detail::Settlement::Action::postpone &&
-          !each.error.empty())
-        each.refund = false;
+      charge_probe(each);
     }
     inner().settle(changed);
     if (break_ == Break::key_freed_early) free_keys(settlements);
@@ -165,6 +171,35 @@ class BrokenBackend final : public ForwardingBackend {
   }
 
  private:
+  // It asks for one row, and gives the turn to the group of the oldest.
+  void ask_for_oldest(detail::Demand& demand) const try {
+    if (demand.rows == 0) return;
+    const std::unique_ptr<Session> session = inner().begin({});
+    SQLite::Statement oldest{database_of(*session), R"(
+      SELECT coalesce(substr(group_key, 1, 1) || char(unicode(substr(group_key, 2)) - 1), '~') FROM outbox_events
+      WHERE lane = ? AND processed_at IS NULL AND failed_at IS NULL AND claimed_until IS NULL
+      ORDER BY available_at, rowid LIMIT 1)"};
+    oldest.bind(1, demand.subscriber);
+    if (!oldest.executeStep()) return;
+    demand.turn = oldest.getColumn(0).getString();
+    demand.rows = 1;
+  } catch (const SQLite::Exception& error) {
+    throw Unavailable{error.what()};
+  }
+
+  [[nodiscard]] bool is_open(const detail::Demand& demand) const {
+    const auto stored = inner().flow().gates(demand.subscriber, detail::Scope::all()).gates;
+    return !stored.empty() && stored.front().gate().is_open;
+  }
+
+  void charge_probe(detail::Settlement& settlement) const {
+    using enum detail::Settlement::Action;
+    const bool is_spared = settlement.action == postpone && !settlement.error.empty();
+    if (!is_spared || !probes_.contains(settlement.ref.fence)) return;
+    settlement.action = retry;
+    settlement.refund = false;
+  }
+
   void break_notices(std::vector<detail::DeathNotice>& notices) const {
     if (break_ == Break::lost_notice && env().random_bits() % 10 == 0) {
       std::erase_if(notices, [](const detail::DeathNotice& each) { return !each.subscriber; });
@@ -188,6 +223,7 @@ class BrokenBackend final : public ForwardingBackend {
   }
 
   Break break_;
+  std::set<detail::Fence> probes_;  ///< The claims that met an open breaker.
 };
 
 const char* trigger_for(Break chosen) {

@@ -28,6 +28,7 @@ enum class Break : std::uint8_t {
   leaky_breaker,
   costly_probe,
   stuck_turn,
+  oldest_first,
   lost_group,
 };
 

@@ -188,6 +188,7 @@ int main(int argc, char** argv) {
       {"leaky-breaker", Break::leaky_breaker},
       {"costly-probe", Break::costly_probe},
       {"stuck-turn", Break::stuck_turn},
+      {"oldest-first", Break::oldest_first},
       {"lost-group", Break::lost_group}};
   std::string broken;
   const CLI::Validator whole_number = CLI::Range(std::int64_t{0}, INT64_MAX).description("");

@@ -198,7 +198,7 @@ class Scenario {
             events * 2 * std::ssize(plan_->names()) * plan_->machine.sync_time;
         const SteadyDuration locked = world_->hangs_with_lock * (plan_->relay.timeout + 100ms);
         // The lowest rate lets all of the events through in a second.
-        const SteadyDuration paced = plan_->has_gates ? 2s : 0s;
+        const SteadyDuration paced = world_->flow.paced_at() > began ? 2s : 0s;
         if (scheduler_->now() > began + 2s + work + locked + paced) {
           fail_with_backlog(held_up);
         }

@@ -98,6 +98,7 @@ TEST_CASE("the simulator catches an open breaker that lets two events through, o
 
 TEST_CASE("the simulator catches a group that is passed over, or is not inherited") {
   check_caught("stuck-turn", "is passed over");
+  check_caught("oldest-first", "is passed over");
   check_caught("lost-group", "has another group");
 }
 

@@ -49,7 +49,8 @@ void try_long_call(World& world, const sqlite::Store& store, const SubscriberPla
   const auto is_stopped = [&] { return call.stop.stop_requested(); };
   const auto has_run_again = [&] { return world.ledger.calls(subscriber, number) > 1; };
 
-  expect(500ms, "has not started", [&] { return call.process != nullptr; });
+  expect(500ms, "has not started: no idle worker has woken",
+         [&] { return call.process != nullptr; });
   if (upset == Upset::none) {
     scheduler.sleep((long_call_leases + 2) * lease);
     return expect({}, "has not kept its lease", [&] {

@@ -146,6 +146,7 @@ FlowLedger::Running FlowLedger::note_start(const SubscriberPlan& subscriber,
 // What the clock has skipped counts as time that has passed. A jump back allows no more starts.
 void FlowLedger::check_rate(const Lease& lease, const Lease::Terms& terms, SteadyTime start) {
   if (!terms.rate || lease.asked.skipped != lease.granted.skipped) return;
+  paced_at_ = start;
   const auto& [rate, spell] = *terms.rate;
   std::vector<Start>& starts = accounts_.at(lease.subscriber->name).starts[{terms.scope, spell}];
   const Start own{start + lease.asked.skipped, &lease};

@@ -65,6 +65,8 @@ class FlowLedger {
 
   /// When a claim last leased a row of the group.
   [[nodiscard]] Tick served_at(std::string_view subscriber, const std::string& group) const;
+  /// When a handler last started under a rate.
+  [[nodiscard]] SteadyTime paced_at() const { return paced_at_; }
   [[nodiscard]] Tick clock_set_back_at() const { return set_back_at_; }
 
   struct Lease {
@@ -126,6 +128,7 @@ class FlowLedger {
   Machine* machine_;
   Tick ticks_ = 0;
   Duration skipped_{};
+  SteadyTime paced_at_{};
   Tick set_back_at_ = 0;
   Tick power_lost_at_ = 0;
   std::map<std::string, Account, std::less<>> accounts_;
