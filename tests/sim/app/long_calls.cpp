@@ -58,6 +58,8 @@ void try_long_call(World& world, const sqlite::Store& store, const SubscriberPla
     });
   }
 
+  // A worker whose last claim was slow asks for a longer lease, for which these bounds do not hold.
+  if (call.lease > lease) return;
   // The call must not come to its own end during a freeze, or soon after.
   scheduler.sleep(
       world.random.up_to(upset == Upset::freeze ? lease * 4 / 5 : (long_call_leases - 1) * lease));

@@ -51,6 +51,8 @@ class WatchedBackend final : public ForwardingBackend {
           Lease{suspect, on_trial, began + demand->lease - delay_of_news, disturbances});
       life_->leases[{subscriber, number}] = lease;
       if (plan->renews()) renewable_[row.ref.lease()] = lease;
+      LongCall& long_call = world_->long_call;
+      if (long_call.subscriber == plan && long_call.number == number) long_call.lease = demand->lease;
       is_ambushed = is_ambushed || plan == world_->ambush.projection;
     }
     if (is_ambushed) hold_back_for_reset();

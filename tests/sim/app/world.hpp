@@ -81,6 +81,7 @@ struct LongCall {
   Number number{};
   Process* process = nullptr;  ///< Once the handler has started.
   std::stop_token stop{};
+  Duration lease{};  ///< As it was last claimed.
 };
 
 /// Holds the next claim for a projection back from its worker, until a rebuild has reset that.
