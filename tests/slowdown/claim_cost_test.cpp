@@ -114,10 +114,11 @@ TEST_CASE("under a pinned snapshot a late claim costs what an early one did") {
   ON_EACH_STORE(kind);
   using Names = std::vector<std::string>;
   const Names subscribers = GENERATE(Names{"one"}, Names{"one", "two"});
-  CAPTURE(subscribers);
+  const std::string group = GENERATE("NULL", "'group-' || (n % 4)");
+  CAPTURE(subscribers, group);
   Bench bench{kind, subscribers};
   constexpr int rounds = 50;
-  insert_events(bench.box.db, rounds * round_rows, {.available_at = "n"});
+  insert_events(bench.box.db, rounds * round_rows, {.available_at = "n", .group = group});
   const Connection holder = bench.box.db.connect();
   holder.sql(kind == StoreKind::sqlite ? "BEGIN" : "BEGIN ISOLATION LEVEL REPEATABLE READ");
   holder.sql("SELECT count(*) FROM outbox_subscribers");
@@ -155,6 +156,41 @@ TEST_CASE("rows that are processed, not due or paused add nothing to a claim's c
   REQUIRE(bench.box.counts() == "10000 pending, 5100 processed");
 
   CHECK(bench.cost_of_round(shape) <= 2 * alone);
+}
+
+TEST_CASE("the backlog of a group that is at its limit adds nothing to another group's cost") {
+  ON_EACH_STORE(kind);
+  const std::string key = GENERATE("NULL", "'key-' || n");
+  const std::string full = GENERATE("NULL", "'full'");
+  CAPTURE(key, full);
+  Bench bench{kind};
+  Operations{bench.box.store}.limit("worker", {.each_group = {.rate = "100/1h"}});
+  const auto cost_behind = [&](int backlog, const std::string& group) {
+    insert_events(bench.box.db, backlog, {.key = key + " || " + group, .group = full});
+    bench.exhaust();
+    bench.vacuum();
+    bench.box.db.sql("ANALYZE");
+    return bench.cost_of_round({.key = key, .group = group});
+  };
+  const std::int64_t behind_few = cost_behind(300, "'first'");
+  CHECK(cost_behind(8000, "'second'") <= 2 * behind_few);
+}
+
+TEST_CASE("groups whose events are not due add nothing to the cost of one that is") {
+  ON_EACH_STORE(kind);
+  const std::string key = GENERATE("NULL", "'key-' || n");
+  CAPTURE(key);
+  Bench bench{kind};
+  const auto cost_of_one = [&] {
+    bench.exhaust();
+    bench.vacuum();
+    insert_events(bench.box.db, 1, {.key = key, .group = "'shop'"});
+    return bench.cost_of([&] { bench.exhaust(); });
+  };
+  const std::int64_t alone = cost_of_one();
+  insert_events(bench.box.db, 5000,
+                {.key = key + " || '-later'", .available_at = far_ahead, .group = "'group-' || n"});
+  CHECK(cost_of_one() <= 2 * alone);
 }
 
 TEST_CASE("statistics of an empty table do not make claims and settles read a full one") {

@@ -40,7 +40,7 @@ const Rows tag_lists{{"*"}, {"order.*"}, {"order.paid"}, {"order.placed", "mail"
 /// Applies each step to a new store and to the model, and throws where they differ.
 class Comparison {
  public:
-  explicit Comparison(StoreKind kind) : box_{kind} {
+  Comparison(StoreKind kind, bool has_groups) : box_{kind}, has_groups_{has_groups} {
     box_.store.set_retention({.processed = retention});
     subscribe_to("audit", {"order.*"});
     subscribe_to("billing", {"order.paid"});
@@ -110,7 +110,9 @@ class Comparison {
                {.delay = dice_.one_in(8) ? delay : 0s}};
       if (dice_.one_in(5)) event.options.headers = {{"header", "of 24 bytes"}};
       if (!key.empty()) event.options.key = key;
-      RC_LOG() << fmt::format("append {}: {}, key '{}', {} bytes, after {}\n", n, event.tag, key,
+      if (has_groups_ && !dice_.one_in(3)) event.options.group = dice_.among({"g", "h"});
+      RC_LOG() << fmt::format("append {}: {}, key '{}', group '{}', {} bytes, after {}\n", n,
+                              event.tag, key, event.options.group.value_or(""),
                               event.payload.size(), format_duration(event.options.delay));
       model_.append(n++, event);
     }
@@ -377,6 +379,7 @@ class Comparison {
   std::vector<Held> held_;
   int last_fence_ = 0;
   Dice dice_{0};
+  bool has_groups_;
 };
 
 TEST_CASE(
@@ -386,7 +389,7 @@ TEST_CASE(
     const auto seed =
         rc::gen::noShrink(rc::gen::resize(rc::kNominalSize, rc::gen::inRange(0, 1'000'000'000)));
     const auto seeds = *rc::gen::container<std::vector<int>>(seed);
-    Comparison comparison{kind};
+    Comparison comparison{kind, *rc::gen::element(false, true)};
     for (const int each : seeds) comparison.step(each);
     comparison.converge();
   };

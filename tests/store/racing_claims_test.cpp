@@ -155,7 +155,8 @@ class RacingWorker {
   detail::ClaimRequest request_{.unmatched_lease = 10min, .payload_bytes = limits::payload_bytes};
 };
 
-void produce(const Store& store, Referee& referee, int producer, int events, Dice dice) {
+void produce(const Store& store, Referee& referee, int producer, int events, bool has_groups,
+             Dice dice) {
   for (int made = 0; made < events;) {
     std::vector<NewEvent> batch;
     for (std::size_t left = 1 + dice.roll(5); left > 0; --left) {
@@ -163,6 +164,7 @@ void produce(const Store& store, Referee& referee, int producer, int events, Dic
       NewEvent& event =
           batch.emplace_back(NewEvent{dice.among({"placed", "paid"}), std::to_string(n)});
       if (!dice.one_in(3)) event.options.key = fmt::format("{}-{}", producer, dice.roll(4));
+      if (has_groups && !dice.one_in(4)) event.options.group = dice.among({"g", "h", "i"});
       referee.expect({n, "all"}, event.options.key);
       if (event.tag == "paid") referee.expect({n, "paid"}, event.options.key);
     }
@@ -171,13 +173,14 @@ void produce(const Store& store, Referee& referee, int producer, int events, Dic
 }
 
 TEST_CASE("workers that race on PostgreSQL lease no row twice, keep each key in order, and end") {
-  const std::size_t seed = GENERATE(1, 2);
+  const std::size_t seed = GENERATE(1, 2, 3, 4);
   CAPTURE(seed);
   constexpr int producers = 2;
   constexpr int workers = 5;
   Outbox box{StoreKind::postgres};
   Operations{box.store}.subscribe("all", {"*"});
   Operations{box.store}.subscribe("paid", {"paid"});
+  if (seed == 4) Operations{box.store}.limit("all", {.each_group = {.max_running = 5}});
   Referee referee;
   const Counter produced;
   const auto is_over = [&] {
@@ -187,7 +190,7 @@ TEST_CASE("workers that race on PostgreSQL lease no row twice, keep each key in 
 
   race(producers + workers, [&](int thread) {
     if (thread < producers) {
-      produce(box.store, referee, thread, 400, Dice{100 * seed + thread});
+      produce(box.store, referee, thread, 400, seed > 2, Dice{100 * seed + thread});
       produced.add();
       return;
     }
