@@ -9,6 +9,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
+/// For how long from a claim's start the next ones leave a subscriber's lane out. To pass over many
+/// shut groups takes time, and all of a relay's subscribers share its claims.
+SteadyDuration rest_after(const Passage& passage, SteadyDuration claim_time) {
+  constexpr std::size_t many_groups = 200;
+  if (passage.shut_groups < many_groups) return {};
+  return claim_time + static_cast<std::int64_t>(passage.shut_groups) * 100us;
+}
+
 /// Claims rows for the subscribers that have room, until a claim from the oldest row finds nothing.
 class ClaimerActor final : public ActorOf<ClaimerActor> {
  public:
@@ -98,7 +106,7 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
       rewind_cost_ = now - claim_.terms.began;
       note_who_found_nothing(claim);
     }
-    note_passages(claim);
+    note_passages(claim, now);
     if (claim_.reach == Reach::new_rows) {
       backlog_ = Backlog::unknown;
     } else {
@@ -110,7 +118,10 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
       cursor_ = std::move(claim.cursor);
     } else if (claim_.reach == Reach::from_oldest) {
       const Duration poll = context_.config->poll_interval();
-      const SteadyTime due = now + std::min(poll, claim.next_due.value_or(poll));
+      SteadyTime due = now + std::min(poll, claim.next_due.value_or(poll));
+      for (const Peer& peer : peers_) {
+        if (peer.lane_rests_until > claim_.terms.began) due = std::min(due, peer.lane_rests_until);
+      }
       rest(State::idle, std::min(due, suspects_.held_back_until().value_or(due)));
     } else if (context_.mode == Mode::continuous) {
       rest(State::idle, std::min(next_rewind(), now + claim.next_due.value_or(1s)));
@@ -157,6 +168,7 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     ClaimTerms terms{};
     /// For each subscriber, whether it could have taken a row of any kind.
     std::vector<bool> had_room{};
+    std::vector<std::size_t> rows{};  ///< How many it asked for.
   };
 
   struct Peer {
@@ -167,6 +179,7 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     bool left_out = false;
     /// A rate keeps rows from it, for so short a time that a drain waits.
     bool awaits_rate = false;
+    SteadyTime lane_rests_until = SteadyTime::min();
   };
 
   template <class Test>
@@ -226,6 +239,8 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     if (request.only_new) claim_.reach = Reach::new_rows;
     for (std::size_t at = 0; at < all.size(); ++at) {
       request.demands[at].lease = lease_for(config.subscribers()[at].settings, claim_time_);
+      request.demands[at].skips_lane = now < peers_[at].lane_rests_until;
+      claim_.rows.push_back(request.demands[at].rows);
       claim_.terms.leases.push_back(request.demands[at].lease);
       claim_.had_room.push_back(request.demands[at].rows > 0 && request.demands[at].take_suspect);
     }
@@ -244,14 +259,26 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     }
   }
 
-  void note_passages(Claim& claim) {
+  void note_passages(Claim& claim, SteadyTime now) {
     constexpr Duration longest_wait_of_drain = 65s;
+    std::vector<std::size_t> unfilled = claim_.rows;
+    for (const ClaimedRow& row : claim.rows) {
+      if (row.demand) --unfilled[*row.demand];
+    }
     for (Peer& peer : peers_) peer.awaits_rate = false;
     for (auto& [at, passage] : claim.passages) {
-      if (passage.kept_back) context_.subscribers[at].kept_back_at = claim_.terms.began;
-      peers_[at].awaits_rate = passage.rate_wait && *passage.rate_wait <= longest_wait_of_drain;
+      Peer& peer = peers_[at];
+      if (passage.kept_back || claim_.terms.began < peer.lane_rests_until) {
+        context_.subscribers[at].kept_back_at = claim_.terms.began;
+      }
+      peer.awaits_rate = passage.rate_wait && *passage.rate_wait <= longest_wait_of_drain;
+      if (unfilled[at] > 0 && context_.mode == Mode::continuous) {
+        peer.lane_rests_until =
+            std::max(peer.lane_rests_until,
+                     claim_.terms.began + rest_after(passage, now - claim_.terms.began));
+      }
       // One that holds no row has none to give back.
-      passage.held = passage.held && peers_[at].readiness.busy;
+      passage.held = passage.held && peer.readiness.busy;
     }
     claim_.terms.passages = std::move(claim.passages);
   }

@@ -34,18 +34,9 @@ class SettlerActor final : public ActorOf<SettlerActor> {
     if (!queues_.empty()) port_.set_timer(std::max(next_try, paused_until_));
   }
 
-  void on(const TaskDone& done, SteadyTime /*now*/) {
+  void on(TaskDone /*done*/, SteadyTime /*now*/) {
     failures_ = 0;
-    auto spared = done.spared.begin();
-    for (std::size_t first = 0; const ActorId sender : trying_) {
-      Settled settled{queues_.at(sender).stored()};
-      const std::size_t end = first + settled.tickets.size();
-      for (; spared != done.spared.end() && spared->first < end; ++spared) {
-        settled.spared[settled.tickets[spared->first - first]] = spared->second;
-      }
-      first = end;
-      answer(sender, std::move(settled));
-    }
+    for (const ActorId sender : trying_) answer(sender, {queues_.at(sender).stored()});
     go_on();
   }
 

@@ -62,7 +62,6 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
 
   void on(const Settled& settled, SteadyTime now) {
     unsettled_.note(settled);
-    if (!settled.spared.empty()) halt();
     proceed(now);
   }
 

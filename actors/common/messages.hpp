@@ -3,7 +3,6 @@
 #include <concepts>
 #include <cstdint>
 #include <exception>
-#include <map>
 #include <memory>
 #include <onceward/operations.hpp>
 #include <optional>
@@ -109,8 +108,6 @@ struct Settled {
 
   std::vector<Ticket> tickets{};
   Fate fate = Fate::stored;
-  /// Those that were stored otherwise than they were sent, as a breaker is open.
-  std::map<Ticket, Settlement> spared{};
 };
 
 /// It takes the place of its sender's last one.
@@ -127,10 +124,7 @@ struct Renewed {
 
 // The results of tasks. Some give a `Claim` or `Cleaned`.
 
-struct TaskDone {
-  /// Of `StoreSettlements`: by their places, those that an open breaker has changed.
-  std::map<std::size_t, Settlement> spared{};
-};
+struct TaskDone {};
 struct TaskFailed {
   std::exception_ptr error{};
   std::string what{};

@@ -53,10 +53,9 @@ struct Performer {
   Message operator()(StoreSettlements& task) const {
     core.env().reach(Failpoint::before_settle);
     std::vector<Settlement>& settlements = task.settlements;
-    const Heeded heeded = heed(core.backend(), *context.config, task.feedback, settlements);
-    TaskDone done;
-    for (const std::size_t place : heeded.spared) done.spared[place] = settlements[place];
+    const bool changes_flow = heed(core.backend(), *context.config, task.feedback, settlements);
     for (auto each = task.feedback.rbegin(); each != task.feedback.rend(); ++each) {
+      each->second.amend(settlements[each->first]);
       const auto place = static_cast<std::ptrdiff_t>(each->first);
       if (each->second.is_committed) settlements.erase(settlements.begin() + place);
     }
@@ -67,11 +66,11 @@ struct Performer {
     const auto makes_work = [](const Settlement& each) {
       return each.action == Settlement::Action::release || !each.notices.empty();
     };
-    if (heeded.changes_flow || context.stopping.stop_requested() ||
+    if (changes_flow || context.stopping.stop_requested() ||
         std::ranges::any_of(settlements, makes_work)) {
       core.nudge();
     }
-    return done;
+    return TaskDone{};
   }
 
   Message operator()(RenewLeases& task) const {

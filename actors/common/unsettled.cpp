@@ -107,11 +107,9 @@ void Unsettled::note(const Settled& settled) {
     }
     const auto entry = entries_.extract(ticket);
     if (!entry) continue;
-    feedback_.erase(ticket);
     EndedAttempt& attempt = entry.mapped();
-    if (const auto spared = settled.spared.find(ticket); spared != settled.spared.end()) {
-      attempt.settlement = spared->second;
-    }
+    if (const auto feedback = feedback_.extract(ticket))
+      feedback.mapped().amend(attempt.settlement.value());
     bytes_ -= attempt.row.bytes();
     note_stored(attempt);
     if (settled.fate == Settled::Fate::stored) stored.push_back(std::move(attempt));

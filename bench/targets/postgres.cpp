@@ -51,7 +51,7 @@ static_assert(organisations == 1000);
 constexpr const char* clear_sql = R"(
   TRUNCATE outbox_events, outbox_keys, outbox_subscriptions, outbox_subscribers,
     outbox_renames, outbox_catch_ups, outbox_discards, outbox_limits, outbox_permits, outbox_starts,
-    onceward_bench_receipts)";
+    outbox_turns, onceward_bench_receipts)";
 
 // The bench's own queries must use the indexes of pending rows, whatever the statistics say.
 constexpr const char* plan_sql = R"(

@@ -38,6 +38,7 @@ constexpr const char* reset_sql = R"(
   DELETE FROM outbox_limits;
   DELETE FROM outbox_permits;
   DELETE FROM outbox_starts;
+  DELETE FROM outbox_turns;
   DELETE FROM onceward_bench_receipts;
   DROP TABLE IF EXISTS onceward_bench_counters;
   DROP TABLE IF EXISTS onceward_bench_rows;

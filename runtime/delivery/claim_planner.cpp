@@ -62,7 +62,8 @@ ClaimRequest ClaimPlanner::plan(std::span<const Room> rooms) {
                                .places = rooms[at].places,
                                .prompt_rows = rooms[at].prompt_rows,
                                .takes_batch = subscriber.takes_batches(),
-                               .more_slack = rooms[at].more_slack});
+                               .more_slack = rooms[at].more_slack,
+                               .is_new = !ever_served_.contains(at)});
     if (subscriber.has(HandlerKind::adds)) request.demands.back().consumer = subscriber.name;
   }
   share_bytes(rooms, request.demands);
@@ -103,6 +104,9 @@ void ClaimPlanner::learn(Claim& claim) {
   std::vector<bool> served(asked_.size());
   for (const ClaimedRow& row : claim.rows) {
     if (row.demand) served[*row.demand] = true;
+  }
+  for (std::size_t at = 0; at < served.size(); ++at) {
+    if (served[at]) ever_served_.insert(at);
   }
   // A subscriber that got nothing may have its events behind another's backlog.
   route_ahead_ = claim.moved && served != asked_ ? bounds::claim_rows : 0;

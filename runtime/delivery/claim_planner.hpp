@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -68,8 +69,9 @@ class ClaimPlanner {
   const RelayConfig* config_;
   std::vector<bool> asked_;
   std::size_t route_ahead_ = 0;
+  std::set<std::size_t> ever_served_;
   std::vector<std::string> turns_;  ///< As in `Claim`.
-  std::vector<Waiter> line_;  ///< In the order in which they came.
+  std::vector<Waiter> line_;        ///< In the order in which they came.
   std::optional<Waiter> denied_;
   bool short_of_bytes_ = false;
 };

@@ -78,6 +78,11 @@ struct Demand {
   bool takes_batch = false;
   /// Under a rate, its rows get this much longer to start than usual.
   Duration more_slack{};
+  /// It has had no row yet. It then goes on from the turn of the worker that last had one, as a
+  /// breaker's probes do.
+  bool is_new = false;
+  /// Take only new rows, as its lane has many groups whose gates were shut a moment ago.
+  bool skips_lane = false;
 };
 
 /// No `ClaimedRow` has more `bytes()`: a payload or headers past their limit are left out of it.
@@ -167,6 +172,7 @@ struct Passage {
   bool held = false;       ///< The whole subscriber is held until some time.
   /// If a rate kept rows back, how long it does.
   std::optional<Duration> rate_wait{};
+  std::size_t shut_groups = 0;  ///< How many the claim has passed over.
 };
 
 struct Claim {

@@ -96,6 +96,7 @@ void SqlFlow::count_running(std::string_view subscriber) {
 void SqlFlow::forget(std::string_view subscriber) {
   executor_->write(std::array{Sql{"DELETE FROM outbox_limits WHERE subscriber = ?", subscriber},
                               Sql{"DELETE FROM outbox_permits WHERE subscriber = ?", subscriber},
+                              Sql{"DELETE FROM outbox_turns WHERE subscriber = ?", subscriber},
                               Sql{"DELETE FROM outbox_starts WHERE subscriber = ?", subscriber}},
                    Executor::Loss::harmful);
 }

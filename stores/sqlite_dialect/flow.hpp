@@ -29,6 +29,6 @@ const std::string& select_permits();
 /// The last two members, for the subscriber ?1 and the scope ?2. ?3 and ?4 are `counted_starts`.
 inline constexpr std::string_view select_starts = R"(
   SELECT sum(events), min(started_by) FROM outbox_starts
-  WHERE subscriber = ?1 AND scope = ?2 AND started_by > ?3 AND started_by <= ?4)";
+  WHERE subscriber = ?1 AND scope = ?2 AND step_ends > ?3 AND started_by > ?3 AND started_by <= ?4)";
 
 }  // namespace onceward::sqlite_dialect

@@ -56,6 +56,20 @@ TEST_CASE("the claimer does not wait for the answer of a subscriber that has cra
   CHECK(take_request(claimer).demands.at(0).rows == 0);
 }
 
+TEST_CASE("the claimer leaves out a lane for a while after it has passed many shut groups there") {
+  Rig claimer{Role::claimer};
+  claimer.give(room_for(5));
+  CHECK_FALSE(take_request(claimer).demands.at(0).skips_lane);
+  const std::size_t shut = GENERATE(10, 5000);
+  claimer.give(Claim{.passages = {{0, {.kept_back = true, .shut_groups = shut}}}});
+  claimer.give(Wake{});
+  claim_nothing(claimer);
+  CHECK(take_request(claimer).demands.at(0).skips_lane == (shut == 5000));
+  claimer.give(Claim{});
+  claimer.advance(1s);
+  CHECK_FALSE(take_request(claimer).demands.at(0).skips_lane);
+}
+
 TEST_CASE("the claimer starts over from the oldest row every second") {
   Rig claimer{Role::claimer};
   claimer.give(room_for(5));

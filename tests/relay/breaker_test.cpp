@@ -119,6 +119,20 @@ TEST_CASE("a batch that fails is one failure to the breaker") {
   CHECK_FALSE(box.store.status().subscribers.at(0).held_until);
 }
 
+TEST_CASE("failures count towards the breaker across the subscriber's holds, and not a group's") {
+  ON_EACH_STORE_BUT_D1(kind, "It has no breaker.");
+  Outbox box{kind};
+  testing::ManualClock clock{box.store};
+  const Hold hold = GENERATE(Hold::subscriber, Hold::group);
+  box.append_all(up_to(10));
+  Relay relay{box.store, box.logged()};
+  relay.on<Ping>("crm", with_breaker).calls([hold](const Ping&) {
+    throw RetryAfter{1s, "later", hold};
+  });
+  for (int failure = 0; failure < 3; ++failure, clock.advance(2s)) testing::drain(relay);
+  CHECK(box.store.status().subscribers.at(0).held_until.has_value() == (hold == Hold::subscriber));
+}
+
 TEST_CASE("resume closes the breaker, and the breaker ends no pause") {
   ON_EACH_STORE_BUT_D1(kind, "It has no breaker.");
   Outage box{kind};

@@ -46,6 +46,30 @@ TEST_CASE("a trigger that refuses the settle of one row leaves only that row uns
   CHECK(calls.count() == others + 1);
 }
 
+TEST_CASE("a settle that is refused again and again does not renew its hold") {
+  ON_EACH_STORE(kind);
+  Outbox box{kind};
+  testing::ManualClock clock{box.store};
+  testing::Failpoints failpoints{box.store};
+  const Counter settles;
+  failpoints.on(Failpoint::before_settle, [settles] { settles.add(); });
+  box.append(0);
+  refuse_updates(box, "NEW.last_error IS NOT NULL");
+  Relay relay{box.store, box.logged({.shutdown_grace = 0s})};
+  relay.on<Ping>("caller").calls([](const Ping& ping) {
+    if (ping.n == 0) throw RetryAfter{3s, "later", Hold::subscriber};
+  });
+  relay.start();
+  REQUIRE(settles.reaches(2));
+  CHECK(box.store.status().subscribers.at(0).held_until == clock.now() + 3s);
+
+  clock.advance(3s);
+  REQUIRE(settles.reaches(settles.count() + 2));
+  box.append(1);
+  CHECK(box.counts_when("1 running, 1 processed") == "1 running, 1 processed");
+  allow_updates(box);
+}
+
 TEST_CASE("a large event whose failure cannot be stored keeps no memory from later events") {
   ON_EACH_STORE_BUT_D1(kind, "its events are too small");
   Outbox box{kind};

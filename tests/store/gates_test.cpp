@@ -151,7 +151,9 @@ TEST_CASE("a hold keeps its subscriber or its group back until its time, and the
   CHECK(box.worker.last.passages.at(0).held == !of_group);
   box.clock.advance(1min);
   CHECK(shares_of(box.claim(10)).at("held") == 3);
-  CHECK(box.db.count("outbox_limits") == 0);
+  CHECK(box.db.count("outbox_limits WHERE scope <> ''") == 0);
+  box.claim(10);
+  CHECK(box.worker.last.passages.empty());
 }
 
 TEST_CASE("a suspect passes its gates as any other row does") {
@@ -176,6 +178,77 @@ TEST_CASE("a suspect passes its gates as any other row does") {
     box.worker.settle(rows, Action::processed);
   }
   CHECK(suspects == 1);
+}
+
+TEST_CASE("the suspect of a group that is held does not keep back that of another") {
+  WITH_EACH_BACKLOG(box);
+  for (const char* group : {"held", "other"}) {
+    box.add(group, 1);
+    box.worker.backend().settle(std::vector{detail::Settlement{
+        .ref = box.claim(1).at(0).ref, .action = Action::release, .suspect = true}});
+    CHECK(box.claim(1).empty());
+  }
+  box.set(Scope::of_group("held"),
+          [&](detail::Gate& gate) { gate.held_until = box.clock.now() + 1h; });
+  box.worker.demand().take_suspect = true;
+  CHECK(shares_of(box.claim(10)) == Shares{{"other", 1}});
+}
+
+TEST_CASE("what was spent under a rate with a long window soon counts no more under a short one") {
+  WITH_EACH_BACKLOG(box);
+  box.limit(Scope::all(), {.rate = GENERATE("5/1h", "5/6h")});
+  box.add("", 20);
+  CHECK(box.claim(100).size() == 5);
+  box.limit(Scope::all(), {.rate = "3/1s"});
+  box.clock.advance(7s);
+  CHECK(box.claim(100).size() == 3);
+}
+
+TEST_CASE("a new worker goes on with the turns where the last one left off") {
+  WITH_EACH_BACKLOG(box);
+  box.limit(Scope::all(), {.rate = "2/1h"});
+  for (const char* group : {"a", "b", "c", "d", "e", "f"}) box.add(group, 5);
+  box.route();
+  ClaimedRows all;
+  for (int run = 0; run < 3; ++run, box.clock.advance(2h)) {
+    Worker worker{box.store, "worker"};
+    worker.demand().is_new = true;
+    const ClaimedRows rows = worker.claim();
+    worker.settle(rows, Action::processed);
+    all.insert(all.end(), rows.begin(), rows.end());
+  }
+  CHECK(shares_of(all).size() == 6);
+}
+
+TEST_CASE(
+    "a key that has ended behind a shut gate neither waits there nor holds up its next group") {
+  ON_EACH_STORE_BUT_D1(kind, "It has no limits.");
+  Flow box{kind};
+  box.limit(Scope::each_group(), {.rate = "1/1h"});
+  box.append(1, {.key = "k", .group = "a"});
+  const bool is_waiting = GENERATE(false, true);
+  if (is_waiting) box.append(2, {.key = "k", .group = "b"});
+  box.worker.settle(box.claim(10), Action::processed);
+  if (!is_waiting) box.append(2, {.key = "k", .group = "b"});
+  box.worker.settle(box.claim(10), Action::processed);
+  CHECK(box.counts() == "2 processed");
+  CHECK(box.claim(10).empty());
+  CHECK_FALSE(box.worker.last.passages.at(0).kept_back);
+}
+
+TEST_CASE("a claim that skips a lane of shut groups still takes an open group's new event") {
+  ON_EACH_STORE_BUT_D1(kind, "It has no limits.");
+  Flow box{kind};
+  box.limit(Scope::each_group(), {.max_running = 1});
+  for (const char* group : {"a", "b", "c"}) box.add(group, 2);
+  CHECK(box.claim(10).size() == 3);
+  CHECK(box.claim(10).empty());
+  CHECK(box.worker.last.passages.at(0).shut_groups == 3);
+  box.worker.demand().skips_lane = true;
+  CHECK(box.claim(10).empty());
+  CHECK(box.worker.last.passages.at(0).shut_groups == 0);
+  for (const char* group : {"a", "open"}) box.add(group, 1);
+  CHECK(shares_of(box.claim(10)) == Shares{{"open", 1}});
 }
 
 TEST_CASE("another subscriber of a limited one's events is not limited") {

@@ -32,6 +32,7 @@ std::optional<BreakerPolicy> breaker_of(const Subscriber& subscriber) {
 Sign sign_of(const Outcome& outcome) {
   using enum Outcome::Kind;
   if (outcome.succeeded()) return Sign::works;
+  if (outcome.hold == Hold::group) return Sign::unclear;
   if (outcome.kind == failed || outcome.kind == retry_after) return Sign::fails;
   const bool ran =
       outcome.kind == permanent || outcome.kind == snoozed || outcome.kind == in_hung_batch;

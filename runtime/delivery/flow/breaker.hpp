@@ -26,7 +26,7 @@ enum class Sign : std::uint8_t {
   none,  ///< The handler did not run, or the database is to blame.
   works,
   fails,
-  unclear,  ///< The handler ran, and said that the cause lies with the event.
+  unclear,  ///< The handler ran, and said that the cause lies with the event or its group.
 };
 
 Sign sign_of(const Outcome& outcome);

@@ -15,7 +15,8 @@ using PlacedFeedback = std::pair<std::size_t, Feedback>;
 /// The feedback for one gate, and what came of it.
 class GateChange {
  public:
-  GateChange(const Subscriber& subscriber, const Scope& scope, std::span<Settlement> settlements)
+  GateChange(const Subscriber& subscriber, const Scope& scope,
+             std::span<const Settlement> settlements)
       : subscriber_{&subscriber},
         scope_{scope},
         breaker_{scope == Scope::all() ? breaker_of(subscriber) : std::nullopt},
@@ -23,25 +24,17 @@ class GateChange {
 
   void add(const PlacedFeedback& feedback) { all_.push_back(&feedback); }
 
-  void store(Backend& backend, const Log& log, Heeded& heeded) {
+  bool store(Backend& backend, const Log& log) {
     const Gate after = change_gate(backend.flow(), subscriber_->name, scope_,
                                    [this](Gate& gate, Timestamp now) { apply(gate, now); });
-    for (const auto& [place, delay] : spared_) {
-      Settlement& settlement = settlements_[place];
-      settlement = {.ref = settlement.ref,
-                    .action = Settlement::Action::postpone,
-                    .delay = delay,
-                    .error = settlement.error,
-                    .refund = true};
-      heeded.spared.push_back(place);
-    }
-    heeded.changes_flow |= after.ramp != before_.ramp || after.held_until > before_.held_until;
+    for (const auto& [feedback, delay] : spared_) feedback->hearing->spared_for = delay;
     if (after.is_open && !before_.is_open) {
       log.warning("the breaker is open, so events wait and one at a time is tried",
                   {{"subscriber", subscriber_->name}});
     } else if (before_.is_open && !after.is_open) {
       log.info("the breaker is closed again", {{"subscriber", subscriber_->name}});
     }
+    return after.ramp != before_.ramp || after.held_until > before_.held_until;
   }
 
  private:
@@ -53,7 +46,7 @@ class GateChange {
       const std::optional<Timestamp> held_until = gate.held_until;
       if (breaker_) {
         const auto delay = note_attempt(gate, *breaker_, feedback.sign, feedback.event, now);
-        if (delay) spared_.emplace_back(place, std::max(*delay, asked_delay(feedback, place)));
+        if (delay) spared_.emplace_back(&feedback, std::max(*delay, asked_delay(feedback, place)));
       }
       if (feedback.hold && feedback.hold->first == scope_) {
         gate.held_until = std::max(gate.held_until.value_or(now), now + feedback.hold->second);
@@ -69,10 +62,10 @@ class GateChange {
   const Subscriber* subscriber_;
   Scope scope_;
   std::optional<BreakerPolicy> breaker_;
-  std::span<Settlement> settlements_;
+  std::span<const Settlement> settlements_;
   std::vector<const PlacedFeedback*> all_;
   Gate before_;
-  std::vector<std::pair<std::size_t, Duration>> spared_;
+  std::vector<std::pair<const Feedback*, Duration>> spared_;
 };
 
 }  // namespace
@@ -81,9 +74,11 @@ std::optional<Feedback> feedback_of(const RelayConfig& config, std::size_t subsc
                                     const Concluded& concluded) {
   const auto& [row, outcome] = concluded;
   const bool has_breaker = config.subscribers()[subscriber].options.breaker_failures.has_value();
+  const Sign sign = has_breaker ? sign_of(outcome) : Sign::none;
+  if (sign == Sign::none && !outcome.halts()) return std::nullopt;
   Feedback feedback{.subscriber = subscriber,
                     .event = outcome.stands_for.value_or(row.event.id),
-                    .sign = has_breaker ? sign_of(outcome) : Sign::none,
+                    .sign = sign,
                     .names_delay = outcome.kind == Outcome::Kind::retry_after,
                     .pauses = outcome.kind == Outcome::Kind::pauses,
                     .is_committed = outcome.kind == Outcome::Kind::committed};
@@ -92,15 +87,25 @@ std::optional<Feedback> feedback_of(const RelayConfig& config, std::size_t subsc
     feedback.hold = {of_group ? Scope::of_group(row.event.group.value_or("")) : Scope::all(),
                      std::clamp(outcome.hold_for, Duration::zero(), limits::duration)};
   }
-  if (feedback.sign == Sign::none && !feedback.pauses && !feedback.hold) return std::nullopt;
   return feedback;
 }
 
-Heeded heed(Backend& backend, const RelayConfig& config, std::span<const PlacedFeedback> all,
-            std::span<Settlement> settlements) {
+void Feedback::amend(Settlement& settlement) const {
+  const Duration delay = hearing->spared_for;
+  if (delay < Duration::zero()) return;
+  settlement = {.ref = settlement.ref,
+                .action = Settlement::Action::postpone,
+                .delay = delay,
+                .error = std::move(settlement.error),
+                .refund = true};
+}
+
+bool heed(Backend& backend, const RelayConfig& config, std::span<const PlacedFeedback> all,
+          std::span<const Settlement> settlements) {
   std::map<std::pair<std::size_t, Scope>, GateChange> changes;
   for (const PlacedFeedback& each : all) {
     const auto& [place, feedback] = each;
+    if (feedback.hearing->is_over) continue;
     const Subscriber& subscriber = config.subscribers()[feedback.subscriber];
     if (feedback.pauses) {
       backend.operations().set_paused(subscriber.name, true, settlements[place].error);
@@ -113,9 +118,10 @@ Heeded heed(Backend& backend, const RelayConfig& config, std::span<const PlacedF
           .first->second.add(each);
     }
   }
-  Heeded heeded;
-  for (auto& [gate, change] : changes) change.store(backend, config.log(), heeded);
-  return heeded;
+  bool changes_flow = false;
+  for (auto& [gate, change] : changes) changes_flow |= change.store(backend, config.log());
+  for (const auto& [place, feedback] : all) feedback.hearing->is_over = true;
+  return changes_flow;
 }
 
 }  // namespace onceward::detail

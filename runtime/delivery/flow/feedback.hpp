@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -24,22 +26,28 @@ struct Feedback {
   /// What a `RetryAfter` holds, and for how long.
   std::optional<std::pair<Scope, Duration>> hold{};
   bool is_committed = false;  ///< The settlement was committed with the effect.
+
+  /// What came of it. All copies share this, so that a settlement which is tried again, by any
+  /// settler, does not lengthen a hold or count twice.
+  struct Hearing {
+    std::atomic<bool> is_over{false};
+    /// Not negative if the failure does not count, as a breaker is open: how long its event waits.
+    std::atomic<Duration> spared_for{Duration{-1}};
+  };
+  std::shared_ptr<Hearing> hearing = std::make_shared<Hearing>();
+
+  /// Makes the attempt's settlement what it is to be after the hearing.
+  void amend(Settlement& settlement) const;
 };
 
 /// None if the attempt changes no gate.
 std::optional<Feedback> feedback_of(const RelayConfig& config, std::size_t subscriber,
                                     const Concluded& concluded);
 
-struct Heeded {
-  /// By their places, the settlements of failures that do not count, as a breaker is open.
-  std::vector<std::size_t> spared{};
-  bool changes_flow = false;  ///< A hold or a ramp has changed.
-};
-
-/// Stores the feedback, each with the place of its settlement, and changes those that it spares.
-/// Safe to repeat.
-Heeded heed(Backend& backend, const RelayConfig& config,
-            std::span<const std::pair<std::size_t, Feedback>> all,
-            std::span<Settlement> settlements);
+/// Stores the feedback that has not been heard yet, each with the place of its settlement. Says
+/// whether a hold or a ramp has changed.
+bool heed(Backend& backend, const RelayConfig& config,
+          std::span<const std::pair<std::size_t, Feedback>> all,
+          std::span<const Settlement> settlements);
 
 }  // namespace onceward::detail

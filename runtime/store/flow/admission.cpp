@@ -40,13 +40,8 @@ Barrier barrier_of_group(Barrier own, const Barrier& each_group) {
   return own;
 }
 
-Timestamp start_by(const Pace& pace, Duration more_slack, Timestamp now) {
-  const Duration earliest = (now + pace.slack + more_slack).time_since_epoch();
-  return Timestamp{(earliest + pace.step - Duration{1}) / pace.step * pace.step};
-}
-
 std::pair<Timestamp, Timestamp> counted_starts(const Pace& pace, Timestamp now) {
-  return {now - pace.window, now + pace.slack + pace.step + 2 * most_slack};
+  return {now - pace.window, now + 2 * most_slack};
 }
 
 }  // namespace onceward::detail

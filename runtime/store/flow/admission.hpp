@@ -43,9 +43,6 @@ Admission admit(const Barrier& barrier, const Usage& usage, const Taker& taker, 
 /// A group's barrier: its own, with the limits that it lacks taken from that for each group.
 Barrier barrier_of_group(Barrier own, const Barrier& each_group);
 
-/// The time that a claim notes for the events that it takes at `now`.
-Timestamp start_by(const Pace& pace, Duration more_slack, Timestamp now);
-
 /// The notes that count at `now` lie after the first time, and not after the second. Any later one
 /// was made by a clock that has since been set back.
 std::pair<Timestamp, Timestamp> counted_starts(const Pace& pace, Timestamp now);

@@ -48,7 +48,7 @@ class FlowBackend {
   /// Gives a permit to each of the subscriber's leased rows that has none, as it was claimed before
   /// there was a limit.
   virtual void count_running(std::string_view subscriber) = 0;
-  /// Deletes the subscriber's gates, permits and starts.
+  /// Deletes the subscriber's gates, permits, starts and turn.
   virtual void forget(std::string_view subscriber) = 0;
 };
 

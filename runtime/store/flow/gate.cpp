@@ -30,7 +30,7 @@ Pace Pace::of(const Rate& rate) {
   using namespace std::chrono_literals;
   return {.events = rate.events,
           .window = rate.window + std::clamp<Duration>(rate.window / 50, 2ms, 1s),
-          .slack = std::clamp<Duration>(rate.window * 7 / 200, 10ms, 30s),
+          .slack = std::clamp<Duration>(rate.window / 25, 10ms, 5s),
           .step = std::max<Duration>(rate.window / 100, 1ms)};
 }
 

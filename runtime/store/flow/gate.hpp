@@ -37,7 +37,7 @@ struct Pace {
   /// The rate's, with a margin for requests that take different times to arrive.
   Duration window{};
   Duration slack{};  ///< How long a claimed event has to start.
-  Duration step{};   ///< Notes are rounded up to this, so that a window has few of them.
+  Duration step{};   ///< The claims of this long share a note, so that a window has few.
 
   static Pace of(const Rate& rate);
 };

@@ -44,9 +44,11 @@ constexpr std::string_view select_appended = R"(
 // A claim that a crash loses is simply made again, so it need not wait for the disk. The lock has a
 // statement of its own, so that the claim sees all that was committed before it got the lock.
 // Without the timeout, a claim that waited for a lock could lease rows long after its relay
-// stopped.
+// stopped. The server keeps a claim's locks until it has sent the rows, so it gives up on a frozen
+// worker that takes none.
 constexpr std::string_view claim_rows = R"(
-  SET LOCAL synchronous_commit = off; SET LOCAL lock_timeout = '2s'; SELECT pg_advisory_xact_lock_shared({});
+  SET LOCAL synchronous_commit = off; SET LOCAL lock_timeout = '2s'; SET LOCAL tcp_user_timeout = '10s';
+  SELECT pg_advisory_xact_lock_shared({});
   SELECT * FROM {}.outbox_claim({}, {}, {}, {}))";
 
 // Just after an append, the oldest new row mostly has had no attempt, and has no group and one
@@ -71,7 +73,7 @@ constexpr std::string_view claim_plain_row = R"(
     AND ARRAY(SELECT subscriber FROM {0}.outbox_subscriptions WHERE {0}.outbox_matches(tag, event_tag))
         = ARRAY[($6::text[])[array_position($5::text[], event_tag)]]
     AND NOT EXISTS (SELECT FROM {0}.outbox_subscribers WHERE paused OR rebuild > 0)
-    AND NOT EXISTS (SELECT FROM {0}.outbox_limits WHERE subscriber = ANY ($6))
+    AND NOT EXISTS (SELECT FROM {0}.outbox_limits l WHERE subscriber = ANY ($6) AND {0}.outbox_binds(l, {0}.outbox_time($1)))
     AND (SELECT true FROM {0}.outbox_events
          WHERE lane = '' AND NOT suspect AND group_key IS NOT NULL AND (available_at, seq) > ($3, $4)
            AND available_at <= {0}.outbox_time($1) AND claimed_until IS NULL
@@ -114,8 +116,8 @@ Composite composite_of(const Demand& demand) {
 Composite taker_of(const Demand& demand) {
   Composite fields;
   fields.add(demand.turn).add(demand.places).add(demand.prompt_rows).add(demand.takes_batch);
-  fields.add(demand.more_slack);
-  for (int found = 0; found < 6; ++found) fields.add(std::nullopt);
+  fields.add(demand.more_slack).add(demand.is_new).add(demand.skips_lane);
+  for (int found = 0; found < 7; ++found) fields.add(std::nullopt);
   return fields;
 }
 
@@ -159,7 +161,12 @@ std::string claim_statement(const Outbox& outbox, const ClaimRequest& request) {
   Composite terms;
   terms.add(outbox.manual_ms()).add(request.fence).add(request.skip.first).add(request.skip.last);
   terms.add(request.payload_bytes).add(limits::payload_bytes).add(limits::headers_bytes);
-  terms.add(new_rows).add(request.only_new).add(names).add(new_rows_per_claim).add(Array{});
+  terms.add(new_rows)
+      .add(request.only_new)
+      .add(names)
+      .add(new_rows_per_claim)
+      .add(Array{})
+      .add(Array{});
   return fmt::format(claim_rows, outbox.claim_lock(), outbox.schema, terms.literal(),
                      demands.literal(), takers.literal(), literal(array_of(cursors_of(request))));
 }
@@ -188,11 +195,18 @@ ClaimedRow read_row(const ResultRow& found) {
   return row;
 }
 
-// The server gives rows in the order of its pages. Returns the rows' numbers, oldest first, with
-// each key's rows together.
-std::vector<int> delivery_order(const pqxx::result& result, int rows) {
+// The server gives rows in the order of its pages. Returns the rows' numbers: the groups in the
+// order of their turns, and each group's rows oldest first, with each key's rows together.
+std::vector<int> delivery_order(const pqxx::result& result, int rows, const ClaimRequest& request) {
+  struct Rank {
+    bool comes_round;  ///< Its group's turn comes after the last name.
+    std::string_view group;
+    std::int64_t place;
+
+    auto operator<=>(const Rank&) const = default;
+  };
   struct Entry {
-    std::int64_t first_of_key;
+    Rank first_of_key;
     std::string_view key;
     std::int64_t place;
     int row;
@@ -200,15 +214,19 @@ std::vector<int> delivery_order(const pqxx::result& result, int rows) {
     auto operator<=>(const Entry&) const = default;
   };
   std::vector<Entry> entries;
-  std::map<std::string_view, std::int64_t> firsts;
+  std::map<std::string_view, Rank> firsts;
   for (int at = 0; at < rows; ++at) {
     const ResultRow row = result[at];
     const std::int64_t place = integer_of(row[int{Column::place}]);
     const std::string_view key = text_of(row[int{Column::ordering_key}]);
-    entries.push_back({place, key, place, at});
+    const std::string_view group = text_of(row[int{Column::group}]);
+    const std::size_t demand = integer_of(row[int{Column::demand}]) - 1;
+    const Rank rank{demand < request.demands.size() && group <= request.demands[demand].turn, group,
+                    place};
+    entries.push_back({rank, key, place, at});
     if (key.empty()) continue;
-    std::int64_t& first = firsts.try_emplace(key, place).first->second;
-    first = std::min(first, place);
+    Rank& first = firsts.try_emplace(key, rank).first->second;
+    if (place < first.place) first = rank;
   }
   for (Entry& entry : entries) {
     if (!entry.key.empty()) entry.first_of_key = firsts[entry.key];
@@ -282,7 +300,8 @@ void read_takers(std::string_view json, SteadyTime began, Claim& claim) {
       Passage& passage = claim.passages[claim.turns.size()];
       passage = {.kept_back = members.at("kept_back") == "true",
                  .held = members.at("held") == "true",
-                 .rate_wait = time("rate_wait")};
+                 .rate_wait = time("rate_wait"),
+                 .shut_groups = std::stoul(std::string{members.at("shut_groups")})};
       if (const auto start_by = time("start_by")) passage.start_by = began + *start_by;
     }
     claim.turns.push_back(json::unquote(members.at("turn")));
@@ -312,7 +331,7 @@ Claim claim_any(PooledConnection& pooled, const Outbox& outbox, const ClaimReque
   }
 
   claim.rows.reserve(rows);
-  for (const int at : delivery_order(result, rows)) {
+  for (const int at : delivery_order(result, rows, request)) {
     ClaimedRow& row = claim.rows.emplace_back(read_row(result[at]));
     row.ref.fence = request.fence;
     const std::size_t demand = integer_of(result[at][int{Column::demand}]) - 1;

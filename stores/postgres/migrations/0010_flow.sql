@@ -46,22 +46,27 @@ CREATE TABLE outbox_permits (
   PRIMARY KEY (subscriber, fence)
 ) WITH (autovacuum_vacuum_cost_delay = 0);
 
--- How many events were leased under a rate, by the time at which they had started at the latest.
+-- How many events were leased under a rate in one step of time, and when they had started at the latest.
 CREATE TABLE outbox_starts (
   subscriber text COLLATE "C" NOT NULL,
   scope text COLLATE "C" NOT NULL,
+  step_ends bigint NOT NULL,
   started_by bigint NOT NULL,
   events bigint NOT NULL,
   expires_at bigint NOT NULL,
-  PRIMARY KEY (subscriber, scope, started_by)
+  PRIMARY KEY (subscriber, scope, step_ends)
 ) WITH (autovacuum_vacuum_cost_delay = 0);
 CREATE INDEX outbox_starts_expiry ON outbox_starts (expires_at);
 
-ALTER TYPE outbox_terms ADD ATTRIBUTE closed text[];
+-- The group that last had a turn at a subscriber's gates, in any worker.
+CREATE TABLE outbox_turns (subscriber text COLLATE "C" PRIMARY KEY, group_key text COLLATE "C" NOT NULL);
+
+ALTER TYPE outbox_terms ADD ATTRIBUTE closed text[], ADD ATTRIBUTE shut text[];
 ALTER TYPE outbox_claimed ADD ATTRIBUTE group_key text;
 CREATE TYPE outbox_taker AS (
-  turn text, places bigint, prompt_rows integer, takes_batch boolean, more_slack_ms bigint,
-  leases jsonb, kept_back boolean, held boolean, opens_at bigint, rate_opens_at bigint, start_by bigint);
+  turn text, places bigint, prompt_rows integer, takes_batch boolean, more_slack_ms bigint, is_new boolean,
+  skips_lane boolean, leases jsonb, kept_back boolean, held boolean, shut_groups integer, opens_at bigint,
+  rate_opens_at bigint, start_by bigint);
 
 DROP FUNCTION outbox_claim, outbox_pick_rows, outbox_pick_runs, outbox_pick_waiting, outbox_park_keys,
   outbox_park_rows, outbox_route;
@@ -72,11 +77,12 @@ CREATE OR REPLACE FUNCTION outbox_busy_head(
   terms outbox_terms, want outbox_want, suspects boolean, key text, head bigint)
 RETURNS SETOF boolean LANGUAGE sql STABLE AS $$
   SELECT true FROM (
-    SELECT failed_at, available_at, suspect, claimed_until, lease_ms, fence, event_tag FROM outbox_events
+    SELECT failed_at, available_at, suspect, claimed_until, lease_ms, fence, event_tag, group_key FROM outbox_events
     WHERE lane = want.subscriber AND ordering_key = key AND position >= head AND processed_at IS NULL
     ORDER BY position LIMIT 1) AS first
   WHERE failed_at IS NULL AND available_at <= terms.now_ms AND suspect = suspects
     AND NOT (outbox_is_free(claimed_until, lease_ms, fence, terms)
+             AND (NOT suspects OR coalesce(group_key, '') <> ALL (terms.shut))
              AND (outbox_handles(want, event_tag) OR (NOT suspects AND claimed_until IS NULL)))
 $$;
 
@@ -175,7 +181,8 @@ BEGIN
   END IF;
   IF waiting.has_new_groups OR cardinality(waiting.in_turns) > 0 THEN
     SELECT json_agg(json_build_object('turn', t.turn, 'gated', t.leases IS NOT NULL, 'kept_back', t.kept_back IS TRUE,
-      'held', t.held IS TRUE, 'rate_wait', t.rate_opens_at - terms.now_ms, 'start_by', t.start_by - terms.now_ms))
+      'held', t.held IS TRUE, 'shut_groups', coalesce(t.shut_groups, 0), 'rate_wait', t.rate_opens_at - terms.now_ms,
+      'start_by', t.start_by - terms.now_ms))
     INTO last_row.headers FROM unnest(takers) AS t;
   END IF;
   last_row.notes := ARRAY[(moved IS TRUE)::integer, coalesce(next_due_ms, 0)] || needs || cursors;
@@ -360,7 +367,7 @@ BEGIN
         AND available_at <= until_ms
         AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
         AND outbox_is_free(claimed_until, lease_ms, fence, terms)
-        AND (NOT suspects OR outbox_handles(want, event_tag))
+        AND (NOT suspects OR (outbox_handles(want, event_tag) AND coalesce(group_key, '') <> ALL (terms.shut)))
         AND ctid NOT IN (SELECT unnest(want.picked))
       ORDER BY available_at, seq LIMIT share.quota
       FOR UPDATE SKIP LOCKED) AS due) AS sized
@@ -499,8 +506,7 @@ BEGIN
   END IF;
   SELECT ARRAY(SELECT name FROM outbox_subscribers WHERE paused OR rebuild > 0),
          ARRAY(SELECT DISTINCT name FROM unnest(terms.names) AS name, LATERAL (
-           SELECT FROM outbox_limits WHERE subscriber = name AND num_nonnulls(max_running, rate_events, held_until, ramp) > 0
-           LIMIT 1) AS gate)
+           SELECT FROM outbox_limits l WHERE subscriber = name AND outbox_binds(l, terms.now_ms) LIMIT 1) AS gate)
   INTO paused_names, gated;
   closed := paused_names;
   IF terms.only_new THEN
@@ -550,7 +556,8 @@ BEGIN
       IF has_backlog OR wants[mine].subscriber = ANY (gated) THEN
         in_turns := in_turns || mine;
         cursors[2 * mine - 1 : 2 * mine] := coalesce(least(oldest.place, horizon), cursors[2 * mine - 1 : 2 * mine]);
-        IF has_backlog OR takers[mine].takes_batch THEN
+        IF takers[mine].takes_batch
+           OR (has_backlog AND NOT (takers[mine].skips_lane AND wants[mine].subscriber = ANY (gated))) THEN
           closed := closed || wants[mine].subscriber;
           most := greatest(most, 100, wants[mine].room / CASE WHEN oldest.place IS NULL THEN 1 ELSE 4 END);
         ELSE
@@ -584,8 +591,8 @@ BEGIN
          WHEN cause IS NOT NULL THEN (taker.leases -> gate.scope ->> 2)::bigint END
   FROM outbox_barriers(name, scopes) AS gate,
     LATERAL (SELECT coalesce(sum(s.events), 0) AS started, min(started_by) AS first_started_by FROM outbox_starts s
-             WHERE s.subscriber = name AND s.scope = gate.scope AND started_by > terms.now_ms - rate_window_ms
-               AND started_by <= terms.now_ms + rate_slack_ms + rate_step_ms + 60000) AS starts,
+             WHERE s.subscriber = name AND s.scope = gate.scope AND step_ends > terms.now_ms - rate_window_ms
+               AND started_by > terms.now_ms - rate_window_ms AND started_by <= terms.now_ms + 60000) AS starts,
     LATERAL (SELECT coalesce((taker.leases -> gate.scope ->> 0)::bigint, 0) AS handlers,
                     coalesce((taker.leases -> gate.scope ->> 1)::bigint, 0) AS leased OFFSET 0) AS in_use,
     LATERAL (SELECT CASE WHEN ramp IS NOT NULL THEN least(ramp - leased, taker.places) END AS by_ramp,
@@ -627,16 +634,20 @@ BEGIN
       SELECT scope, count(*) AS events FROM picked, unnest(ARRAY['', ':' || group_key]) AS scope
       WHERE NOT expired GROUP BY scope) AS by_scope),
   noted AS (
-    INSERT INTO outbox_starts AS s (subscriber, scope, started_by, events, expires_at)
-    SELECT want.subscriber, scope, started_by, events[ordinality], started_by + rate_window_ms
+    INSERT INTO outbox_starts AS s (subscriber, scope, step_ends, started_by, events, expires_at)
+    SELECT want.subscriber, scope, step_ends, started_by, events[ordinality], step_ends + rate_window_ms
     FROM counts, outbox_barriers(want.subscriber, scopes) WITH ORDINALITY,
-      LATERAL (SELECT (charged_ms + rate_slack_ms + taker.more_slack_ms + rate_step_ms - 1) / rate_step_ms * rate_step_ms
-               AS started_by) AS rounded
+      LATERAL (SELECT charged_ms + rate_slack_ms + taker.more_slack_ms AS started_by) AS latest,
+      LATERAL (SELECT (started_by / rate_step_ms + 1) * rate_step_ms AS step_ends) AS rounded
     WHERE rate_events IS NOT NULL
-    ON CONFLICT (subscriber, scope, started_by) DO UPDATE SET events = s.events + excluded.events
+    ON CONFLICT (subscriber, scope, step_ends) DO UPDATE
+    SET events = s.events + excluded.events, started_by = greatest(s.started_by, excluded.started_by),
+        expires_at = greatest(s.expires_at, excluded.expires_at)
     RETURNING started_by)
   SELECT min(started_by) INTO soonest FROM noted;
   taker.start_by := soonest;
+  INSERT INTO outbox_turns AS t VALUES (want.subscriber, taker.turn)
+  ON CONFLICT (subscriber) DO UPDATE SET group_key = excluded.group_key WHERE t.group_key <> excluded.group_key;
 END $$;
 
 CREATE OR REPLACE FUNCTION outbox_enter_gate(
@@ -645,29 +656,31 @@ LANGUAGE plpgsql AS $$
 DECLARE
   counts boolean;
   paces boolean;
+  ramps boolean;
   admission record;
   oldest record;
 BEGIN
   taker.leases := '{}';
   IF NOT outbox_lock_gate(want.subscriber) THEN
     want.room := 0;
-    taker.kept_back := true;
-    taker.opens_at := terms.now_ms + 10;
-    taker.rate_opens_at := taker.opens_at;
+    taker.opens_at := terms.now_ms + 100;
     RETURN;
   END IF;
   DELETE FROM outbox_limits WHERE ctid = ANY (ARRAY(
     SELECT ctid FROM outbox_limits
-    WHERE subscriber = want.subscriber AND held_until <= terms.now_ms AND num_nonnulls(max_running, rate_events, ramp) = 0
-    FOR UPDATE SKIP LOCKED));
+    WHERE subscriber = want.subscriber AND scope <> '' AND held_until <= terms.now_ms
+      AND num_nonnulls(max_running, rate_events, ramp) = 0 FOR UPDATE SKIP LOCKED));
   DELETE FROM outbox_starts WHERE ctid = ANY (ARRAY(
     SELECT ctid FROM outbox_starts WHERE expires_at <= terms.now_ms ORDER BY expires_at FOR UPDATE SKIP LOCKED));
   DELETE FROM outbox_permits p WHERE subscriber = want.subscriber
     AND (SELECT true FROM outbox_events WHERE id = ANY (p.row_ids) AND fence = p.fence AND claimed_until IS NOT NULL
          LIMIT 1) IS NULL;
 
-  SELECT count(coalesce(max_running, ramp)) > 0, count(rate_events) > 0 INTO counts, paces
+  SELECT count(coalesce(max_running, ramp)) > 0, count(rate_events) > 0, count(ramp) > 0 INTO counts, paces, ramps
   FROM outbox_limits WHERE subscriber = want.subscriber;
+  IF taker.is_new OR ramps THEN
+    taker.turn := coalesce((SELECT group_key FROM outbox_turns WHERE subscriber = want.subscriber), taker.turn);
+  END IF;
   IF counts THEN
     WITH groups AS (SELECT ':' || group_key AS scope, handlers, leased, first_lease_ends
                     FROM outbox_leases(want.subscriber, terms.now_ms))
@@ -722,12 +735,13 @@ DECLARE
   judged record;
 BEGIN
   SELECT array_agg(substr(scope, 2)) FILTER (WHERE events > 0) AS groups,
-         array_agg(events) FILTER (WHERE events > 0) AS allowed, bool_or(events = 0) AS kept_back,
+         array_agg(events) FILTER (WHERE events > 0) AS allowed, count(*) FILTER (WHERE events = 0) AS shut,
          min(until) AS opens_at, min(until) FILTER (WHERE obstacle = 'rate') AS rate_opens_at
   INTO judged FROM outbox_admissions(terms, name, taker, ARRAY(SELECT ':' || unnest(groups)));
   groups := judged.groups;
   allowed := judged.allowed;
-  taker.kept_back := taker.kept_back IS TRUE OR judged.kept_back;
+  taker.kept_back := taker.kept_back IS TRUE OR judged.shut > 0;
+  taker.shut_groups := coalesce(taker.shut_groups, 0) + judged.shut;
   taker.opens_at := least(taker.opens_at, judged.opens_at);
   taker.rate_opens_at := least(taker.rate_opens_at, judged.rate_opens_at);
 END $$;
@@ -753,6 +767,30 @@ BEGIN
       attempts = outbox_own_attempts(attempts, subscriber, last_error, fence)
     WHERE ctid = ANY (ARRAY(SELECT unnest(picked) EXCEPT SELECT unnest(want.picked))) AND subscriber IS NULL;
   END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_tidy_keys(terms outbox_terms, name text) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+  first_ready CONSTANT tid[] := ARRAY(
+    (SELECT ctid FROM outbox_keys WHERE lane = name AND NOT suspect AND group_key = '' AND ready_at <= terms.now_ms
+     ORDER BY ready_at LIMIT 100)
+    UNION ALL
+    (SELECT ctid FROM outbox_keys WHERE lane = name AND group_key <> '' AND ready_at <= terms.now_ms
+     ORDER BY ready_at LIMIT 100));
+  locked tid[];
+BEGIN
+  IF cardinality(first_ready) = 0 THEN
+    RETURN false;
+  END IF;
+  locked := ARRAY(
+    SELECT ctid FROM outbox_keys k
+    WHERE ctid = ANY (first_ready) AND outbox_first_group(k.lane, k.ordering_key, k.head) IS DISTINCT FROM group_key
+    FOR UPDATE SKIP LOCKED);
+  WITH found_keys AS MATERIALIZED (
+    SELECT ctid AS tid, outbox_first_group(lane, ordering_key, head) AS first_group FROM outbox_keys WHERE ctid = ANY (locked)),
+  emptied AS (DELETE FROM outbox_keys USING found_keys WHERE ctid = tid AND first_group IS NULL)
+  UPDATE outbox_keys SET group_key = first_group FROM found_keys WHERE ctid = tid AND first_group IS NOT NULL;
+  RETURN cardinality(locked) > 0;
 END $$;
 
 CREATE OR REPLACE FUNCTION outbox_park_keys(terms outbox_terms, want outbox_want, seen text[], groups text[])
@@ -937,8 +975,11 @@ BEGIN
     SELECT target, ordering_key, min(available_at), last_position,
            coalesce((array_agg(group_key ORDER BY position))[1], '')
     FROM unnest(targets) AS target, placed GROUP BY target, ordering_key
-    ON CONFLICT (lane, ordering_key) DO UPDATE SET ready_at = excluded.ready_at
-    WHERE excluded.ready_at < k.ready_at;
+    ON CONFLICT (lane, ordering_key) DO UPDATE
+    SET ready_at = CASE WHEN excluded.ready_at < k.ready_at THEN excluded.ready_at ELSE k.ready_at END,
+        group_key = CASE WHEN k.suspect OR k.group_key = excluded.group_key THEN k.group_key
+                         ELSE coalesce(outbox_first_group(k.lane, k.ordering_key, k.head), excluded.group_key) END
+    WHERE excluded.ready_at < k.ready_at OR excluded.group_key <> k.group_key;
   END LOOP;
   routed := cardinality(fresh) > 0;
 EXCEPTION WHEN lock_not_available THEN
@@ -1001,6 +1042,11 @@ BEGIN
       position = first_position, attempts = outbox_own_attempts(attempts, subscriber, last_error, fence)
   WHERE id = ANY (waiting);
 END $$;
+
+CREATE OR REPLACE FUNCTION outbox_binds(gate outbox_limits, now_ms bigint)
+RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+  SELECT num_nonnulls(gate.max_running, gate.rate_events, gate.ramp) > 0 OR gate.scope <> '' OR gate.held_until > now_ms
+$$;
 
 CREATE OR REPLACE FUNCTION outbox_append_notices(
   now_ms bigint, row_ids uuid[], fences bigint[], ids uuid[], tags text[], payloads text[], all_headers text[],
@@ -1111,6 +1157,13 @@ BEGIN
      ORDER BY ready_at LIMIT 1));
 END $$;
 
+CREATE OR REPLACE FUNCTION outbox_first_group(name text, key text, head bigint) RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT coalesce(group_key, '') FROM outbox_events
+          WHERE lane = name AND ordering_key = key AND position >= head AND processed_at IS NULL
+          ORDER BY position LIMIT 1);
+END $$;
+
 CREATE OR REPLACE FUNCTION outbox_next_groups(
   terms outbox_terms, want outbox_want, after bigint[], first text, most integer)
 RETURNS text[] LANGUAGE plpgsql AS $$
@@ -1146,11 +1199,13 @@ LANGUAGE plpgsql AS $$
 DECLARE
   entered record;
   suspects record;
+  own_group text[];
   passed record;
   turns record;
 BEGIN
   corrected := false;
   IF gated THEN
+    corrected := outbox_tidy_keys(terms, want.subscriber);
     want.room := want.room + cardinality(want.picked);
     entered := outbox_enter_gate(terms, want, taker, after);
     want := entered.want;
@@ -1159,26 +1214,27 @@ BEGIN
   IF cardinality(want.picked) > 0 THEN
     passed := outbox_pass_picked(terms, want, taker);
     want := passed.want;
-    corrected := passed.moved;
+    corrected := corrected OR passed.moved;
     RETURN;
   END IF;
-  IF want.room = 0 THEN
+  IF want.room = 0 OR (gated AND taker.skips_lane) THEN
     RETURN;
   END IF;
 
-  suspects := outbox_pick_routed(terms, NULL, want, after);
-  corrected := suspects.corrected;
-  IF gated AND cardinality((suspects.want).picked) > 0 THEN
-    passed := outbox_pass_groups(terms, want.subscriber, taker, ARRAY(
-      SELECT coalesce(group_key, '') FROM outbox_events WHERE ctid = ANY ((suspects.want).picked)));
+  LOOP
+    suspects := outbox_pick_routed(terms, NULL, want, after);
+    corrected := corrected OR suspects.corrected;
+    EXIT WHEN NOT gated OR cardinality((suspects.want).picked) = 0;
+    own_group := ARRAY(SELECT coalesce(group_key, '') FROM outbox_events WHERE ctid = ANY ((suspects.want).picked));
+    passed := outbox_pass_groups(terms, want.subscriber, taker, own_group);
     taker := passed.taker;
     IF cardinality(passed.groups) > 0 THEN
       want := suspects.want;
       RETURN;
     END IF;
-  ELSE
-    want := suspects.want;
-  END IF;
+    terms.shut := terms.shut || own_group;
+  END LOOP;
+  want := suspects.want;
   turns := outbox_take_turns(terms, want, taker, after);
   want := turns.want;
   taker := turns.taker;

@@ -34,7 +34,7 @@ constexpr std::string_view select_usage = R"(
     (SELECT sum(handlers), sum(leased), min(first_lease_ends) FROM {0}.outbox_leases({1}, {3})
      WHERE {2} IN ('', ':' || group_key)) AS leases,
     (SELECT sum(events), min(started_by) FROM {0}.outbox_starts
-     WHERE subscriber = {1} AND scope = {2} AND started_by > {4} AND started_by <= {5}) AS starts)";
+     WHERE subscriber = {1} AND scope = {2} AND step_ends > {4} AND started_by > {4} AND started_by <= {5}) AS starts)";
 
 constexpr std::string_view permit_leased_rows = R"(
   INSERT INTO {0}.outbox_permits (subscriber, fence, in_batch, row_ids)
@@ -45,6 +45,7 @@ constexpr std::string_view permit_leased_rows = R"(
 constexpr std::string_view delete_flow = R"(
   DELETE FROM {0}.outbox_limits WHERE subscriber = {1};
   DELETE FROM {0}.outbox_permits WHERE subscriber = {1};
+  DELETE FROM {0}.outbox_turns WHERE subscriber = {1};
   DELETE FROM {0}.outbox_starts WHERE subscriber = {1})";
 
 std::string number_or_null(std::optional<std::int64_t> number) {

@@ -91,7 +91,8 @@ Approach approach(Leasing& leasing, DemandIndex demand, const Oldest& fresh, Cur
   // New rows will be put in the lane, so its cursor stays before them too.
   cursor = own.place.value_or(fresh.place.value_or(cursor));
   cursor = std::min(cursor, fresh.place.value_or(cursor));
-  if (gates && !has_backlog && !asked.takes_batch && !has_suspect(leasing, asked.subscriber)) {
+  if (gates && !asked.takes_batch &&
+      (asked.skips_lane || !(has_backlog || has_suspect(leasing, asked.subscriber)))) {
     leasing.cut_room(demand, gates->room(false));
     return {false, std::min(room, asked.prompt_rows)};
   }
@@ -143,7 +144,7 @@ void charge_gates(Leasing& leasing, const Env& env) {
     for (const ClaimedRow& row : leasing.claim.rows) {
       if (row.demand == demand) rows.push_back(&row);
     }
-    gates->charge(rows, env);
+    gates->charge(rows, leasing.claim.turns[demand], env);
     leasing.claim.passages[demand] = gates->passage();
   }
 }

@@ -35,8 +35,37 @@ const std::string& select_run() {
   return select;
 }
 
-constexpr std::string_view insert_key = R"(
-  INSERT OR IGNORE INTO outbox_keys (lane, ordering_key, ready_at, group_key) VALUES (?, ?, ?, ?))";
+/// The group of the first row in the line of the key `k`. NULL if the line is empty.
+constexpr std::string_view first_group = R"((
+  SELECT coalesce(e.group_key, '') FROM outbox_events e INDEXED BY outbox_events_keyed
+  WHERE e.lane = k.lane AND e.ordering_key = k.ordering_key AND position IS NOT NULL AND processed_at IS NULL
+  ORDER BY position LIMIT 1))";
+
+const std::string& insert_key() {
+  static const std::string insert = fmt::format(R"(
+    INSERT INTO outbox_keys AS k (lane, ordering_key, ready_at, group_key) VALUES (?, ?, ?, ?)
+    ON CONFLICT (lane, ordering_key) DO UPDATE SET group_key = coalesce({}, '')
+    WHERE k.group_key <> excluded.group_key AND NOT k.suspect)",
+                                                first_group);
+  return insert;
+}
+
+// ?1 lane, ?2 now.
+const std::string& select_untidy_keys() {
+  static const std::string select = fmt::format(R"(
+    SELECT ordering_key, {0} FROM (
+      SELECT * FROM (SELECT lane, ordering_key, group_key FROM outbox_keys INDEXED BY outbox_keys_ready
+                     WHERE lane = ?1 AND suspect = 0 AND group_key = '' AND ready_at <= ?2 ORDER BY ready_at LIMIT 100)
+      UNION ALL
+      SELECT * FROM (SELECT lane, ordering_key, group_key FROM outbox_keys INDEXED BY outbox_keys_grouped
+                     WHERE lane = ?1 AND group_key <> '' AND ready_at <= ?2 ORDER BY ready_at LIMIT 100)) AS k
+    WHERE {0} IS NOT k.group_key)",
+                                                first_group);
+  return select;
+}
+
+constexpr std::string_view delete_key =
+    "DELETE FROM outbox_keys WHERE lane = ? AND ordering_key = ?";
 
 constexpr std::string_view update_key = R"(
   UPDATE outbox_keys SET ready_at = ?, suspect = ?, group_key = ? WHERE lane = ? AND ordering_key = ?)";
@@ -67,6 +96,10 @@ class KeyScan {
       if (keys.size() < wanted_keys) break;
     }
     for (const Change& change : changes_) store(change);
+    // A key that has gone to another group may be met again in this claim, and must then look
+    // leased.
+    const auto is_regrouped = [&](const Change& change) { return change.group != share_.group; };
+    if (taken_ > 0 && std::ranges::any_of(changes_, is_regrouped)) leasing_.store();
     return taken_;
   }
 
@@ -152,8 +185,7 @@ class KeyScan {
       leasing_.sql.execute(update_key, change.ready_at, change.suspect, change.group,
                            demand_.subscriber, change.key);
     } else {
-      leasing_.sql.execute("DELETE FROM outbox_keys WHERE lane = ? AND ordering_key = ?",
-                           demand_.subscriber, change.key);
+      leasing_.sql.execute(delete_key, demand_.subscriber, change.key);
     }
   }
 
@@ -210,8 +242,25 @@ void route_keyed(Leasing& leasing) {
   leasing.store();
   sql.execute("UPDATE outbox_router SET position = ?", position);
   for (const auto& [key, first] : keys) {
-    sql.execute(insert_key, key.first, key.second, first->available_at, first->group);
+    sql.execute(insert_key(), key.first, key.second, first->available_at, first->group);
   }
+}
+
+void tidy_keys(Leasing& leasing, std::string_view lane) {
+  std::map<std::string, std::optional<std::string>> groups;
+  for (Query keys = leasing.sql.query(select_untidy_keys(), lane, leasing.now); keys.next();) {
+    groups.emplace(keys.text(0), keys.optional_text(1));
+  }
+  for (const auto& [key, group] : groups) {
+    if (group) {
+      leasing.sql.execute(
+          "UPDATE outbox_keys SET group_key = ? WHERE lane = ? AND ordering_key = ?", group, lane,
+          key);
+    } else {
+      leasing.sql.execute(delete_key, lane, key);
+    }
+  }
+  leasing.claim.moved |= !groups.empty();
 }
 
 std::size_t take_keys(Leasing& leasing, Leasing::DemandIndex demand, const Share& share) {

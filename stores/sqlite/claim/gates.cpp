@@ -10,8 +10,9 @@ namespace {
 using namespace detail;
 
 constexpr std::string_view select_kinds = R"(
-  SELECT count(coalesce(max_running, ramp, rate_events, held_until)), count(coalesce(max_running, ramp)), count(rate_events)
-  FROM outbox_limits WHERE subscriber = ?)";
+  SELECT sum(coalesce(max_running, ramp, rate_events) IS NOT NULL OR scope <> '' OR held_until > ?2),
+    count(coalesce(max_running, ramp)), count(rate_events)
+  FROM outbox_limits WHERE subscriber = ?1)";
 
 constexpr std::string_view select_barrier = R"(
   SELECT max_running, held_until, ramp, rate_events, rate_window_ms, rate_slack_ms, max(rate_step_ms, 1)
@@ -21,11 +22,14 @@ constexpr std::string_view insert_permit = R"(
   INSERT OR REPLACE INTO outbox_permits (subscriber, row_id, fence, group_key, in_batch) VALUES (?, ?, ?, ?, ?))";
 
 constexpr std::string_view note_starts = R"(
-  INSERT INTO outbox_starts (subscriber, scope, started_by, events, expires_at) VALUES (?, ?, ?, ?, ?)
-  ON CONFLICT (subscriber, scope, started_by) DO UPDATE SET events = events + excluded.events)";
+  INSERT INTO outbox_starts (subscriber, scope, step_ends, started_by, events, expires_at) VALUES (?, ?, ?, ?, ?, ?)
+  ON CONFLICT (subscriber, scope, step_ends) DO UPDATE SET events = events + excluded.events,
+    started_by = max(started_by, excluded.started_by), expires_at = max(expires_at, excluded.expires_at))";
 
+// The gate for all events stays, as it has the breaker's count.
 constexpr std::string_view delete_ended_holds = R"(
-  DELETE FROM outbox_limits WHERE subscriber = ? AND held_until <= ? AND coalesce(max_running, rate_events, ramp) IS NULL)";
+  DELETE FROM outbox_limits
+  WHERE subscriber = ? AND scope <> '' AND held_until <= ? AND coalesce(max_running, rate_events, ramp) IS NULL)";
 
 constexpr std::string_view delete_ended_permits = R"(
   DELETE FROM outbox_permits WHERE subscriber = ?
@@ -60,7 +64,7 @@ void keep_least(std::optional<Value>& least, Value value) {
 }  // namespace
 
 std::optional<Gates> Gates::of(Statements& sql, const Demand& demand, Timestamp now) {
-  Query kinds = sql.query(select_kinds, demand.subscriber);
+  Query kinds = sql.query(select_kinds, demand.subscriber, now);
   if (!kinds.next() || kinds.integer(0) == 0) return std::nullopt;
   Gates gates{sql, demand, now};
   gates.counts_ = kinds.integer(1) > 0;
@@ -85,7 +89,16 @@ std::size_t Gates::room(bool has_due) {
 }
 
 std::size_t Gates::room_of(std::string_view group) {
-  return static_cast<std::size_t>(admit(Scope::of_group(group), true).events);
+  const auto rows = static_cast<std::size_t>(admit(Scope::of_group(group), true).events);
+  if (rows == 0) ++passage_.shut_groups;
+  return rows;
+}
+
+std::string Gates::first_turn() {
+  if (!demand_->is_new && !barrier(Scope::all()).ramp) return demand_->turn;
+  Query last =
+      sql_->query("SELECT group_key FROM outbox_turns WHERE subscriber = ?", demand_->subscriber);
+  return last.next() ? std::string{last.text(0)} : demand_->turn;
 }
 
 bool Gates::let_pass(std::string_view group) {
@@ -125,9 +138,11 @@ Admission Gates::admit(const Scope& scope, bool has_due) {
   return admission;
 }
 
-void Gates::charge(std::span<const ClaimedRow* const> rows, const Env& env) {
+void Gates::charge(std::span<const ClaimedRow* const> rows, const std::string& turn,
+                   const Env& env) {
   if (rows.empty()) return;
   sweep();
+  sql_->execute("INSERT OR REPLACE INTO outbox_turns VALUES (?, ?)", demand_->subscriber, turn);
   std::map<Scope, std::int64_t> starts;
   for (const ClaimedRow* row : rows) {
     const std::string group = row->event.group.value_or("");
@@ -145,8 +160,10 @@ void Gates::charge(std::span<const ClaimedRow* const> rows, const Env& env) {
   for (const auto& [scope, events] : starts) {
     const std::optional<Pace>& pace = barrier(scope).pace;
     if (!pace) continue;
-    const Timestamp by = start_by(*pace, demand_->more_slack, now);
-    sql_->execute(note_starts, demand_->subscriber, scope.text(), by, events, by + pace->window);
+    const Timestamp by = now + pace->slack + demand_->more_slack;
+    const Timestamp step_ends{(by.time_since_epoch() / pace->step + 1) * pace->step};
+    sql_->execute(note_starts, demand_->subscriber, scope.text(), step_ends, by, events,
+                  step_ends + pace->window);
     keep_least<SteadyTime>(passage_.start_by, began + (by - now));
   }
 }

@@ -27,8 +27,13 @@ class Gates {
     return counts_ && !demand_->takes_batch ? 1 : demand_->run;
   }
 
-  /// Counts the demand's leased rows against the gates, and deletes what has ended.
-  void charge(std::span<const detail::ClaimedRow* const> rows, const detail::Env& env);
+  /// The group behind which the walk starts.
+  std::string first_turn();
+
+  /// Counts the demand's leased rows against the gates, notes the last turn, and deletes what has
+  /// ended.
+  void charge(std::span<const detail::ClaimedRow* const> rows, const std::string& turn,
+              const detail::Env& env);
 
   [[nodiscard]] const detail::Passage& passage() const { return passage_; }
   /// When the first gate that was in the way opens.

@@ -73,12 +73,14 @@ void take_in_turns(Leasing& leasing, DemandIndex demand, Cursor after) {
   const Demand& asked = leasing.request.demands[demand];
   std::optional<Gates>& gates = leasing.gates(demand);
   if (gates) {
+    tidy_keys(leasing, asked.subscriber);
     const auto [plain_keys, grouped_keys] = ready_keys(leasing, asked.subscriber);
-    const bool has_due =
-        plain_keys || grouped_keys || oldest_of(leasing, asked.subscriber, after).place;
+    const bool has_due = plain_keys || grouped_keys ||
+                         oldest_of(leasing, asked.subscriber, after).place ||
+                         has_suspect(leasing, asked.subscriber);
     leasing.cut_room(demand, gates->room(has_due));
   }
-  if (leasing.room(demand) == 0) return;
+  if (leasing.room(demand) == 0 || (gates && asked.skips_lane)) return;
   // Under a gate a suspect comes alone, as it is not counted yet.
   if (take_suspect(leasing, demand) && gates) return;
 
@@ -98,7 +100,9 @@ void take_in_turns(Leasing& leasing, DemandIndex demand, Cursor after) {
                       },
                   .stops_after_one_group = gates && asked.takes_batch};
   if (gates) taker.allowed = [&](const std::string& group) { return gates->room_of(group); };
-  take_turns(leasing, taker, leasing.claim.turns[demand]);
+  std::string& turn = leasing.claim.turns[demand];
+  if (gates) turn = gates->first_turn();
+  take_turns(leasing, taker, turn);
 }
 
 }  // namespace onceward::sqlite

@@ -87,6 +87,10 @@ class Leasing {
 /// Gives new keyed rows their subscribers and positions, in append order, whether due or not.
 void route_keyed(Leasing& leasing);
 
+/// Among a lane's first ready keys, deletes those that have no rows left, and gives the others the
+/// group of their first row. A shut gate keeps `take_keys` from doing so.
+void tidy_keys(Leasing& leasing, std::string_view lane);
+
 /// Which of a lane's rows to take.
 struct Share {
   Timestamp until{};  ///< Those that were due by then.

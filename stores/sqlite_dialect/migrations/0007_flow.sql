@@ -44,13 +44,17 @@ CREATE TABLE outbox_permits (
   PRIMARY KEY (subscriber, row_id)
 ) WITHOUT ROWID;
 
--- How many events were leased under a rate, by the time at which they had started at the latest.
+-- How many events were leased under a rate in one step of time, and when they had started at the latest.
 CREATE TABLE outbox_starts (
   subscriber TEXT NOT NULL,
   scope TEXT NOT NULL,
+  step_ends INTEGER NOT NULL,
   started_by INTEGER NOT NULL,
   events INTEGER NOT NULL,
   expires_at INTEGER NOT NULL,
-  PRIMARY KEY (subscriber, scope, started_by)
+  PRIMARY KEY (subscriber, scope, step_ends)
 ) WITHOUT ROWID;
 CREATE INDEX outbox_starts_expiry ON outbox_starts (expires_at);
+
+-- The group that last had a turn at a subscriber's gates, in any worker.
+CREATE TABLE outbox_turns (subscriber TEXT PRIMARY KEY NOT NULL, group_key TEXT NOT NULL) WITHOUT ROWID;

@@ -13,6 +13,7 @@
 --   names                   the subscribers of `wants`, in order
 --   most_new_rows           route no more new rows than this to fill the demands
 --   closed                  found here: the subscribers that may lease no new row where it lies
+--   shut                    found here: the groups whose suspects a demand may not take
 --
 -- `wants` are the demands: what the claim asks for each subscriber. The last one is named '*', and
 -- takes the rows that no subscription matches.
@@ -26,9 +27,10 @@
 --   needed_bytes            the size of a row that did not fit, or 0
 --
 -- `takers` has the rest of each demand, which matters only with groups or gates. The last one is for
--- the new rows. The first five members are as in the C++ `Demand`, and the claim fills in the others.
+-- the new rows. The first seven members are as in the C++ `Demand`, and the claim fills in the others.
 --   leases                  NULL unless it has a gate. By scope, {handlers, leased, first_lease_ends}
---   kept_back, held         as in the C++ `Passage`
+--   kept_back, held,
+--   shut_groups             as in the C++ `Passage`
 --   opens_at, rate_opens_at when the first gate that was in the way opens, and the first rate
 --   start_by                by when its rows must start
 --
@@ -146,7 +148,8 @@ BEGIN
   END IF;
   IF waiting.has_new_groups OR cardinality(waiting.in_turns) > 0 THEN
     SELECT json_agg(json_build_object('turn', t.turn, 'gated', t.leases IS NOT NULL, 'kept_back', t.kept_back IS TRUE,
-      'held', t.held IS TRUE, 'rate_wait', t.rate_opens_at - terms.now_ms, 'start_by', t.start_by - terms.now_ms))
+      'held', t.held IS TRUE, 'shut_groups', coalesce(t.shut_groups, 0), 'rate_wait', t.rate_opens_at - terms.now_ms,
+      'start_by', t.start_by - terms.now_ms))
     INTO last_row.headers FROM unnest(takers) AS t;
   END IF;
   last_row.notes := ARRAY[(moved IS TRUE)::integer, coalesce(next_due_ms, 0)] || needs || cursors;

@@ -28,7 +28,7 @@ BEGIN
         AND available_at <= until_ms
         AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
         AND outbox_is_free(claimed_until, lease_ms, fence, terms)
-        AND (NOT suspects OR outbox_handles(want, event_tag))
+        AND (NOT suspects OR (outbox_handles(want, event_tag) AND coalesce(group_key, '') <> ALL (terms.shut)))
         AND ctid NOT IN (SELECT unnest(want.picked))
       ORDER BY available_at, seq LIMIT share.quota
       FOR UPDATE SKIP LOCKED) AS due) AS sized

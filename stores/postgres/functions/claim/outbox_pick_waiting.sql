@@ -32,8 +32,7 @@ BEGIN
   END IF;
   SELECT ARRAY(SELECT name FROM outbox_subscribers WHERE paused OR rebuild > 0),
          ARRAY(SELECT DISTINCT name FROM unnest(terms.names) AS name, LATERAL (
-           SELECT FROM outbox_limits WHERE subscriber = name AND num_nonnulls(max_running, rate_events, held_until, ramp) > 0
-           LIMIT 1) AS gate)
+           SELECT FROM outbox_limits l WHERE subscriber = name AND outbox_binds(l, terms.now_ms) LIMIT 1) AS gate)
   INTO paused_names, gated;
   closed := paused_names;
   IF terms.only_new THEN
@@ -85,7 +84,8 @@ BEGIN
         in_turns := in_turns || mine;
         -- New rows will be put in the lane, so its cursor stays before them too.
         cursors[2 * mine - 1 : 2 * mine] := coalesce(least(oldest.place, horizon), cursors[2 * mine - 1 : 2 * mine]);
-        IF has_backlog OR takers[mine].takes_batch THEN
+        IF takers[mine].takes_batch
+           OR (has_backlog AND NOT (takers[mine].skips_lane AND wants[mine].subscriber = ANY (gated))) THEN
           closed := closed || wants[mine].subscriber;
           -- The lane gains fewer rows than it gives, so that in the end rows are leased where they lie again.
           most := greatest(most, 100, wants[mine].room / CASE WHEN oldest.place IS NULL THEN 1 ELSE 4 END);

@@ -13,8 +13,8 @@ BEGIN
          WHEN cause IS NOT NULL THEN (taker.leases -> gate.scope ->> 2)::bigint END
   FROM outbox_barriers(name, scopes) AS gate,
     LATERAL (SELECT coalesce(sum(s.events), 0) AS started, min(started_by) AS first_started_by FROM outbox_starts s
-             WHERE s.subscriber = name AND s.scope = gate.scope AND started_by > terms.now_ms - rate_window_ms
-               AND started_by <= terms.now_ms + rate_slack_ms + rate_step_ms + 60000) AS starts,
+             WHERE s.subscriber = name AND s.scope = gate.scope AND step_ends > terms.now_ms - rate_window_ms
+               AND started_by > terms.now_ms - rate_window_ms AND started_by <= terms.now_ms + 60000) AS starts,
     LATERAL (SELECT coalesce((taker.leases -> gate.scope ->> 0)::bigint, 0) AS handlers,
                     coalesce((taker.leases -> gate.scope ->> 1)::bigint, 0) AS leased OFFSET 0) AS in_use,
     LATERAL (SELECT CASE WHEN ramp IS NOT NULL THEN least(ramp - leased, taker.places) END AS by_ramp,

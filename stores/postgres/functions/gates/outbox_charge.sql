@@ -1,5 +1,5 @@
 -- Counts the rows that a demand has picked against its gates, and fills in `taker.start_by`. It is
--- called at `charged_ms`, just before they are leased. The C++ `start_by` has the rule for that time.
+-- called at `charged_ms`, just before they are leased.
 CREATE OR REPLACE FUNCTION outbox_charge(terms outbox_terms, want outbox_want, INOUT taker outbox_taker, charged_ms bigint)
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -17,14 +17,18 @@ BEGIN
       SELECT scope, count(*) AS events FROM picked, unnest(ARRAY['', ':' || group_key]) AS scope
       WHERE NOT expired GROUP BY scope) AS by_scope),
   noted AS (
-    INSERT INTO outbox_starts AS s (subscriber, scope, started_by, events, expires_at)
-    SELECT want.subscriber, scope, started_by, events[ordinality], started_by + rate_window_ms
+    INSERT INTO outbox_starts AS s (subscriber, scope, step_ends, started_by, events, expires_at)
+    SELECT want.subscriber, scope, step_ends, started_by, events[ordinality], step_ends + rate_window_ms
     FROM counts, outbox_barriers(want.subscriber, scopes) WITH ORDINALITY,
-      LATERAL (SELECT (charged_ms + rate_slack_ms + taker.more_slack_ms + rate_step_ms - 1) / rate_step_ms * rate_step_ms
-               AS started_by) AS rounded
+      LATERAL (SELECT charged_ms + rate_slack_ms + taker.more_slack_ms AS started_by) AS latest,
+      LATERAL (SELECT (started_by / rate_step_ms + 1) * rate_step_ms AS step_ends) AS rounded
     WHERE rate_events IS NOT NULL
-    ON CONFLICT (subscriber, scope, started_by) DO UPDATE SET events = s.events + excluded.events
+    ON CONFLICT (subscriber, scope, step_ends) DO UPDATE
+    SET events = s.events + excluded.events, started_by = greatest(s.started_by, excluded.started_by),
+        expires_at = greatest(s.expires_at, excluded.expires_at)
     RETURNING started_by)
   SELECT min(started_by) INTO soonest FROM noted;
   taker.start_by := soonest;
+  INSERT INTO outbox_turns AS t VALUES (want.subscriber, taker.turn)
+  ON CONFLICT (subscriber) DO UPDATE SET group_key = excluded.group_key WHERE t.group_key <> excluded.group_key;
 END $$;

@@ -6,29 +6,32 @@ LANGUAGE plpgsql AS $$
 DECLARE
   counts boolean;
   paces boolean;
+  ramps boolean;
   admission record;
   oldest record;
 BEGIN
   taker.leases := '{}';
   IF NOT outbox_lock_gate(want.subscriber) THEN
     want.room := 0;
-    taker.kept_back := true;
-    taker.opens_at := terms.now_ms + 10;
-    taker.rate_opens_at := taker.opens_at;
+    taker.opens_at := terms.now_ms + 100;
     RETURN;
   END IF;
+  -- The gate for all events stays, as it has the breaker's count.
   DELETE FROM outbox_limits WHERE ctid = ANY (ARRAY(
     SELECT ctid FROM outbox_limits
-    WHERE subscriber = want.subscriber AND held_until <= terms.now_ms AND num_nonnulls(max_running, rate_events, ramp) = 0
-    FOR UPDATE SKIP LOCKED));
+    WHERE subscriber = want.subscriber AND scope <> '' AND held_until <= terms.now_ms
+      AND num_nonnulls(max_running, rate_events, ramp) = 0 FOR UPDATE SKIP LOCKED));
   DELETE FROM outbox_starts WHERE ctid = ANY (ARRAY(
     SELECT ctid FROM outbox_starts WHERE expires_at <= terms.now_ms ORDER BY expires_at FOR UPDATE SKIP LOCKED));
   DELETE FROM outbox_permits p WHERE subscriber = want.subscriber
     AND (SELECT true FROM outbox_events WHERE id = ANY (p.row_ids) AND fence = p.fence AND claimed_until IS NOT NULL
          LIMIT 1) IS NULL;
 
-  SELECT count(coalesce(max_running, ramp)) > 0, count(rate_events) > 0 INTO counts, paces
+  SELECT count(coalesce(max_running, ramp)) > 0, count(rate_events) > 0, count(ramp) > 0 INTO counts, paces, ramps
   FROM outbox_limits WHERE subscriber = want.subscriber;
+  IF taker.is_new OR ramps THEN
+    taker.turn := coalesce((SELECT group_key FROM outbox_turns WHERE subscriber = want.subscriber), taker.turn);
+  END IF;
   IF counts THEN
     WITH groups AS (SELECT ':' || group_key AS scope, handlers, leased, first_lease_ends
                     FROM outbox_leases(want.subscriber, terms.now_ms))

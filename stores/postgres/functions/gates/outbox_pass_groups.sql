@@ -7,12 +7,13 @@ DECLARE
   judged record;
 BEGIN
   SELECT array_agg(substr(scope, 2)) FILTER (WHERE events > 0) AS groups,
-         array_agg(events) FILTER (WHERE events > 0) AS allowed, bool_or(events = 0) AS kept_back,
+         array_agg(events) FILTER (WHERE events > 0) AS allowed, count(*) FILTER (WHERE events = 0) AS shut,
          min(until) AS opens_at, min(until) FILTER (WHERE obstacle = 'rate') AS rate_opens_at
   INTO judged FROM outbox_admissions(terms, name, taker, ARRAY(SELECT ':' || unnest(groups)));
   groups := judged.groups;
   allowed := judged.allowed;
-  taker.kept_back := taker.kept_back IS TRUE OR judged.kept_back;
+  taker.kept_back := taker.kept_back IS TRUE OR judged.shut > 0;
+  taker.shut_groups := coalesce(taker.shut_groups, 0) + judged.shut;
   taker.opens_at := least(taker.opens_at, judged.opens_at);
   taker.rate_opens_at := least(taker.rate_opens_at, judged.rate_opens_at);
 END $$;

@@ -72,8 +72,11 @@ BEGIN
     SELECT target, ordering_key, min(available_at), last_position,
            coalesce((array_agg(group_key ORDER BY position))[1], '')
     FROM unnest(targets) AS target, placed GROUP BY target, ordering_key
-    ON CONFLICT (lane, ordering_key) DO UPDATE SET ready_at = excluded.ready_at
-    WHERE excluded.ready_at < k.ready_at;
+    ON CONFLICT (lane, ordering_key) DO UPDATE
+    SET ready_at = CASE WHEN excluded.ready_at < k.ready_at THEN excluded.ready_at ELSE k.ready_at END,
+        group_key = CASE WHEN k.suspect OR k.group_key = excluded.group_key THEN k.group_key
+                         ELSE coalesce(outbox_first_group(k.lane, k.ordering_key, k.head), excluded.group_key) END
+    WHERE excluded.ready_at < k.ready_at OR excluded.group_key <> k.group_key;
   END LOOP;
   routed := cardinality(fresh) > 0;
 EXCEPTION WHEN lock_not_available THEN

@@ -9,11 +9,13 @@ LANGUAGE plpgsql AS $$
 DECLARE
   entered record;
   suspects record;
+  own_group text[];
   passed record;
   turns record;
 BEGIN
   corrected := false;
   IF gated THEN
+    corrected := outbox_tidy_keys(terms, want.subscriber);
     want.room := want.room + cardinality(want.picked);
     entered := outbox_enter_gate(terms, want, taker, after);
     want := entered.want;
@@ -22,27 +24,28 @@ BEGIN
   IF cardinality(want.picked) > 0 THEN
     passed := outbox_pass_picked(terms, want, taker);
     want := passed.want;
-    corrected := passed.moved;
+    corrected := corrected OR passed.moved;
     RETURN;
   END IF;
-  IF want.room = 0 THEN
+  IF want.room = 0 OR (gated AND taker.skips_lane) THEN
     RETURN;
   END IF;
 
-  suspects := outbox_pick_routed(terms, NULL, want, after);
-  corrected := suspects.corrected;
-  IF gated AND cardinality((suspects.want).picked) > 0 THEN
+  LOOP
+    suspects := outbox_pick_routed(terms, NULL, want, after);
+    corrected := corrected OR suspects.corrected;
+    EXIT WHEN NOT gated OR cardinality((suspects.want).picked) = 0;
     -- A suspect must pass its group's gate too. It then comes alone, as it is not counted yet.
-    passed := outbox_pass_groups(terms, want.subscriber, taker, ARRAY(
-      SELECT coalesce(group_key, '') FROM outbox_events WHERE ctid = ANY ((suspects.want).picked)));
+    own_group := ARRAY(SELECT coalesce(group_key, '') FROM outbox_events WHERE ctid = ANY ((suspects.want).picked));
+    passed := outbox_pass_groups(terms, want.subscriber, taker, own_group);
     taker := passed.taker;
     IF cardinality(passed.groups) > 0 THEN
       want := suspects.want;
       RETURN;
     END IF;
-  ELSE
-    want := suspects.want;
-  END IF;
+    terms.shut := terms.shut || own_group;
+  END LOOP;
+  want := suspects.want;
   turns := outbox_take_turns(terms, want, taker, after);
   want := turns.want;
   taker := turns.taker;
