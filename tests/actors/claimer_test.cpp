@@ -66,7 +66,8 @@ TEST_CASE("the claimer leaves out a lane for a while after it has passed many sh
   claim_nothing(claimer);
   CHECK(take_request(claimer).demands.at(0).skips_lane == (shut == 5000));
   claimer.give(Claim{});
-  claimer.advance(1s);
+  claimer.env->time += 1s;
+  claimer.give(Alarm{});
   CHECK_FALSE(take_request(claimer).demands.at(0).skips_lane);
 }
 

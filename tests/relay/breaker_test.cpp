@@ -127,7 +127,7 @@ TEST_CASE("failures count towards the breaker across the subscriber's holds, and
   box.append_all(up_to(10));
   Relay relay{box.store, box.logged()};
   relay.on<Ping>("crm", with_breaker).calls([hold](const Ping&) {
-    throw RetryAfter{1s, "later", hold};
+    throw RetryAfter{1h, "later", hold, 1s};
   });
   for (int failure = 0; failure < 3; ++failure, clock.advance(2s)) testing::drain(relay);
   CHECK(box.store.status().subscribers.at(0).held_until.has_value() == (hold == Hold::subscriber));
