@@ -11,7 +11,10 @@ WorkerRecord first_record(const RelayConfig& config, const Env& env) {
   WorkerRecord record{env.this_process()};
   for (const Subscriber& each : config.subscribers()) {
     const std::string hash = sha256(each.options.identity.value_or(record.process.program));
-    record.duties.push_back({each.name, each.tags(), to_hex(hash.substr(0, identity_bytes))});
+    record.duties.push_back({.subscriber = each.name,
+                             .tags = each.tags(),
+                             .identity = to_hex(hash.substr(0, identity_bytes)),
+                             .flow = flow_settings_of(each.options)});
   }
   return record;
 }

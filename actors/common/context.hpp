@@ -11,6 +11,7 @@
 #include "actors/common/run_status.hpp"
 #include "runtime/delivery/report/reporter.hpp"
 #include "runtime/delivery/sizing.hpp"
+#include "runtime/operations/flow/configuring.hpp"
 
 namespace onceward::detail {
 
@@ -61,6 +62,7 @@ struct Context {
   Fences fences;
   std::deque<PerSubscriber> subscribers;  ///< In the order of the config.
   const std::shared_ptr<Presence> presence;
+  LimitKeeper limit_keeper{config->log()};
   Patrol patrol{*this};
   /// Ends the tasks that wait, when the relay stops.
   std::stop_source halt;

@@ -41,7 +41,9 @@ void Patrol::make_round(StoreCore& core) {
   if (context_->subscribers.empty() && !context_->presence->record().retention) return;
   now_ = core.backend().operations().now();
   attempt(beat);
-  if (context_->mode == Mode::drain || !context_->recorded) return;
+  if (!context_->recorded) return;
+  attempt([&] { keep_limits(core); });
+  if (context_->mode == Mode::drain) return;
   attempt([&] { keep_retention(core); });
   if (context_->subscribers.empty()) return;
   attempt([&] { inspect(core); });
@@ -133,6 +135,11 @@ void Patrol::keep_retention(StoreCore& core) const {
     settings.retention =
         longer_of(settings.retention, context_->presence->record().retention.value());
   });
+}
+
+void Patrol::keep_limits(StoreCore& core) const {
+  const WorkerRecord self = context_->presence->record();
+  if (!self.duties.empty()) context_->limit_keeper.keep(core.backend(), self.duties, now_);
 }
 
 void Patrol::look_for_stalls(StoreCore& core) {

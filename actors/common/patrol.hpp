@@ -33,6 +33,7 @@ class Patrol {
   void keep_subscribed(StoreCore& core);
   void record_lost(StoreCore& core, std::span<const Subscriber* const> lost);
   void keep_retention(StoreCore& core) const;
+  void keep_limits(StoreCore& core) const;
   void look_for_stalls(StoreCore& core);
   void note_stalls(std::map<std::string, std::vector<Stall>> stalls);
   void update_record();

@@ -72,23 +72,21 @@ void prepare_to_claim(StoreCore& core, Context& context) {
   record_all(core, context);
 }
 
-Registry record_subscribers(StoreCore& core, const Context& context,
+Registry record_subscribers(StoreCore& core, Context& context,
                             std::span<const Subscriber* const> subscribers) {
   std::vector<SubscriberRequest> requests;
-  std::vector<const Subscriber*> recorded;
+  std::vector<WorkerRecord::Duty> recorded;
   for (const Subscriber* each : subscribers) {
     SubscriberRequest request = request_for(*each, core, context);
     if (request.tags.empty()) continue;
     requests.push_back(std::move(request));
-    recorded.push_back(each);
+    recorded.push_back({.subscriber = each->name, .flow = flow_settings_of(each->options)});
   }
   Registry registry = subscribe(core, requests);
-  const Gates gates{core.backend().flow()};
-  for (const Subscriber* each : recorded) {
-    const Recipient recipient = registry.recipient(each->name);
-    core.note_first_name(each->name, recipient.first_name);
-    configure_gates(core.backend(), gates, recipient, each->options);
+  for (const WorkerRecord::Duty& each : recorded) {
+    core.note_first_name(each.subscriber, registry.recipient(each.subscriber).first_name);
   }
+  context.limit_keeper.configure(core.backend(), registry, recorded);
   return registry;
 }
 

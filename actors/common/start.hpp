@@ -17,7 +17,7 @@ void prepare_to_claim(StoreCore& core, Context& context);
 
 /// As `subscribe`, for some of the relay's subscribers. After the start, it restores subscriptions
 /// that someone has deleted, which then need `catch_up`.
-Registry record_subscribers(StoreCore& core, const Context& context,
+Registry record_subscribers(StoreCore& core, Context& context,
                             std::span<const Subscriber* const> subscribers);
 
 /// Those of its tags that no operator has unsubscribed. Only a start brings the others back.

@@ -3,6 +3,7 @@
 #include "tests/cli/cli_outbox.hpp"
 #include "tests/operations/scene.hpp"
 #include "tests/store/worker.hpp"
+#include "tests/upkeep/live_worker.hpp"
 
 namespace onceward::test {
 namespace {
@@ -14,6 +15,8 @@ void hold_subscriber(int /*n*/) { throw RetryAfter{1h, "slow down", Hold::subscr
 std::optional<Timestamp> held_until(const Scene& scene) {
   return scene.store.status().subscribers.at(0).held_until;
 }
+
+Limits configured(const Scene& scene) { return scene.operations.limits("crm").configured; }
 
 /// Opens the breaker of `crm` with two events, which are then due again.
 void open_breaker(Scene& scene) {
@@ -81,7 +84,7 @@ TEST_CASE("D1 refuses each limit by its name") {
   CHECK(scene.db.count("outbox_limits") == 0);
 }
 
-TEST_CASE("the limits of the worker that started last hold, under an operator's overrides") {
+TEST_CASE("a lone worker's limits replace those stored, under an operator's overrides") {
   ON_EACH_STORE_BUT_D1(kind, "it has no limits");
   Scene scene{kind};
   const auto in_force = [&] { return scene.operations.limits("crm").in_force; };
@@ -102,6 +105,60 @@ TEST_CASE("the limits of the worker that started last hold, under an operator's 
   scene.operations.clear_limits("crm", "acme");
   scene.deliver("crm");
   CHECK(scene.db.count("outbox_limits") == 0);
+}
+
+TEST_CASE("a worker that comes and goes lifts no limit of a live one, and is warned") {
+  ON_EACH_STORE_BUT_D1(kind, "it has no limits");
+  Scene scene{kind};
+  const LiveWorker strict{scene, "crm", {"Ping"}, {.max_running = 2, .group_rate = "5/1s"}};
+  scene.deliver("crm");
+  CHECK(configured(scene) == Limits{{.max_running = 2}, {.rate = "5/1s"}});
+  CHECK(eventually([&] { return scene.log.has("warning", "max_running 2, group_rate 5/1s"); }));
+}
+
+TEST_CASE("of each limit the strictest holds, until its worker has gone") {
+  ON_EACH_STORE_BUT_D1(kind, "it has no limits");
+  Scene scene{kind};
+  LiveWorker first{
+      scene,
+      "crm",
+      {"Ping"},
+      {.max_running = 2, .rate = "5/1s", .group_max_running = 1, .group_rate = "1/1s"}};
+  const LiveWorker second{
+      scene, "crm", {"Ping"}, {.max_running = 8, .rate = "100/1m", .group_rate = "60/1m"}};
+  CHECK(configured(scene) == Limits{{2, "100/1m"}, {1, "1/1s"}});
+
+  first.relay.stop();
+  CHECK(second.in_time(
+      [&] { return configured(scene) == Limits{{8, "100/1m"}, {.rate = "60/1m"}}; }));
+}
+
+TEST_CASE("a live worker restores its limits, and keeps a stricter one of a worker yet unseen") {
+  ON_EACH_STORE_BUT_D1(kind, "it has no limits");
+  Scene scene{kind};
+  const LiveWorker worker{scene, "crm", {"Ping"}, {.rate = "5/1s"}};
+  scene.db.sql("DELETE FROM outbox_limits");
+  CHECK(eventually([&] { return configured(scene) == Limits{{.rate = "5/1s"}}; }));
+
+  // Neither of the two sees the record of the other.
+  scene.db.sql("DELETE FROM outbox_workers");
+  scene.deliver("crm", {"Ping"}, {.max_running = 1});
+  CHECK(eventually([&] { return configured(scene) == Limits{{1, "5/1s"}}; }));
+  CHECK(worker.in_time([&] { return configured(scene) == Limits{{.rate = "5/1s"}}; }));
+}
+
+TEST_CASE("an open breaker is forgotten only when no live worker has one") {
+  ON_EACH_STORE_BUT_D1(kind, "it has no breaker");
+  Scene scene{kind};
+  open_breaker(scene);
+  LiveWorker careful{scene, "crm", {"Ping"}, {.breaker_failures = 2, .breaker_wait = 1h}};
+  const LiveWorker careless{scene, "crm"};
+  const std::optional<Timestamp> until = held_until(scene);
+  REQUIRE(until);
+
+  careful.relay.stop();
+  CHECK(careless.in_time([&] { return !held_until(scene); }));
+  CHECK(careless.got.reaches(2));
 }
 
 TEST_CASE("a limit that is refused changes nothing") {

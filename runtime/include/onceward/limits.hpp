@@ -47,7 +47,7 @@ struct Limits {
 };
 
 struct LimitsInForce {
-  Limits configured{};  ///< By the options of the worker that started the subscriber last.
+  Limits configured{};  ///< By the workers' options: of each setting, the strictest.
   Limits overrides{};   ///< By `Operations::limit`.
   Limits in_force{};    ///< Each override, and else what is configured.
 };

@@ -85,8 +85,8 @@ struct SubscriberOptions {
   /// the two. By default it is the program's name. Only its hash is stored.
   std::optional<std::string> identity{};
 
-  // These count over all processes together, and are off unless set. Those of the worker that
-  // started last hold for all, unless `Operations::limit` overrides them. D1 refuses them.
+  // These count over all processes together, and are off unless set. Of each limit, the strictest
+  // among the live workers holds for all, unless `Operations::limit` overrides it. D1 refuses them.
 
   /// Handlers at once.
   std::optional<int> max_running{};

@@ -1,5 +1,14 @@
 #include "runtime/operations/flow/configuring.hpp"
 
+#include <spdlog/fmt/fmt.h>
+#include <spdlog/fmt/ranges.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/operations/flow/gates.hpp"
+#include "runtime/store/operations_backend.hpp"
+
 namespace onceward::detail {
 namespace {
 
@@ -27,28 +36,147 @@ void forget_breaker(Gate& gate) {
   gate.ramp.reset();
 }
 
-}  // namespace
+// Of two rates with the same average, the one with the smaller burst is stricter.
+std::pair<double, std::int64_t> looseness(const Rate& rate) {
+  return {static_cast<double>(rate.events) / static_cast<double>(rate.window.count()), rate.events};
+}
 
-void configure_gates(Backend& backend, const Gates& gates, const Recipient& subscriber,
-                     const SubscriberOptions& options) {
-  bool has_inherited = false;
-  for (const std::string& former : subscriber.names) {
-    if (former == subscriber.name || !gates.has(former)) continue;
-    take_over_gates(backend, subscriber.name, former);
-    has_inherited = true;
+Limit stricter_of(Limit left, const Limit& right) {
+  if (right.max_running && (!left.max_running || *right.max_running < *left.max_running)) {
+    left.max_running = right.max_running;
   }
-  const auto configure = [&](const Scope& scope, const Gate& seen, const Limit& limit) {
+  if (right.rate && (!left.rate || looseness(*right.rate) < looseness(*left.rate))) {
+    left.rate = right.rate;
+  }
+  return left;
+}
+
+FlowSettings stricter_of(const FlowSettings& left, const FlowSettings& right) {
+  return {stricter_of(left.all, right.all), stricter_of(left.each_group, right.each_group),
+          left.has_breaker || right.has_breaker};
+}
+
+FlowSettings strictest_for(const WorkerRecord::Duty& own, std::span<const WorkerRecord> workers) {
+  FlowSettings strictest = own.flow;
+  for (const WorkerRecord& worker : workers) {
+    const WorkerRecord::Duty* const duty = worker.duty_to(own.subscriber);
+    if (duty != nullptr) strictest = stricter_of(strictest, duty->flow);
+  }
+  return strictest;
+}
+
+/// A breaker shows only by its state.
+FlowSettings stored_in(const SubscriberGates& gates) {
+  const Gate& all = gates.all;
+  return {all.configured, gates.each_group.configured,
+          all.is_open || all.ramp.has_value() || !all.failed.empty()};
+}
+
+/// Where nothing is stored or asked for, the other workers need not be read.
+bool has_settings(const Gates& gates, LimitKeeper::Duties duties) {
+  return std::ranges::any_of(duties, [&](const WorkerRecord::Duty& duty) {
+    return stricter_of(duty.flow, stored_in(gates.of(duty.subscriber))) != FlowSettings{};
+  });
+}
+
+void store_settings(Backend& backend, const std::string& name, const SubscriberGates& gates,
+                    const FlowSettings& settings) {
+  const auto store = [&](const Scope& scope, const Gate& seen, const Limit& limit) {
     const auto change = [&](Gate& gate) {
-      gate.configured = limit;
-      if (!options.breaker_failures) forget_breaker(gate);
+      // What another worker has stored meanwhile is not in `settings`.
+      const bool is_as_seen = gate.configured == seen.configured;
+      gate.configured = is_as_seen ? limit : stricter_of(limit, gate.configured);
+      if (!settings.has_breaker) forget_breaker(gate);
     };
     Gate wanted = seen;
     change(wanted);
-    if (has_inherited || wanted != seen) change_limits(backend, subscriber.name, scope, change);
+    if (wanted != seen) change_limits(backend, name, scope, change);
   };
-  const SubscriberGates& own = gates.of(subscriber.name);
-  configure(Scope::all(), own.all, {options.max_running, options.rate});
-  configure(Scope::each_group(), own.each_group, {options.group_max_running, options.group_rate});
+  store(Scope::all(), gates.all, settings.all);
+  store(Scope::each_group(), gates.each_group, settings.each_group);
+}
+
+/// Not after someone has unsubscribed or renamed it, which deleted its gates.
+bool is_still_subscribed(Backend& backend, const std::string& name) {
+  const Registry registry = backend.operations().registry();
+  return registry.rename_from(name) == nullptr && !registry.recipient(name).tags.empty();
+}
+
+}  // namespace
+
+FlowSettings flow_settings_of(const SubscriberOptions& options) {
+  return {{options.max_running, options.rate},
+          {options.group_max_running, options.group_rate},
+          options.breaker_failures.has_value()};
+}
+
+void LimitKeeper::configure(Backend& backend, const Registry& registry, Duties duties) {
+  Gates gates{backend.flow()};
+  for (const WorkerRecord::Duty& duty : duties) {
+    const Recipient recipient = registry.recipient(duty.subscriber);
+    for (const std::string& former : recipient.names) {
+      if (former == recipient.name || !gates.has(former)) continue;
+      take_over_gates(backend, recipient.name, former);
+      gates = Gates{backend.flow()};
+    }
+  }
+  if (!backend.tuning().has_limits || !has_settings(gates, duties)) return;
+  const std::vector<WorkerRecord> workers = live_workers(backend, backend.operations().now());
+  for (const WorkerRecord::Duty& duty : duties) {
+    const FlowSettings agreed = strictest_for(duty, workers);
+    store_settings(backend, duty.subscriber, gates.of(duty.subscriber), agreed);
+    warn_if_overruled(duty, agreed);
+  }
+}
+
+void LimitKeeper::keep(Backend& backend, Duties duties, Timestamp now) {
+  if (!backend.tuning().has_limits) return;
+  const std::map<std::string, Surplus> earlier = std::exchange(surpluses_, {});
+  const Gates gates{backend.flow()};
+  if (!has_settings(gates, duties)) return;
+  const std::vector<WorkerRecord> workers = live_workers(backend, now);
+  for (const WorkerRecord::Duty& duty : duties) {
+    const std::string& name = duty.subscriber;
+    const FlowSettings agreed = strictest_for(duty, workers);
+    warn_if_overruled(duty, agreed);
+    FlowSettings stored = stored_in(gates.of(name));
+    stored.has_breaker |= agreed.has_breaker;
+    FlowSettings wanted = stricter_of(agreed, stored);
+    if (wanted != agreed) {
+      const auto known = earlier.find(name);
+      const bool is_known = known != earlier.end() && known->second.stored == wanted;
+      const Timestamp since = is_known ? std::min(known->second.since, now) : now;
+      surpluses_[name] = {wanted, since};
+      if (now - since >= backend.tuning().beat_interval) wanted = agreed;
+    }
+    if (wanted != stored && is_still_subscribed(backend, name)) {
+      store_settings(backend, name, gates.of(name), wanted);
+    }
+  }
+}
+
+void LimitKeeper::warn_if_overruled(const WorkerRecord::Duty& duty, const FlowSettings& agreed) {
+  std::vector<std::string> stricter;
+  const auto compare = [&](std::string_view prefix, const Limit& own, const Limit& holds) {
+    if (holds.max_running && holds.max_running != own.max_running) {
+      stricter.push_back(fmt::format("{}max_running {}", prefix, *holds.max_running));
+    }
+    if (holds.rate && holds.rate != own.rate) {
+      stricter.push_back(fmt::format("{}rate {}", prefix, format_rate(*holds.rate)));
+    }
+  };
+  compare("", duty.flow.all, agreed.all);
+  compare("group_", duty.flow.each_group, agreed.each_group);
+  if (agreed.has_breaker != duty.flow.has_breaker) stricter.emplace_back("a breaker");
+  const std::string words = fmt::format("{}", fmt::join(stricter, ", "));
+  {
+    const std::scoped_lock lock{mutex_};
+    if (std::exchange(warned_of_[duty.subscriber], words) == words || words.empty()) return;
+  }
+  log_->warning(
+      "another live worker has stricter settings, which hold in place of this one's while it "
+      "lives; give all workers the same",
+      {{"subscriber", duty.subscriber}, {"settings", words}});
 }
 
 }  // namespace onceward::detail

@@ -23,6 +23,15 @@ struct Stall {
   bool operator==(const Stall&) const = default;
 };
 
+/// What a worker's options ask of a subscriber's gates.
+struct FlowSettings {
+  Limit all{};
+  Limit each_group{};
+  bool has_breaker = false;
+
+  bool operator==(const FlowSettings&) const = default;
+};
+
 /// What a running relay says of itself in the database.
 struct WorkerRecord {
   /// One of its subscribers.
@@ -33,6 +42,7 @@ struct WorkerRecord {
     std::string identity{};
     bool stuck = false;  ///< So many of its handlers hang that it claims nothing.
     std::vector<Stall> stalls{};
+    FlowSettings flow{};
 
     [[nodiscard]] bool handles(std::string_view tag) const;
     bool operator==(const Duty&) const = default;
