@@ -198,7 +198,7 @@ with this in onceward.toml:
         {"--group", &limit.group, "GROUP", "Set, clear or show the limits of this group"},
         {"--group-rate", &limit.group_rate, "RATE", "As --rate, for each group"},
         {"--group-max-running", &limit.group_max_running, "N", "As --max-running, for each group"},
-        {"--clear", &limit.clear, "", "Go back to the limits of the worker's file"},
+        {"--clear", &limit.clear, "", "Remove the overrides; a single group's need --group"},
         json_object(limit.json)},
        with(run_limit, limit)},
       {"cleanup",

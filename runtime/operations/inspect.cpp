@@ -194,6 +194,8 @@ Status AnyStore::status() const {
     each.held_until = gates.all.hold_at(census.at);
     each.all = gates.all.limit();
     each.each_group = gates.each_group.limit();
+    each.breaker_open = gates.all.is_open;
+    each.held_groups = std::ssize(gates.groups_held_after(census.at));
   }
   return status;
 }

@@ -142,6 +142,8 @@ std::string to_json(const Status& status) {
         .add("paused", each.paused)
         .add(each.counts)
         .add("held_until", each.held_until)
+        .add("breaker_open", each.breaker_open)
+        .add("held_groups", each.held_groups)
         .text();
   };
   return Object{}

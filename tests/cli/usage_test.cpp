@@ -158,7 +158,7 @@ TEST_CASE("status counts rows in all and by subscriber") {
       R"("pending":0,"running":0,"processed":3,"failed":1,"oldest_pending_ms":0)";
   CHECK(outbox.succeed({"status", "--json"}) ==
         "{" + counts + R"(,"subscribers":[{"name":"print","paused":false,)" + counts +
-            ",\"held_until\":null}]}\n");
+            R"(,"held_until":null,"breaker_open":false,"held_groups":0}]})" + "\n");
 
   outbox.append({"t"});
   outbox.sql(

@@ -156,7 +156,7 @@ TEST_CASE("manual: limits, fair turns and outages") {
   CHECK_THAT(shell.succeed(work + page.take("sh")), contains("in place of the worker's 3000/1m"));
   shell.succeed(page.take("sh") + work);
   CHECK(endpoint.requests.size() == 1);
-  CHECK_THAT(shell.succeed(page.take("sh")), contains("group acme"));
+  CHECK_THAT(shell.succeed(page.take("sh")), contains(R"(group "acme")"));
   page.check_none_left();
 }
 

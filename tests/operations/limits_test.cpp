@@ -272,7 +272,9 @@ TEST_CASE("a bad limit in the worker's file is refused with its line and an exam
       {"rate = 5", {"w.toml:5: ", R"("5/1s")"}},
       {R"(rate = "5/s")", {"w.toml:5: ", R"("5/1s")"}},
       {"rate = '5/1s'\ngroup_rate = '0/1s'", {"w.toml:6: ", "group_rate is 0/1s", R"("5/1s")"}},
-      {"max_running = 0", {"w.toml:5: ", "max_running", "such as"}},
+      {"max_running = 0", {"w.toml:5: ", "max_running", "such as", "onceward pause"}},
+      {"group = 'acme'", {"w.toml:5: ", "onceward limit NAME --group"}},
+      {"[subscriber.groups.acme]\nrate = '5/1s'", {"w.toml:5: ", "onceward limit NAME --group"}},
       {"group_max_running = '2'", {"w.toml:5: ", "group_max_running", "such as"}},
       {"breaker_failures = 5000", {"w.toml:5: ", "from 1 to 1000", "such as"}},
       {"breaker_wait = '1s'", {"w.toml:5: ", "breaker_failures = 20"}},
@@ -294,6 +296,27 @@ TEST_CASE("limit refuses bad arguments before it opens the database") {
   check_refused(arguments, {part});
 }
 
+TEST_CASE("status tells an open breaker from a Retry-After, and counts the held groups") {
+  const CliOutbox outbox{StoreKind::sqlite};
+  const bool has_breaker = GENERATE(false, true);
+  Store store = outbox.open();
+  Relay relay{store, {.logger = CapturedLog{}.logger()}};
+  relay
+      .on("crm", {"t"},
+          has_breaker ? SubscriberOptions{.breaker_failures = 1} : SubscriberOptions{})
+      .calls([](const Event&) { throw RetryAfter{1h, "slow down", Hold::subscriber}; });
+  relay.on("sms", {"t"}).calls([](const Event&) { throw RetryAfter{1h, "no quota", Hold::group}; });
+  outbox.append({"t", "--group", "acme"});
+  testing::drain(relay);
+
+  const std::string status = outbox.succeed({"status"});
+  CHECK_THAT(status, contains(has_breaker ? "crm has an open breaker, and its next try is due at 2"
+                                          : "crm is held until 2"));
+  CHECK_THAT(status, contains("sms has 1 group held by a Retry-After\n"));
+  CHECK_THAT(outbox.succeed({"status", "--json"}),
+             contains(R"("held_until":null,"breaker_open":false,"held_groups":1)"));
+}
+
 TEST_CASE("limit sets, shows and clears limits, and status shows them too") {
   ON_EACH_STORE_BUT_D1(kind, "it has no limits");
   const CliOutbox outbox{kind};
@@ -304,11 +327,11 @@ TEST_CASE("limit sets, shows and clears limits, and status shows them too") {
   outbox.work_once(print_all + "max_running = 8\nrate = '3000/1m'");
   outbox.succeed({"limit", "print", "--group", "a'\x1b[2J", "--max-running", "4"});
   CHECK(outbox.succeed({"limit", "print", "--rate", "2/1h", "--group-rate", "6/1s"}) ==
-        "for              limit        value  set by\n"
-        "all events       max_running  8      the worker\n"
-        "all events       rate         2/1h   onceward limit, in place of the worker's 3000/1m\n"
-        "each group       rate         6/1s   onceward limit\n"
-        "group a'\\x1b[2J  max_running  4      onceward limit\n");
+        "for                limit        value  set by\n"
+        "all events         max_running  8      the worker\n"
+        "all events         rate         2/1h   onceward limit, in place of the worker's 3000/1m\n"
+        "each group         rate         6/1s   onceward limit\n"
+        "group \"a'\\x1b[2J\"  max_running  4      onceward limit\n");
   CHECK_THAT(outbox.succeed({"status"}),
              contains("print is limited to max_running 8, rate 2/1h, group_rate 6/1s\n"));
   outbox.append_file(numbered_events(3));
@@ -322,7 +345,7 @@ TEST_CASE("limit sets, shows and clears limits, and status shows them too") {
         R"("groups":[{"group":"a'\u001b[2J","max_running":4,"rate":null}]}})"
         "\n");
   CHECK_THAT(outbox.succeed({"limit", "print", "--group", "a'\x1b[2J", "--clear"}),
-             !contains("group a"));
+             !contains("[2J"));
   CHECK(lines_of(outbox.work_once()).size() == 1);
 }
 

@@ -68,6 +68,7 @@ TEST_CASE("why tells of the limit on handlers that an event waits for") {
   const Explanation answer = scene.why(scene.append(2, {.group = "acme"}));
   CHECK(answer.reason == Explanation::Reason::max_running);
   CHECK_FALSE(answer.until);
+  CHECK_THAT(answer.text, contains("The first lease ends in 2m") && contains("was killed"));
   CHECK_THAT(answer.text, contains(per_group ? R"(the group "acme" has 1 running)"
                                              : "the subscriber has 1 running"));
   CHECK(answer.command == (per_group ? "onceward limit crm --group acme --max-running N"

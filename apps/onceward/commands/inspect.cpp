@@ -23,6 +23,24 @@ std::string to_the_second(Timestamp time) {
   return text.substr(0, text.find('.')) + 'Z';
 }
 
+std::string flow_lines(const SubscriberStatus& subscriber) {
+  std::string lines;
+  const auto say = [&](const std::string& words) {
+    lines += printable(subscriber.name) + ' ' + words + '\n';
+  };
+  if (subscriber.held_until) {
+    const std::string time = to_the_second(*subscriber.held_until);
+    say(subscriber.breaker_open ? "has an open breaker, and its next try is due at " + time
+                                : "is held until " + time + " by a Retry-After");
+  }
+  if (subscriber.held_groups > 0) {
+    say("has " + counted(subscriber.held_groups, "group") + " held by a Retry-After");
+  }
+  const std::string limits = limits_in_words(subscriber.all, subscriber.each_group);
+  if (!limits.empty()) say("is limited to " + limits);
+  return lines;
+}
+
 std::string status_table(const Status& status) {
   Table table{{{"subscriber"},
                {"pending", right},
@@ -39,11 +57,7 @@ std::string status_table(const Status& status) {
   for (const SubscriberStatus& each : status.subscribers) {
     const char* const held = each.held_until ? " (held)" : "";
     add(each.name + (each.paused ? " (paused)" : held), each.counts);
-    if (each.held_until) {
-      flow += printable(each.name) + " is held until " + to_the_second(*each.held_until) + "\n";
-    }
-    const std::string limits = limits_in_words(each.all, each.each_group);
-    if (!limits.empty()) flow += printable(each.name) + " is limited to " + limits + "\n";
+    flow += flow_lines(each);
   }
   add("(all rows)", status.counts);
   return table.take() + (flow.empty() ? "" : "\n" + flow);

@@ -68,7 +68,7 @@ std::string limits_table(const LimitsInForce& limits) {
   };
   add("all events", limits.configured.all, limits.overrides.all);
   add("each group", limits.configured.each_group, limits.overrides.each_group);
-  for (const auto& [group, own] : limits.overrides.groups) add("group " + group, {}, own);
+  for (const auto& [group, own] : limits.overrides.groups) add("group \"" + group + '"', {}, own);
   return table.take();
 }
 

@@ -14,9 +14,9 @@ constexpr auto flow_keys = std::to_array<std::string_view>(
     {"max_running", "rate", "group_max_running", "group_rate", "breaker_failures", "breaker_wait"});
 
 void read_flow(const Section& section, SubscriberOptions& options) {
-  options.max_running = section.count("max_running");
+  options.max_running = section.handlers("max_running");
   options.rate = section.rate("rate");
-  options.group_max_running = section.count("group_max_running");
+  options.group_max_running = section.handlers("group_max_running");
   options.group_rate = section.rate("group_rate");
   options.breaker_failures = section.count("breaker_failures");
   options.breaker_wait = section.duration("breaker_wait");
@@ -28,6 +28,15 @@ void refuse_flow_keys(const Section& relay) {
     throw InvalidInput{relay.place(key) + "[relay] takes no " + in_quotes(key) +
                        ", as each subscriber has its own; put it under each [[subscriber]] that is "
                        "to have it"};
+  }
+}
+
+void refuse_single_groups(const Section& subscriber) {
+  for (const std::string_view key : {"group", "groups"}) {
+    if (!subscriber.has(key)) continue;
+    throw InvalidInput{subscriber.place(key) + "a subscriber takes no " + in_quotes(key) +
+                       R"(; "group_rate" and "group_max_running" limit each group, and )"
+                       "`onceward limit NAME --group GROUP` gives one group limits of its own"};
   }
 }
 
@@ -100,6 +109,7 @@ SubscriberConfig read_subscriber(const Section& untitled, const RelayOptions& re
   const auto name = untitled.text("name");
   const Section section = name ? untitled.titled("subscriber " + in_quotes(name->value)) : untitled;
   const SubscriberType* type = read_type(section);
+  refuse_single_groups(section);
   section.allow(subscriber_keys(type));
   section.require("name", R"("print")");
   section.require("type", R"("stdout")");

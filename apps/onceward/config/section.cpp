@@ -77,6 +77,11 @@ std::optional<int> Section::count(std::string_view key) const {
   return read_count(key, "without quotes, such as 20");
 }
 
+std::optional<int> Section::handlers(std::string_view key) const {
+  if (!has(key)) return std::nullopt;
+  return read_count(key, "without quotes, such as 8. To let nothing run, use `onceward pause`");
+}
+
 std::optional<int> Section::limit(std::string_view key) const {
   if (!has(key)) return std::nullopt;
   const auto* word = table_->get_as<std::string>(key);

@@ -44,6 +44,8 @@ class Section {
   [[nodiscard]] std::optional<Rate> rate(std::string_view key) const;
   /// A whole number from 1.
   [[nodiscard]] std::optional<int> count(std::string_view key) const;
+  /// The same, for a limit on handlers.
+  [[nodiscard]] std::optional<int> handlers(std::string_view key) const;
   /// The same, or "unlimited".
   [[nodiscard]] std::optional<int> limit(std::string_view key) const;
   [[nodiscard]] std::optional<Section> table(std::string_view key) const;

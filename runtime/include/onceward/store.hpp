@@ -37,6 +37,8 @@ struct SubscriberStatus {
   std::optional<Timestamp> held_until{};
   Limit all{};  ///< These two are in force.
   Limit each_group{};
+  bool breaker_open = false;
+  std::int64_t held_groups = 0;  ///< Those that a `RetryAfter` holds.
 };
 
 struct Status {

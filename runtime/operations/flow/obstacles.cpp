@@ -60,8 +60,11 @@ std::optional<Explanation> obstacle_at(FlowBackend& backend, const std::string& 
       return Explanation{
           .reason = Reason::max_running,
           .text = fmt::format("It waits for a handler to end, because {} has {} running, and its "
-                              "max_running is {}.",
-                              describe(scope), usage.handlers, limit.max_running.value()),
+                              "max_running is {}. The first lease ends in {} at the latest, unless "
+                              "it is renewed. If a worker was killed, its share comes back when "
+                              "its leases end, with no need to raise the limit.",
+                              describe(scope), usage.handlers, limit.max_running.value(),
+                              format_age(admission.until.value_or(now) - now)),
           .command = raising_command(subscriber, scope, "max-running N")};
   }
   return std::nullopt;
@@ -119,7 +122,8 @@ bool waits_for_limits(Backend& backend, const std::string& subscriber, const Sub
 std::string describe(const Scope& scope) {
   const std::optional<std::string> group = scope.group();
   if (!group) return "the subscriber";
-  return group->empty() ? "the group of events that have none" : "the group " + excerpt(*group);
+  return group->empty() ? "the default group (events with no group)"
+                        : "the group " + excerpt(*group);
 }
 
 std::string describe_hold(const Gate& gate, std::string_view whom, Timestamp now) {
