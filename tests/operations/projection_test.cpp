@@ -17,6 +17,16 @@ Rebuilt rebuild_effects(const Outbox& box, const std::string& subscriber,
   return rebuild(box.store, subscriber, reset, options);
 }
 
+/// Rebuilds "view", and stops as soon as the reset has committed.
+void reset_only(const Outbox& box) {
+  const std::stop_source cut;
+  const auto reset = [&](Transaction& tx) {
+    sql(box.db.kind(), tx, "DELETE FROM effects");
+    cut.request_stop();
+  };
+  rebuild(box.store, "view", reset, {.progress = {.stop = cut.get_token()}});
+}
+
 TEST_CASE(
     "a rebuild delivers each key's history before its newer events, to that subscriber alone") {
   ON_EACH_STORE(kind);
@@ -75,6 +85,75 @@ TEST_CASE("what a handler appends for an event that it had before is not stored 
   testing::drain(relay);
   CHECK(sorted(scene.effects()) == up_to(3));
   CHECK(mailed == Words{"1", "2", "3"});
+}
+
+TEST_CASE("a rebuild stores nothing again for a replay's copy that is pending or dead") {
+  ON_EACH_STORE(kind);
+  const AppendOptions options = GENERATE(AppendOptions{}, AppendOptions{.key = "k"});
+  Scene scene{kind};
+  int rejected = 0;
+  Relay relay{scene.store, scene.logged()};
+  relay.on<Ping>("view").sets([&](const Ping& ping, Transaction& tx) {
+    if (ping.n == rejected) reject(ping.n);
+    tx.append({"Mail", std::to_string(ping.n)});
+  });
+  Numbers mailed;
+  relay.on("mailer", {"Mail"}).calls([&](const Event& event) {
+    mailed.push_back(std::stoi(event.payload));
+  });
+  const auto replay = [&] {
+    return scene.operations.replay({.subscriber = "view"}, ReplayScope::all).replayed;
+  };
+
+  // The first row of each event is another subscriber's, so all the rows of "view" are copies.
+  scene.append_all(up_to(2), options);
+  scene.deliver("audit");
+  scene.operations.subscribe("view", {"Ping"});
+  REQUIRE(replay() == 2);
+  testing::drain(relay);
+  REQUIRE(replay() == 2);
+  rejected = 2;
+  REQUIRE(testing::drain(relay).failed == 1);
+  rejected = 0;
+  REQUIRE(sorted(mailed) == Numbers{1, 1, 2});
+  scene.append(3, options);
+  REQUIRE(replay() == 1);
+
+  mailed.clear();
+  rebuild_effects(scene, "view");
+  testing::drain(relay);
+  CHECK(mailed == Numbers{3});
+}
+
+TEST_CASE("a replay leaves to an unfinished rebuild the events that it is to deliver") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.operations.subscribe("view", {"Ping"});
+  scene.operations.subscribe("audit", {"Ping"});
+  int rejected = 2;
+  Relay relay{scene.store, scene.logged()};
+  relay.on<Ping>("view").adds([&](const Ping& ping, Transaction& tx) {
+    if (ping.n == rejected) reject(ping.n);
+    scene.add_effect(ping, tx);
+    tx.append({"Mail", std::to_string(ping.n)});
+  });
+  Words mailed;
+  relay.on("mailer", {"Mail"}).calls([&](const Event& event) { mailed.push_back(event.payload); });
+  const EventId had = scene.append(1);
+  const EventId discarded = scene.append(2);
+  testing::drain(relay);
+  rejected = 0;
+  REQUIRE(scene.operations.discard({.ids = {discarded}, .subscriber = "view"}) == 1);
+
+  reset_only(scene);
+  const Replayed replayed =
+      scene.operations.replay({.ids = {had, discarded}, .subscriber = "view"}, ReplayScope::all);
+  CHECK(replayed.unfinished == 1);
+  CHECK(replayed.replayed == 1);
+  rebuild_effects(scene, "view");
+  testing::drain(relay);
+  CHECK(sorted(scene.effects()) == up_to(2));
+  CHECK(mailed == Words{"1", "2"});
 }
 
 TEST_CASE("a rebuild forgets the subscriber's if_newer numbers, and no one else's records") {
@@ -197,12 +276,7 @@ TEST_CASE("a rebuild that is cut short after its reset is finished by the subscr
   Scene scene{kind};
   scene.append_all(up_to(3), {.key = "k"});
   scene.apply("view");
-  const std::stop_source cut;
-  const auto reset = [&](Transaction& tx) {
-    sql(kind, tx, "DELETE FROM effects");
-    cut.request_stop();
-  };
-  rebuild(scene.store, "view", reset, {.progress = {.stop = cut.get_token()}});
+  reset_only(scene);
   scene.append(4, {.key = "k"});
   CHECK_THAT(scene.notes(), contains("\"view\" is being rebuilt"));
 

@@ -21,20 +21,26 @@ constexpr std::string_view select_range = R"(
   SELECT max(seq), count(*) FROM (
     SELECT seq FROM {schema}.outbox_events WHERE seq > {after} AND {selected} ORDER BY seq LIMIT {rows}) AS first)";
 
+// After a reset, an event that the rebuild is to deliver counts as unfinished. Its receipt has
+// gone, so a replay would otherwise give it a copy that lacks `had_before`.
 constexpr std::string_view select_replayable = R"(
-  SELECT event, source, created_at, bytes, own_rows, last_processed_at, unfinished, {receipt},
-    EXISTS (SELECT FROM {schema}.outbox_discards WHERE event_id = event AND subscriber = ANY ({names})),
-    tag, key, position
+  SELECT event, source, created_at, bytes, own_rows, last_processed_at,
+    unfinished OR (EXISTS (SELECT FROM {schema}.outbox_subscribers WHERE name = ANY ({names}) AND rebuild = 2)
+                   AND (own_rows > 0 OR (routed AND NOT {discarded}))),
+    {receipt}, {discarded}, tag, key, position
   FROM (
     SELECT min(seq) AS place, coalesce(origin_id, id) AS event, min(id::text COLLATE "C") AS source,
       min(created_at) AS created_at, max(octet_length(payload) + coalesce(octet_length(headers), 0)) AS bytes,
-      min(event_tag) AS tag,
+      min(event_tag) AS tag, bool_or(subscriber IS NOT NULL) AS routed,
       min(ordering_key) AS key, min(coalesce(first_position, position)) AS position,
       count(*) FILTER (WHERE subscriber = ANY ({names})) AS own_rows,
       max(processed_at) FILTER (WHERE subscriber = ANY ({names})) AS last_processed_at,
       bool_or(processed_at IS NULL AND (subscriber IS NULL OR subscriber = ANY ({names}))) AS unfinished
     FROM {schema}.outbox_events WHERE seq > {after} AND seq <= {last} AND {selected} GROUP BY event) AS events
   ORDER BY place)";
+
+constexpr std::string_view was_discarded =
+    "EXISTS (SELECT FROM {}.outbox_discards WHERE event_id = event AND subscriber = ANY ({}))";
 
 constexpr std::string_view has_receipt =
     "EXISTS (SELECT FROM {}.{}_receipts WHERE consumer = {} AND event_id = event::text)";
@@ -94,12 +100,14 @@ Replayables PostgresOperations::replayables(const Selection& selection, const Re
       retention().slices.contains(slice)
           ? fmt::format(has_receipt, schema, slice, literal(recipient.first_name))
           : "false";
+  const std::string names = text_array(recipient.names);
   Replayables plan;
   if (std::cmp_equal(integer_of(range[0][1]), rows)) plan.next = Place{last};
-  for (const auto& row : execute(fmt::format(
-           select_replayable, fmt::arg("schema", schema),
-           fmt::arg("names", text_array(recipient.names)), fmt::arg("after", start),
-           fmt::arg("last", last), fmt::arg("selected", selected), fmt::arg("receipt", receipt)))) {
+  for (const auto& row :
+       execute(fmt::format(select_replayable, fmt::arg("schema", schema), fmt::arg("names", names),
+                           fmt::arg("discarded", fmt::format(was_discarded, schema, names)),
+                           fmt::arg("after", start), fmt::arg("last", last),
+                           fmt::arg("selected", selected), fmt::arg("receipt", receipt)))) {
     plan.events.push_back(
         {.event = id_of(row[0]),
          .source = id_of(row[1]),

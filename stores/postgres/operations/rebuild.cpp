@@ -1,6 +1,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include "runtime/event/names.hpp"
+#include "stores/postgres/connection/pqxx/values.hpp"
 #include "stores/postgres/operations/operations.hpp"
 
 namespace onceward::postgres {
@@ -23,6 +24,24 @@ constexpr std::string_view forget_and_mark = R"(
   DELETE FROM {0}.{3}_receipts WHERE consumer = {2};
   DELETE FROM {0}.outbox_versions WHERE kind = 'sequence' AND scope = {2};
   UPDATE {0}.outbox_subscribers SET rebuild = 2 WHERE name = {1};)";
+
+// A repeat is an unfinished row, such as a replay's copy, of an event that the subscriber has had
+// through another row. No index leads to an event's rows, so one scan finds the repeats of all, and
+// gives them in arrays of {2} ids. A join could be planned as a scan for each row.
+constexpr std::string_view select_repeats = R"(
+  SELECT array_agg(id) FROM (
+    SELECT id, (row_number() OVER () - 1) / {2} AS batch FROM (
+      SELECT id, processed_at IS NULL AND had_before IS NOT TRUE AS unmarked,
+        bool_or(processed_at IS NOT NULL OR had_before) OVER (PARTITION BY coalesce(origin_id, id)) AS had
+      FROM {0}.outbox_events WHERE subscriber = {1}) AS own
+    WHERE unmarked AND had) AS repeats
+  GROUP BY batch)";
+
+// {2} an array of ids.
+constexpr std::string_view set_had_before = R"(
+  UPDATE {0}.outbox_events SET had_before = true
+  WHERE id = ANY ({2}::uuid[])
+    AND EXISTS (SELECT FROM {0}.outbox_subscribers WHERE name = {1} AND rebuild = 2))";
 
 // {2} the condition on the id, {3} rows, {4} now. A keyed row goes back to the position that it
 // first had, and a trigger wakes its key.
@@ -74,6 +93,13 @@ std::string reset_sql(const Outbox& outbox, const Recipient& recipient, Registry
 std::optional<EventId> PostgresOperations::redeliver(std::string_view subscriber,
                                                      std::optional<EventId> after,
                                                      std::size_t rows) {
+  if (!after) {
+    const std::string name = literal(subscriber);
+    for (const auto& batch : execute(fmt::format(select_repeats, outbox_->schema, name, rows))) {
+      execute_as_router(
+          fmt::format(set_had_before, outbox_->schema, name, literal(text_of(batch[0]))));
+    }
+  }
   const pqxx::result last = execute_as_router(
       fmt::format(make_pending_again, outbox_->schema, literal(subscriber),
                   after ? fmt::format("id > '{}'", after->str()) : "true", rows, outbox_->now()));

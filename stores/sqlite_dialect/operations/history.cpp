@@ -14,18 +14,22 @@ using namespace detail;
 // ?10 and ?11 the place to go on from, ?12 events, ?13 tags, ?14 whether only routed rows, ?15
 // names, ?16 the first name. An event's copies keep its first position, and have later rowids than
 // the appended row, so a replay's own copies do not move it.
+// After a reset, an event that the rebuild is to deliver counts as unfinished. Its receipt has
+// gone, so a replay would otherwise give it a copy that lacks `had_before`.
 constexpr std::string_view select_replayable = R"(
-  SELECT place, event, source, created_at, own_rows, last_processed_at, unfinished, {receipt},
+  SELECT place, event, source, created_at, own_rows, last_processed_at,
+    unfinished OR (EXISTS (SELECT 1 FROM outbox_subscribers
+                           WHERE name IN (SELECT value FROM json_each(?15)) AND rebuild = 2)
+                   AND (own_rows > 0 OR (routed AND NOT {discarded}))),
+    {receipt},
     (SELECT length(CAST(payload AS BLOB)) + coalesce(length(CAST(headers AS BLOB)), 0)
      FROM outbox_events WHERE id = source),
-    EXISTS (SELECT 1 FROM outbox_discards
-            WHERE event_id = event AND +subscriber IN (SELECT value FROM json_each(?15))),
-    tag, key, first
+    {discarded}, tag, key, first
   FROM (
     SELECT coalesce(min(first_position), min(position), min(rowid)) AS place,
       coalesce(min(first_position), min(position)) AS first,
       coalesce(origin_id, id) AS event, min(id) AS source, min(created_at) AS created_at,
-      min(event_tag) AS tag, min(ordering_key) AS key,
+      min(event_tag) AS tag, min(ordering_key) AS key, max(subscriber IS NOT NULL) AS routed,
       count(*) FILTER (WHERE subscriber IN (SELECT value FROM json_each(?15))) AS own_rows,
       max(processed_at) FILTER (WHERE subscriber IN (SELECT value FROM json_each(?15))) AS last_processed_at,
       max(processed_at IS NULL
@@ -35,6 +39,10 @@ constexpr std::string_view select_replayable = R"(
       AND EXISTS (SELECT 1 FROM (SELECT value AS tag FROM json_each(?13)) p WHERE {matches})
     GROUP BY event HAVING (place, event) > (?10, ?11) ORDER BY place, event LIMIT ?12)
   ORDER BY place, event)";
+
+constexpr std::string_view was_discarded = R"(
+  EXISTS (SELECT 1 FROM outbox_discards
+          WHERE event_id = event AND +subscriber IN (SELECT value FROM json_each(?15))))";
 
 constexpr std::string_view has_receipt =
     "EXISTS (SELECT 1 FROM {}_receipts WHERE consumer = ?16 AND event_id = event)";
@@ -129,7 +137,8 @@ Replayables SqlOperations::replayables(const Selection& selection, const Recipie
   Place place = after.value_or(Place{std::numeric_limits<std::int64_t>::min()});
   const Sql sql = selecting(
       fmt::format(select_replayable, fmt::arg("selected", is_selected()),
-                  fmt::arg("matches", tag_matches("p.tag")), fmt::arg("receipt", receipt)),
+                  fmt::arg("matches", tag_matches("p.tag")), fmt::arg("receipt", receipt),
+                  fmt::arg("discarded", was_discarded)),
       {}, selection, place.sequence, place.id, rows, json_list(recipient.tags),
       selection.rows == Selection::Rows::routed, json_list(recipient.names), recipient.first_name);
   Replayables plan;

@@ -16,6 +16,21 @@ constexpr std::string_view release_leased = R"(
   UPDATE outbox_events SET claimed_until = NULL, fence = NULL, attempts = max(attempts - 1, 0), lane = subscriber
   WHERE subscriber = ? AND claimed_until IS NOT NULL AND processed_at IS NULL AND failed_at IS NULL)";
 
+// A repeat is an unfinished row, such as a replay's copy, of an event that the subscriber has had
+// through another row. No index leads to an event's rows, so one scan finds the repeats of all.
+constexpr std::string_view select_repeats = R"(
+  SELECT id FROM outbox_events
+  WHERE subscriber = ?1 AND processed_at IS NULL AND had_before IS NOT 1
+    AND coalesce(origin_id, id) IN (
+      SELECT coalesce(origin_id, id) FROM outbox_events
+      WHERE subscriber = ?1 AND (processed_at IS NOT NULL OR had_before)))";
+
+// ?1 subscriber, ?2 a list of ids.
+constexpr std::string_view set_had_before = R"(
+  UPDATE outbox_events SET had_before = 1
+  WHERE id IN (SELECT value FROM json_each(?2))
+    AND EXISTS (SELECT 1 FROM outbox_subscribers WHERE name = ?1 AND rebuild = 2))";
+
 // ?1 subscriber, ?2 to ?3 the ids, ?4 now. A keyed row goes back to the position that it first had,
 // and a trigger wakes its key.
 constexpr std::string_view make_pending_again = R"(
@@ -33,6 +48,16 @@ constexpr std::string_view make_pending_again = R"(
 constexpr std::string_view end_catch_up_of_reset = R"(
   DELETE FROM outbox_catch_ups
   WHERE subscriber IN (SELECT name FROM outbox_subscribers WHERE name = ? AND rebuild = 2))";
+
+void mark_repeats(Executor& executor, std::string_view subscriber, std::size_t rows) {
+  const auto repeats = executor.select(1, Sql{select_repeats, subscriber});
+  for (std::size_t at = 0; at < repeats.size();) {
+    std::vector<std::string> ids;
+    for (; at < repeats.size() && ids.size() < rows; ++at) ids.push_back(repeats[at][0].text());
+    executor.write(std::array{Sql{set_had_before, subscriber, json_list(ids)}},
+                   Executor::Loss::harmless);
+  }
+}
 
 }  // namespace
 
@@ -61,6 +86,7 @@ std::vector<Sql> reset_statements(const Recipient& recipient, Registry::Version 
 
 std::optional<EventId> SqlOperations::redeliver(std::string_view subscriber,
                                                 std::optional<EventId> after, std::size_t rows) {
+  if (!after) mark_repeats(*executor_, subscriber, rows);
   const std::string from = after ? after->str() : "";
   const Cell last = last_id(from, rows);
   if (last.is_null()) return std::nullopt;
