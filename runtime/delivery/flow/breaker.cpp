@@ -32,7 +32,7 @@ std::optional<BreakerPolicy> breaker_of(const Subscriber& subscriber) {
 Sign sign_of(const Outcome& outcome) {
   using enum Outcome::Kind;
   if (outcome.succeeded()) return Sign::works;
-  if (outcome.hold == Hold::group) return Sign::unclear;
+  if (outcome.hold == Hold::group) return Sign::holds_group;
   if (outcome.kind == failed || outcome.kind == retry_after) return Sign::fails;
   const bool ran =
       outcome.kind == permanent || outcome.kind == snoozed || outcome.kind == in_hung_batch;
@@ -53,7 +53,7 @@ std::optional<Duration> note_attempt(Gate& gate, const BreakerPolicy& policy, Si
     gate.held_until = std::max(gate.held_until.value_or(now), now + policy.wait);
   }
   if (is_probe) gate.held_until = now + policy.wait;
-  if (sign != Sign::fails) return std::nullopt;
+  if (sign == Sign::unclear || !gate.is_open) return std::nullopt;
   // A failed probe sits out the next one, or one bad event could keep the breaker open.
   return is_probe ? policy.wait * 3 / 2 : Duration::zero();
 }

@@ -26,7 +26,8 @@ enum class Sign : std::uint8_t {
   none,  ///< The handler did not run, or the database is to blame.
   works,
   fails,
-  unclear,  ///< The handler ran, and said that the cause lies with the event or its group.
+  holds_group,  ///< It has failed for its group alone, so it cannot open the breaker.
+  unclear,      ///< The handler ran, and said that the cause lies with the event.
 };
 
 Sign sign_of(const Outcome& outcome);
