@@ -46,7 +46,8 @@ TEST_CASE("a group gets all the room that the others leave") {
 TEST_CASE("a new event of one group does not wait for the routed backlog of another") {
   ON_EACH_STORE_BUT_D1(kind, "It takes no turns.");
   Flow box{kind, GENERATE(Backlogs::routed_rows, Backlogs::keys)};
-  const auto [first, second] = GENERATE(table<std::string, std::string>({{"a", "b"}, {"", "b"}, {"a", ""}}));
+  const auto [first, second] =
+      GENERATE(table<std::string, std::string>({{"a", "b"}, {"", "b"}, {"a", ""}}));
   box.add(first, 300);
   box.backlogs = Backlogs::new_rows;
   box.add(second, 1);
@@ -81,7 +82,8 @@ TEST_CASE("a key keeps its order when its events have different groups") {
   for (const int n : up_to(6)) box.append(n, {.key = "order", .group = groups[n - 1]});
   box.worker.demand().run = 3;
   Numbers delivered;
-  for (ClaimedRows rows; !(rows = box.claim(10)).empty(); box.worker.settle(rows, Action::processed)) {
+  for (ClaimedRows rows; !(rows = box.claim(10)).empty();
+       box.worker.settle(rows, Action::processed)) {
     for (const int n : numbers_of(rows)) delivered.push_back(n);
   }
   CHECK(delivered == up_to(6));
@@ -103,7 +105,11 @@ TEST_CASE("a group's large rows do not keep another group from its turn") {
   WITH_EACH_BACKLOG(box);
   const std::string large = json::quote(std::string(3000, 'x'));
   for (const int n : up_to(20)) {
-    box.append({"Ping", large, {.key = backlogs == Backlogs::keys ? std::optional{"k" + std::to_string(n)} : std::nullopt, .group = "import"}});
+    box.append(
+        {"Ping",
+         large,
+         {.key = backlogs == Backlogs::keys ? std::optional{"k" + std::to_string(n)} : std::nullopt,
+          .group = "import"}});
   }
   box.add("shop", 1);
   box.worker.demand().bytes = box.worker.request.payload_bytes = 7000;
@@ -121,7 +127,8 @@ TEST_CASE("groups' rows that a worker does not handle are parked, and come back"
   WITH_EACH_BACKLOG(box);
   Operations{box.store}.subscribe("worker", {"New"});
   for (const int n : up_to(150)) {
-    const auto key = backlogs == Backlogs::keys ? std::optional{"k" + std::to_string(n)} : std::nullopt;
+    const auto key =
+        backlogs == Backlogs::keys ? std::optional{"k" + std::to_string(n)} : std::nullopt;
     box.append({"New", "{}", {.key = key, .group = std::to_string(n % 3)}});
   }
   box.add("1", 2);

@@ -18,8 +18,10 @@ TEST_CASE("an assignment takes a key's whole run, but no more asynchronous calls
 
 TEST_CASE("a group's job does not wait for an earlier claim of another group") {
   const detail::Handler handler{.tags = {}, .kind = detail::HandlerKind::calls};
-  const auto job = [&](const char* tag, std::optional<std::string> group, std::optional<std::string> key = {}) {
-    return detail::Job{{.event = {.tag = tag, .key = std::move(key), .group = std::move(group)}}, &handler};
+  const auto job = [&](const char* tag, std::optional<std::string> group,
+                       std::optional<std::string> key = {}) {
+    return detail::Job{{.event = {.tag = tag, .key = std::move(key), .group = std::move(group)}},
+                       &handler};
   };
   detail::JobQueue queue;
   queue.push_back({job("a1", "a", "k"), job("a2", "a", "k"), job("a3", "a"), job("a4", "a")});

@@ -1,29 +1,10 @@
 #include "runtime/store/flow/gate.hpp"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
+
+#include "runtime/store/flow/limit_json.hpp"
 
 namespace onceward::detail {
-namespace {
-
-nlohmann::json stored_limit(const Limit& limit) {
-  nlohmann::json json = nlohmann::json::object();
-  if (limit.max_running) json["max_running"] = *limit.max_running;
-  if (limit.rate) json["rate"] = {limit.rate->events, limit.rate->window.count()};
-  return json;
-}
-
-Limit limit_in(const nlohmann::json& json) {
-  Limit limit;
-  if (json.contains("max_running")) limit.max_running = json.at("max_running").get<int>();
-  if (json.contains("rate")) {
-    const nlohmann::json& rate = json.at("rate");
-    limit.rate = {rate.at(0).get<std::int64_t>(), Duration{rate.at(1).get<std::int64_t>()}};
-  }
-  return limit;
-}
-
-}  // namespace
 
 // Together these take about 7% from a backlog's rate, and more if the window is under a second.
 Pace Pace::of(const Rate& rate) {

@@ -8,19 +8,13 @@
 #include "runtime/base/text/text.hpp"
 #include "runtime/event/names.hpp"
 #include "runtime/store/backend.hpp"
+#include "runtime/store/flow/limit_json.hpp"
 #include "runtime/store/upkeep_backend.hpp"
 
 namespace onceward::detail {
 namespace {
 
 using Json = nlohmann::json;
-
-Json json_of(const Limit& limit) {
-  Json json = Json::object();
-  if (limit.max_running) json["max_running"] = *limit.max_running;
-  if (limit.rate) json["rate"] = {limit.rate->events, limit.rate->window.count()};
-  return json;
-}
 
 Json json_of(const WorkerRecord::Duty& duty) {
   Json stalls = Json::array();
@@ -35,21 +29,12 @@ Json json_of(const WorkerRecord::Duty& duty) {
           {"identity", duty.identity},
           {"stuck", duty.stuck},
           {"stalls", stalls},
-          {"limit", json_of(duty.flow.all)},
-          {"group_limit", json_of(duty.flow.each_group)},
+          {"limit", stored_limit(duty.flow.all)},
+          {"group_limit", stored_limit(duty.flow.each_group)},
           {"has_breaker", duty.flow.has_breaker}};
 }
 
 Duration duration_in(const Json& json) { return Duration{json.get<std::int64_t>()}; }
-
-Limit asked_limit_in(const Json& json) {
-  Limit limit;
-  if (json.contains("max_running")) limit.max_running = json.at("max_running").get<int>();
-  if (json.contains("rate")) {
-    limit.rate = {json.at("rate").at(0).get<std::int64_t>(), duration_in(json.at("rate").at(1))};
-  }
-  return limit;
-}
 
 WorkerRecord::Duty duty_in(const Json& json) {
   WorkerRecord::Duty duty{json.at("subscriber"), json.at("tags"), json.at("identity"),
@@ -59,11 +44,8 @@ WorkerRecord::Duty duty_in(const Json& json) {
                            EventId::parse(stall.at("event").get<std::string>()).value_or(EventId{}),
                            Timestamp{duration_in(stall.at("due_at"))}, stall.at("events")});
   }
-  // The record of an earlier release has none.
-  if (json.contains("limit")) {
-    duty.flow = {asked_limit_in(json.at("limit")), asked_limit_in(json.at("group_limit")),
-                 json.at("has_breaker").get<bool>()};
-  }
+  duty.flow = {limit_in(json.at("limit")), limit_in(json.at("group_limit")),
+               json.at("has_breaker").get<bool>()};
   return duty;
 }
 

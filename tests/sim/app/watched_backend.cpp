@@ -52,7 +52,8 @@ class WatchedBackend final : public ForwardingBackend {
       life_->leases[{subscriber, number}] = lease;
       if (plan->renews()) renewable_[row.ref.lease()] = lease;
       LongCall& long_call = world_->long_call;
-      if (long_call.subscriber == plan && long_call.number == number) long_call.lease = demand->lease;
+      if (long_call.subscriber == plan && long_call.number == number)
+        long_call.lease = demand->lease;
       is_ambushed = is_ambushed || plan == world_->ambush.projection;
     }
     if (is_ambushed) hold_back_for_reset();
