@@ -54,10 +54,12 @@ struct Performer {
     core.env().reach(Failpoint::before_settle);
     std::vector<Settlement>& settlements = task.settlements;
     const bool changes_flow = heed(core.backend(), *context.config, task.feedback, settlements);
-    for (auto each = task.feedback.rbegin(); each != task.feedback.rend(); ++each) {
-      each->second.amend(settlements[each->first]);
-      const auto place = static_cast<std::ptrdiff_t>(each->first);
-      if (each->second.is_committed) settlements.erase(settlements.begin() + place);
+    for (std::size_t erased = 0; const auto& [place, feedback] : task.feedback) {
+      const auto own = settlements.begin() + static_cast<std::ptrdiff_t>(place - erased);
+      feedback.amend(*own);
+      if (!feedback.is_committed) continue;
+      settlements.erase(own);
+      ++erased;
     }
     if (!settlements.empty()) core.backend().settle(settlements);
     core.env().reach(Failpoint::after_settle);

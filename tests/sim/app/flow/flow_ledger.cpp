@@ -180,7 +180,8 @@ void FlowLedger::check_running(const SubscriberPlan& subscriber) const {
         machine_->scheduler.now() > each.deadline && subscriber.takes_batches();
     if (!is_given_up || std::ranges::none_of(running_, is_successor)) leases.push_back(*held);
   }
-  std::ranges::stable_sort(leases, {}, [](const Lease* lease) { return lease->granted.tick; });
+  std::ranges::sort(
+      leases, {}, [](const Lease* lease) { return std::pair{lease->granted.tick, lease->row.id}; });
   std::map<GroupOrAll, int> handlers;
   for (const Lease* lease : leases) {
     for (const auto& [scope, most, rate] : lease->terms) {
