@@ -181,7 +181,7 @@ void FlowLedger::check_running(const SubscriberPlan& subscriber) const {
     if (!is_given_up || std::ranges::none_of(running_, is_successor)) leases.push_back(*held);
   }
   std::ranges::sort(
-      leases, {}, [](const Lease* lease) { return std::pair{lease->granted.tick, lease->row.id}; });
+      leases, {}, [](const Lease* lease) { return std::pair{lease->granted.tick, lease->number}; });
   std::map<GroupOrAll, int> handlers;
   for (const Lease* lease : leases) {
     for (const auto& [scope, most, rate] : lease->terms) {
