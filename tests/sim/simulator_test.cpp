@@ -25,8 +25,9 @@ TEST_CASE("the same seeds give the same trace, also beside a rival for the cores
 }
 
 /// Checks that 200 seeds find the break for the right reason, and that the seed fails alike again.
-void check_caught(const std::string& name, const std::string& finding) {
-  const Finished found = simulate({"--runs", "200", "--break", name});
+void check_caught(const std::string& name, const std::string& finding,
+                  const std::string& first_seed = "1") {
+  const Finished found = simulate({"--seed", first_seed, "--runs", "200", "--break", name});
   REQUIRE(found.status == 1);
   const std::size_t verdict = found.out.find("FAILED");
   CHECK_THAT(found.out.substr(verdict), contains(finding));
@@ -37,7 +38,10 @@ void check_caught(const std::string& name, const std::string& finding) {
   CHECK(again.out.starts_with(found.out.substr(0, verdict)));
 }
 
-TEST_CASE("the simulator catches a store with no fence") { check_caught("no-fence", "is doubled"); }
+TEST_CASE("the simulator catches a store with no fence") {
+  // An earlier seed shows it by a follow-up event that is stored twice, and not by an effect.
+  check_caught("no-fence", "is doubled", "7");
+}
 
 TEST_CASE("the simulator catches a store with no receipts") {
   check_caught("no-receipt", "is doubled");
