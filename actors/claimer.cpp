@@ -101,12 +101,13 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     const bool run_suspects = suspects_.admit(claim.rows, now);
     log_.note(claim, planner_.denied(), now);
     if (!claim.rows.empty()) claim_time_ = now - claim_.terms.began;
+    // First, so that the lookout never learns of an empty claim without its reason.
+    note_passages(claim, now);
     if (claim_.reach == Reach::from_oldest) {
       rewound_at_ = claim_.terms.began;
       rewind_cost_ = now - claim_.terms.began;
       note_who_found_nothing(claim);
     }
-    note_passages(claim, now);
     if (claim_.reach == Reach::new_rows) {
       backlog_ = Backlog::unknown;
     } else {

@@ -197,6 +197,14 @@ TEST_CASE("a gate explains a wait only for as long as it keeps rows back") {
   CHECK(appetite.went_without(seen, seen + 2min, 10min));
 }
 
+TEST_CASE("one late claim is no stall for events that have waited long at a gate") {
+  const detail::SteadyTime seen{10h};
+  const detail::SteadyTime last_claim = seen + 1h;
+  const detail::Appetite appetite{last_claim, seen - 1s, last_claim};
+  CHECK_FALSE(appetite.went_without(seen, last_claim + 29s, 1s));
+  CHECK(appetite.went_without(seen, last_claim + 30s, 1s));
+}
+
 TEST_CASE("doctor names due events that wait behind a long delay in their key") {
   ON_EACH_STORE(kind);
   Scene scene{kind};

@@ -22,8 +22,9 @@ struct Appetite {
   SteadyTime kept_back_at = SteadyTime::min();
 
   /// Whether it has had room after that time and got nothing: from a claim, or as no claim was made
-  /// though a poll was long due. A gate explains the wait only until it last kept rows back.
+  /// though a poll was long due. A stall's time counts from when a gate last kept rows back.
   [[nodiscard]] bool went_without(SteadyTime after, SteadyTime now, Duration poll_interval) const {
+    if (now < kept_back_at + stall_time) return false;
     after = std::max(after, kept_back_at);
     return found_nothing_at > after || (idle_since < after && now - after > 2 * poll_interval);
   }
