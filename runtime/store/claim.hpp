@@ -97,12 +97,6 @@ inline constexpr std::size_t unmatched_rows_per_claim = 100;
 /// more would not stay in SQLite's page cache from the claim's reads to its writes.
 inline constexpr std::size_t new_rows_per_claim = 4000;
 
-/// A claim deals one demand's rows to this many groups at a time.
-inline constexpr std::size_t groups_per_deal = 100;
-/// While a subscriber's own lane has a backlog, each claim routes at least this many new rows, so
-/// that their groups get their turns too.
-inline constexpr std::size_t least_rows_routed = 100;
-
 struct ClaimRequest {
   Fence fence{};
   std::vector<Demand> demands{};

@@ -200,7 +200,8 @@ class OperationsBackend {
   /// claim or batch of a cleanup is left that began before the hold.
   virtual void fence_out(std::string_view subscriber) = 0;
   /// Makes its finished rows among the next `rows` by id pending again, if it has been reset. Gives
-  /// the last of those ids, if there were any.
+  /// the last of those ids, if there were any. With no `after`, it first sets `had_before` in the
+  /// unfinished rows of events that the subscriber has had through another row.
   virtual std::optional<EventId> redeliver(std::string_view subscriber,
                                            std::optional<EventId> after, std::size_t rows) = 0;
   /// Ends the hold, and after a reset its catch-up too. Fails unless the registry is at `version`,

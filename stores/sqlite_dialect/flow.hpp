@@ -27,6 +27,7 @@ class SqlFlow final : public detail::FlowBackend {
 const std::string& select_permits();
 
 /// The last two members, for the subscriber ?1 and the scope ?2. ?3 and ?4 are `counted_starts`.
+/// `started_by` decides, and `step_ends` only bounds the search in the index.
 inline constexpr std::string_view select_starts = R"(
   SELECT sum(events), min(started_by) FROM outbox_starts
   WHERE subscriber = ?1 AND scope = ?2 AND step_ends > ?3 AND started_by > ?3 AND started_by <= ?4)";

@@ -9,8 +9,8 @@ target_link_libraries(fault_worker PRIVATE fault_effects)
 
 onceward_add_tests(fault_tests
   ledger.cpp worker.cpp
-  crash_test.cpp doubling_test.cpp environment_test.cpp losing_test.cpp poison_test.cpp
-  pooler_test.cpp server_limits_test.cpp server_test.cpp service_test.cpp storage_test.cpp)
+  crash_test.cpp doubling_test.cpp environment_test.cpp frozen_claim_test.cpp losing_test.cpp
+  poison_test.cpp pooler_test.cpp server_limits_test.cpp server_test.cpp service_test.cpp storage_test.cpp)
 add_dependencies(fault_tests fault_worker)
 target_link_libraries(fault_tests PRIVATE fault_effects SQLite::SQLite3)
 target_compile_definitions(fault_tests PRIVATE

@@ -110,8 +110,13 @@ Cluster::Cluster(StandbyOf of) {
 
 void Cluster::start() {
   launch({postgres_tool("postgres"), "-D", data(), "-p", text_of(port()),
-          "--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--shared_buffers=16MB",
-          "--dynamic_shared_memory_type=mmap", "--autovacuum=off", "--wal_keep_size=64MB"});
+          "--listen_addresses=127.0.0.1", "--unix_socket_directories=@onceward",
+          "--shared_buffers=16MB", "--dynamic_shared_memory_type=mmap", "--autovacuum=off",
+          "--wal_keep_size=64MB"});
+}
+
+std::string Cluster::socket_url() const {
+  return "postgres:///postgres?user=postgres&host=%40onceward&port=" + text_of(port());
 }
 
 void Cluster::stop() { end_with(SIGINT); }

@@ -58,6 +58,9 @@ class Cluster : public Server {
   /// Returns when the primary's commits wait for this standby.
   explicit Cluster(StandbyOf of);
 
+  /// As `url`, over a Unix socket. That is an abstract one, since a path may be too long.
+  [[nodiscard]] std::string socket_url() const;
+
   void start();
   void stop();
   void kill();

@@ -221,11 +221,12 @@ enum class ReplayScope : std::uint8_t {
 /// Each event that a replay selected counts under one of these.
 struct Replayed {
   std::int64_t replayed = 0;
-  std::int64_t delivered = 0;   ///< It has a receipt; or, for `missing`, the subscriber had it.
-  std::int64_t unfinished = 0;  ///< It is pending, running or a dead letter for the subscriber.
-  std::int64_t too_old = 0;     ///< Cleanup may have deleted the proof that it was delivered.
-  std::int64_t discarded = 0;   ///< It was discarded for the subscriber, and the filter has no ids.
-  std::int64_t misdated = 0;    ///< Its `created_at` is not in milliseconds, so its age is unknown.
+  std::int64_t delivered = 0;  ///< It has a receipt; or, for `missing`, the subscriber had it.
+  /// It is pending, running or a dead letter for the subscriber, or a rebuild is to deliver it.
+  std::int64_t unfinished = 0;
+  std::int64_t too_old = 0;    ///< Cleanup may have deleted the proof that it was delivered.
+  std::int64_t discarded = 0;  ///< It was discarded for the subscriber, and the filter has no ids.
+  std::int64_t misdated = 0;   ///< Its `created_at` is not in milliseconds, so its age is unknown.
   /// Cleanup has deleted events that were appended up to then, so the history may lack some.
   std::optional<Timestamp> gone_until{};
 };

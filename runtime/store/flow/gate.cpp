@@ -6,7 +6,7 @@
 
 namespace onceward::detail {
 
-// Together these take about 7% from a backlog's rate, and more if the window is under a second.
+// Together these take about 6% from a backlog's rate, and more if the window is under a second.
 Pace Pace::of(const Rate& rate) {
   using namespace std::chrono_literals;
   return {.events = rate.events,

@@ -137,7 +137,8 @@ std::vector<std::int64_t> cursors_of(const ClaimRequest& request) {
   return oldest;
 }
 
-std::string claim_statement(const Outbox& outbox, const ClaimRequest& request) {
+std::string claim_statement(const Outbox& outbox, const ClaimRequest& request,
+                            Duration wait_timeout) {
   Array demands;
   Array takers;
   Array names;
@@ -161,12 +162,8 @@ std::string claim_statement(const Outbox& outbox, const ClaimRequest& request) {
   Composite terms;
   terms.add(outbox.manual_ms()).add(request.fence).add(request.skip.first).add(request.skip.last);
   terms.add(request.payload_bytes).add(limits::payload_bytes).add(limits::headers_bytes);
-  terms.add(new_rows)
-      .add(request.only_new)
-      .add(names)
-      .add(new_rows_per_claim)
-      .add(Array{})
-      .add(Array{});
+  terms.add(new_rows).add(request.only_new).add(names).add(new_rows_per_claim);
+  terms.add(wait_timeout).add(Array{}).add(Array{});
   return fmt::format(claim_rows, outbox.claim_lock(), outbox.schema, terms.literal(),
                      demands.literal(), takers.literal(), literal(array_of(cursors_of(request))));
 }
@@ -309,7 +306,7 @@ void read_takers(std::string_view json, SteadyTime began, Claim& claim) {
 }
 
 Claim claim_any(PooledConnection& pooled, const Outbox& outbox, const ClaimRequest& request) {
-  const std::string statement = claim_statement(outbox, request);
+  const std::string statement = claim_statement(outbox, request, pooled.wait_timeout());
   const SteadyTime began = outbox.env->now();
   const pqxx::result result = pooled.execute(statement);
   const int rows = static_cast<int>(result.size()) - 1;

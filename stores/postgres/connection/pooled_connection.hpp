@@ -37,6 +37,7 @@ class PooledConnection {
   [[nodiscard]] const Baseline& baseline() const;
   [[nodiscard]] bool is_connected() const;
   [[nodiscard]] bool is_behind_pooler() const;
+  [[nodiscard]] Duration wait_timeout() const { return pool_->wait_timeout(); }
   /// As in `Connection`.
   [[nodiscard]] std::string hidden_error() const;
 

@@ -1,6 +1,6 @@
 INSERT INTO outbox_migrations (version, name, breaking) VALUES (11, 'turns', true);
 
-ALTER TYPE outbox_terms ADD ATTRIBUTE closed text[], ADD ATTRIBUTE shut text[];
+ALTER TYPE outbox_terms ADD ATTRIBUTE wait_timeout_ms bigint, ADD ATTRIBUTE closed text[], ADD ATTRIBUTE shut text[];
 ALTER TYPE outbox_claimed ADD ATTRIBUTE group_key text;
 CREATE TYPE outbox_taker AS (
   turn text, places bigint, prompt_rows integer, takes_batch boolean, more_slack_ms bigint, is_new boolean,
@@ -600,7 +600,7 @@ DECLARE
   oldest record;
 BEGIN
   taker.leases := '{}';
-  IF NOT outbox_lock_gate(want.subscriber) THEN
+  IF NOT outbox_lock_gate(terms, want.subscriber) THEN
     want.room := 0;
     taker.opens_at := terms.now_ms + 100;
     RETURN;
@@ -658,12 +658,22 @@ BEGIN
   WHERE p.subscriber = name GROUP BY e.group_key;
 END $$;
 
-CREATE OR REPLACE FUNCTION outbox_lock_gate(name text) RETURNS boolean
+CREATE OR REPLACE FUNCTION outbox_lock_gate(terms outbox_terms, name text) RETURNS boolean
 LANGUAGE plpgsql SET lock_timeout = '100ms' AS $$
+DECLARE
+  key CONSTANT bigint := hashtextextended(name, 'outbox_limits'::regclass::oid::bigint);
+  frozen integer;
 BEGIN
-  PERFORM pg_advisory_xact_lock(hashtextextended(name, 'outbox_limits'::regclass::oid::bigint));
+  PERFORM pg_advisory_xact_lock(key);
   RETURN true;
 EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+  SELECT pid INTO frozen FROM pg_locks JOIN pg_stat_activity USING (pid)
+  WHERE locktype = 'advisory' AND granted AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = key
+    AND datname = current_database() AND usename = current_user AND wait_event = 'ClientWrite'
+    AND xact_start < clock_timestamp() - terms.wait_timeout_ms * interval '1ms';
+  IF FOUND THEN
+    PERFORM pg_terminate_backend(frozen);
+  END IF;
   RETURN false;
 END $$;
 

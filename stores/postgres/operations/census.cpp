@@ -117,7 +117,7 @@ constexpr std::string_view select_tables = R"(
 std::string is_leased(const Outbox& outbox, Timestamp now) {
   return fmt::format(
       "(NOT {0}.outbox_is_free(claimed_until, lease_ms, NULL, "
-      "'({1},,,,,,,,,,,,)'::{0}.outbox_terms))",
+      "'({1},,,,,,,,,,,,,)'::{0}.outbox_terms))",
       outbox.schema, milliseconds(now));
 }
 

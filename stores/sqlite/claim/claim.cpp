@@ -97,8 +97,9 @@ Approach approach(Leasing& leasing, DemandIndex demand, const Oldest& fresh, Cur
     return {false, std::min(room, asked.prompt_rows)};
   }
   leasing.close(demand);
-  // The lane gains fewer rows than it gives, so that in the end rows are leased where they lie
-  // again.
+  // Some new rows are always routed, so that their groups get turns too. But the lane gains fewer
+  // rows than it gives, so that in the end rows are leased where they lie again.
+  constexpr std::size_t least_rows_routed = 100;
   return {true, std::max(least_rows_routed, room / (own.place ? 4 : 1))};
 }
 

@@ -90,8 +90,10 @@ std::size_t Gates::room(bool has_due) {
 
 std::size_t Gates::room_of(std::string_view group) {
   const auto rows = static_cast<std::size_t>(admit(Scope::of_group(group), true).events);
-  if (rows == 0) ++passage_.shut_groups;
-  return rows;
+  if (rows > 0) return rows;
+  passage_.kept_back = true;
+  ++passage_.shut_groups;
+  return 0;
 }
 
 std::string Gates::first_turn() {
@@ -129,7 +131,6 @@ Admission Gates::admit(const Scope& scope, bool has_due) {
   }
   const Taker taker{static_cast<std::int64_t>(demand_->places), demand_->takes_batch};
   const Admission admission = detail::admit(gate, usage, taker, now_);
-  passage_.kept_back |= has_due && admission.events == 0;
   if (!admission.until) return admission;
   keep_least(opens_at_, *admission.until);
   if (has_due && admission.obstacle == Admission::Obstacle::rate) {

@@ -9,7 +9,8 @@
 namespace onceward::sqlite {
 namespace {
 
-using detail::groups_per_deal;
+/// A claim deals one demand's rows to this many groups at a time.
+constexpr std::size_t groups_per_deal = 100;
 
 constexpr std::string_view select_kinds_of_keys = R"(
   SELECT EXISTS (SELECT 1 FROM outbox_keys INDEXED BY outbox_keys_ready

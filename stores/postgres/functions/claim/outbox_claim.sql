@@ -12,6 +12,7 @@
 --   only_new                look only at new rows without an ordering key
 --   names                   the subscribers of `wants`, in order
 --   most_new_rows           route no more new rows than this to fill the demands
+--   wait_timeout_ms         how long the worker waits for the result
 --   closed                  found here: the subscribers that may lease no new row where it lies
 --   shut                    found here: the groups whose suspects a demand may not take
 --

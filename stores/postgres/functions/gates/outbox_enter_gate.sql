@@ -11,7 +11,7 @@ DECLARE
   oldest record;
 BEGIN
   taker.leases := '{}';
-  IF NOT outbox_lock_gate(want.subscriber) THEN
+  IF NOT outbox_lock_gate(terms, want.subscriber) THEN
     want.room := 0;
     taker.opens_at := terms.now_ms + 100;
     RETURN;
