@@ -171,9 +171,11 @@ class OperationsBackend {
   virtual CleanupMarks cleanup_marks(const Recipient& recipient) = 0;
   /// Gives the subscriber a new row for each source, in order, unless its id is taken, and forgets
   /// that the event was discarded. A row with a position goes before the later rows of its key that
-  /// are not running. It makes none if the subscriber has gone, or its catch-up has ended.
+  /// are not running. It makes none if the subscriber has gone. A catch-up's copies need that to be
+  /// under way still, and a replay's need the registry to be at the version that they were
+  /// `planned` at.
   virtual std::int64_t copy(std::string_view subscriber, std::span<const Copy> copies,
-                            std::optional<Timestamp> catch_up_due) = 0;
+                            std::optional<Timestamp> catch_up_due, Registry::Version planned) = 0;
 
   virtual Registry registry() = 0;
   /// Fails unless the registry is at `version`. Keyed rows that a new tag matches, and that had no

@@ -156,6 +156,32 @@ TEST_CASE("a replay leaves to an unfinished rebuild the events that it is to del
   CHECK(mailed == Words{"1", "2"});
 }
 
+TEST_CASE("a replay that is under way heeds a rebuild, and outlasts other changes of subscribers") {
+  ON_EACH_STORE(kind);
+  const bool rebuilds = GENERATE(false, true);
+  Scene scene{kind};
+  Relay relay{scene.store, scene.logged()};
+  relay.on<Ping>("view").sets_batch([](std::span<const Ping>, Transaction&) {});
+  scene.append_all(up_to(1005));
+  testing::drain(relay);
+
+  const auto after_first_batch = [&](std::int64_t replayed) {
+    if (replayed != 1000) return;
+    if (rebuilds) {
+      rebuild_effects(scene, "view");
+    } else {
+      scene.operations.subscribe("audit", {"Pong"});
+      testing::drain(relay);
+    }
+  };
+  const Replayed replayed = scene.operations.replay({.subscriber = "view"}, ReplayScope::all,
+                                                    {.report = after_first_batch});
+  CHECK(replayed.replayed == (rebuilds ? 1000 : 1005));
+  CHECK(replayed.unfinished == (rebuilds ? 5 : 0));
+  CHECK(scene.db.count("outbox_events WHERE processed_at IS NULL AND had_before IS NULL") ==
+        (rebuilds ? 0 : 5));
+}
+
 TEST_CASE("a rebuild forgets the subscriber's if_newer numbers, and no one else's records") {
   ON_EACH_STORE_BUT_D1(kind, "A batch cannot read.");
   Scene scene{kind};

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "runtime/base/uuid.hpp"
 #include "runtime/event/names.hpp"
@@ -19,26 +20,37 @@ constexpr std::int64_t bytes_per_batch = std::int64_t{8} * 1024 * 1024;
 
 using Events = std::vector<Replayable>;
 
-/// Passes the events to copy to `visit`, a plan at a time, until it returns false.
+/// Passes the events to copy to `visit`, a plan at a time, until it returns false. It also gets the
+/// registry's version from before the plan. The events that it leaves in the list are planned
+/// again.
 void each_plan(OperationsBackend& backend, const HistoryRequest& request, Replayed& skipped,
-               const std::function<bool(Events&)>& visit) {
+               const std::function<bool(Events&, Registry::Version)>& visit) {
   // An event for `on_dead` is for one subscriber alone, and so part of nobody's history.
   Recipient recipient = request.recipient;
   std::erase_if(recipient.tags, [](const auto& tag) { return tag.starts_with(on_dead_prefix); });
-  std::optional<Place> after;
-  do {
+  std::set<EventId> done;  // Of the plans that were made again.
+  for (std::optional<Place> after;;) {
+    const Registry::Version version = backend.registry().version;
     Replayables plan = backend.replayables(request.selection, recipient, after, rows_per_plan);
     // Read after the plan, so that it covers whatever cleanup had deleted by then.
     const CleanupMarks marks = backend.cleanup_marks(request.recipient);
     skipped.gone_until = marks.events_cleaned;
+    std::vector<EventId> planned;
     std::erase_if(plan.events, [&](const Replayable& event) {
+      if (done.contains(event.event)) return true;
+      planned.push_back(event.event);
       const Skip reason = request.skip(event, marks);
       if (reason != nullptr) ++(skipped.*reason);
       return reason != nullptr;
     });
-    if (!visit(plan.events)) return;
-    after = plan.next;
-  } while (after);
+    if (!visit(plan.events, version) || (plan.events.empty() && !plan.next)) return;
+    if (plan.events.empty()) {
+      after = plan.next;
+    } else {
+      done.insert(planned.begin(), planned.end());
+      for (const Replayable& left : plan.events) done.erase(left.event);
+    }
+  }
 }
 
 // Deals each key's positions out again, so that they rise in the order of `events`. They may not:
@@ -64,8 +76,7 @@ EventId id_of_copy(const Replayable& event, const Recipient& recipient) {
                                           recipient.first_name));
 }
 
-/// Takes one batch off the front of `events`.
-std::vector<Copy> next_batch(std::span<const Replayable>& events, const HistoryRequest& request) {
+std::vector<Copy> first_batch(std::span<const Replayable> events, const HistoryRequest& request) {
   std::vector<Copy> batch;
   for (std::int64_t bytes = 0;
        !events.empty() && batch.size() < rows_per_batch && bytes < bytes_per_batch;
@@ -84,7 +95,7 @@ std::optional<Replayable> first_in_history(OperationsBackend& backend,
                                            const HistoryRequest& request) {
   std::optional<Replayable> first;
   Replayed skipped;
-  each_plan(backend, request, skipped, [&](Events& events) {
+  each_plan(backend, request, skipped, [&](Events& events, Registry::Version) {
     if (!events.empty()) first = events.front();
     return !first;
   });
@@ -94,22 +105,26 @@ std::optional<Replayable> first_in_history(OperationsBackend& backend,
 Replayed copy_history(StoreCore& core, const HistoryRequest& request, const Progress& progress) {
   OperationsBackend& backend = core.backend().operations();
   Replayed result;
-  each_plan(backend, request, result, [&](Events& events) {
+  each_plan(backend, request, result, [&](Events& events, Registry::Version version) {
     sort_positions(events);
-    for (std::span<const Replayable> rest{events};
-         !rest.empty() && !progress.stop.stop_requested();) {
-      const std::vector<Copy> batch = next_batch(rest, request);
+    std::span<const Replayable> rest{events};
+    while (!rest.empty() && !progress.stop.stop_requested()) {
+      const std::vector<Copy> batch = first_batch(rest, request);
       std::int64_t copied = 0;
       retry_contention(core.env(), [&](bool& began) {
         began = true;
-        copied = backend.copy(request.recipient.name, batch, request.catch_up_due);
+        copied = backend.copy(request.recipient.name, batch, request.catch_up_due, version);
       });
+      // A rebuild may have begun, to which a replay leaves the events that it is to deliver.
+      if (copied == 0 && !request.catch_up_due && backend.registry().version != version) break;
+      rest = rest.subspan(batch.size());
       core.nudge();
       result.replayed += copied;
       // A copy is missing if another process made it first, or if cleanup deleted its source.
       result.unfinished += std::ssize(batch) - copied;
       if (progress.report) progress.report(result.replayed);
     }
+    events.erase(events.begin(), events.end() - std::ssize(rest));
     return !progress.stop.stop_requested();
   });
   return result;

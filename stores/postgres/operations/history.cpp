@@ -74,12 +74,14 @@ constexpr std::string_view copy_rows = R"(
     nullif(copy.had_before, false)
   FROM {sources} ORDER BY seq ON CONFLICT DO NOTHING)";
 
-// {1} ids, {2} sources, {3} positions, {4} subscriber, {5} a catch-up's due time, {6} had before.
+// {1} ids, {2} sources, {3} positions, {4} subscriber, {5} a catch-up's due time, {6} had before,
+// {7} the registry's version.
 constexpr std::string_view copies_with_sources = R"(
   unnest({1}::uuid[], {2}::uuid[], {3}::bigint[], {6}::boolean[]) AS copy (id, source, position, had_before)
   JOIN {0}.outbox_events e ON e.id = copy.source
   WHERE EXISTS (SELECT FROM {0}.outbox_subscriptions s WHERE s.subscriber = {4})
-    AND ({5} IS NULL OR EXISTS (SELECT FROM {0}.outbox_catch_ups c WHERE c.subscriber = {4})))";
+    AND CASE WHEN {5} IS NULL THEN (SELECT registry_version = {7} FROM {0}.outbox_settings)
+             ELSE EXISTS (SELECT FROM {0}.outbox_catch_ups c WHERE c.subscriber = {4}) END)";
 
 }  // namespace
 
@@ -135,7 +137,8 @@ CleanupMarks PostgresOperations::cleanup_marks(const Recipient& recipient) {
 }
 
 std::int64_t PostgresOperations::copy(std::string_view subscriber, std::span<const Copy> copies,
-                                      std::optional<Timestamp> catch_up_due) {
+                                      std::optional<Timestamp> catch_up_due,
+                                      Registry::Version planned) {
   Array ids, sources, positions, had_befores;
   for (const auto& [id, source, position, had_before] : copies) {
     had_befores.add(had_before);
@@ -150,7 +153,8 @@ std::int64_t PostgresOperations::copy(std::string_view subscriber, std::span<con
       fmt::arg("subscriber", name), fmt::arg("due", due),
       fmt::arg("sources",
                fmt::format(copies_with_sources, outbox_->schema, ids.literal(), sources.literal(),
-                           positions.literal(), name, due, had_befores.literal())))));
+                           positions.literal(), name, due, had_befores.literal(),
+                           static_cast<std::int64_t>(planned))))));
 }
 
 }  // namespace onceward::postgres

@@ -30,7 +30,8 @@ class PostgresOperations final : public detail::OperationsBackend {
                                   std::optional<detail::Place> after, std::size_t rows) override;
   detail::CleanupMarks cleanup_marks(const detail::Recipient& recipient) override;
   std::int64_t copy(std::string_view subscriber, std::span<const detail::Copy> copies,
-                    std::optional<Timestamp> catch_up_due) override;
+                    std::optional<Timestamp> catch_up_due,
+                    detail::Registry::Version planned) override;
 
   // registry.cpp
   detail::Registry registry() override;

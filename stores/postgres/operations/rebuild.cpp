@@ -94,6 +94,8 @@ std::optional<EventId> PostgresOperations::redeliver(std::string_view subscriber
                                                      std::optional<EventId> after,
                                                      std::size_t rows) {
   if (!after) {
+    // Waits for a replay's batch that began before the reset.
+    execute_as_router("SELECT");
     const std::string name = literal(subscriber);
     for (const auto& batch : execute(fmt::format(select_repeats, outbox_->schema, name, rows))) {
       execute_as_router(

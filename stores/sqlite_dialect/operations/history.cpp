@@ -88,11 +88,12 @@ constexpr std::string_view keep_running_first = R"(
       AND e.position BETWEEN 1 AND r.last AND e.processed_at IS NULL))";
 
 // The statements of a copy have ?1 now, ?2 a list of [id, source, position, had before], ?3
-// subscriber, and ?4 a catch-up's due time.
+// subscriber, ?4 a catch-up's due time, and ?5 the registry's version.
 constexpr std::string_view sources = R"(
   json_each(?2) copy CROSS JOIN outbox_events e ON e.id = copy.value ->> 1
   WHERE EXISTS (SELECT 1 FROM outbox_subscriptions WHERE subscriber = ?3)
-    AND (?4 IS NULL OR EXISTS (SELECT 1 FROM outbox_catch_ups WHERE subscriber = ?3)))";
+    AND iif(?4 IS NULL, (SELECT registry_version = ?5 FROM outbox_settings),
+            EXISTS (SELECT 1 FROM outbox_catch_ups WHERE subscriber = ?3)))";
 
 constexpr std::string_view select_incoming = R"(
   SELECT ?3, e.ordering_key, copy.value ->> 2 FROM {} AND copy.value ->> 2 IS NOT NULL)";
@@ -172,13 +173,14 @@ CleanupMarks SqlOperations::cleanup_marks(const Recipient& recipient) {
 }
 
 std::int64_t SqlOperations::copy(std::string_view subscriber, std::span<const Copy> copies,
-                                 std::optional<Timestamp> catch_up_due) {
+                                 std::optional<Timestamp> catch_up_due, Registry::Version planned) {
   std::string list;
   for (const auto& [id, source, position, had_before] : copies) {
     list += fmt::format(R"({}["{}","{}",{},{}])", list.empty() ? "" : ",", id.str(), source.str(),
                         position ? std::to_string(*position) : "null", had_before);
   }
-  const Cells values{Cell{now()}, Cell{'[' + list + ']'}, Cell{subscriber}, Cell{catch_up_due}};
+  const Cells values{Cell{now()}, Cell{'[' + list + ']'}, Cell{subscriber}, Cell{catch_up_due},
+                     Cell{static_cast<std::int64_t>(planned)}};
   std::vector<Sql> steps = make_room(fmt::format(select_incoming, sources), values);
   steps.push_back(statement(fmt::format(forget_discards, sources), values));
   steps.push_back(statement(fmt::format(copy_rows, sources), values));
