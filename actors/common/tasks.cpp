@@ -43,8 +43,10 @@ struct Performer {
     // A test's clock stands still, so a rate could neither be waited for nor give a row another
     // turn.
     if (core.env().instruments().manual_time()) {
-      for (auto& [demand, passage] : claim.passages)
-        passage = {{}, passage.kept_back, passage.held};
+      for (auto& [demand, passage] : claim.passages) {
+        passage = {
+            .kept_back = passage.kept_back, .held = passage.held, .on_ramp = passage.on_ramp};
+      }
     }
     core.env().reach(Failpoint::after_claim);
     return claim;

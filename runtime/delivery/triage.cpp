@@ -22,6 +22,7 @@ Triage triage(std::vector<ClaimedRow> rows, const std::vector<Subscriber>& subsc
     Haul& haul = sorted.hauls[*row.demand];
     const auto passage = terms.passages.find(*row.demand);
     row.gated = passage != terms.passages.end();
+    row.on_ramp = row.gated && passage->second.on_ramp;
     const auto admitted_until = row.gated ? passage->second.start_by : std::nullopt;
     if (row.expired) {
       haul.concluded.push_back(

@@ -145,8 +145,9 @@ struct ClaimedRow {
   bool had_before = false;
   /// It came through a gate, so its settlement may let another row through. `triage` sets this.
   bool gated = false;
-  int expiries = 0;  ///< Leases in a row that ran out, not counting this one.
-  int put_offs = 0;  ///< Attempts in a row that were put off.
+  bool on_ramp = false;  ///< As in `Passage`. `triage` sets this too.
+  int expiries = 0;      ///< Leases in a row that ran out, not counting this one.
+  int put_offs = 0;      ///< Attempts in a row that were put off.
 
   /// What the row takes in memory, as every bound on bytes counts it.
   [[nodiscard]] std::size_t bytes() const { return event.payload.size() + headers_json.size(); }
@@ -167,6 +168,7 @@ struct Passage {
   /// If a rate kept rows back, how long it does.
   std::optional<Duration> rate_wait{};
   std::size_t shut_groups = 0;  ///< How many the claim has passed over.
+  bool on_ramp = false;         ///< A breaker is open or closing.
 };
 
 struct Claim {

@@ -93,6 +93,13 @@ void SqlFlow::count_running(std::string_view subscriber) {
   executor_->write(std::array{Sql{permit_leased_rows, subscriber}}, Executor::Loss::harmless);
 }
 
+void SqlFlow::pass_on_starts(std::string_view former, std::string_view heir) {
+  constexpr std::string_view copy_starts = R"(
+    INSERT OR IGNORE INTO outbox_starts SELECT ?2, scope, step_ends, started_by, events, expires_at
+    FROM outbox_starts WHERE subscriber = ?1)";
+  executor_->write(std::array{Sql{copy_starts, former, heir}}, Executor::Loss::harmless);
+}
+
 void SqlFlow::forget(std::string_view subscriber) {
   executor_->write(std::array{Sql{"DELETE FROM outbox_limits WHERE subscriber = ?", subscriber},
                               Sql{"DELETE FROM outbox_permits WHERE subscriber = ?", subscriber},

@@ -16,6 +16,7 @@ class SqlFlow final : public detail::FlowBackend {
   detail::Usage usage(std::string_view subscriber, const detail::Scope& scope,
                       const std::optional<detail::Pace>& pace, Timestamp now) override;
   void count_running(std::string_view subscriber) override;
+  void pass_on_starts(std::string_view former, std::string_view heir) override;
   void forget(std::string_view subscriber) override;
 
  private:

@@ -126,11 +126,25 @@ TEST_CASE("of each limit the strictest holds, until its worker has gone") {
       {.max_running = 2, .rate = "5/1s", .group_max_running = 1, .group_rate = "1/1s"}};
   const LiveWorker second{
       scene, "crm", {"Ping"}, {.max_running = 8, .rate = "100/1m", .group_rate = "60/1m"}};
-  CHECK(configured(scene) == Limits{{2, "100/1m"}, {1, "1/1s"}});
+  CHECK(configured(scene) == Limits{{2, "5/3s"}, {1, "1/1s"}});
 
   first.relay.stop();
   CHECK(second.in_time(
       [&] { return configured(scene) == Limits{{8, "100/1m"}, {.rate = "60/1m"}}; }));
+}
+
+TEST_CASE("the rate that holds keeps to that of each live worker") {
+  const auto [first, second, both] = GENERATE(table<Rate, Rate, Rate>({
+      {"5/1s", "10/1s", "5/1s"},
+      {"5/1s", "5/1m", "5/1m"},
+      {"5/1s", "1000/1d", "5/432s"},
+      {"2000/1m", "50/1s", "50/1500ms"},
+      {"2/1s", "7/10s", "2/3334ms"},
+  }));
+  Scene scene{StoreKind::sqlite};
+  const LiveWorker one{scene, "crm", {"Ping"}, {.rate = first}};
+  const LiveWorker other{scene, "crm", {"Ping"}, {.rate = second}};
+  CHECK(eventually([&, both = both] { return configured(scene).all.rate == both; }));
 }
 
 TEST_CASE("a live worker restores its limits, and keeps a stricter one of a worker yet unseen") {
@@ -226,6 +240,17 @@ TEST_CASE("a renamed subscriber takes over its overrides and its hold, once") {
   scene.operations.resume("sales");
   CHECK(scene.deliver("sales", {"Ping"}, renamed) == Numbers{2});
   CHECK(scene.operations.limits("sales").in_force.all == Limit{.rate = "5/1s"});
+}
+
+TEST_CASE("a rename does not start a rate's window anew") {
+  ON_EACH_STORE_BUT_D1(kind, "it has no limits");
+  Scene scene{kind};
+  scene.append_all(up_to(5));
+  CHECK(scene.deliver("crm", {"Ping"}, {.rate = "2/1h"}).size() == 2);
+  const SubscriberOptions renamed{.formerly = "crm", .rate = "2/1h"};
+  CHECK(scene.deliver("sales", {"Ping"}, renamed).empty());
+  scene.clock.advance(62min);
+  CHECK(scene.deliver("sales", {"Ping"}, renamed).size() == 2);
 }
 
 TEST_CASE("resume ends a hold, and a pause does not") {

@@ -2,6 +2,7 @@
 
 #include <onceward/operations.hpp>
 #include <set>
+#include <thread>
 
 #include "tests/relay/calls_out.hpp"
 #include "tests/support/stores.hpp"
@@ -146,6 +147,38 @@ TEST_CASE("resume closes the breaker, and the breaker ends no pause") {
   operations.resume("crm");
   CHECK_FALSE(box.held_until());
   CHECK(box.after(0s).size() == 3);
+}
+
+TEST_CASE("a relay with no breaker keeps to the open one of another") {
+  ON_EACH_STORE_BUT_D1(kind, "It has no breaker.");
+  Outage box{kind, false, {.max_attempts = 2}};
+  testing::Failpoints failpoints{box.store};
+  Relay careful{box.store, box.logged({.poll_interval = 20ms})};
+  careful.on("crm", {"Pong"}, with_breaker).calls([](const Event&) { throw Error{"it is down"}; });
+  box.store.transact([](Transaction& tx) {
+    for (int n = 0; n < 3; ++n) tx.append({"Pong", "{}"});
+  });
+  careful.start();
+  REQUIRE(eventually([&] {
+    return box.db.count("outbox_workers") == 1 && box.held_until() && box.counts() == "3 pending";
+  }));
+  // From here on it only stays alive.
+  const Gate claims;
+  failpoints.on(Failpoint::before_claim, [claims, own = std::this_thread::get_id()] {
+    if (std::this_thread::get_id() != own) claims.pass();
+  });
+  REQUIRE(claims.reached());
+  Operations{box.store}.withdraw({.tag = "Pong"});
+
+  box.append_all(up_to(10));
+  CHECK(box.after(0s).empty());
+  CHECK(box.after(30s).size() == 1);
+  CHECK(box.held_until() == box.clock.now() + 30s);
+  CHECK(box.attempts() == 0);
+  box.is_down = false;
+  CHECK(box.after(30s).size() == 9);
+  CHECK_FALSE(box.held_until());
+  claims.open();
 }
 
 TEST_CASE("relays send one probe at a time, and then more calls with each success") {

@@ -14,6 +14,7 @@ ClaimedRow copy_beside_runner(const ClaimedRow& row, const Outcome& outcome) {
                   .suspect = row.suspect,
                   .had_before = row.had_before,
                   .gated = row.gated,
+                  .on_ramp = row.on_ramp,
                   .expiries = row.expiries,
                   .put_offs = row.put_offs};
   if (outcome.kind == Outcome::Kind::not_started) {

@@ -15,7 +15,7 @@ void note_success(Gate& gate, const BreakerPolicy& policy, Timestamp now) {
     gate.hold_reason.clear();
   }
   // One more for each success doubles the calls with each round of answers.
-  if (gate.ramp && ++*gate.ramp >= policy.ramp_end) gate.ramp.reset();
+  if (gate.ramp && ++*gate.ramp >= policy.ramp_end) gate.end_ramp();
 }
 
 }  // namespace
@@ -27,6 +27,11 @@ std::optional<BreakerPolicy> breaker_of(const Subscriber& subscriber) {
       static_cast<std::size_t>(*options.breaker_failures),
       options.breaker_wait.value_or(std::chrono::seconds{30}),
       std::max<std::int64_t>(64, 4 * static_cast<std::int64_t>(subscriber.settings.concurrency))};
+}
+
+std::optional<BreakerPolicy> breaker_at(const Gate& gate, const Subscriber& subscriber) {
+  const std::optional<BreakerPolicy> own = breaker_of(subscriber);
+  return own || !gate.ramp ? own : gate.opened_by;
 }
 
 Sign sign_of(const Outcome& outcome) {
@@ -50,6 +55,7 @@ std::optional<Duration> note_attempt(Gate& gate, const BreakerPolicy& policy, Si
     gate.failed.clear();
     gate.is_open = true;
     gate.ramp = 1;
+    gate.opened_by = policy;
     gate.held_until = std::max(gate.held_until.value_or(now), now + policy.wait);
   }
   if (is_probe) gate.held_until = now + policy.wait;

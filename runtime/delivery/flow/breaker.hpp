@@ -12,14 +12,10 @@
 /// ramp: while it is open, it holds the subscriber between probes and lets one event be leased.
 namespace onceward::detail {
 
-struct BreakerPolicy {
-  std::size_t failures = 0;
-  Duration wait{};
-  std::int64_t ramp_end = 0;  ///< Once this many events may be leased again, any number may.
-};
-
 /// None if the subscriber has no breaker.
 std::optional<BreakerPolicy> breaker_of(const Subscriber& subscriber);
+/// Its own, or else that of another worker, while that breaker is open or closing.
+std::optional<BreakerPolicy> breaker_at(const Gate& gate, const Subscriber& subscriber);
 
 /// What an attempt says about whatever its handler depends on.
 enum class Sign : std::uint8_t {

@@ -17,10 +17,7 @@ class GateChange {
  public:
   GateChange(const Subscriber& subscriber, const Scope& scope,
              std::span<const Settlement> settlements)
-      : subscriber_{&subscriber},
-        scope_{scope},
-        breaker_{scope == Scope::all() ? breaker_of(subscriber) : std::nullopt},
-        settlements_{settlements} {}
+      : subscriber_{&subscriber}, scope_{scope}, settlements_{settlements} {}
 
   void add(const PlacedFeedback& feedback) { all_.push_back(&feedback); }
 
@@ -44,8 +41,8 @@ class GateChange {
     for (const auto* each : all_) {
       const auto& [place, feedback] = *each;
       const std::optional<Timestamp> held_until = gate.held_until;
-      if (breaker_) {
-        const auto delay = note_attempt(gate, *breaker_, feedback.sign, feedback.event, now);
+      if (const auto breaker = breaker_at(gate, *subscriber_); breaker && scope_ == Scope::all()) {
+        const auto delay = note_attempt(gate, *breaker, feedback.sign, feedback.event, now);
         if (delay) spared_.emplace_back(&feedback, std::max(*delay, asked_delay(feedback, place)));
       }
       if (feedback.hold && feedback.hold->first == scope_) {
@@ -61,7 +58,6 @@ class GateChange {
 
   const Subscriber* subscriber_;
   Scope scope_;
-  std::optional<BreakerPolicy> breaker_;
   std::span<const Settlement> settlements_;
   std::vector<const PlacedFeedback*> all_;
   Gate before_;
@@ -74,7 +70,7 @@ std::optional<Feedback> feedback_of(const RelayConfig& config, std::size_t subsc
                                     const Concluded& concluded) {
   const auto& [row, outcome] = concluded;
   const bool has_breaker = config.subscribers()[subscriber].options.breaker_failures.has_value();
-  const Sign sign = has_breaker ? sign_of(outcome) : Sign::none;
+  const Sign sign = has_breaker || row.on_ramp ? sign_of(outcome) : Sign::none;
   if (sign == Sign::none && !outcome.halts()) return std::nullopt;
   Feedback feedback{.subscriber = subscriber,
                     .event = outcome.stands_for.value_or(row.event.id),

@@ -4,6 +4,7 @@
 #include <spdlog/fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "runtime/operations/flow/gates.hpp"
@@ -21,48 +22,66 @@ void inherit(Gate& heir, const Gate& former) {
   if (!former.is_open) return;
   heir.is_open = true;
   heir.ramp = former.ramp;
+  heir.opened_by = former.opened_by;
 }
 
 void take_over_gates(Backend& backend, const std::string& name, const std::string& former_name) {
   for (const StoredGate& stored : backend.flow().gates(former_name, {}).gates) {
     change_limits(backend, name, stored.scope, [&](Gate& gate) { inherit(gate, stored.gate()); });
   }
+  backend.flow().pass_on_starts(former_name, name);
   backend.flow().forget(former_name);
 }
 
 void forget_breaker(Gate& gate) {
   if (gate.is_open) gate.release();
   gate.failed.clear();
-  gate.ramp.reset();
+  gate.end_ramp();
 }
 
-// Of two rates with the same average, the one with the smaller burst is stricter.
-std::pair<double, std::int64_t> looseness(const Rate& rate) {
-  return {static_cast<double>(rate.events) / static_cast<double>(rate.window.count()), rate.events};
+/// A rate that keeps to both. It has the smaller count, in a window so long that the other's window
+/// cannot hold too many of them.
+Rate within(Rate smaller, const Rate& larger) {
+  const std::int64_t windows = larger.events / smaller.events;
+  smaller.window = std::max(smaller.window, (larger.window + Duration{windows - 1}) / windows);
+  return smaller;
 }
 
-Limit stricter_of(Limit left, const Limit& right) {
-  if (right.max_running && (!left.max_running || *right.max_running < *left.max_running)) {
-    left.max_running = right.max_running;
+/// The same for any order of `all`, so that the workers agree.
+Limit strictest_of(std::span<const Limit> all) {
+  Limit strictest;
+  for (const auto& [most, rate] : all) {
+    if (most) strictest.max_running = std::min(*most, strictest.max_running.value_or(*most));
+    if (rate && (!strictest.rate || rate->events < strictest.rate->events)) strictest.rate = rate;
   }
-  if (right.rate && (!left.rate || looseness(*right.rate) < looseness(*left.rate))) {
-    left.rate = right.rate;
+  for (const Limit& each : all) {
+    if (each.rate) strictest.rate = within(strictest.rate.value(), *each.rate);
   }
-  return left;
+  return strictest;
 }
 
-FlowSettings stricter_of(const FlowSettings& left, const FlowSettings& right) {
-  return {stricter_of(left.all, right.all), stricter_of(left.each_group, right.each_group),
-          left.has_breaker || right.has_breaker};
+FlowSettings strictest_of(std::span<const FlowSettings> all) {
+  const auto of = [&](Limit FlowSettings::* scope) {
+    std::vector<Limit> limits;
+    std::ranges::transform(all, std::back_inserter(limits), scope);
+    return strictest_of(limits);
+  };
+  return {of(&FlowSettings::all), of(&FlowSettings::each_group),
+          std::ranges::any_of(all, &FlowSettings::has_breaker)};
+}
+
+template <class Settings>
+Settings stricter_of(const Settings& left, const Settings& right) {
+  return strictest_of(std::array{left, right});
 }
 
 FlowSettings strictest_for(const WorkerRecord::Duty& own, std::span<const WorkerRecord> workers) {
-  FlowSettings strictest = own.flow;
+  std::vector all{own.flow};
   for (const WorkerRecord& worker : workers) {
     const WorkerRecord::Duty* const duty = worker.duty_to(own.subscriber);
-    if (duty != nullptr) strictest = stricter_of(strictest, duty->flow);
+    if (duty != nullptr) all.push_back(duty->flow);
   }
-  return strictest;
+  return strictest_of(all);
 }
 
 /// A breaker shows only by its state.

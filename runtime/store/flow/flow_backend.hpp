@@ -48,6 +48,8 @@ class FlowBackend {
   /// Gives a permit to each of the subscriber's leased rows that has none, as it was claimed before
   /// there was a limit.
   virtual void count_running(std::string_view subscriber) = 0;
+  /// Makes the starts of a renamed subscriber count under its new name too.
+  virtual void pass_on_starts(std::string_view former, std::string_view heir) = 0;
   /// Deletes the subscriber's gates, permits, starts and turn.
   virtual void forget(std::string_view subscriber) = 0;
 };

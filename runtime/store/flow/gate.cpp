@@ -37,7 +37,10 @@ std::string Gate::json() const {
                       {"failed", nlohmann::json::array()},
                       {"is_open", is_open}};
   if (held_until) json["held_until"] = held_until->time_since_epoch().count();
-  if (ramp) json["ramp"] = *ramp;
+  if (ramp) {
+    json["ramp"] = *ramp;
+    json["opened_by"] = {opened_by.failures, opened_by.wait.count(), opened_by.ramp_end};
+  }
   for (const EventId& id : failed) json["failed"].push_back(id.str());
   return json.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
 }
@@ -52,7 +55,12 @@ Gate Gate::from_json(std::string_view text) {
     if (json.contains("held_until")) {
       gate.held_until = Timestamp{Duration{json.at("held_until").get<std::int64_t>()}};
     }
-    if (json.contains("ramp")) gate.ramp = json.at("ramp").get<std::int64_t>();
+    if (json.contains("ramp")) {
+      gate.ramp = json.at("ramp").get<std::int64_t>();
+      const nlohmann::json& opened_by = json.at("opened_by");
+      gate.opened_by = {opened_by.at(0), Duration{opened_by.at(1).get<std::int64_t>()},
+                        opened_by.at(2)};
+    }
     for (const nlohmann::json& id : json.at("failed")) {
       gate.failed.push_back(EventId::parse(id.get<std::string>()).value_or(EventId{}));
     }

@@ -51,6 +51,14 @@ struct Barrier {
   std::optional<std::int64_t> ramp{};
 };
 
+struct BreakerPolicy {
+  std::size_t failures = 0;
+  Duration wait{};
+  std::int64_t ramp_end = 0;  ///< Once this many events may be leased again, any number may.
+
+  bool operator==(const BreakerPolicy&) const = default;
+};
+
 /// All that is stored about the flow of one scope's events.
 struct Gate {
   Limit configured{};  ///< By a worker's options.
@@ -63,11 +71,16 @@ struct Gate {
   std::vector<EventId> failed{};  ///< The different events that have failed in a row.
   bool is_open = false;
   std::optional<std::int64_t> ramp{};
+  BreakerPolicy opened_by{};  ///< While there is a ramp, for the workers that have no breaker.
 
   [[nodiscard]] Limit limit() const;
   [[nodiscard]] Barrier barrier() const;
   /// When it next lets an event through, if a hold or the breaker is in the way at `now`.
   [[nodiscard]] std::optional<Timestamp> hold_at(Timestamp now) const;
+  void end_ramp() {
+    ramp.reset();
+    opened_by = {};
+  }
   /// Ends the hold, and closes the breaker at once.
   void release() { *this = {configured, overridden}; }
 

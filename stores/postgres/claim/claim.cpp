@@ -117,7 +117,7 @@ Composite taker_of(const Demand& demand) {
   Composite fields;
   fields.add(demand.turn).add(demand.places).add(demand.prompt_rows).add(demand.takes_batch);
   fields.add(demand.more_slack).add(demand.is_new).add(demand.skips_lane);
-  for (int found = 0; found < 7; ++found) fields.add(std::nullopt);
+  for (int found = 0; found < 8; ++found) fields.add(std::nullopt);
   return fields;
 }
 
@@ -298,7 +298,8 @@ void read_takers(std::string_view json, SteadyTime began, Claim& claim) {
       passage = {.kept_back = members.at("kept_back") == "true",
                  .held = members.at("held") == "true",
                  .rate_wait = time("rate_wait"),
-                 .shut_groups = std::stoul(std::string{members.at("shut_groups")})};
+                 .shut_groups = std::stoul(std::string{members.at("shut_groups")}),
+                 .on_ramp = members.at("on_ramp") == "true"};
       if (const auto start_by = time("start_by")) passage.start_by = began + *start_by;
     }
     claim.turns.push_back(json::unquote(members.at("turn")));

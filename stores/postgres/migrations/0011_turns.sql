@@ -5,7 +5,7 @@ ALTER TYPE outbox_claimed ADD ATTRIBUTE group_key text;
 CREATE TYPE outbox_taker AS (
   turn text, places bigint, prompt_rows integer, takes_batch boolean, more_slack_ms bigint, is_new boolean,
   skips_lane boolean, leases jsonb, kept_back boolean, held boolean, shut_groups integer, opens_at bigint,
-  rate_opens_at bigint, start_by bigint);
+  rate_opens_at bigint, start_by bigint, on_ramp boolean);
 
 DROP FUNCTION outbox_claim, outbox_pick_rows, outbox_pick_runs, outbox_pick_waiting, outbox_park_keys,
   outbox_park_rows, outbox_route;
@@ -121,7 +121,7 @@ BEGIN
   IF waiting.has_new_groups OR cardinality(waiting.in_turns) > 0 THEN
     SELECT json_agg(json_build_object('turn', t.turn, 'gated', t.leases IS NOT NULL, 'kept_back', t.kept_back IS TRUE,
       'held', t.held IS TRUE, 'shut_groups', coalesce(t.shut_groups, 0), 'rate_wait', t.rate_opens_at - terms.now_ms,
-      'start_by', t.start_by - terms.now_ms))
+      'on_ramp', t.on_ramp IS TRUE, 'start_by', t.start_by - terms.now_ms))
     INTO last_row.headers FROM unnest(takers) AS t;
   END IF;
   last_row.notes := ARRAY[(moved IS TRUE)::integer, coalesce(next_due_ms, 0)] || needs || cursors;
@@ -595,7 +595,6 @@ LANGUAGE plpgsql AS $$
 DECLARE
   counts boolean;
   paces boolean;
-  ramps boolean;
   admission record;
   oldest record;
 BEGIN
@@ -615,9 +614,9 @@ BEGIN
     AND (SELECT true FROM outbox_events WHERE id = ANY (p.row_ids) AND fence = p.fence AND claimed_until IS NOT NULL
          LIMIT 1) IS NULL;
 
-  SELECT count(coalesce(max_running, ramp)) > 0, count(rate_events) > 0, count(ramp) > 0 INTO counts, paces, ramps
-  FROM outbox_limits WHERE subscriber = want.subscriber;
-  IF taker.is_new OR ramps THEN
+  SELECT count(coalesce(max_running, ramp)) > 0, count(rate_events) > 0, count(ramp) > 0
+  INTO counts, paces, taker.on_ramp FROM outbox_limits WHERE subscriber = want.subscriber;
+  IF taker.is_new OR taker.on_ramp THEN
     taker.turn := coalesce((SELECT group_key FROM outbox_turns WHERE subscriber = want.subscriber), taker.turn);
   END IF;
   IF counts THEN

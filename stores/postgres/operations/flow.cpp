@@ -42,6 +42,10 @@ constexpr std::string_view permit_leased_rows = R"(
   WHERE {2} AND subscriber = {1} AND claimed_until IS NOT NULL AND fence IS NOT NULL
   GROUP BY subscriber, fence ON CONFLICT DO NOTHING)";
 
+constexpr std::string_view copy_starts = R"(
+  INSERT INTO {0}.outbox_starts SELECT {2}, scope, step_ends, started_by, events, expires_at
+  FROM {0}.outbox_starts WHERE subscriber = {1} ON CONFLICT DO NOTHING)";
+
 constexpr std::string_view delete_flow = R"(
   DELETE FROM {0}.outbox_limits WHERE subscriber = {1};
   DELETE FROM {0}.outbox_permits WHERE subscriber = {1};
@@ -105,6 +109,10 @@ Usage PostgresFlow::usage(std::string_view subscriber, const Scope& scope,
 
 void PostgresFlow::count_running(std::string_view subscriber) {
   execute(fmt::format(permit_leased_rows, outbox_->schema, literal(subscriber), is_open));
+}
+
+void PostgresFlow::pass_on_starts(std::string_view former, std::string_view heir) {
+  execute(fmt::format(copy_starts, outbox_->schema, literal(former), literal(heir)));
 }
 
 void PostgresFlow::forget(std::string_view subscriber) {

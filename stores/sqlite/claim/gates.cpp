@@ -81,6 +81,7 @@ std::size_t Gates::room(bool has_due) {
   }
   const Admission admission = admit(Scope::all(), has_due);
   passage_.held = barrier(Scope::all()).held_until > now_;
+  passage_.on_ramp = barrier(Scope::all()).ramp.has_value();
   auto rows = static_cast<std::size_t>(admission.events);
   if (paces_) rows = std::min(rows, demand_->prompt_rows);
   if (demand_->takes_batch) rows = std::min(rows, demand_->run);
@@ -97,7 +98,7 @@ std::size_t Gates::room_of(std::string_view group) {
 }
 
 std::string Gates::first_turn() {
-  if (!demand_->is_new && !barrier(Scope::all()).ramp) return demand_->turn;
+  if (!demand_->is_new && !passage_.on_ramp) return demand_->turn;
   Query last =
       sql_->query("SELECT group_key FROM outbox_turns WHERE subscriber = ?", demand_->subscriber);
   return last.next() ? std::string{last.text(0)} : demand_->turn;

@@ -31,7 +31,7 @@
 -- the new rows. The first seven members are as in the C++ `Demand`, and the claim fills in the others.
 --   leases                  NULL unless it has a gate. By scope, {handlers, leased, first_lease_ends}
 --   kept_back, held,
---   shut_groups             as in the C++ `Passage`
+--   on_ramp, shut_groups    as in the C++ `Passage`
 --   opens_at, rate_opens_at when the first gate that was in the way opens, and the first rate
 --   start_by                by when its rows must start
 --
@@ -150,7 +150,7 @@ BEGIN
   IF waiting.has_new_groups OR cardinality(waiting.in_turns) > 0 THEN
     SELECT json_agg(json_build_object('turn', t.turn, 'gated', t.leases IS NOT NULL, 'kept_back', t.kept_back IS TRUE,
       'held', t.held IS TRUE, 'shut_groups', coalesce(t.shut_groups, 0), 'rate_wait', t.rate_opens_at - terms.now_ms,
-      'start_by', t.start_by - terms.now_ms))
+      'on_ramp', t.on_ramp IS TRUE, 'start_by', t.start_by - terms.now_ms))
     INTO last_row.headers FROM unnest(takers) AS t;
   END IF;
   last_row.notes := ARRAY[(moved IS TRUE)::integer, coalesce(next_due_ms, 0)] || needs || cursors;

@@ -6,7 +6,6 @@ LANGUAGE plpgsql AS $$
 DECLARE
   counts boolean;
   paces boolean;
-  ramps boolean;
   admission record;
   oldest record;
 BEGIN
@@ -27,9 +26,9 @@ BEGIN
     AND (SELECT true FROM outbox_events WHERE id = ANY (p.row_ids) AND fence = p.fence AND claimed_until IS NOT NULL
          LIMIT 1) IS NULL;
 
-  SELECT count(coalesce(max_running, ramp)) > 0, count(rate_events) > 0, count(ramp) > 0 INTO counts, paces, ramps
-  FROM outbox_limits WHERE subscriber = want.subscriber;
-  IF taker.is_new OR ramps THEN
+  SELECT count(coalesce(max_running, ramp)) > 0, count(rate_events) > 0, count(ramp) > 0
+  INTO counts, paces, taker.on_ramp FROM outbox_limits WHERE subscriber = want.subscriber;
+  IF taker.is_new OR taker.on_ramp THEN
     taker.turn := coalesce((SELECT group_key FROM outbox_turns WHERE subscriber = want.subscriber), taker.turn);
   END IF;
   IF counts THEN

@@ -32,6 +32,9 @@ class WatchedGates final : public FlowBackend {
     return inner_->usage(subscriber, scope, pace, now);
   }
   void count_running(std::string_view subscriber) override { inner_->count_running(subscriber); }
+  void pass_on_starts(std::string_view former, std::string_view heir) override {
+    inner_->pass_on_starts(former, heir);
+  }
   void forget(std::string_view subscriber) override { inner_->forget(subscriber); }
 
  private:
