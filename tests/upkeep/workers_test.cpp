@@ -15,6 +15,12 @@ void await_workers(const CliOutbox& outbox, int count) {
 TEST_CASE("a worker is alive from its start to its stop, however far the clock moves") {
   ON_EACH_STORE(kind);
   Scene scene{kind};
+  // Until it learns that its handler is slow, the worker would claim the second event ahead.
+  const Gate claims;
+  testing::Failpoints failpoints{scene.store};
+  failpoints.on(Failpoint::before_claim, [&] {
+    if (scene.store.status().counts.running > 0) claims.pass();
+  });
   LiveWorker worker{scene, "crm", {"Ping"}, {.timeout = 1h, .concurrency = 1}};
   scene.append(LiveWorker::blocking);
   REQUIRE(worker.gate.reached());
@@ -25,6 +31,7 @@ TEST_CASE("a worker is alive from its start to its stop, however far the clock m
     CHECK(findings(scene).empty());
   }
   scene.operations.pause("crm");
+  claims.open();
   worker.gate.open();
   worker.relay.stop();
   scene.operations.resume("crm");
