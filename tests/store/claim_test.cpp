@@ -174,6 +174,22 @@ TEST_CASE("a suspect row is claimed only on request, and one at a time") {
   }
 }
 
+TEST_CASE("the rows behind a finished suspect do not wait for leave to take suspects") {
+  ON_EACH_STORE(kind);
+  Claims box{kind};
+  box.append_all({1, 2}, {.key = "k", .group = GENERATE(std::optional<std::string>{}, "shop")});
+  box.worker.backend().settle(std::vector{detail::Settlement{
+      .ref = box.worker.claim().at(0).ref, .action = Action::release, .suspect = true}});
+  box.worker.demand().take_suspect = true;
+  const ClaimedRows suspects = box.worker.claim();
+  REQUIRE(numbers_of(suspects) == Numbers{1});
+
+  box.worker.demand().take_suspect = false;
+  CHECK(box.worker.claim().empty());
+  box.worker.settle(suspects, Action::processed);
+  CHECK(numbers_of(box.worker.claim()) == Numbers{2});
+}
+
 TEST_CASE("each subscriber that asks for a suspect gets one, within its limit of rows") {
   ON_EACH_STORE(kind);
   const auto key = GENERATE(std::optional<std::string>{}, std::optional<std::string>{"k"});

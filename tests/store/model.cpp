@@ -200,19 +200,14 @@ void Model::check_and_lease(const ClaimRequest& request, const Claim& claim, std
   delivery->reclaimed = expired;
 }
 
-bool Model::may_be_left(const Delivery& delivery, const ClaimRequest& request,
-                        const Demand* demand) const {
+bool Model::may_be_left(const Delivery& delivery, const ClaimRequest& request) {
   // A store may count as a row's last attempt a lease that gave its subscriber none.
-  if (is_skipped(delivery.fence, request) || is_skipped(delivery.unmatched_fence, request))
-    return true;
-  // It may find out only when it looks for suspects that a key no longer starts with one.
-  return demand != nullptr && !demand->take_suspect && delivery.key &&
-         lines_with_suspects_.contains({demand->subscriber, *delivery.key});
+  return is_skipped(delivery.fence, request) || is_skipped(delivery.unmatched_fence, request);
 }
 
 void Model::check_nothing_is_left(const ClaimRequest& request, const Claim& claim) const {
   const auto check = [&](const Delivery& delivery, const Demand* demand) {
-    if (obstacle_to(delivery, request, demand) || may_be_left(delivery, request, demand)) return;
+    if (obstacle_to(delivery, request, demand) || may_be_left(delivery, request)) return;
     demand_that(delivery.due > now_, delivery.name() + " is ready, but the claim did nothing");
     demand_that(delivery.suspect || claim.next_due.value_or(Duration::max()) <= delivery.due - now_,
                 delivery.name() + " is due before the claim says that any row is");
@@ -251,7 +246,6 @@ bool Model::settle(int n, const std::string& subscriber, detail::Fence claim,
   if (action != release) row->expiries = action == recover ? row->expiries + 1 : 0;
   if (settlement.refund && row->attempts > 0) --row->attempts;
   row->suspect = settlement.suspect;
-  if (row->suspect && row->key) lines_with_suspects_.emplace(subscriber, *row->key);
   row->put_offs = settlement.put_offs;
   return true;
 }

@@ -107,8 +107,8 @@ class Model {
                                      const detail::Demand* demand) const;
 
   /// Whether a claim need not take it, although nothing forbids that.
-  [[nodiscard]] bool may_be_left(const Delivery& delivery, const detail::ClaimRequest& request,
-                                 const detail::Demand* demand) const;
+  [[nodiscard]] static bool may_be_left(const Delivery& delivery,
+                                        const detail::ClaimRequest& request);
 
   void check_and_lease(const detail::ClaimRequest& request, const detail::Claim& claim,
                        std::size_t at);
@@ -118,8 +118,6 @@ class Model {
   std::vector<Delivery> deliveries_;
   std::map<std::string, std::set<std::string>> subscriptions_;
   std::set<std::string> paused_;
-  /// The subscribers and keys that have ever had one.
-  std::set<std::pair<std::string, std::string>> lines_with_suspects_;
 };
 
 }  // namespace onceward::test

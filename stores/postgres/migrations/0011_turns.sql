@@ -12,6 +12,20 @@ DROP FUNCTION outbox_claim, outbox_pick_rows, outbox_pick_runs, outbox_pick_wait
 
 -- The functions are explained in ../functions/.
 
+CREATE OR REPLACE FUNCTION outbox_acquit_keys(name text) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+  UPDATE outbox_keys SET suspect = false, group_key = coalesce(outbox_first_group(lane, ordering_key, head), '')
+  WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM outbox_keys k
+    WHERE ctid = ANY (ARRAY(SELECT ctid FROM outbox_keys WHERE lane = name AND suspect AND group_key = ''
+                              AND ready_at IS NOT NULL ORDER BY ready_at LIMIT 100))
+      AND (SELECT suspect FROM outbox_events
+           WHERE lane = name AND ordering_key = k.ordering_key AND position >= k.head AND processed_at IS NULL
+           ORDER BY position LIMIT 1) IS NOT TRUE
+    FOR UPDATE SKIP LOCKED));
+  RETURN FOUND;
+END $$;
+
 CREATE OR REPLACE FUNCTION outbox_busy_head(
   terms outbox_terms, want outbox_want, suspects boolean, key text, head bigint)
 RETURNS SETOF boolean LANGUAGE sql STABLE AS $$
@@ -245,7 +259,7 @@ DECLARE
   runs record;
   lane_rows record;
 BEGIN
-  corrected := false;
+  corrected := CASE WHEN want.take_suspect THEN false ELSE outbox_acquit_keys(want.subscriber) END;
   FOR source IN
     SELECT suspects, keyed
     FROM (VALUES (0, true, false), (1, true, true), (3, false, false), (2 + 2 * (terms.fence & 1), false, true))

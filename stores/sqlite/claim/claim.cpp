@@ -76,6 +76,7 @@ struct Approach {
 /// the new rows. Any other takes what its lane has at once, and then new rows where they lie.
 Approach approach(Leasing& leasing, DemandIndex demand, const Oldest& fresh, Cursor& cursor) {
   const Demand& asked = leasing.request.demands[demand];
+  if (!asked.take_suspect) acquit_keys(leasing, asked.subscriber);
   const Oldest own = oldest_of(leasing, asked.subscriber, cursor);
   const ReadyKeys keys = ready_keys(leasing, asked.subscriber);
   std::optional<Gates>& gates = leasing.gates(demand);

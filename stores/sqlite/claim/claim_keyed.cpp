@@ -64,6 +64,19 @@ const std::string& select_untidy_keys() {
   return select;
 }
 
+// ?1 lane.
+const std::string& select_acquitted_keys() {
+  static const std::string select = fmt::format(R"(
+    SELECT ordering_key, coalesce({}, '') FROM (
+      SELECT lane, ordering_key FROM outbox_keys INDEXED BY outbox_keys_ready
+      WHERE lane = ?1 AND suspect = 1 AND group_key = '' AND ready_at IS NOT NULL ORDER BY ready_at LIMIT 100) AS k
+    WHERE (SELECT e.suspect FROM outbox_events e INDEXED BY outbox_events_keyed
+           WHERE e.lane = k.lane AND e.ordering_key = k.ordering_key AND position IS NOT NULL AND processed_at IS NULL
+           ORDER BY position LIMIT 1) IS NOT 1)",
+                                                first_group);
+  return select;
+}
+
 constexpr std::string_view delete_key =
     "DELETE FROM outbox_keys WHERE lane = ? AND ordering_key = ?";
 
@@ -259,6 +272,19 @@ void tidy_keys(Leasing& leasing, std::string_view lane) {
     } else {
       leasing.sql.execute(delete_key, lane, key);
     }
+  }
+  leasing.claim.moved |= !groups.empty();
+}
+
+void acquit_keys(Leasing& leasing, std::string_view lane) {
+  std::map<std::string, std::string> groups;
+  for (Query keys = leasing.sql.query(select_acquitted_keys(), lane); keys.next();) {
+    groups.emplace(keys.text(0), keys.text(1));
+  }
+  for (const auto& [key, group] : groups) {
+    leasing.sql.execute(
+        "UPDATE outbox_keys SET suspect = 0, group_key = ? WHERE lane = ? AND ordering_key = ?",
+        group, lane, key);
   }
   leasing.claim.moved |= !groups.empty();
 }

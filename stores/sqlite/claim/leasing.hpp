@@ -91,6 +91,10 @@ void route_keyed(Leasing& leasing);
 /// group of their first row. A shut gate keeps `take_keys` from doing so.
 void tidy_keys(Leasing& leasing, std::string_view lane);
 
+/// Among a lane's first keys that are marked as suspects', unmarks those that no longer start with
+/// one. Their rows would otherwise wait until the demand may take a suspect.
+void acquit_keys(Leasing& leasing, std::string_view lane);
+
 /// Which of a lane's rows to take.
 struct Share {
   Timestamp until{};  ///< Those that were due by then.

@@ -12,7 +12,7 @@ DECLARE
   runs record;
   lane_rows record;
 BEGIN
-  corrected := false;
+  corrected := CASE WHEN want.take_suspect THEN false ELSE outbox_acquit_keys(want.subscriber) END;
   -- Most sources are empty most of the time, and one query finds those that are not. Keys go before
   -- rows under an even fence, and behind them under an odd one.
   FOR source IN
