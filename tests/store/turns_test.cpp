@@ -25,6 +25,19 @@ TEST_CASE("groups share a claim evenly, whichever came first") {
   CHECK(shares_of(box.claim(30)) == Shares{{"", 10}, {"import", 10}, {"shop", 10}});
 }
 
+TEST_CASE("replayed events with ordering keys take turns as their own groups") {
+  ON_EACH_STORE_BUT_D1(kind, "It takes no turns.");
+  Flow box{kind, Backlogs::keys};
+  box.add("import", 60);
+  box.add("shop", 10);
+  box.worker.settle(box.claim(100), Action::processed);
+  CHECK(box.claim(100).empty());
+  REQUIRE(Operations{box.store}.replay({.subscriber = "worker"}, ReplayScope::all).replayed == 70);
+  // The first claim finds out that there are groups.
+  box.worker.settle(box.claim(1), Action::processed);
+  CHECK(shares_of(box.claim(10)) == Shares{{"import", 5}, {"shop", 5}});
+}
+
 TEST_CASE("groups take turns over claims that are too small for all of them") {
   WITH_EACH_BACKLOG(box);
   // Few due rows are found by their time, and many by a walk over the groups.

@@ -21,6 +21,36 @@ DROP INDEX outbox_keys_ready;
 CREATE INDEX outbox_keys_ready ON outbox_keys (lane, suspect, group_key, ready_at) WHERE ready_at IS NOT NULL;
 CREATE INDEX outbox_keys_grouped ON outbox_keys (lane, ready_at) WHERE group_key <> '' AND ready_at IS NOT NULL;
 
+CREATE OR REPLACE FUNCTION outbox_first_group(name text, key text, head bigint) RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT coalesce(group_key, '') FROM outbox_events
+          WHERE lane = name AND ordering_key = key AND position >= head AND processed_at IS NULL
+          ORDER BY position LIMIT 1);
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_group_woken_keys(name text) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+  UPDATE outbox_keys SET ready_at = -1, group_key = coalesce(outbox_first_group(lane, ordering_key, head), '')
+  WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM outbox_keys WHERE lane = name AND NOT suspect AND group_key = '' AND ready_at = 0
+    LIMIT 1000 FOR UPDATE SKIP LOCKED));
+  RETURN FOUND;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_acquit_keys(name text) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+  UPDATE outbox_keys SET suspect = false, group_key = coalesce(outbox_first_group(lane, ordering_key, head), '')
+  WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM outbox_keys k
+    WHERE ctid = ANY (ARRAY(SELECT ctid FROM outbox_keys WHERE lane = name AND suspect AND group_key = ''
+                              AND ready_at IS NOT NULL ORDER BY ready_at LIMIT 100))
+      AND (SELECT suspect FROM outbox_events
+           WHERE lane = name AND ordering_key = k.ordering_key AND position >= k.head AND processed_at IS NULL
+           ORDER BY position LIMIT 1) IS NOT TRUE
+    FOR UPDATE SKIP LOCKED));
+  RETURN FOUND;
+END $$;
+
 -- A subscriber's gates. The scope is '' for all of its events, '*' for each group, and ':' and a name
 -- for one group. The JSON in about is the whole gate. Claims read the other columns, which follow from it.
 CREATE TABLE outbox_limits (

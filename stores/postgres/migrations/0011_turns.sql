@@ -12,20 +12,6 @@ DROP FUNCTION outbox_claim, outbox_pick_rows, outbox_pick_runs, outbox_pick_wait
 
 -- The functions are explained in ../functions/.
 
-CREATE OR REPLACE FUNCTION outbox_acquit_keys(name text) RETURNS boolean LANGUAGE plpgsql AS $$
-BEGIN
-  UPDATE outbox_keys SET suspect = false, group_key = coalesce(outbox_first_group(lane, ordering_key, head), '')
-  WHERE ctid = ANY (ARRAY(
-    SELECT ctid FROM outbox_keys k
-    WHERE ctid = ANY (ARRAY(SELECT ctid FROM outbox_keys WHERE lane = name AND suspect AND group_key = ''
-                              AND ready_at IS NOT NULL ORDER BY ready_at LIMIT 100))
-      AND (SELECT suspect FROM outbox_events
-           WHERE lane = name AND ordering_key = k.ordering_key AND position >= k.head AND processed_at IS NULL
-           ORDER BY position LIMIT 1) IS NOT TRUE
-    FOR UPDATE SKIP LOCKED));
-  RETURN FOUND;
-END $$;
-
 CREATE OR REPLACE FUNCTION outbox_busy_head(
   terms outbox_terms, want outbox_want, suspects boolean, key text, head bigint)
 RETURNS SETOF boolean LANGUAGE sql STABLE AS $$
@@ -1119,13 +1105,6 @@ BEGIN
      ORDER BY ready_at LIMIT 1));
 END $$;
 
-CREATE OR REPLACE FUNCTION outbox_first_group(name text, key text, head bigint) RETURNS text LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  RETURN (SELECT coalesce(group_key, '') FROM outbox_events
-          WHERE lane = name AND ordering_key = key AND position >= head AND processed_at IS NULL
-          ORDER BY position LIMIT 1);
-END $$;
-
 CREATE OR REPLACE FUNCTION outbox_next_groups(
   terms outbox_terms, want outbox_want, after bigint[], first text, most integer)
 RETURNS text[] LANGUAGE plpgsql AS $$
@@ -1165,9 +1144,9 @@ DECLARE
   passed record;
   turns record;
 BEGIN
-  corrected := false;
+  corrected := outbox_group_woken_keys(want.subscriber);
   IF gated THEN
-    corrected := outbox_tidy_keys(terms, want.subscriber);
+    corrected := outbox_tidy_keys(terms, want.subscriber) OR corrected;
     want.room := want.room + cardinality(want.picked);
     entered := outbox_enter_gate(terms, want, taker, after);
     want := entered.want;

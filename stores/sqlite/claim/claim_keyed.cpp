@@ -77,6 +77,15 @@ const std::string& select_acquitted_keys() {
   return select;
 }
 
+// ?1 lane.
+const std::string& select_woken_keys() {
+  static const std::string select = fmt::format(R"(
+    SELECT ordering_key, coalesce({}, '') FROM outbox_keys k INDEXED BY outbox_keys_ready
+    WHERE lane = ?1 AND suspect = 0 AND group_key = '' AND ready_at = 0 LIMIT 1000)",
+                                                first_group);
+  return select;
+}
+
 constexpr std::string_view delete_key =
     "DELETE FROM outbox_keys WHERE lane = ? AND ordering_key = ?";
 
@@ -212,6 +221,18 @@ class KeyScan {
   std::vector<Change> changes_;
 };
 
+/// Runs `update` for each key and group that `select` gives. It takes no write lock if there is
+/// none.
+void regroup(Leasing& leasing, std::string_view lane, std::string_view select,
+             std::string_view update) {
+  std::map<std::string, std::string> groups;
+  for (Query keys = leasing.sql.query(select, lane); keys.next();) {
+    groups.emplace(keys.text(0), keys.text(1));
+  }
+  for (const auto& [key, group] : groups) leasing.sql.execute(update, group, lane, key);
+  leasing.claim.moved |= !groups.empty();
+}
+
 }  // namespace
 
 void route_keyed(Leasing& leasing) {
@@ -277,16 +298,14 @@ void tidy_keys(Leasing& leasing, std::string_view lane) {
 }
 
 void acquit_keys(Leasing& leasing, std::string_view lane) {
-  std::map<std::string, std::string> groups;
-  for (Query keys = leasing.sql.query(select_acquitted_keys(), lane); keys.next();) {
-    groups.emplace(keys.text(0), keys.text(1));
-  }
-  for (const auto& [key, group] : groups) {
-    leasing.sql.execute(
-        "UPDATE outbox_keys SET suspect = 0, group_key = ? WHERE lane = ? AND ordering_key = ?",
-        group, lane, key);
-  }
-  leasing.claim.moved |= !groups.empty();
+  regroup(leasing, lane, select_acquitted_keys(),
+          "UPDATE outbox_keys SET suspect = 0, group_key = ? WHERE lane = ? AND ordering_key = ?");
+}
+
+void group_woken_keys(Leasing& leasing, std::string_view lane) {
+  regroup(
+      leasing, lane, select_woken_keys(),
+      "UPDATE outbox_keys SET ready_at = -1, group_key = ? WHERE lane = ? AND ordering_key = ?");
 }
 
 std::size_t take_keys(Leasing& leasing, Leasing::DemandIndex demand, const Share& share) {

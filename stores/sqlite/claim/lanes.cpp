@@ -72,6 +72,7 @@ void take_routed(Leasing& leasing, DemandIndex demand, Timestamp until, Cursor& 
 void take_in_turns(Leasing& leasing, DemandIndex demand, Cursor after) {
   const Demand& asked = leasing.request.demands[demand];
   std::optional<Gates>& gates = leasing.gates(demand);
+  group_woken_keys(leasing, asked.subscriber);
   if (gates) {
     tidy_keys(leasing, asked.subscriber);
     const auto [plain_keys, grouped_keys] = ready_keys(leasing, asked.subscriber);

@@ -95,6 +95,11 @@ void tidy_keys(Leasing& leasing, std::string_view lane);
 /// one. Their rows would otherwise wait until the demand may take a suspect.
 void acquit_keys(Leasing& leasing, std::string_view lane);
 
+/// A requeue, a replay or a rebuild makes keys that are ready at 0, and have no group. This gives
+/// the first of them the group of their first row, and makes them ready at -1, so that it meets
+/// each once.
+void group_woken_keys(Leasing& leasing, std::string_view lane);
+
 /// Which of a lane's rows to take.
 struct Share {
   Timestamp until{};  ///< Those that were due by then.

@@ -13,9 +13,9 @@ DECLARE
   passed record;
   turns record;
 BEGIN
-  corrected := false;
+  corrected := outbox_group_woken_keys(want.subscriber);
   IF gated THEN
-    corrected := outbox_tidy_keys(terms, want.subscriber);
+    corrected := outbox_tidy_keys(terms, want.subscriber) OR corrected;
     want.room := want.room + cardinality(want.picked);
     entered := outbox_enter_gate(terms, want, taker, after);
     want := entered.want;
