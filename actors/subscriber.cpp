@@ -65,8 +65,13 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
     proceed(now);
   }
 
-  void on(const Renewed& renewed, SteadyTime /*now*/) {
+  void on(const Renewed& renewed, SteadyTime now) {
     leases_.note(renewed.leases, renewed.unrenewed, renewed.began);
+    if (!queue_.any_of([&](const Job& job) { return leases_.has_lapsed(job.row.ref, now); }))
+      return;
+    // All of them, so that none passes a lost one of its key.
+    release_waiting();
+    proceed(now);
   }
 
   void on(Down down, SteadyTime now) {

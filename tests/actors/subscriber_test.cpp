@@ -8,8 +8,8 @@ using Actions = std::vector<Action>;
 
 /// A subscriber's actor that has met its peers. The test stands in for its runners.
 struct SubscriberRig {
-  explicit SubscriberRig(int concurrency)
-      : rig{Role::subscriber, {.relay = {.concurrency = concurrency}}} {
+  explicit SubscriberRig(int concurrency, Duration timeout = RelayOptions{}.timeout)
+      : rig{Role::subscriber, {.relay = {.timeout = timeout, .concurrency = concurrency}}} {
     rig.give(peers);
   }
 
@@ -131,6 +131,18 @@ TEST_CASE("a row that has waited behind a slow one for a second is released") {
   CHECK(subscriber.take_settled().empty());
   subscriber.pass(1ms);
   CHECK(subscriber.take_settled() == Actions{Action::release});
+}
+
+TEST_CASE("a waiting row whose lease is lost is not started") {
+  SubscriberRig subscriber{1, 1h};
+  ClaimedRow waiting = claimed_row(2);
+  waiting.ref.id = EventId::generate();
+  subscriber.claim({claimed_row(1), waiting});
+  const auto assign = subscriber.rig.take_one<Assign>();
+  const Job* running = subscriber.enter_handler(assign);
+  subscriber.rig.give(Renewed{.unrenewed = {.lost = {waiting.ref}}});
+  subscriber.return_from_handler(assign, running);
+  CHECK(subscriber.rig.take<Assign>().empty());
 }
 
 TEST_CASE("a suspect whose settle is refused keeps no other suspect waiting") {

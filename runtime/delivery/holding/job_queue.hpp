@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <deque>
 #include <utility>
@@ -15,6 +16,7 @@ class JobQueue {
   [[nodiscard]] bool empty() const { return jobs_.empty(); }
   [[nodiscard]] std::size_t size() const { return jobs_.size(); }
   [[nodiscard]] const Job& front() const { return jobs_.front(); }
+  [[nodiscard]] bool any_of(const auto& test) const { return std::ranges::any_of(jobs_, test); }
 
   /// The groups of all its jobs then alternate, so that none waits for another's earlier claim. The
   /// jobs of batch handlers stay as they are, since a batch is of one group.
