@@ -115,6 +115,7 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     }
 
     state_ = State::due;
+    if (claim_.reach == Reach::from_oldest && may_have_left_rows()) cursor_ = claim.cursor;
     if (backlog_ != Backlog::empty) {
       cursor_ = std::move(claim.cursor);
     } else if (claim_.reach == Reach::from_oldest) {
@@ -247,6 +248,13 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     }
     state_ = State::claiming;
     port_.perform(MakeClaim{std::move(request)});
+  }
+
+  /// For want of room, or at a gate. Such rows may lie before the cursor of an earlier claim.
+  [[nodiscard]] bool may_have_left_rows() const {
+    const auto kept_back = [](const auto& each) { return each.second.kept_back; };
+    return std::ranges::count(claim_.rows, std::size_t{0}) > 0 ||
+           std::ranges::any_of(claim_.terms.passages, kept_back);
   }
 
   void note_who_found_nothing(const Claim& claim) {

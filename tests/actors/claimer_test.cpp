@@ -83,6 +83,24 @@ TEST_CASE("the claimer starts over from the oldest row every second") {
   CHECK(take_request(claimer).cursor.empty());
 }
 
+TEST_CASE("a fresh start that had to leave rows is not forgotten, though it found nothing") {
+  const bool lacks_room = GENERATE(false, true);
+  Rig claimer{Role::claimer, {.subscribers = {"a", "b"}}};
+  claimer.give_before_step(room_for(lacks_room ? 0 : 5, 0));
+  claimer.give(room_for(5, 1));
+  take_request(claimer);
+  claimer.env->time += 1s;
+  claimer.give(Claim{.moved = true, .cursor = "far"});
+  REQUIRE(take_request(claimer).cursor.empty());
+  claimer.env->time += 10ms;
+  claimer.give(Claim{.cursor = "near", .passages = {{0, {.kept_back = !lacks_room}}}});
+
+  Readiness freed = room_for(5, 0);
+  freed.unblocked = true;
+  claimer.give(freed);
+  CHECK(take_request(claimer).cursor == "near");
+}
+
 TEST_CASE("an idle claimer waits for the poll, or for the next row that is due") {
   Rig claimer{Role::claimer};
   claimer.give(room_for(5));
