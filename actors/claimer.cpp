@@ -247,7 +247,8 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
       claim_.had_room.push_back(request.demands[at].rows > 0 && request.demands[at].take_suspect);
     }
     state_ = State::claiming;
-    port_.perform(MakeClaim{std::move(request)});
+    // A drain has no timekeeper. It ends with such a claim, and so leaves no timer that is due.
+    port_.perform(MakeClaim{std::move(request), rewind && context_.mode == Mode::drain});
   }
 
   /// For want of room, or at a gate. Such rows may lie before the cursor of an earlier claim.

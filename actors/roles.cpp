@@ -5,8 +5,9 @@
 namespace onceward::detail {
 
 std::string_view name_of(Role role) {
-  constexpr std::array names{"supervisor", "claimer", "subscriber", "runner",  "settler",
-                             "cleaner",    "watcher", "lookout",    "renewer", "catch-up"};
+  constexpr std::array names{"supervisor", "claimer",  "subscriber", "runner",
+                             "settler",    "cleaner",  "watcher",    "lookout",
+                             "renewer",    "catch-up", "timekeeper"};
   return names.at(static_cast<std::size_t>(role));
 }
 
@@ -30,6 +31,8 @@ std::unique_ptr<Actor> make_actor(Spawn spawn, Context& context, Port& port) {
       return make_lookout(context, port);
     case Role::renewer:
       return make_renewer(context, port);
+    case Role::timekeeper:
+      return make_timekeeper(context, port);
     case Role::catch_up:
       break;
   }

@@ -26,6 +26,7 @@ class SupervisorActor final : public ActorOf<SupervisorActor> {
     children_.push_back({{Role::lookout}});
     if (context.mode == Mode::drain) return;
     children_.push_back({{Role::cleaner}});
+    if (subscribers > 0) children_.push_back({{Role::timekeeper}});
     if (subscribers > 0 && tuning.watches) children_.push_back({{Role::watcher}});
   }
 
@@ -86,6 +87,7 @@ class SupervisorActor final : public ActorOf<SupervisorActor> {
     child.state = Child::State::running;
     child.started_at = now;
     port_.monitor(child.actor);
+    if (child.spawn.role == Role::timekeeper) context_.timekeeper = TimekeeperAddress{child.actor};
     if (child.spawn.role != Role::claimer) return;
     context_.claimer = ClaimerAddress{child.actor};
     // A `Wake` that its predecessor never handled would keep every later one from being sent.

@@ -157,7 +157,10 @@ class Host {
     if (const caf::actor actor = find(result.actor)) caf::anon_send(actor, std::move(result));
   }
   void open(Ring ring) const { post(ring.actor, Landed{}); }
-  void open(Wake wake) const { post(context->claimer.load().id, wake); }
+  void open(News news) const {
+    if (news.events) post(context->claimer.load().id, Wake{});
+    if (news.timers) post(context->timekeeper.load().id, Wake{});
+  }
   void open(Stop stop) {
     stop_ = stop;
     post(supervisor_, stop);

@@ -22,7 +22,7 @@ struct Ring {
   ActorId actor{};
 };
 
-using Letter = std::variant<TaskResult, Ring, Wake, Stop>;
+using Letter = std::variant<TaskResult, Ring, News, Stop>;
 
 /// The only way from other threads to the one that runs the actors. Thread-safe.
 class Letterbox {

@@ -55,10 +55,12 @@ void Stopper::finish() {
 }
 
 Run::Run(const std::shared_ptr<StoreCore>& core, SharedContext context)
-    : context_{std::move(context)}, listener_{*core, [this] {
-                                                if (!context_->waking.exchange(true))
-                                                  letterbox_->post(Wake{});
-                                              }} {
+    : context_{std::move(context)},
+      listener_{*core, [this](News news) {
+                  news.events = news.events && !context_->waking.exchange(true);
+                  news.timers = news.timers && !context_->waking_timekeeper.exchange(true);
+                  if (news.events || news.timers) letterbox_->post(news);
+                }} {
   try {
     context_->config->log().queue().thread().reserve();
     context_->reporter.observer().reserve_thread();

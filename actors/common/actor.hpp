@@ -109,5 +109,6 @@ std::unique_ptr<Actor> make_watcher(Context& context, Port& port);
 std::unique_ptr<Actor> make_lookout(Context& context, Port& port);
 std::unique_ptr<Actor> make_renewer(Context& context, Port& port);
 std::unique_ptr<Actor> make_catch_up(Context& context, Port& port);
+std::unique_ptr<Actor> make_timekeeper(Context& context, Port& port);
 
 }  // namespace onceward::detail

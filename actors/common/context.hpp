@@ -71,10 +71,13 @@ struct Context {
   /// The store has the subscriptions.
   std::atomic<bool> recorded{false};
   std::atomic<Timestamp> recorded_at{};
-  /// The one that the supervisor started last.
+  /// Those that the supervisor started last.
   std::atomic<ClaimerAddress> claimer{};
+  std::atomic<TimekeeperAddress> timekeeper{};
   /// A `Wake` is in the claimer's mailbox, so another would add nothing.
   std::atomic<bool> waking{false};
+  /// The timekeeper has been sent one since its last look began.
+  std::atomic<bool> waking_timekeeper{false};
   std::atomic<std::size_t> restarts{0};
   std::atomic<std::size_t> abandoned{0};
 };

@@ -13,6 +13,7 @@
 #include "runtime/delivery/claim_planner.hpp"
 #include "runtime/delivery/execution/assignment.hpp"
 #include "runtime/delivery/settle_queue.hpp"
+#include "runtime/delivery/timers/firing.hpp"
 #include "runtime/delivery/triage.hpp"
 
 /// All that an actor can receive. No message has a reply or a timeout: whoever is restarted is sent
@@ -40,6 +41,7 @@ using SettleSender = Address<struct Settled>;
 using RunnerAddress = Address<struct Assign>;
 using SettlerAddress = Address<struct Settle>;
 using RenewerAddress = Address<struct Renew>;
+using TimekeeperAddress = Address<Wake>;
 
 // From the host.
 
@@ -58,7 +60,7 @@ struct Down {
 
 /// From an actor to itself, to act once on all that is in its mailbox.
 struct Step {};
-/// There may be new events.
+/// There may be new events, or for the timekeeper new timers.
 struct Wake {};
 struct Stop {
   SteadyTime grace_ends{};
@@ -122,7 +124,7 @@ struct Renewed {
   SteadyTime began{};
 };
 
-// The results of tasks. Some give a `Claim` or `Cleaned`.
+// The results of tasks. Some give a `Claim`, `Fired` or `Cleaned`.
 
 struct TaskDone {};
 struct TaskFailed {
@@ -142,6 +144,6 @@ struct WatchFailed {
 
 using Message = std::variant<Started, Alarm, Landed, Down, Step, Wake, Stop, Peers, Readiness,
                              Claimed, Assign, Done, Settle, Settled, Renew, Renewed, TaskDone,
-                             TaskFailed, Claim, Cleaned, CaughtUp, WatchFailed>;
+                             TaskFailed, Claim, Fired, Cleaned, CaughtUp, WatchFailed>;
 
 }  // namespace onceward::detail

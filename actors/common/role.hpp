@@ -16,6 +16,7 @@ enum class Role : std::uint8_t {
   lookout,
   renewer,
   catch_up,
+  timekeeper,
 };
 
 std::string_view name_of(Role role);

@@ -28,7 +28,7 @@ void RunStatus::store_failed(StoreUser user, const TaskFailed& failed, int failu
   store_errors_[user] = failed.what;
   lock.unlock();
   if (first) {
-    constexpr std::array verbs{"subscribe to", "claim", "settle", "catch up on"};
+    constexpr std::array verbs{"subscribe to", "claim", "settle", "catch up on", "append timers'"};
     std::vector<LogField> fields;
     if (failed.row) fields.emplace_back("row", LogField::Word{failed.row->str()});
     fields.push_back(failed.refused ? LogField{"error", LogField::Word{failed.what}}

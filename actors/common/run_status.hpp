@@ -27,7 +27,7 @@ enum class Phase : std::uint8_t {
 };
 
 /// What the relay is using the store for.
-enum class StoreUse : std::uint8_t { subscribe, claim, settle, catch_up };
+enum class StoreUse : std::uint8_t { subscribe, claim, settle, catch_up, fire };
 
 struct StoreUser {
   StoreUse use{};

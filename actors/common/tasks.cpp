@@ -38,6 +38,7 @@ struct Performer {
       if (demand.consumer) demand.consumer = core.first_name(demand.subscriber);
     }
     context.reporter.observer().await_room(task.request.stop);
+    if (task.fires_timers) fire_all(core, context.config->log(), task.request.stop);
     core.env().reach(Failpoint::before_claim);
     Claim claim = core.backend().claim(task.request);
     // A test's clock stands still, so a rate could neither be waited for nor give a row another
@@ -50,6 +51,10 @@ struct Performer {
     }
     core.env().reach(Failpoint::after_claim);
     return claim;
+  }
+
+  Message operator()(FireTimers& task) const {
+    return fire_some(core, context.config->log(), std::move(task.cursor), context.halt.get_token());
   }
 
   Message operator()(StoreSettlements& task) const {
@@ -106,7 +111,7 @@ struct Performer {
     bool worked = false;
     const auto changed = [&] {
       worked = true;
-      core.wake();
+      core.wake(any_news);
     };
     try {
       core.backend().watch(changed, task.stop);

@@ -13,6 +13,11 @@ struct RecordSubscribers {};
 /// Gives `Claim` or `TaskFailed`.
 struct MakeClaim {
   ClaimRequest request;
+  bool fires_timers = false;  ///< First, as `fire_all` does.
+};
+/// As `fire_some`. Gives `Fired` or `TaskFailed`.
+struct FireTimers {
+  TimerCursor cursor;
 };
 /// Gives `TaskDone` or `TaskFailed`.
 struct StoreSettlements {
@@ -33,7 +38,7 @@ struct Leave {};
 struct CatchUp {
   std::size_t subscriber = 0;
 };
-/// Wakes the claimer at other processes' appends. Gives `TaskDone` at `stop`, or `WatchFailed`.
+/// Wakes the relay at other processes' commits. Gives `TaskDone` at `stop`, or `WatchFailed`.
 struct Watch {
   std::stop_token stop;
 };
@@ -58,8 +63,8 @@ struct StopFlight {
 struct AnnounceStop {};
 
 using Task =
-    std::variant<RecordSubscribers, MakeClaim, StoreSettlements, RenewLeases, Clean, MakeRound,
-                 Leave, CatchUp, Watch, Execute, Interrupt, StopFlight, AnnounceStop>;
+    std::variant<RecordSubscribers, MakeClaim, FireTimers, StoreSettlements, RenewLeases, Clean,
+                 MakeRound, Leave, CatchUp, Watch, Execute, Interrupt, StopFlight, AnnounceStop>;
 
 /// What it throws is a crash of the actor that asked.
 Message perform(Task task, StoreCore& core, Context& context, Deadlines deadlines);

@@ -20,7 +20,7 @@ Timestamp ManualClock::now() const { return core_->env().instruments().manual_ti
 
 void ManualClock::advance(Duration by) {
   core_->env().instruments().set_manual_time(now() + by);
-  core_->nudge();
+  core_->nudge(detail::any_news);
 }
 
 Failpoints::Failpoints(const AnyStore& store) : core_{detail::Access::core(store)} {}

@@ -26,6 +26,7 @@ struct Flags {
   ReplayFlags replay;
   SubscriberFlags subscriber;
   LimitFlags limit;
+  TimerFlags timer;
 };
 
 template <class Given>
@@ -61,7 +62,8 @@ Arguments repair_arguments(RepairFlags& flags, Arguments more = {}) {
 }
 
 std::vector<Subcommand> subcommands(Flags& flags) {
-  auto& [migrate, append, work, format, list, event, repair, replay, subscriber, limit] = flags;
+  auto& [migrate, append, work, format, list, event, repair, replay, subscriber, limit, timer] =
+      flags;
   const Argument name{"NAME", &subscriber.name, "", "The subscriber"};
   return {
       {"migrate",
@@ -73,20 +75,35 @@ std::vector<Subcommand> subcommands(Flags& flags) {
         {"--from", &migrate.from, "N", "With --print: for a database that is at migration N"}},
        with(run_migrate, migrate)},
       {"append",
-       "Append one event and print its id, or append a file",
+       "Append one event and print its id, set a timer, or append a file",
        "  onceward append order.placed '{\"id\":1}' --key order-1\n"
        "  onceward append order.placed - < order.json\n"
+       "  onceward append order.unpaid '{\"id\":1}' --timer remind-1 --delay 3d\n"
        "  onceward append --file events.jsonl",
        {{"TAG", &append.tag, "", "What happened, such as order.placed"},
         {"PAYLOAD", &append.payload, "", "JSON, or - for stdin; {} if left out"},
         {"--key", &append.key, "KEY", "Deliver events with this key in order"},
         {"--group", &append.group, "GROUP", "Whose event it is, such as a tenant"},
         {"--delay", &append.delay, "DURATION", "Wait 250ms, 30s, 2m, 1h or 7d, say"},
+        {"--timer", &append.timer, "NAME", "Set or replace this timer; it appends after --delay"},
+        {"--max-delay", &append.max_delay, "DURATION",
+         "Fire at most this long after it was first set"},
         {"--operation-id", &append.operation_id, "ID",
          "A repeat appends nothing and prints the first id"},
         {"--file", &append.file, "FILE",
          R"(JSON Lines or an array of {"tag","payload"}; - is stdin)"}},
        with(run_append, append)},
+      {"cancel",
+       "Cancel a timer; print 1 if that was in time, and else 0",
+       "  onceward cancel remind-1",
+       {{"NAME", &timer.name, "", "The timer"}},
+       with(run_cancel, timer)},
+      {"timers",
+       "List the timers, soonest first",
+       "  onceward timers --limit 20",
+       {{"--limit", &timer.limit, "N", "The most timers; all if left out"},
+        {"--json", &timer.json, "", "Print JSON Lines"}},
+       with(run_timers, timer)},
       {"work",
        "Run the file's subscribers until SIGTERM, SIGINT or SIGHUP",
        R"(  onceward work --config onceward.toml
@@ -147,6 +164,15 @@ with this in onceward.toml:
       {"withdraw", "Delete pending rows, so that they are never delivered",
        "  onceward withdraw 017f22e2-79b0-7cc3-98c4-dc0c0c07398f --subscriber crm",
        repair_arguments(repair), with(run_withdraw, repair)},
+      {"erase",
+       "Delete events for good, with their copies, errors and timers",
+       "  onceward erase --key customer-42\n"
+       "  onceward erase --group acme",
+       {{"ID...", &repair.ids, "", "The events' ids"},
+        {"--key", &repair.filter.key, "KEY", "Or all events and timers with this ordering key"},
+        {"--group", &repair.filter.group, "GROUP", "Or all of this group"},
+        json_object(repair.json)},
+       with(run_erase, repair)},
       {"replay", "Deliver retained events to a subscriber",
        "  onceward replay --subscriber search --missing --since 3d",
        and_filter({{"ID...", &replay.ids, "", "Only these events"},

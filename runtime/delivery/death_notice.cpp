@@ -14,17 +14,17 @@ namespace onceward {
 namespace detail {
 namespace {
 
-/// An event for `on_dead` has the payload of the one that died. This header has the rest.
-constexpr const char* failure_header = "onceward-failure";
+/// The payload of a dead letter's event starts with this, and then the id.
+constexpr std::string_view before_id = R"({"event_id":")";
 
 std::string text_or_null(std::string_view text) {
   return text.empty() ? "null" : json::quote(storable(text));
 }
 
-// Its headers may be what it died of.
-Headers sound_headers(const ClaimedRow& row) {
+// An event's headers may be what it died of.
+Headers sound_headers(std::string_view column) {
   try {
-    return read_headers(row.headers_json);
+    return read_headers(column);
   } catch (const InvalidInput&) {
     return {};
   }
@@ -73,20 +73,39 @@ std::vector<DeathNotice> notices_of(const ClaimedRow& row, std::string_view subs
   const std::string members = fmt::format(
       R"("event_id":"{}","tag":{},"subscriber":{},"attempts":{},"error":{})", event.id.str(),
       json::quote(tag), text_or_null(subscriber), event.attempt, json::quote(error));
-  const Headers headers = sound_headers(row);
+  const Headers headers = sound_headers(row.headers_json);
+  const std::string key = text_or_null(event.key.value_or(""));
+  // By that key `erase` finds the notice, even when the event's own rows have gone.
   std::vector<DeathNotice> notices{
-      {id, std::string{DeadLetter::event_tag}, '{' + members + '}', headers_column(headers)}};
+      {id, std::string{DeadLetter::event_tag}, '{' + members + '}',
+       event.key ? headers_with(headers, R"({"key":)" + key + '}') : headers_column(headers)}};
   // An event that a rebuild delivers again has succeeded before, so there is nothing to undo.
   if (subscriber.empty() || row.had_before) return notices;
 
   const std::string taker = fmt::format("{}{}", subscriber, on_dead_suffix);
-  const std::string failure = fmt::format(R"({{{},"key":{},"created_at":{}}})", members,
-                                          text_or_null(event.key.value_or("")),
+  const std::string failure = fmt::format(R"({{{},"key":{},"created_at":{}}})", members, key,
                                           event.created_at.time_since_epoch().count());
   // Its id follows from the event's, so the death of a replayed copy meets the first one's receipt.
   notices.push_back({uuid_v8(event.id, taker), std::string{on_dead_prefix} + tag, std::nullopt,
                      headers_with(headers, failure), taker});
   return notices;
+}
+
+Deceased deceased_of(const StoredNotice& notice) {
+  Deceased deceased;
+  if (notice.tag == DeadLetter::event_tag && notice.payload_start.starts_with(before_id)) {
+    const std::string_view rest = std::string_view{notice.payload_start}.substr(before_id.size());
+    deceased.event = EventId::parse(rest.substr(0, rest.find('"')));
+  }
+  const auto failure = nlohmann::json::parse(sound_headers(notice.headers)[failure_header], nullptr,
+                                             /*allow_exceptions=*/false);
+  const auto text = [&](const char* name) -> std::optional<std::string> {
+    if (!failure.contains(name) || !failure[name].is_string()) return std::nullopt;
+    return failure[name].get<std::string>();
+  };
+  if (const auto id = text("event_id")) deceased.event = EventId::parse(*id);
+  deceased.key = text("key");
+  return deceased;
 }
 
 DeadEvent read_dead_event(const Event& notice) {

@@ -2,6 +2,7 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <onceward/dead_letter.hpp>
 #include <onceward/json.hpp>
 
 #include "runtime/base/text/text.hpp"
@@ -24,6 +25,25 @@ void check_content(std::string_view tag, const std::optional<std::string>& key,
   }
 }
 
+void check_delay(std::string_view what, Duration delay) {
+  if (delay >= Duration::zero() && delay <= limits::duration) return;
+  throw InvalidInput{fmt::format("the {} is {}; it must be from 0s to {}", what,
+                                 format_duration(delay), format_duration(limits::duration))};
+}
+
+void check_timer(const AppendOptions& options) {
+  if (options.max_delay) check_delay("max delay", *options.max_delay);
+  if (options.timer) detail::check_name("timer's name", *options.timer);
+  if (options.max_delay && !options.timer) {
+    throw InvalidInput{"only a timer has a max delay; name the timer, or leave the max delay out"};
+  }
+  if (options.timer && options.id) {
+    throw InvalidInput{
+        "a timer's event cannot have an id of its own; to set the timer only once, give it an "
+        "operation id"};
+  }
+}
+
 }  // namespace
 
 void validate(const NewEvent& event) {
@@ -40,11 +60,8 @@ void validate(const NewEvent& event) {
   check_content(event.tag, options.key, event.payload);
   if (options.group) detail::check_name("group", *options.group);
   if (options.operation_id) detail::check_name("operation id", *options.operation_id);
-  if (options.delay < Duration::zero() || options.delay > limits::duration) {
-    throw InvalidInput{fmt::format("the delay is {}; it must be from 0s to {}",
-                                   format_duration(options.delay),
-                                   format_duration(limits::duration))};
-  }
+  check_delay("delay", options.delay);
+  check_timer(options);
 }
 
 std::optional<std::string> detail::headers_column(const Headers& headers) {
@@ -55,6 +72,10 @@ std::optional<std::string> detail::headers_column(const Headers& headers) {
     column += json::quote(name) + ':' + json::quote(value);
   }
   return column + '}';
+}
+
+Duration detail::first_delay(const AppendOptions& options) {
+  return std::min(options.delay, options.max_delay.value_or(options.delay));
 }
 
 std::optional<std::string> detail::size_defect(std::size_t payload_bytes,
@@ -99,6 +120,7 @@ void detail::read_event(Event& event, std::string_view headers_json) {
     event.group.reset();
   }
   event.headers = read_headers(headers_json);
+  if (event.tag == DeadLetter::event_tag) event.headers.erase(failure_header);
 }
 
 }  // namespace onceward

@@ -24,4 +24,7 @@ void read_event(Event& event, std::string_view headers_json);
 /// Throws `InvalidInput` once there are more headers than could fit `limits::headers_bytes`.
 void check_room_for_header(const Headers& headers);
 
+/// How long the event waits, unless it replaces a timer.
+Duration first_delay(const AppendOptions& options);
+
 }  // namespace onceward::detail

@@ -18,6 +18,10 @@ inline constexpr std::string_view on_dead_prefix = "onceward.dead_letter:";
 /// Such a handler's subscriber has the name of the one whose event died, and then this.
 inline constexpr std::string_view on_dead_suffix = ":on_dead";
 
+/// In an event that tells of a death, this header has what the payload does not, as a JSON object.
+/// No handler sees it.
+inline constexpr const char* failure_header = "onceward-failure";
+
 /// Whether it is the tag of a dead letter's event, or of one for an `on_dead` handler.
 bool tells_of_death(std::string_view tag);
 

@@ -1,7 +1,6 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
-#include <charconv>
 #include <nlohmann/json.hpp>
 #include <onceward/operations.hpp>
 
@@ -47,14 +46,9 @@ std::string cursor_at(const Place& place) {
 
 std::optional<Place> place_at(std::string_view cursor) {
   if (cursor.empty()) return std::nullopt;
-  std::int64_t sequence = 0;
-  const auto [rest, error] =
-      std::from_chars(cursor.data(), cursor.data() + cursor.size(), sequence);
-  const std::string_view tail = cursor.substr(rest - cursor.data());
-  const auto id = tail.starts_with('_') ? EventId::parse(tail.substr(1)) : std::nullopt;
-  if (error != std::errc{} || !id) {
-    throw InvalidInput{excerpt(cursor) + " is not a cursor; start again from the first page"};
-  }
+  const auto [sequence, tail] = split_cursor(cursor);
+  const auto id = EventId::parse(tail);
+  if (!id) refuse_cursor(cursor);
   return Place{sequence, *id};
 }
 
@@ -96,7 +90,7 @@ Backlog Operations::backlog() const {
          .all = gates.all.limit(),
          .each_group = gates.each_group.limit(),
          .breaker_open = gates.all.is_open,
-         .hold_reason = held_until ? std::optional{gates.all.hold_reason} : std::nullopt,
+         .hold_reason = held_until ? std::optional{gates.all.held_by.error} : std::nullopt,
          .held_groups = std::ssize(gates.groups_held_after(census.at)),
          .limited_groups = std::ssize(gates.limits().overrides.groups)});
   }
@@ -134,10 +128,7 @@ Activity Operations::activity(Duration window, Duration step) const {
 }
 
 Page Operations::list(const Filter& filter, const PageRequest& page) const {
-  if (page.limit == 0 || page.limit > PageRequest::most_rows) {
-    throw InvalidInput{fmt::format("the limit is {}; it must be from 1 to {}", page.limit,
-                                   PageRequest::most_rows)};
-  }
+  check_page_limit(page.limit);
   if (filter.cause && page.state.value_or(RowState::failed) != RowState::failed) {
     throw InvalidInput{"only dead letters have a cause; leave out the state, or the cause"};
   }

@@ -201,6 +201,33 @@ std::string to_json(const Page& page) {
       .text();
 }
 
+std::string to_json(const Timer& timer) {
+  return Object{}
+      .add("name", timer.name)
+      .add("due_at", timer.due_at)
+      .add("tag", timer.tag)
+      .add("key", timer.key)
+      .add("group", timer.group)
+      .add("created_at", timer.created_at)
+      .text();
+}
+
+std::string to_json(const TimerPage& page) {
+  return Object{}
+      .add("at", page.at)
+      .add("timers", array(page.timers, [](const Timer& timer) { return to_json(timer); }))
+      .add("next", page.next.empty() ? std::nullopt : std::optional{page.next})
+      .text();
+}
+
+std::string to_json(const Erased& erased) {
+  return Object{}
+      .add("erased", erased.rows)
+      .add("timers", erased.timers)
+      .add("outrun", erased.was_outrun)
+      .text();
+}
+
 std::string to_json(const std::vector<Cause>& causes) {
   const auto cause = [](const Cause& each) {
     return Object{}

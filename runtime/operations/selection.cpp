@@ -3,6 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <charconv>
 #include <onceward/words.hpp>
 #include <set>
 
@@ -63,6 +64,24 @@ void require_events(OperationsBackend& backend, const EventIds& ids) {
     return !unseen.empty();
   });
   if (!unseen.empty()) refuse_unknown_event(*unseen.begin());
+}
+
+void check_page_limit(std::size_t limit) {
+  if (limit > 0 && limit <= PageRequest::most_rows) return;
+  throw InvalidInput{
+      fmt::format("the limit is {}; it must be from 1 to {}", limit, PageRequest::most_rows)};
+}
+
+std::pair<std::int64_t, std::string_view> split_cursor(std::string_view cursor) {
+  std::int64_t number = 0;
+  const auto [rest, error] = std::from_chars(cursor.data(), cursor.data() + cursor.size(), number);
+  const std::string_view tail = cursor.substr(rest - cursor.data());
+  if (error != std::errc{} || !tail.starts_with('_')) refuse_cursor(cursor);
+  return {number, tail.substr(1)};
+}
+
+void refuse_cursor(std::string_view cursor) {
+  throw InvalidInput{excerpt(cursor) + " is not a cursor; start again from the first page"};
 }
 
 void refuse_unknown_event(const EventId& id) {

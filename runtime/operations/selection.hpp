@@ -23,6 +23,11 @@ Selection select(OperationsBackend& backend, const Filter& filter, Selection::Ro
 /// Throws `NotFound` unless a retained event has each of the ids.
 void require_events(OperationsBackend& backend, const EventIds& ids);
 
+/// These throw `InvalidInput`. A cursor is a number, `_` and more.
+void check_page_limit(std::size_t limit);
+std::pair<std::int64_t, std::string_view> split_cursor(std::string_view cursor);
+[[noreturn]] void refuse_cursor(std::string_view cursor);
+
 [[noreturn]] void refuse_unknown_event(const EventId& id);
 [[noreturn]] void refuse_unknown_subscriber(OperationsBackend& backend, std::string_view name);
 /// Says so, and lists the subscribers that there are.

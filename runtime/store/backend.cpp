@@ -8,7 +8,7 @@
 namespace onceward::detail {
 
 TakenOver::TakenOver(std::vector<EventId> ids)
-    : Error{"the lease ran out, and another claim has taken the event over"},
+    : Error{"the event was erased, or its lease ran out and another claim has taken it over"},
       ids_{std::move(ids)} {}
 
 bool TakenOver::includes(const EventId& id) const { return std::ranges::count(ids_, id) > 0; }

@@ -21,6 +21,7 @@ namespace onceward::detail {
 
 class FlowBackend;
 class OperationsBackend;
+class TimerBackend;
 class UpkeepBackend;
 
 /// A row to append. The event has been validated.
@@ -49,7 +50,7 @@ struct Intent {
   std::string result;  ///< Any bytes.
 };
 
-/// Another claim has these rows, so the transaction must not commit.
+/// Another claim has these rows, or they are gone, so the transaction must not commit.
 class TakenOver : public Error {
  public:
   explicit TakenOver(std::vector<EventId> ids);
@@ -94,6 +95,11 @@ class Session {
   /// Inserts each row unless its id is taken, and then compares the tag and the payload.
   virtual std::vector<Insertion> insert_if_absent(std::span<const NewRow> rows) = 0;
 
+  /// Sets or replaces the `timer` of each row, in order. A failure may leave some of them set.
+  virtual void set_timers(std::span<const NewRow> rows) = 0;
+  /// Says whether there was one. Waits for a rival transaction.
+  virtual bool cancel_timer(std::string_view name) = 0;
+
   /// Creates and registers the slice's receipts table, if need be.
   virtual void ensure_slice(std::string_view slice) = 0;
 
@@ -122,7 +128,11 @@ class Session {
   /// The same, where a stale fence forbids the commit. This or `commit` then throws `TakenOver`.
   virtual void must_finish(std::span<const RowRef> rows, Finish how);
 
-  /// The rows that are appended between these two, by any statement, are not kept.
+  /// Forbids the commit of any write if one of the rows has been deleted, whatever its fence. This
+  /// or `commit` then throws `TakenOver`.
+  virtual void require_rows(std::span<const EventId> rows) = 0;
+
+  /// Between these two, no statement appends a row or changes a timer.
   virtual void begin_dropping_appends() = 0;
   virtual void end_dropping_appends() = 0;
 
@@ -159,6 +169,8 @@ struct SessionOptions {
   std::optional<Duration> lock_wait{};
   /// Told `true` before the wait for a transaction to begin, and `false` after it.
   std::function<void(bool waiting)> note_wait{};
+  /// Called before the commit of a transaction that settles no row.
+  std::function<void(Session&)> guard{};
 };
 
 /// Which errors a session on the application's own transaction throws.
@@ -215,14 +227,15 @@ class Backend {
   virtual void change_retention(const std::function<void(RetentionSettings&)>& change) = 0;
   virtual Retention retention() = 0;
 
-  /// These three live as long as this does.
+  /// These four live as long as this does.
   virtual FlowBackend& flow() = 0;
   virtual OperationsBackend& operations() = 0;
+  virtual TimerBackend& timers() = 0;
   virtual UpkeepBackend& upkeep() = 0;
   /// The appended rows that are retained, in append order.
   virtual std::vector<ClaimedRow> appended() = 0;
 
-  /// Tells other processes, soon, that there are new events. Never blocks.
+  /// Tells other processes, soon, that there are new events or timers. Never blocks.
   virtual void announce() = 0;
   /// Calls `changed` whenever another process may have appended, until `stop` fires.
   virtual void watch(const std::function<void()>& changed, const std::stop_token& stop) = 0;

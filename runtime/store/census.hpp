@@ -39,7 +39,8 @@ struct Census {
     std::string subscriber;
     std::string tag;
     bool paused = false;
-    std::optional<std::string> pause_reason{};  ///< The error, if a handler made the pause.
+    /// The error, if a handler made the pause. It is empty once the row that had it is gone.
+    std::optional<std::string> pause_reason{};
     bool dropped = false;  ///< The worker that last started the subscriber does not handle it.
     bool rebuilding = false;
   };

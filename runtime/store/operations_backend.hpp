@@ -82,6 +82,17 @@ struct RowBody {
   std::string failures{};
 };
 
+/// A row whose tag `tells_of_death`.
+struct StoredNotice {
+  /// Enough of a payload for the id that it starts with.
+  static constexpr std::size_t payload_characters = 100;
+
+  Place place{};
+  std::string tag{};
+  std::string payload_start{};
+  std::string headers{};
+};
+
 /// What one subscriber did in one step of time, or a part of that.
 struct Throughput {
   std::string subscriber;
@@ -165,6 +176,13 @@ class OperationsBackend {
   /// Says how many of the rows it changed. Those that it makes due are due at `due`.
   virtual std::int64_t change(Change change, std::span<const EventId> rows, Timestamp due) = 0;
 
+  /// The next such rows, oldest first.
+  virtual std::vector<StoredNotice> notices(std::optional<Place> after, std::size_t rows) = 0;
+  /// Deletes the rows in any state, and those of the ordering `keys` that then have no unfinished
+  /// row. Says how many rows. Whatever was copied from them is committed when it returns.
+  virtual std::int64_t erase(std::span<const EventId> rows,
+                             const std::vector<std::string>& keys) = 0;
+
   /// The next events that have the recipient's tags, of whose rows it looks at about `rows`.
   virtual Replayables replayables(const Selection& selection, const Recipient& recipient,
                                   std::optional<Place> after, std::size_t rows) = 0;
@@ -210,9 +228,9 @@ class OperationsBackend {
   /// and throws `Contention` while a reset is under way.
   virtual void end_rebuild(std::string_view subscriber, Registry::Version version) = 0;
 
-  /// False if the subscriber is not recorded. A handler's pause has a `reason`.
-  virtual bool set_paused(std::string_view subscriber, bool paused,
-                          const std::optional<std::string>& reason) = 0;
+  /// False if the subscriber is not recorded. A handler's pause is made `by` the row that has its
+  /// error.
+  virtual bool set_paused(std::string_view subscriber, bool paused, std::optional<EventId> by) = 0;
   /// Deletes those of the rows that are unfinished, and the subscriber's or not routed.
   virtual std::int64_t drop(std::string_view subscriber, std::span<const EventId> rows) = 0;
   /// Deletes the subscriber, its subscriptions, and those of its keys that have no rows.

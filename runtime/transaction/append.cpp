@@ -22,6 +22,8 @@ constexpr std::string_view own_id_kind = "event_id";
 
 bool may_be_repeat(const NewEvent& event) { return event.options.id || event.options.operation_id; }
 
+bool is_timer(const NewEvent& event) { return event.options.timer.has_value(); }
+
 EventId event_of(const Intent& operation) { return EventId::parse(operation.result).value(); }
 
 void foresee_keys(Session& session, std::span<const NewEvent> events) {
@@ -126,9 +128,11 @@ std::vector<Appended> TransactionCore::append(std::span<const NewEvent> events) 
 
 std::vector<Appended> TransactionCore::append_as_given(std::span<const NewEvent> events) {
   std::ranges::for_each(events, [](const NewEvent& event) { validate(event); });
-  appended_ = true;
+  const bool has_timers = std::ranges::any_of(events, is_timer);
+  news_.timers |= has_timers;
+  news_.events |= !std::ranges::all_of(events, is_timer);
   std::vector<Appended> results;
-  if (std::ranges::any_of(events, may_be_repeat)) {
+  if (std::ranges::any_of(events, may_be_repeat) || (has_timers && events.size() > 1)) {
     nested([&](TransactionCore&) { results = append_deduplicated(events); });
     return results;
   }
@@ -137,7 +141,7 @@ std::vector<Appended> TransactionCore::append_as_given(std::span<const NewEvent>
     rows.push_back({core_->env().new_event_id(), &event});
     results.push_back({rows.back().id});
   }
-  session_->insert(rows);
+  has_timers ? session_->set_timers(rows) : session_->insert(rows);
   return results;
 }
 
@@ -145,14 +149,16 @@ std::vector<Appended> TransactionCore::append_deduplicated(std::span<const NewEv
   foresee_keys(*session_, events);
   std::vector<Appended> results;
   std::vector<NewRow> rows;
+  std::vector<NewRow> timers;
   for (const NewEvent& event : events) {
     const std::size_t index = results.size();
     const EventId id = event.options.id ? *event.options.id : core_->env().new_event_id();
     const std::optional<EventId> first = keep_operation_id(*session_, event, id, index);
     const bool repeat = first || keep_own_id(*session_, event, index);
     results.push_back({first.value_or(id), repeat});
-    if (!repeat) rows.push_back({id, &event});
+    if (!repeat) (is_timer(event) ? timers : rows).push_back({id, &event});
   }
+  session_->set_timers(timers);
   // An id with no intent may still have a row: one whose id was generated, or that came by a plain
   // INSERT.
   const std::vector<Insertion> insertions = session_->insert_if_absent(rows);

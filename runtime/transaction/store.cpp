@@ -4,6 +4,7 @@
 #include <onceward/store.hpp>
 #include <onceward/validate.hpp>
 
+#include "runtime/base/text/text.hpp"
 #include "runtime/store/operations_backend.hpp"
 #include "runtime/store/upkeep_backend.hpp"
 #include "runtime/transaction/transaction_core.hpp"
@@ -84,6 +85,11 @@ std::vector<Appended> AnyTransaction::append_all(std::span<const NewEvent> event
   return open_core().append(events);
 }
 
+bool AnyTransaction::cancel(std::string_view timer) {
+  detail::check_name("timer's name", timer);
+  return open_core().session().cancel_timer(timer);
+}
+
 void AnyTransaction::after_commit(std::function<void()> signal) {
   open_core().after_commit(std::move(signal));
 }
@@ -92,7 +98,15 @@ void* AnyTransaction::native() const { return open_core().native(); }
 
 void AnyTransaction::run(const detail::Work& work) const { open_core().nested(work); }
 
-void AnyStore::nudge() const { core_->nudge(); }
+void AnyStore::nudge() const { core_->nudge(detail::any_news); }
+
+bool AnyStore::cancel(std::string_view timer) const {
+  bool was_in_time = false;
+  run([&](detail::TransactionCore& transaction) {
+    was_in_time = AnyTransaction{transaction}.cancel(timer);
+  });
+  return was_in_time;
+}
 
 Cleaned AnyStore::cleanup() { return core_->backend().clean({}); }
 

@@ -4,7 +4,7 @@
 
 namespace onceward::detail {
 
-StoreCore::Listener::Listener(StoreCore& core, std::function<void()> wake) : core_{&core} {
+StoreCore::Listener::Listener(StoreCore& core, std::function<void(News)> wake) : core_{&core} {
   const std::scoped_lock lock{core_->mutex_};
   entry_ = core_->listeners_.insert(core_->listeners_.end(), std::move(wake));
 }
@@ -14,13 +14,13 @@ StoreCore::Listener::~Listener() {
   core_->listeners_.erase(entry_);
 }
 
-void StoreCore::wake() const {
+void StoreCore::wake(News news) const {
   const std::scoped_lock lock{mutex_};
-  for (const auto& listener : listeners_) listener();
+  for (const auto& listener : listeners_) listener(news);
 }
 
-void StoreCore::nudge() const {
-  wake();
+void StoreCore::nudge(News news) const {
+  wake(news);
   backend_->announce();
 }
 

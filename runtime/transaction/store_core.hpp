@@ -14,6 +14,15 @@
 
 namespace onceward::detail {
 
+/// What may be new in a database.
+struct News {
+  bool events = false;
+  bool timers = false;
+};
+
+inline constexpr News new_events{.events = true};
+inline constexpr News any_news{.events = true, .timers = true};
+
 /// What the copies of a `Store` and its relays share. Thread-safe.
 class StoreCore {
  public:
@@ -25,20 +34,20 @@ class StoreCore {
   /// Calls `wake` at each `wake` of the core until it is destroyed. `wake` must not block.
   class Listener {
    public:
-    Listener(StoreCore& core, std::function<void()> wake);
+    Listener(StoreCore& core, std::function<void(News)> wake);
     Listener(const Listener&) = delete;
     Listener& operator=(const Listener&) = delete;
     ~Listener();
 
    private:
     StoreCore* core_;
-    std::list<std::function<void()>>::iterator entry_;
+    std::list<std::function<void(News)>>::iterator entry_;
   };
 
   /// Wakes the relays of this process.
-  void wake() const;
+  void wake(News news) const;
   /// Wakes those of other processes too.
-  void nudge() const;
+  void nudge(News news = new_events) const;
 
   using Middleware = std::function<void(std::span<NewEvent>, const Next&)>;
   /// The outermost first. Null if there is none.
@@ -70,7 +79,7 @@ class StoreCore {
  private:
   std::unique_ptr<Backend> backend_;
   mutable std::mutex mutex_;
-  std::list<std::function<void()>> listeners_;
+  std::list<std::function<void(News)>> listeners_;
   std::shared_ptr<const std::vector<Middleware>> middleware_;
   std::set<std::string, std::less<>> slices_;
   std::map<std::string, std::string, std::less<>> first_names_;

@@ -74,7 +74,7 @@ bool TransactionCore::guards_handler(std::string_view consumer, std::string_view
 
 void TransactionCore::committed() {
   open_.reset();
-  if (appended_) core_->nudge();
+  if (news_.events || news_.timers) core_->nudge(news_);
   for (const auto& signal : std::exchange(signals_, {})) {
     try {
       signal();
@@ -92,6 +92,7 @@ void run_transaction(StoreCore& core, Purpose purpose, const SessionOptions& opt
   try {
     const ThreadScope scope{core, options, &transaction};
     work(transaction);
+    if (options.guard && !effect) options.guard(*session);
   } catch (...) {
     session->rethrow();
   }

@@ -61,7 +61,7 @@ class TransactionCore {
   std::vector<std::function<void()>> signals_;
   std::string_view guarded_subscriber_;
   std::vector<std::string> guarded_keys_;
-  bool appended_ = false;
+  News news_;
   bool broken_ = false;
 };
 

@@ -6,6 +6,7 @@
 #include "stores/sqlite_dialect/flow.hpp"
 #include "stores/sqlite_dialect/operations/operations.hpp"
 #include "stores/sqlite_dialect/operations/retention.hpp"
+#include "stores/sqlite_dialect/timers.hpp"
 
 namespace onceward::d1 {
 namespace {
@@ -38,6 +39,7 @@ class D1Backend final : public Backend {
     // large.
     return {.poll_interval = std::chrono::seconds{10},
             .watches = false,
+            .timer_gap = std::chrono::seconds{2},
             .has_limits = false,
             .shortest_renewed_lease = std::chrono::seconds{10},
             .beat_interval = std::chrono::minutes{2},
@@ -95,6 +97,8 @@ class D1Backend final : public Backend {
 
   OperationsBackend& operations() override { return operations_; }
 
+  TimerBackend& timers() override { return timers_; }
+
   UpkeepBackend& upkeep() override { return upkeep_; }
 
   std::vector<ClaimedRow> appended() override { return claims_.appended(); }
@@ -109,6 +113,7 @@ class D1Backend final : public Backend {
   Claims claims_{database_};
   sqlite_dialect::SqlFlow flow_{database_};
   sqlite_dialect::SqlOperations operations_{database_};
+  sqlite_dialect::SqlTimers timers_{database_};
   sqlite_dialect::SqlUpkeep upkeep_{database_, migration_sql()};
 };
 

@@ -10,18 +10,28 @@ namespace onceward::d1 {
 namespace {
 
 // A row that D1 only just accepts would have no room for its lease, and fail every claim.
-// An event for `on_dead` has a subscriber, and may use some of that room.
-constexpr std::string_view limit_events = R"(
--- Onceward: room in each row for its failures
-DROP TRIGGER IF EXISTS outbox_events_fit;
-CREATE TRIGGER outbox_events_fit BEFORE INSERT ON outbox_events
-WHEN NEW.subscriber IS NULL AND length(CAST(NEW.payload AS BLOB)) + length(CAST(NEW.event_tag AS BLOB))
+// {0} a trigger, {1} what it comes before, {2} the rows that it is for, {3} the limit.
+constexpr std::string_view limit_size = R"(
+DROP TRIGGER IF EXISTS {0};
+CREATE TRIGGER {0} BEFORE {1}
+WHEN {2}length(CAST(NEW.payload AS BLOB)) + length(CAST(NEW.event_tag AS BLOB))
   + length(CAST(coalesce(NEW.headers, '') AS BLOB))
-  + length(CAST(coalesce(NEW.ordering_key, '') AS BLOB)) > {0}
+  + length(CAST(coalesce(NEW.ordering_key, '') AS BLOB)) > {3}
 BEGIN
-  SELECT RAISE(ABORT, 'the event is over the limit of {0} bytes');
+  SELECT RAISE(ABORT, 'the event is over the limit of {3} bytes');
 END;
 )";
+
+std::string size_limits() {
+  const auto trigger = [](std::string_view name, std::string_view change, std::string_view only) {
+    return fmt::format(limit_size, name, change, only, limits::event_bytes);
+  };
+  // An event for `on_dead` has a subscriber, and may use some of that room.
+  return "\n-- Onceward: room in each row for its failures" +
+         trigger("outbox_events_fit", "INSERT ON outbox_events", "NEW.subscriber IS NULL AND ") +
+         trigger("outbox_timers_set_fit", "INSERT ON outbox_timers", "") +
+         trigger("outbox_timers_replaced_fit", "UPDATE ON outbox_timers", "");
+}
 
 // The API splits a script into statements with a parser that is not SQLite's. It is given no
 // comment that holds a quote or a semicolon.
@@ -57,7 +67,7 @@ std::string migration_sql(int from, const std::vector<std::string>& slices) {
   std::string script = detail::migration_script(sqlite_dialect::migrations(), from, slices,
                                                 sqlite_dialect::slice_sql);
   if (from < sqlite_dialect::migrations().back().version) {
-    script += fmt::format(limit_events, limits::event_bytes);
+    script += size_limits();
   }
   return without_prose(script);
 }

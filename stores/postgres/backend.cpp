@@ -6,6 +6,7 @@
 #include "stores/postgres/connection/notifier.hpp"
 #include "stores/postgres/operations/flow.hpp"
 #include "stores/postgres/operations/operations.hpp"
+#include "stores/postgres/operations/timers.hpp"
 #include "stores/postgres/outbox.hpp"
 #include "stores/postgres/upkeep/upkeep.hpp"
 
@@ -25,6 +26,7 @@ class PostgresBackend final : public Backend {
   [[nodiscard]] Tuning tuning() const override {
     return {.transactions_per_subscriber = std::max<std::size_t>(pool_.application_share() / 2, 1),
             .settlers = 2,
+            .timer_looks_per_poll = 10,
             .beat_interval = std::chrono::seconds{15}};
   }
 
@@ -69,6 +71,8 @@ class PostgresBackend final : public Backend {
 
   OperationsBackend& operations() override { return operations_; }
 
+  TimerBackend& timers() override { return timers_; }
+
   UpkeepBackend& upkeep() override { return upkeep_; }
 
   std::vector<ClaimedRow> appended() override {
@@ -88,6 +92,7 @@ class PostgresBackend final : public Backend {
   Notifier notifier_;
   PostgresFlow flow_{pool_, outbox_};
   PostgresOperations operations_{pool_, outbox_};
+  PostgresTimers timers_{pool_, outbox_};
   PostgresUpkeep upkeep_{pool_, outbox_};
 };
 

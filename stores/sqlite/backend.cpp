@@ -13,6 +13,7 @@
 #include "stores/sqlite_dialect/operations/operations.hpp"
 #include "stores/sqlite_dialect/operations/retention.hpp"
 #include "stores/sqlite_dialect/schema.hpp"
+#include "stores/sqlite_dialect/timers.hpp"
 #include "stores/sqlite_dialect/upkeep/upkeep.hpp"
 
 namespace onceward::sqlite {
@@ -111,6 +112,8 @@ class SqliteBackend final : public Backend {
 
   OperationsBackend& operations() override { return operations_; }
 
+  TimerBackend& timers() override { return timers_; }
+
   UpkeepBackend& upkeep() override { return upkeep_; }
 
   std::vector<ClaimedRow> appended() override {
@@ -153,6 +156,7 @@ class SqliteBackend final : public Backend {
   SqliteExecutor executor_{reader_, writer_, settings_};
   SqlFlow flow_{executor_};
   SqlOperations operations_{executor_};
+  SqlTimers timers_{executor_};
   SqlUpkeep upkeep_{executor_, migration_sql()};
 };
 

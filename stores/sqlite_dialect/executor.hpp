@@ -86,6 +86,8 @@ class Executor : public Reader {
   };
 
   virtual Timestamp now() = 0;
+  /// The same, if that takes no request.
+  virtual std::optional<Timestamp> known_time() { return now(); }
 
   /// Runs INSERT, UPDATE and DELETE statements, all or none. Says how many rows the last changed.
   std::int64_t write(std::span<const Sql> statements, Loss loss) {

@@ -10,11 +10,14 @@ namespace {
 using namespace detail;
 
 constexpr std::string_view select_gates = R"(
-  SELECT subscriber, scope, about FROM outbox_limits
-  WHERE (?1 IS NULL OR subscriber = ?1) AND (?2 IS NULL OR scope = ?2) ORDER BY subscriber, scope)";
+  SELECT subscriber, scope, about,
+    (SELECT last_error FROM outbox_events WHERE id = iif(json_valid(about), about ->> 'held_by', NULL))
+  FROM outbox_limits WHERE {})";
 
-constexpr std::string_view select_gate =
-    "SELECT subscriber, scope, about FROM outbox_limits WHERE subscriber = ?1 AND scope = ?2";
+constexpr std::string_view any_gates =
+    R"((?1 IS NULL OR subscriber = ?1) AND (?2 IS NULL OR scope = ?2) ORDER BY subscriber, scope)";
+
+constexpr std::string_view one_gate = "subscriber = ?1 AND scope = ?2";
 
 // ?1 subscriber, ?2 scope, ?3 the text that the row must have, ?4 its new one.
 constexpr std::string_view write_gate = R"(
@@ -46,11 +49,11 @@ const std::string& select_permits() {
 
 FlowBackend::Reading SqlFlow::gates(std::optional<std::string_view> subscriber,
                                     const std::optional<Scope>& scope) {
-  const Sql sql{subscriber && scope ? select_gate : select_gates, subscriber,
+  const Sql sql{fmt::format(select_gates, subscriber && scope ? one_gate : any_gates), subscriber,
                 scope ? std::optional{scope->text()} : std::nullopt};
   Reading reading;
-  for (const Cells& row : executor_->select(3, sql)) {
-    reading.gates.push_back({row[0].text(), Scope{row[1].text()}, row[2].text()});
+  for (const Cells& row : executor_->select(4, sql)) {
+    reading.gates.push_back({row[0].text(), Scope{row[1].text()}, row[2].text(), row[3].text()});
   }
   // On D1 this is a request of its own.
   if (scope || !reading.gates.empty()) reading.at = executor_->now();

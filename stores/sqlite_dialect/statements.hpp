@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -11,12 +12,29 @@
 namespace onceward::sqlite_dialect {
 
 inline constexpr std::string_view select_subscriptions = R"(
-  SELECT subscriber, tag, paused, pause_reason, dropped, rebuild
+  SELECT subscriber, tag, paused,
+    iif(paused_by IS NULL, NULL, coalesce((SELECT last_error FROM outbox_events WHERE id = paused_by), '')),
+    dropped, rebuild
   FROM outbox_subscriptions JOIN outbox_subscribers ON name = subscriber ORDER BY subscriber)";
 
 inline constexpr std::string_view insert_event = R"(
   INSERT INTO outbox_events (id, event_tag, payload, created_at, available_at, ordering_key, group_key, headers)
   VALUES (?, ?, ?, ?, ?, ?, ?, ?))";
+
+/// As `insert_event`, and then ?9 the name and ?10 the max delay.
+inline constexpr std::string_view upsert_timer = R"(
+  INSERT INTO outbox_timers (id, event_tag, payload, created_at, due_at, ordering_key, group_key, headers, name)
+  VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
+  ON CONFLICT (name) DO UPDATE SET
+    id = excluded.id, event_tag = excluded.event_tag, payload = excluded.payload, headers = excluded.headers,
+    ordering_key = excluded.ordering_key, group_key = excluded.group_key,
+    due_at = min(excluded.due_at, coalesce(created_at + ?10, excluded.due_at)))";
+
+inline constexpr std::string_view delete_timer = "DELETE FROM outbox_timers WHERE name = ?";
+
+/// Those of the list of ids ?1 that no row has.
+inline constexpr std::string_view select_missing_rows = R"(
+  SELECT value AS id FROM json_each(?1) WHERE NOT EXISTS (SELECT 1 FROM outbox_events e WHERE e.id = value))";
 
 inline constexpr std::string_view insert_intent = R"(
   INSERT INTO outbox_intents (kind, scope, key, fingerprint, result, created_at)
@@ -55,10 +73,13 @@ std::vector<Sql> append_notice(const detail::RowRef& row, const detail::DeathNot
                                Timestamp now);
 
 /// For `Session::begin_dropping_appends` and its end.
-inline constexpr std::string_view note_last_kept_row =
-    "UPDATE outbox_settings SET last_kept_row = (SELECT max(rowid) FROM outbox_events)";
-inline constexpr std::string_view drop_later_rows = R"(
-  DELETE FROM outbox_events WHERE rowid > (SELECT last_kept_row FROM outbox_settings) AND subscriber IS NULL)";
+inline constexpr std::string_view begin_dropping =
+    "UPDATE outbox_settings SET last_kept_row = (SELECT max(rowid) FROM outbox_events), "
+    "spares_timers = 1";
+inline constexpr std::array<std::string_view, 2> end_dropping{
+    R"(
+  DELETE FROM outbox_events WHERE rowid > (SELECT last_kept_row FROM outbox_settings) AND subscriber IS NULL)",
+    "UPDATE outbox_settings SET spares_timers = 0"};
 
 /// For `Session::reset_subscriber`.
 std::vector<Sql> reset_statements(const detail::Recipient& recipient,

@@ -32,6 +32,7 @@ class ForwardingBackend : public detail::Backend {
   Retention retention() override { return inner().retention(); }
   detail::FlowBackend& flow() override { return inner().flow(); }
   detail::OperationsBackend& operations() override { return inner().operations(); }
+  detail::TimerBackend& timers() override { return inner().timers(); }
   detail::UpkeepBackend& upkeep() override { return inner().upkeep(); }
   std::vector<detail::ClaimedRow> appended() override { return inner().appended(); }
   void announce() override { inner().announce(); }
@@ -62,6 +63,8 @@ class ForwardingSession : public detail::Session {
   std::vector<Insertion> insert_if_absent(std::span<const detail::NewRow> rows) override {
     return inner->insert_if_absent(rows);
   }
+  void set_timers(std::span<const detail::NewRow> rows) override { inner->set_timers(rows); }
+  bool cancel_timer(std::string_view name) override { return inner->cancel_timer(name); }
   void ensure_slice(std::string_view slice) override { inner->ensure_slice(slice); }
   std::vector<bool> add_receipts(detail::Consumer consumer,
                                  std::span<const std::string> keys) override {
@@ -81,6 +84,7 @@ class ForwardingSession : public detail::Session {
   std::vector<EventId> finish(std::span<const detail::RowRef> rows, Finish how) override {
     return inner->finish(rows, how);
   }
+  void require_rows(std::span<const EventId> rows) override { inner->require_rows(rows); }
   void begin_dropping_appends() override { inner->begin_dropping_appends(); }
   void end_dropping_appends() override { inner->end_dropping_appends(); }
   void reset_subscriber(const detail::Recipient& recipient,

@@ -11,13 +11,10 @@
 namespace onceward::cli {
 namespace {
 
-/// So that nobody takes the failure to print for a failure to append, and appends again.
-void print_after_commit(const std::string& result) {
-  try {
-    print(result + "\n");
-  } catch (const OutputFailed& failure) {
-    throw OutputFailed{std::string{failure.what()} + "; the append did commit: " + result};
-  }
+std::optional<Duration> read_delay(const std::string& flag,
+                                   const std::optional<std::string>& text) {
+  if (!text) return std::nullopt;
+  return located(flag + ": ", [&] { return parse_duration(*text); });
 }
 
 std::string read_payload(const std::string& argument) {
@@ -29,16 +26,22 @@ std::string read_payload(const std::string& argument) {
 }
 
 void append_one(const Settings& settings, const AppendFlags& flags) {
-  AppendOptions options{.key = flags.key, .operation_id = flags.operation_id, .group = flags.group};
-  if (flags.delay)
-    options.delay = located("--delay: ", [&] { return parse_duration(*flags.delay); });
+  if (flags.timer && !flags.delay) {
+    throw InvalidInput{"--timer needs --delay, as in: --timer remind-42 --delay 3d"};
+  }
+  AppendOptions options{.key = flags.key,
+                        .delay = read_delay("--delay", flags.delay).value_or(Duration{}),
+                        .operation_id = flags.operation_id,
+                        .group = flags.group,
+                        .timer = flags.timer,
+                        .max_delay = read_delay("--max-delay", flags.max_delay)};
   const NewEvent event{*flags.tag, read_payload(flags.payload.value_or("{}")), std::move(options)};
   validate(event);
 
   const any::Store store = settings.open(settings.config.migrate);
   EventId id;
   store.transact([&](AnyTransaction& tx) { id = tx.append(event); });
-  print_after_commit(id.str());
+  print_after_commit("append", id.str());
 }
 
 void check_entry(const std::string& file, const Entry& entry) {
@@ -90,17 +93,18 @@ void append_file(const Settings& settings, const std::string& path) {
   });
   std::string result = "appended " + counted(tally.appended, "event");
   if (tally.skipped > 0) result += ", skipped " + counted(tally.skipped, "repeat");
-  print_after_commit(result);
+  print_after_commit("append", result);
 }
 
 }  // namespace
 
 void run_append(const Settings& settings, const AppendFlags& flags) {
   if (flags.file) {
-    if (flags.tag || flags.key || flags.group || flags.delay || flags.operation_id) {
+    if (flags.tag || flags.key || flags.group || flags.delay || flags.operation_id || flags.timer ||
+        flags.max_delay) {
       throw InvalidInput{
-          "--file takes its events whole; leave out TAG, --key, --group, --delay and "
-          "--operation-id"};
+          "--file takes its events whole; leave out TAG, --key, --group, --delay, --timer, "
+          "--max-delay and --operation-id"};
     }
     append_file(settings, *flags.file);
   } else if (flags.tag) {

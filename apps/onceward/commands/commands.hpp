@@ -24,6 +24,8 @@ struct AppendFlags {
   std::optional<std::string> delay{};
   std::optional<std::string> operation_id{};
   std::optional<std::string> file{};
+  std::optional<std::string> timer{};
+  std::optional<std::string> max_delay{};
 };
 
 struct WorkFlags {
@@ -64,6 +66,12 @@ struct RepairFlags {
   bool json = false;
 };
 
+struct TimerFlags {
+  std::optional<std::string> name{};
+  std::optional<std::string> limit{};
+  bool json = false;
+};
+
 struct ReplayFlags {
   std::vector<std::string> ids{};
   FilterFlags filter{};
@@ -97,12 +105,17 @@ void run_causes(const Settings& settings, const ListFlags& flags);
 void run_show(const Settings& settings, const EventFlags& flags);
 void run_why(const Settings& settings, const EventFlags& flags);
 
+// timers.cpp
+void run_timers(const Settings& settings, const TimerFlags& flags);
+void run_cancel(const Settings& settings, const TimerFlags& flags);
+
 // repair.cpp
 void run_requeue(const Settings& settings, const RepairFlags& flags);
 void run_discard(const Settings& settings, const RepairFlags& flags);
 void run_retry(const Settings& settings, const RepairFlags& flags);
 void run_hasten(const Settings& settings, const RepairFlags& flags);
 void run_withdraw(const Settings& settings, const RepairFlags& flags);
+void run_erase(const Settings& settings, const RepairFlags& flags);
 void run_replay(const Settings& settings, const ReplayFlags& flags);
 void run_rebuild(const Settings& settings, const SubscriberFlags& flags);
 void run_subscribe(const Settings& settings, const SubscriberFlags& flags);

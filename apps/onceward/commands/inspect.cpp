@@ -18,11 +18,6 @@ constexpr auto right = Table::Align::right;
 constexpr int default_limit = 100;
 constexpr std::size_t shown_payload_bytes = 8192;
 
-std::string to_the_second(Timestamp time) {
-  const std::string text = format_time(time);
-  return text.substr(0, text.find('.')) + 'Z';
-}
-
 std::string flow_lines(const SubscriberStatus& subscriber) {
   std::string lines;
   const auto say = [&](const std::string& words) {

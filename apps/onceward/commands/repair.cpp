@@ -139,6 +139,19 @@ void run_withdraw(const Settings& settings, const RepairFlags& flags) {
              "withdrawn for all of its subscribers");
 }
 
+void run_erase(const Settings& settings, const RepairFlags& flags) {
+  const Filter filter = read_filter(flags.filter, flags.ids);
+  const Erasure erasure{filter.ids, filter.key, filter.group};
+  validate(erasure);
+  const Deed deed{"erased", "row"};
+  const Erased erased = open_operations(settings).erase(erasure, ProgressLine{deed}.progress());
+  const std::string timers = erased.timers > 0 ? " and " + counted(erased.timers, "timer") : "";
+  print_after_commit("erasure", flags.json ? to_json(erased) : deed.to(erased.rows) + timers);
+  if (erased.was_outrun) {
+    report("onceward: such events are still being appended; stop that, and then erase them too");
+  }
+}
+
 void run_replay(const Settings& settings, const ReplayFlags& flags) {
   if (!flags.filter.subscriber) throw InvalidInput{"replay needs --subscriber, to deliver to"};
   const Filter filter = read_filter(flags.filter, flags.ids);

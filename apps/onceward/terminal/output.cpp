@@ -55,4 +55,12 @@ void print_error_line(const std::string& line) { write_all(STDERR_FILENO, line +
 
 void report(std::string_view message) { print_error_line(printable(message)); }
 
+void print_after_commit(const std::string& deed, const std::string& result) {
+  try {
+    print(result + "\n");
+  } catch (const OutputFailed& failure) {
+    throw OutputFailed{std::string{failure.what()} + "; the " + deed + " did commit: " + result};
+  }
+}
+
 }  // namespace onceward::cli

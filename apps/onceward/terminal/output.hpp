@@ -28,4 +28,7 @@ void print_error_line(const std::string& line);
 /// Writes `printable(message)` to standard error as one line.
 void report(std::string_view message);
 
+/// Prints a line. Its error says that the `deed` did commit, so that nobody repeats that.
+void print_after_commit(const std::string& deed, const std::string& result);
+
 }  // namespace onceward::cli

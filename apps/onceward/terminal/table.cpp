@@ -26,6 +26,11 @@ std::string shortened(std::string_view text, std::size_t most_characters) {
   return line += mark;
 }
 
+std::string to_the_second(Timestamp time) {
+  const std::string text = format_time(time);
+  return text.substr(0, text.find('.')) + 'Z';
+}
+
 Table::Table(std::vector<Column> columns) : columns_{std::move(columns)}, widths_(columns_.size()) {
   std::vector<std::string> headings;
   headings.reserve(columns_.size());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <onceward/time.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +10,8 @@ namespace onceward::cli {
 
 /// `printable(text)`, cut to that many characters with `...` at the end.
 std::string shortened(std::string_view text, std::size_t most_characters);
+
+std::string to_the_second(Timestamp time);
 
 /// Text in columns, for a terminal. Whatever a cell holds, it stays text and on its line.
 class Table {

@@ -42,12 +42,22 @@ class JobCommitter final : public CallCommitter {
   CommitRule rule_;
 };
 
-/// For the transactions that a call begins on its thread.
-SessionOptions session_of_call(Execution& execution) {
+/// For the transactions that a call begins on its thread. None commits once an event is erased.
+SessionOptions session_of_call(Execution& execution, std::span<Job* const> jobs) {
   SessionOptions session = execution.session;
   session.too_late.reset();
   session.note_wait = [&execution](bool waiting) {
     execution.assignment.note_wait(waiting, execution.core.env().now());
+  };
+  // Cleanup may delete a row whose call has committed.
+  session.guard = [&execution, jobs](Session& open) {
+    std::vector<EventId> rows;
+    for (const Job* job : jobs) {
+      if (!execution.assignment.is_committed(*job)) rows.push_back(job->row.ref.id);
+    }
+    if (rows.empty()) return;
+    open.end_handler();
+    open.require_rows(rows);
   };
   return session;
 }
@@ -58,7 +68,7 @@ Attempted attempt_call(Execution& execution, const Jobs& jobs) {
   Attempted attempted;
   HandlerCaller caller{execution};
   attempted.outcome = caller.outcome_of([&] {
-    const SessionOptions session = session_of_call(execution);
+    const SessionOptions session = session_of_call(execution, jobs);
     const ThreadScope scope{execution.core, session};
     for (const Session::Finish how : passes_of(execution)) {
       JobCommitter committer{execution, jobs, how};
@@ -78,7 +88,7 @@ std::optional<Outcome> start_call(Execution& execution, Job* job) {
   const std::stop_callback if_abandoned{execution.assignment.stop_token(), [&] { flight->stop(); }};
   HandlerCaller caller{execution};
   Outcome outcome = caller.outcome_of([&] {
-    const SessionOptions session = session_of_call(execution);
+    const SessionOptions session = session_of_call(execution, {&job, 1});
     const ThreadScope scope{execution.core, session};
     caller.call({&job, 1}, {.flight = flight});
     return Outcome{Outcome::Kind::returned};

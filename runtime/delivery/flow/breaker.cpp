@@ -12,7 +12,7 @@ void note_success(Gate& gate, const BreakerPolicy& policy, Timestamp now) {
   gate.is_open = false;
   if (gate.held_until <= now) {
     gate.held_until.reset();
-    gate.hold_reason.clear();
+    gate.held_by = {};
   }
   // One more for each success doubles the calls with each round of answers.
   if (gate.ramp && ++*gate.ramp >= policy.ramp_end) gate.end_ramp();

@@ -48,7 +48,7 @@ class GateChange {
       if (feedback.hold && feedback.hold->first == scope_) {
         gate.held_until = std::max(gate.held_until.value_or(now), now + feedback.hold->second);
       }
-      if (gate.held_until > held_until) gate.hold_reason = settlements_[place].error;
+      if (gate.held_until > held_until) gate.held_by = {settlements_[place].ref.id};
     }
   }
 
@@ -104,7 +104,7 @@ bool heed(Backend& backend, const RelayConfig& config, std::span<const PlacedFee
     if (feedback.hearing->is_over) continue;
     const Subscriber& subscriber = config.subscribers()[feedback.subscriber];
     if (feedback.pauses) {
-      backend.operations().set_paused(subscriber.name, true, settlements[place].error);
+      backend.operations().set_paused(subscriber.name, true, settlements[place].ref.id);
     }
     std::set<Scope> scopes;
     if (feedback.sign != Sign::none) scopes.insert(Scope::all());

@@ -31,6 +31,7 @@ struct Finding {
     shared_name,
     retention_differs,
     held,
+    timers_overdue,
   };
 
   Kind kind{};

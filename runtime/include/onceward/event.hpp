@@ -63,6 +63,11 @@ struct AppendOptions {
   /// Whose event it is, such as a tenant. A subscriber's groups take turns, and may each have
   /// limits. It implies no order. In a handler it defaults to the group of the event being handled.
   std::optional<std::string> group{};
+  /// Sets the timer of this name, in place of all that it had. The event is appended when `delay`
+  /// has passed, unless the timer is replaced or cancelled first. It cannot have an `id`.
+  std::optional<std::string> timer{};
+  /// The `timer` is due at most this long after it was first set. Give it with each replacement.
+  std::optional<Duration> max_delay{};
 };
 
 /// An event to append. The payload is JSON text, stored and delivered byte for byte.

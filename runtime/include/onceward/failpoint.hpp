@@ -21,6 +21,8 @@ enum class Failpoint : std::uint8_t {
   before_cleanup,  ///< Each batch of a retention pass.
   after_cleanup,
   before_restart,  ///< The supervisor is about to replace an actor that has crashed.
+  before_firing,   ///< The commit that fires some timers.
+  after_firing,
 };
 
 /// What a test can make befall a handler. See `testing::Mishaps`.

@@ -231,6 +231,44 @@ struct Replayed {
   std::optional<Timestamp> gone_until{};
 };
 
+/// A named event that has not been appended yet.
+struct Timer {
+  std::string name{};
+  Timestamp due_at{};
+  std::string tag{};
+  std::optional<std::string> key{};
+  std::optional<std::string> group{};
+  Timestamp created_at{};  ///< When it was first set.
+};
+
+struct TimerPageRequest {
+  std::size_t limit = 50;  ///< Up to `PageRequest::most_rows`.
+  std::string cursor{};    ///< The last page's `next`.
+};
+
+struct TimerPage {
+  Timestamp at{};               ///< By the database's clock.
+  std::vector<Timer> timers{};  ///< Soonest first, and then by name.
+  std::string next{};           ///< Empty on the last page.
+};
+
+/// Whose data to erase. Set exactly one of these.
+struct Erasure {
+  EventIds ids{};
+  std::optional<std::string> key{};
+  std::optional<std::string> group{};
+};
+
+/// Throws `InvalidInput`, naming the cause, if `erase` would refuse it.
+void validate(const Erasure& erasure);
+
+struct Erased {
+  std::int64_t rows = 0;
+  std::int64_t timers = 0;
+  /// Such events kept being appended while it worked, so the newest of those may be left.
+  bool was_outrun = false;
+};
+
 /// What `unsubscribe` does if the subscriber has unfinished rows or dead letters.
 enum class OnBacklog : std::uint8_t { refuse, discard };
 
@@ -281,6 +319,14 @@ class Operations {
   /// Deletes pending rows, so that they are not delivered. Says how many. A replay leaves them out.
   /// It spares other subscribers as `hasten` does.
   std::int64_t withdraw(const Filter& filter, const Progress& progress = {});
+
+  /// Deletes the selected events in every state, with their copies, their errors and the events
+  /// that tell of their deaths, and the selected timers. Receipts stay. A handler that is running
+  /// for such an event can commit nothing. It is safe to repeat, and an id that no event has is no
+  /// error.
+  Erased erase(const Erasure& erasure, const Progress& progress = {});
+
+  [[nodiscard]] TimerPage timers(const TimerPageRequest& page = {}) const;
 
   /// Delivers the retained events that match its subscriptions to `filter.subscriber`, under their
   /// original ids. One with an ordering key goes before that key's newer events that have not

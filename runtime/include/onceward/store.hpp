@@ -82,6 +82,10 @@ class AnyStore {
   /// own; without it they find the events at their next poll. Never blocks on the database.
   void nudge() const;
 
+  /// As `AnyTransaction::cancel`, in a transaction of its own or the one that this thread has open.
+  bool cancel(
+      std::string_view timer) const;  // NOLINT(modernize-use-nodiscard): many need no answer.
+
   /// Reads every row. `Operations::backlog` is the cheaper call to poll.
   [[nodiscard]] Status status() const;
 

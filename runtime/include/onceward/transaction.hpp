@@ -7,6 +7,7 @@
 #include <onceward/typed.hpp>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -40,6 +41,10 @@ class AnyTransaction {
 
   /// Appends all of the events, in order and in few statements, or none.
   std::vector<Appended> append_all(std::span<const NewEvent> events);
+
+  /// Cancels a timer, if and only if this transaction commits. False if there is none of that name,
+  /// as when it has fired. Once this has given true, the timer waits for the transaction to end.
+  bool cancel(std::string_view timer);
 
   /// Runs `signal` after the commit, and never after a rollback. A crash loses it, and what it
   /// throws is dropped, so it suits a cache or a metric. For anything else, append an event.

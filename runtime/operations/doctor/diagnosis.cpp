@@ -35,6 +35,7 @@ class Examination {
   Diagnosis run() && {
     diagnosis_.findings = diagnose_workers(symptoms_);
     diagnose_flow(symptoms_, diagnosis_);
+    diagnose_timers(symptoms_, diagnosis_);
     check_soundness();
     if (const auto& lock = symptoms_.lockout)
       at_risk(Kind::write_locked, {}, lock->problem, lock->cure);

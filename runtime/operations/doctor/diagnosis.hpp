@@ -16,6 +16,8 @@ namespace onceward::detail {
 
 /// All that `doctor` goes by.
 struct Symptoms {
+  static constexpr std::size_t most_timers = 1000;
+
   Census census{};
   StoreFacts store{};
   Registry registry{};
@@ -27,6 +29,7 @@ struct Symptoms {
   std::map<std::optional<std::string>, Cause> causes{};
   Gates gates{};
   std::set<std::string> limited{};  ///< The subscribers that `waits_for_limits` is true of.
+  std::vector<Timer> timers{};      ///< The soonest.
 };
 
 Diagnosis diagnose(const Symptoms& symptoms);
@@ -36,5 +39,8 @@ std::vector<Finding> diagnose_workers(const Symptoms& symptoms);
 
 /// Adds its part that is about breakers, holds and limits.
 void diagnose_flow(const Symptoms& symptoms, Diagnosis& diagnosis);
+
+/// Adds its part that is about timers.
+void diagnose_timers(const Symptoms& symptoms, Diagnosis& diagnosis);
 
 }  // namespace onceward::detail

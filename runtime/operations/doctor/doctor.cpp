@@ -8,6 +8,7 @@
 #include "runtime/operations/doctor/diagnosis.hpp"
 #include "runtime/operations/flow/obstacles.hpp"
 #include "runtime/operations/selection.hpp"
+#include "runtime/store/timer_backend.hpp"
 
 namespace onceward {
 namespace {
@@ -26,6 +27,8 @@ Symptoms symptoms_of(Backend& backend) {
   symptoms.store = operations.facts();
   symptoms.registry = operations.registry();
   symptoms.drift = backend.upkeep().drift(Depth::all_rows);
+  symptoms.timers =
+      backend.timers().list({}, Symptoms::most_timers, TimerReader::application).timers;
   symptoms.gates = Gates{backend.flow()};
   for (const auto& [name, own] : by_subscriber(symptoms.census)) {
     if (waits_for_limits(backend, name, symptoms.gates.of(name), own, symptoms.census)) {
@@ -52,7 +55,7 @@ std::string_view to_string(Finding::Kind kind) {
       "schema_behind",   "durability_off",    "dead_letters", "blocked_key",      "no_worker",
       "no_subscription", "failing",           "paused",       "long_transaction", "cleanup_overdue",
       "large_tables",    "misdated",          "damaged",      "stalled",          "write_locked",
-      "shared_name",     "retention_differs", "held"};
+      "shared_name",     "retention_differs", "held",         "timers_overdue"};
   return names.at(static_cast<std::size_t>(kind));
 }
 

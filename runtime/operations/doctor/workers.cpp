@@ -80,7 +80,7 @@ class RollCall {
     findings_.push_back(
         {Finding::Kind::paused, true, name,
          fmt::format("{} was paused by its handler, with {} pending: {}", excerpt(name), pending,
-                     excerpt(*error, cause_characters)),
+                     quoted_reason(*error)),
          fmt::format("Mend the cause, and run `{}`. If one event is to blame, first delete it with "
                      "`onceward withdraw ID`. If the subscriber is gone for good, run `{}`.",
                      resume_command(name), unsubscribe_command(name))});

@@ -18,7 +18,7 @@ void inherit(Gate& heir, const Gate& former) {
   heir.overridden = overlaid(former.overridden, heir.overridden);
   if (former.held_until <= heir.held_until) return;
   heir.held_until = former.held_until;
-  heir.hold_reason = former.hold_reason;
+  heir.held_by = former.held_by;
   if (!former.is_open) return;
   heir.is_open = true;
   heir.ramp = former.ramp;

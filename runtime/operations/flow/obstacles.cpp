@@ -128,7 +128,7 @@ std::string describe(const Scope& scope) {
 
 std::string describe_hold(const Gate& gate, std::string_view whom, Timestamp now) {
   const Duration left = gate.hold_at(now).value() - now;
-  const std::string error = excerpt(gate.hold_reason, cause_characters);
+  const std::string error = quoted_reason(gate.held_by.error);
   if (!gate.is_open) {
     return fmt::format("A Retry-After holds {} for another {}. It came with the error {}.", whom,
                        format_age(left), error);

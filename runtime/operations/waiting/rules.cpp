@@ -116,6 +116,10 @@ std::string tags_named(const std::vector<std::string>& tags) {
   return text;
 }
 
+std::string quoted_reason(std::string_view error) {
+  return error.empty() ? "(not on record)" : excerpt(error, cause_characters);
+}
+
 std::string argument(std::string_view text, std::string_view placeholder) {
   const auto is_plain = [](char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||

@@ -62,6 +62,9 @@ std::string tags_named(const std::vector<std::string>& tags);
 /// A user's text as one argument of a command that is safe to paste, or else `placeholder`.
 std::string argument(std::string_view text, std::string_view placeholder);
 
+/// The error behind a pause or a hold, for a sentence.
+std::string quoted_reason(std::string_view error);
+
 /// As in `onceward requeue ID --subscriber crm`.
 std::string command_for(std::string_view verb, const EventId& event,
                         const std::optional<std::string>& subscriber);

@@ -177,8 +177,7 @@ class Inquiry {
         }
         const std::optional<std::string> error = staffing_.pause_reason(subscriber);
         return {.reason = Reason::paused,
-                .text = error ? "A handler has paused the subscriber: " +
-                                    excerpt(*error, cause_characters)
+                .text = error ? "A handler has paused the subscriber: " + quoted_reason(*error)
                               : "The subscriber is paused.",
                 .command = resume_command(subscriber)};
       }

@@ -15,8 +15,13 @@ struct StoredGate {
   std::string subscriber;
   Scope scope;
   std::string about;  ///< As `Gate::json` gives it.
+  std::string error;  ///< The last one of the row that is its `held_by`.
 
-  [[nodiscard]] Gate gate() const { return Gate::from_json(about); }
+  [[nodiscard]] Gate gate() const {
+    Gate read = Gate::from_json(about);
+    read.held_by.error = error;
+    return read;
+  }
 };
 
 /// The side of a store that keeps the gates, which its claims heed. Thread-safe. Calls throw

@@ -33,10 +33,10 @@ std::optional<Timestamp> Gate::hold_at(Timestamp now) const {
 std::string Gate::json() const {
   nlohmann::json json{{"configured", stored_limit(configured)},
                       {"overridden", stored_limit(overridden)},
-                      {"hold_reason", hold_reason},
                       {"failed", nlohmann::json::array()},
                       {"is_open", is_open}};
   if (held_until) json["held_until"] = held_until->time_since_epoch().count();
+  if (held_by.row != EventId{}) json["held_by"] = held_by.row.str();
   if (ramp) {
     json["ramp"] = *ramp;
     json["opened_by"] = {opened_by.failures, opened_by.wait.count(), opened_by.ramp_end};
@@ -50,7 +50,7 @@ Gate Gate::from_json(std::string_view text) {
     const nlohmann::json json = nlohmann::json::parse(text);
     Gate gate{.configured = limit_in(json.at("configured")),
               .overridden = limit_in(json.at("overridden")),
-              .hold_reason = json.at("hold_reason"),
+              .held_by = {EventId::parse(json.value("held_by", "")).value_or(EventId{})},
               .is_open = json.at("is_open")};
     if (json.contains("held_until")) {
       gate.held_until = Timestamp{Duration{json.at("held_until").get<std::int64_t>()}};

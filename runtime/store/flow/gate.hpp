@@ -59,13 +59,21 @@ struct BreakerPolicy {
   bool operator==(const BreakerPolicy&) const = default;
 };
 
+/// What led to a hold. Only the row's id is stored, so that an error is erased with its event.
+struct HoldCause {
+  EventId row{};
+  std::string error{};  ///< What the row had when the gate was read. Empty if it is gone.
+
+  bool operator==(const HoldCause&) const = default;
+};
+
 /// All that is stored about the flow of one scope's events.
 struct Gate {
   Limit configured{};  ///< By a worker's options.
   Limit overridden{};  ///< By an operator.
 
   std::optional<Timestamp> held_until{};  ///< It may be past.
-  std::string hold_reason{};              ///< The error that led to the hold.
+  HoldCause held_by{};
 
   // The breaker, which only `Scope::all` has.
   std::vector<EventId> failed{};  ///< The different events that have failed in a row.

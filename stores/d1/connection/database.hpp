@@ -35,6 +35,7 @@ class Database final : public sqlite_dialect::Executor {
   std::vector<sqlite_dialect::Cells> select(std::size_t columns,
                                             const sqlite_dialect::Sql& sql) override;
   Timestamp now() override;
+  std::optional<Timestamp> known_time() override { return manual_time(); }
   std::int64_t write_unless(const std::stop_token& stop,
                             std::span<const sqlite_dialect::Sql> statements, Loss loss) override;
   void run_script(std::string_view script) override;

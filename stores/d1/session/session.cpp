@@ -39,6 +39,8 @@ constexpr std::string_view select_intents = R"(
 constexpr std::string_view select_version = R"(
   SELECT CAST(version AS TEXT) AS version FROM outbox_versions WHERE kind = ?1 AND scope = ?2 AND key = ?3)";
 
+constexpr std::string_view select_timer = "SELECT 1 FROM outbox_timers WHERE name = ?1";
+
 /// The pragmas that D1 lets a batch switch on. `defer_foreign_keys` ends with the batch.
 constexpr auto lasting_pragmas = std::to_array<std::string_view>(
     {"case_sensitive_like", "ignore_check_constraints", "legacy_alter_table", "recursive_triggers",
@@ -73,9 +75,13 @@ Statement insert_statement(const EventId& id, const NewEvent& event, const Time&
         "a reference to it",
         bytes, limits::event_bytes)};
   }
-  return Statement{sqlite_dialect::insert_event,
-                   {id.str(), tag, payload, time(Duration{}), time(options.delay), options.key,
-                    options.group, headers}};
+  std::vector<Value> values{
+      id.str(),    tag,           payload, time(Duration{}), time(first_delay(options)),
+      options.key, options.group, headers};
+  if (!options.timer) return Statement{sqlite_dialect::insert_event, std::move(values)};
+  values.emplace_back(*options.timer);
+  values.push_back(options.max_delay ? Value(options.max_delay->count()) : Value(std::nullopt));
+  return Statement{sqlite_dialect::upsert_timer, std::move(values)};
 }
 
 }  // namespace
@@ -152,6 +158,25 @@ class BatchSession final : public Session {
       }
     }
     return insertions;
+  }
+
+  void set_timers(std::span<const NewRow> rows) override {
+    for (const NewRow& row : rows) {
+      batch_->add(insertion(row));
+      if (!is_dropping_) assign(has_timer_[*row.event->options.timer], std::optional{true});
+    }
+  }
+
+  bool cancel_timer(std::string_view name) override {
+    if (is_dropping_) return false;
+    std::optional<bool>& known = has_timer_[std::string{name}];
+    const bool exists = known ? *known : !read(select_timer, {name}).empty();
+    if (!known) {
+      batch_->add(guard(fmt::format("EXISTS ({}) = ?2", select_timer), {name, exists}, outdated));
+    }
+    batch_->add(sqlite_dialect::delete_timer, {name});
+    assign(known, std::optional{false});
+    return exists;
   }
 
   // The table is made at once, so that it can be read. A rollback leaves it empty.
@@ -255,8 +280,21 @@ class BatchSession final : public Session {
     if (how == Finish::processed) batch_->add(process(*database_, rows));
   }
 
-  void begin_dropping_appends() override { batch_->add(sqlite_dialect::note_last_kept_row); }
-  void end_dropping_appends() override { batch_->add(sqlite_dialect::drop_later_rows); }
+  void require_rows(std::span<const EventId> rows) override {
+    if (own_.statements_.empty() && receipts_.empty()) return;
+    batch_->add(guard(fmt::format("NOT EXISTS ({})", sqlite_dialect::select_missing_rows),
+                      {sqlite_dialect::id_list(rows)}, taken_over));
+  }
+
+  void begin_dropping_appends() override {
+    batch_->add(sqlite_dialect::begin_dropping);
+    assign(is_dropping_, true);
+  }
+
+  void end_dropping_appends() override {
+    for (const std::string_view statement : sqlite_dialect::end_dropping) batch_->add(statement);
+    assign(is_dropping_, false);
+  }
 
   void reset_subscriber(const Recipient& recipient, Registry::Version version) override {
     for (const auto& sql : sqlite_dialect::reset_statements(recipient, version, database_->now())) {
@@ -376,12 +414,14 @@ class BatchSession final : public Session {
   std::map<Pair, bool> has_receipt_;  ///< By consumer and key.
   std::map<Name, std::optional<Intent>> intents_;
   std::map<Name, std::optional<Version>> versions_;
+  std::map<std::string, std::optional<bool>> has_timer_;  ///< Those that the batch changes.
 
   std::map<Pair, std::vector<std::string>> receipts_;  ///< To write, by slice and consumer.
   std::vector<RowRef> held_;
   std::size_t examined_ = 0;  ///< How many statements have been searched for pragmas.
   std::set<std::string_view> switched_;
   bool defers_ = false;
+  bool is_dropping_ = false;
   std::vector<Savepoint> savepoints_;
   std::vector<std::function<void()>> undo_;
 };

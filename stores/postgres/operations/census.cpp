@@ -35,7 +35,9 @@ constexpr std::string_view count_rows = R"(
   FROM {schema}.outbox_events WHERE {all} AND processed_at IS NOT NULL GROUP BY subscriber)";
 
 constexpr std::string_view select_subscriptions = R"(
-  SELECT subscriber, tag, paused, pause_reason, dropped, rebuild > 0
+  SELECT subscriber, tag, paused,
+    CASE WHEN paused_by IS NOT NULL THEN coalesce((SELECT last_error FROM {0}.outbox_events WHERE id = paused_by), '') END,
+    dropped, rebuild > 0
   FROM {0}.outbox_subscriptions JOIN {0}.outbox_subscribers ON name = subscriber
   ORDER BY subscriber, tag)";
 

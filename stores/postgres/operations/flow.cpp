@@ -11,7 +11,10 @@ using namespace detail;
 
 // {1} now, {2} subscriber, {3} scope.
 constexpr std::string_view select_gates = R"(
-  SELECT {1}, subscriber, scope, about FROM (SELECT) AS always LEFT JOIN {0}.outbox_limits
+  SELECT {1}, subscriber, scope, about,
+    (SELECT last_error FROM {0}.outbox_events
+     WHERE id = substring(about FROM '"held_by":"([0-9a-f]{{8}}(?:-[0-9a-f]{{4}}){{4}}[0-9a-f]{{8}})')::uuid)
+  FROM (SELECT) AS always LEFT JOIN {0}.outbox_limits
     ON ({2} IS NULL OR subscriber = {2}) AND ({3} IS NULL OR scope = {3}) ORDER BY subscriber, scope)";
 
 // {1} subscriber, {2} scope, {3} the text that the row must have, {4} its other columns.
@@ -82,7 +85,7 @@ FlowBackend::Reading PostgresFlow::gates(std::optional<std::string_view> subscri
     reading.at = time_of(row[0]).value();
     if (row[1].is_null()) continue;
     reading.gates.push_back({std::string{text_of(row[1])}, Scope{std::string{text_of(row[2])}},
-                             std::string{text_of(row[3])}});
+                             std::string{text_of(row[3])}, std::string{text_of(row[4])}});
   }
   return reading;
 }

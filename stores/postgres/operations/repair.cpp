@@ -43,10 +43,10 @@ std::int64_t PostgresOperations::change(Change change, std::span<const EventId> 
 }
 
 bool PostgresOperations::set_paused(std::string_view subscriber, bool paused,
-                                    const std::optional<std::string>& reason) {
+                                    std::optional<EventId> by) {
   return changed(execute(fmt::format(
-             "UPDATE {}.outbox_subscribers SET paused = {}, pause_reason = {} WHERE name = {}",
-             outbox_->schema, paused, text_or_null(reason), literal(subscriber)))) > 0;
+             "UPDATE {}.outbox_subscribers SET paused = {}, paused_by = {} WHERE name = {}",
+             outbox_->schema, paused, by ? literal(by->str()) : "NULL", literal(subscriber)))) > 0;
 }
 
 std::int64_t PostgresOperations::drop(std::string_view subscriber, std::span<const EventId> rows) {

@@ -2,6 +2,7 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <algorithm>
 #include <set>
 
 #include "runtime/base/bytes.hpp"
@@ -27,6 +28,19 @@ constexpr std::string_view insert_events = R"(
   SELECT id, tag, payload, key, headers, {1}, {1} + delay_ms, group_key
   FROM unnest($1::uuid[], $2::text[], $3::text[], $4::text[], $5::text[], $6::bigint[], $7::text[])
     AS fresh (id, tag, payload, key, headers, delay_ms, group_key) {2})";
+
+// The arrays are those of `insert_events`, and then the names. {2} the max delay. A statement may
+// change a row only once, so of several with one name it takes the last.
+constexpr std::string_view upsert_timers = R"(
+  INSERT INTO {0}.outbox_timers AS t (id, event_tag, payload, ordering_key, headers, created_at, due_at, group_key, name)
+  SELECT DISTINCT ON (name COLLATE "C") id, tag, payload, key, headers, {1}, {1} + delay_ms, group_key, name
+  FROM unnest($1::uuid[], $2::text[], $3::text[], $4::text[], $5::text[], $6::bigint[], $7::text[], $8::text[])
+    WITH ORDINALITY AS fresh (id, tag, payload, key, headers, delay_ms, group_key, name, n)
+  ORDER BY name COLLATE "C", n DESC
+  ON CONFLICT (name) DO UPDATE SET
+    id = excluded.id, event_tag = excluded.event_tag, payload = excluded.payload, headers = excluded.headers,
+    ordering_key = excluded.ordering_key, group_key = excluded.group_key,
+    due_at = least(excluded.due_at, t.created_at + {2}))";
 
 constexpr std::string_view find_conflicts = R"(
   SELECT (SELECT e.event_tag <> given.tag OR e.payload <> given.payload
@@ -74,7 +88,7 @@ struct EventArrays {
       payloads.add(event->payload);
       keys.add(event->options.key);
       headers.add(headers_column(event->options.headers));
-      delays.add(event->options.delay);
+      delays.add(first_delay(event->options));
       groups.add(event->options.group);
     }
   }
@@ -142,6 +156,31 @@ std::vector<Session::Insertion> SqlSession::insert_if_absent(std::span<const New
     }
   });
   return insertions;
+}
+
+void SqlSession::set_timers(std::span<const NewRow> rows) {
+  while (!rows.empty()) {
+    const std::optional<Duration> max_delay = rows.front().event->options.max_delay;
+    const auto unlike = std::ranges::find_if(
+        rows, [&](const NewRow& row) { return row.event->options.max_delay != max_delay; });
+    const std::string sql = fmt::format(upsert_timers, outbox_.schema, outbox_.now(),
+                                        max_delay ? std::to_string(max_delay->count()) : "NULL");
+    in_statements({rows.begin(), unlike}, [&](std::span<const NewRow> some) {
+      const EventArrays fresh{some};
+      Array names;
+      for (const NewRow& row : some) names.add(row.event->options.timer);
+      execute_with(sql, fresh.ids.text(), fresh.tags.text(), fresh.payloads.text(),
+                   fresh.keys.text(), fresh.headers.text(), fresh.delays.text(),
+                   fresh.groups.text(), names.text());
+    });
+    rows = {unlike, rows.end()};
+  }
+}
+
+bool SqlSession::cancel_timer(std::string_view name) {
+  return execute(fmt::format("DELETE FROM {}.outbox_timers WHERE name = {}", outbox_.schema,
+                             literal(name)))
+             .affected_rows() > 0;
 }
 
 void SqlSession::ensure_slice(std::string_view slice) {
@@ -213,7 +252,18 @@ std::vector<EventId> SqlSession::finish(std::span<const RowRef> rows, Finish how
   return lost;
 }
 
-// The trigger of `outbox_check_new_row` heeds these settings.
+void SqlSession::require_rows(std::span<const EventId> rows) {
+  Array ids;
+  for (const EventId& id : rows) ids.add(id);
+  std::vector<EventId> missing;
+  for (const auto& row :
+       execute(fmt::format("SELECT {}.outbox_missing_rows({})", outbox_.schema, ids.literal()))) {
+    missing.push_back(EventId::parse(text_of(row[0])).value());
+  }
+  if (!missing.empty()) throw TakenOver{std::move(missing)};
+}
+
+// The triggers of `outbox_check_new_row` and `outbox_skip_change` heed these settings.
 void SqlSession::begin_dropping_appends() {
   control(
       "SET LOCAL onceward.drops_appends = on; "

@@ -14,6 +14,8 @@ class SqlSession : public detail::Session {
                     std::span<const std::optional<std::string>> values) override;
   void insert(std::span<const detail::NewRow> rows) override;
   std::vector<Insertion> insert_if_absent(std::span<const detail::NewRow> rows) override;
+  void set_timers(std::span<const detail::NewRow> rows) override;
+  bool cancel_timer(std::string_view name) override;
   void ensure_slice(std::string_view slice) override;
   std::vector<bool> add_receipts(detail::Consumer consumer,
                                  std::span<const std::string> keys) override;
@@ -23,6 +25,7 @@ class SqlSession : public detail::Session {
   std::optional<Version> advance_version(detail::ScopedKey key, Version next,
                                          Advance rule) override;
   std::vector<EventId> finish(std::span<const detail::RowRef> rows, Finish how) override;
+  void require_rows(std::span<const EventId> rows) override;
   void begin_dropping_appends() override;
   void end_dropping_appends() override;
   void reset_subscriber(const detail::Recipient& recipient,

@@ -6,6 +6,7 @@
 #include "runtime/event/event_format.hpp"
 #include "stores/sqlite/operations/executor.hpp"
 #include "stores/sqlite/outbox.hpp"
+#include "stores/sqlite_dialect/operations/operations.hpp"
 #include "stores/sqlite_dialect/schema.hpp"
 #include "stores/sqlite_dialect/statements.hpp"
 
@@ -71,6 +72,20 @@ class SqlSession : public Session {
     return insertions;
   }
 
+  void set_timers(std::span<const NewRow> rows) override {
+    const Timestamp time = env_->store_time();
+    for (const NewRow& row : rows) {
+      const auto& [tag, payload, options] = *row.event;
+      sql().execute(upsert_timer, row.id, tag, payload, time, time + first_delay(options),
+                    options.key, options.group, headers_column(options.headers), options.timer,
+                    options.max_delay);
+    }
+  }
+
+  bool cancel_timer(std::string_view name) override {
+    return sql().execute(delete_timer, name) > 0;
+  }
+
   void ensure_slice(std::string_view slice) override {
     StatementReader reader{sql()};
     if (must_create_slice(reader, slice, migrate_)) sql().script(slice_sql(slice));
@@ -119,8 +134,19 @@ class SqlSession : public Session {
     return sqlite::finish(sql(), {rows.begin(), rows.end()}, how, env_->store_time());
   }
 
-  void begin_dropping_appends() override { sql().execute(note_last_kept_row); }
-  void end_dropping_appends() override { sql().execute(drop_later_rows); }
+  void require_rows(std::span<const EventId> rows) override {
+    std::vector<EventId> missing;
+    const std::string ids = id_list(rows);
+    for (Query query = sql().query(select_missing_rows, ids); query.next();) {
+      missing.push_back(EventId::parse(query.text(0)).value());
+    }
+    if (!missing.empty()) throw TakenOver{std::move(missing)};
+  }
+
+  void begin_dropping_appends() override { sql().execute(begin_dropping); }
+  void end_dropping_appends() override {
+    for (const std::string_view statement : end_dropping) sql().execute(statement);
+  }
 
   void reset_subscriber(const Recipient& recipient, Registry::Version version) override {
     execute(sql(), reset_statements(recipient, version, env_->store_time()));

@@ -60,9 +60,13 @@ class SqlOperations final : public detail::OperationsBackend {
 
   // repair.cpp
   std::int64_t change(Change change, std::span<const EventId> rows, Timestamp due) override;
-  bool set_paused(std::string_view subscriber, bool paused,
-                  const std::optional<std::string>& reason) override;
+  bool set_paused(std::string_view subscriber, bool paused, std::optional<EventId> by) override;
   std::int64_t drop(std::string_view subscriber, std::span<const EventId> rows) override;
+
+  // erase.cpp
+  std::vector<detail::StoredNotice> notices(std::optional<detail::Place> after,
+                                            std::size_t rows) override;
+  std::int64_t erase(std::span<const EventId> rows, const std::vector<std::string>& keys) override;
 
  private:
   /// The last of the next `rows` ids, or NULL if there are none.

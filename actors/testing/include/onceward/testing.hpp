@@ -13,7 +13,8 @@
 namespace onceward::testing {
 
 /// While it lives, the store takes the time from here and not from the database, and time stands
-/// still until `advance`. That moves delays, backoff, leases and retention, but no deadline.
+/// still until `advance`. That moves delays, timers, backoff, leases and retention, but no
+/// deadline.
 class ManualClock {
  public:
   /// Starts a day ahead of the real time, so that rows inserted by plain SQL are due.
