@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "bench/chaos/roles.hpp"
+#include "bench/chaos/timer_roles.hpp"
 #include "bench/workers.hpp"
 #include "bench/workloads/handlers.hpp"
 #include "bench/workloads/workloads.hpp"
@@ -27,7 +28,7 @@ struct Entry {
 
 constexpr std::string_view relay_flags = "--workers --handler-wait";
 
-constexpr std::array<Entry, 18> catalogue{{
+constexpr std::array<Entry, 21> catalogue{{
     {"drain", Workload::drain, drain, 100'000, relay_flags, "a calls handler that does nothing"},
     {"effect", Workload::effect, drain, 100'000, relay_flags,
      "an adds handler that increments a counter"},
@@ -47,6 +48,9 @@ constexpr std::array<Entry, 18> catalogue{{
     {"grouped", Workload::grouped, drain, 100'000, relay_flags, "drain with 1,000 groups"},
     {"limited", Workload::limited, drain, 100'000, relay_flags,
      "grouped with four limits that are too high to bind"},
+    {"timers", Workload::timers, drain, 100'000, relay_flags, "drain of timers that are all due"},
+    {"timer-latency", Workload::timer_latency, latency, 200, "--workers --crowd",
+     "from a timer's time to its handler's start, beside others that wait"},
     {"waiting", Workload::waiting, waiting, 10'000, "--handler-wait",
      "a calls_async handler with up to 10,000 calls under way"},
     {"append", Workload::append, append, 10'000, "",
@@ -59,6 +63,8 @@ constexpr std::array<Entry, 18> catalogue{{
      "drain through a webhook subscriber to a server on loopback"},
     {"chaos", Workload::chaos, chaos, 20'000, "--workers --seed --kills --verbose",
      "kills and freezes producers and workers, and checks a ledger"},
+    {"timer-chaos", Workload::timer_chaos, timer_chaos, 100'000,
+     "--workers --seed --kills --verbose", "the same while timers are set, replaced and cancelled"},
     {"steady", Workload::steady, steady, 100'000,
      "--workers --handler-wait --duration --rate --retention",
      "appends, delivers and cleans at once, and samples lag and sizes"},
@@ -73,7 +79,7 @@ struct Command {
 std::string footer() {
   std::string text = "Workloads, with their default number of events:\n";
   for (const Entry& entry : catalogue) {
-    text += "  " + std::string{entry.name} + std::string(14 - entry.name.size(), ' ') +
+    text += "  " + std::string{entry.name} + std::string(15 - entry.name.size(), ' ') +
             std::string{entry.summary} + " (" + std::to_string(entry.events) + ")\n";
   }
   return text + "\nExit status: 0 done, 1 failed or an event was lost or doubled, 2 bad usage.";
@@ -121,7 +127,7 @@ Command parse(CLI::App& app, int argc, char** argv) {
                      "Worker processes (none: the relay runs in this one; 3 in chaos)")
           ->check(between(1, 64)),
       add_duration(app, "--handler-wait", settings.handler_wait, "How long each handler waits"),
-      app.add_option("--crowd", settings.crowd, "crowded: how many other rows (1000000)")
+      app.add_option("--crowd", settings.crowd, "crowded, timer-latency: how many others (1000000)")
           ->check(between(0, billion)),
       app.add_option("--seed", settings.seed, "mixed, chaos: decides the events and the faults (1)")
           ->check(between(0, 1000 * billion)),
@@ -151,7 +157,9 @@ Command parse(CLI::App& app, int argc, char** argv) {
   }
   settings.workload = command.entry->workload;
   if (settings.events == 0) settings.events = command.entry->events;
-  if (settings.workload == Workload::chaos && settings.workers == 0) settings.workers = 3;
+  const bool is_chaos =
+      settings.workload == Workload::chaos || settings.workload == Workload::timer_chaos;
+  if (is_chaos && settings.workers == 0) settings.workers = 3;
   settings.arguments.assign(argv, argv + argc);
   if (!child.empty()) settings.child = {static_cast<Role>(child[0]), child[1], child[2]};
   return command;
@@ -160,7 +168,9 @@ Command parse(CLI::App& app, int argc, char** argv) {
 void run_child(const Settings& settings, Target& target) {
   const ChildSettings& child = *settings.child;
   const Run run{settings, target, std::make_shared<Ledger>(child.ledger_fd)};
-  if (child.role == Role::producer) {
+  if (settings.workload == Workload::timer_chaos) {
+    child.role == Role::producer ? set_timers_in_chaos(run, child.slot) : fire_timers_in_chaos(run);
+  } else if (child.role == Role::producer) {
     produce_in_chaos(run, child.slot);
   } else if (settings.workload == Workload::chaos) {
     work_in_chaos(run, child.slot);

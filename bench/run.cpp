@@ -65,6 +65,9 @@ void take_over(Target& target) {
   if (target.has_outbox()) {
     refuse_foreign(target.sql(), "events", "outbox_events", "event_tag");
     refuse_foreign(target.sql(), "subscribers", "outbox_subscribers", "name");
+    if (target.sql().number("SELECT count(*) FROM outbox_migrations WHERE name = 'timers'") > 0) {
+      refuse_foreign(target.sql(), "timers", "outbox_timers", "event_tag");
+    }
   }
   target.reset();
 }
@@ -77,6 +80,8 @@ void append_samples(const Run& run, std::int64_t first, std::int64_t end) {
       event.options.group = std::to_string(n % organisations);
     } else if (run.settings.workload == Workload::ordered) {
       event.options.key = std::to_string(n % organisations);
+    } else if (run.settings.workload == Workload::timers) {
+      event.options.timer = timer_name(n);
     }
   }
   run.target.append(events);
@@ -93,7 +98,12 @@ void preload(const Run& run) {
   run.target.analyze_and_checkpoint();
 }
 
-bool unsettled(Target& target) { return target.unsettled(own("absent")); }
+// The timers are read first, as each becomes a row.
+bool unsettled(Target& target) {
+  const Rows first = target.sql().query("SELECT due_at FROM outbox_timers ORDER BY due_at LIMIT 1");
+  return (!first.empty() && std::stoll(first[0][0]) < epoch_ms_in(1h)) ||
+         target.unsettled(own("absent"));
+}
 
 void await_handled(const Run& run, std::int64_t deliveries, const std::function<void()>& tick) {
   Stillness stillness{run};

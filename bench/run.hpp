@@ -22,7 +22,7 @@ struct Run {
 std::unique_ptr<Target> target_for(const Settings& settings);
 
 /// Clears what earlier runs left. Throws `InvalidInput`, having changed nothing, if the database
-/// holds an event or a subscriber that is not the bench's.
+/// holds an event, a timer or a subscriber that is not the bench's.
 void take_over(Target& target);
 
 /// Appends the events numbered from `first` to below `end`, in one transaction.
@@ -31,7 +31,7 @@ void append_samples(const Run& run, std::int64_t first, std::int64_t end);
 /// Appends all of the run's events, and lets the database come to rest.
 void preload(const Run& run);
 
-/// Whether a row is due, or soon will be, for a subscriber that the run has.
+/// Whether a timer, or a row of a subscriber that the run has, is due or soon will be.
 bool unsettled(Target& target);
 
 /// Waits until handlers have had `deliveries`, or there is nothing left to give them. Calls `tick`

@@ -32,6 +32,14 @@ NewEvent make_sample(const Settings& settings, std::int64_t n) {
   return {std::string{Sample::tag}, std::move(payload)};
 }
 
+std::string timer_name(std::int64_t number) { return "timer-" + std::to_string(number); }
+
+std::int64_t epoch_ms_in(Duration delay) {
+  return (std::chrono::floor<Duration>(std::chrono::system_clock::now()) + delay)
+      .time_since_epoch()
+      .count();
+}
+
 std::int64_t number_in(std::string_view payload) {
   constexpr std::string_view name = R"("n":)";
   std::int64_t n = forbidden;

@@ -39,6 +39,11 @@ std::string mixed_name(std::size_t subscriber);
 
 NewEvent make_sample(const Settings& settings, std::int64_t n);
 
+std::string timer_name(std::int64_t number);
+
+/// By this machine's clock.
+std::int64_t epoch_ms_in(Duration delay);
+
 /// The `n` of a payload, found without parsing the rest. `forbidden` if it has none.
 std::int64_t number_in(std::string_view payload);
 

@@ -21,12 +21,15 @@ enum class Workload : std::uint8_t {
   ordered,
   grouped,
   limited,
+  timers,
+  timer_latency,
   waiting,
   append,
   floor,
   inbox,
   webhook,
   chaos,
+  timer_chaos,
   steady,
 };
 

@@ -19,6 +19,7 @@ onceward_example(own_actor CAF::core)
 onceward_example(d1 Onceward::d1)
 onceward_example(nats_inbox PkgConfig::libnats)
 onceward_example(saga)
+onceward_example(order Onceward::testing)
 onceward_example(limits)
 onceward_example(projection)
 onceward_example(evolving)
@@ -50,6 +51,8 @@ add_test(NAME "example: a message that JetStream redelivers is applied once"
          COMMAND "${scripts}/with-nats" $<TARGET_FILE:example_nats_inbox>)
 add_test(NAME "example: one tenant is held or limited while another goes on" COMMAND example_limits)
 add_test(NAME "example: a saga takes each step once" COMMAND example_saga)
+add_test(NAME "example: an order expires unless it is paid, and is refunded if shipping fails"
+         COMMAND example_order)
 add_test(NAME "example: a projection is rebuilt after its handler was mended"
          COMMAND example_projection)
 add_test(NAME "example: stored events are delivered after their type has changed"

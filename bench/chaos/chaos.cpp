@@ -1,88 +1,16 @@
 #include <algorithm>
-#include <csignal>
 #include <random>
-#include <sstream>
 #include <thread>
 
+#include "bench/chaos/crew.hpp"
+#include "bench/chaos/endurance.hpp"
 #include "bench/chaos/plan.hpp"
-#include "bench/process.hpp"
 #include "bench/workloads/workloads.hpp"
 
 namespace onceward::bench {
 namespace {
 
 using namespace std::chrono_literals;
-
-/// The processes of a run, and what is done to them.
-class Crew {
- public:
-  explicit Crew(const Run& run) : run_{run}, children_(producers + run.settings.workers) {
-    for (std::size_t place = 0; place < children_.size(); ++place) replace(place);
-  }
-
-  static std::size_t producer(std::uint64_t any) { return any % producers; }
-  static std::size_t worker(int slot) { return producers + slot; }
-
-  /// Kills the process and starts another in its place.
-  void replace(std::size_t place) {
-    if (frozen_ == place) thaw_ = {};
-    const int slot = static_cast<int>(place);
-    const int fd = run_.ledger->fd();
-    if (children_[place]) note_memory(*children_[place]);
-    children_[place].emplace(run_.settings,
-                             slot < producers ? ChildSettings{Role::producer, slot, fd}
-                                              : ChildSettings{Role::worker, slot - producers, fd});
-  }
-
-  /// Stops the process for a while, unless another is stopped or it has ended.
-  bool freeze(std::size_t place, Duration length) {
-    if (frozen_ != nobody || !children_[place]->running()) return false;
-    thaw_ = {};
-    frozen_ = place;
-    children_[place]->signal(SIGSTOP);
-    // On a thread, since on SQLite this one may wait for a lock that the frozen process holds.
-    thaw_ = std::jthread{[this, length, pid = children_[place]->pid()] {
-      std::this_thread::sleep_for(length);
-      kill(pid, SIGCONT);
-      frozen_ = nobody;
-    }};
-    return true;
-  }
-
-  [[nodiscard]] bool frozen(std::size_t place) const { return frozen_ == place; }
-
-  /// Throws if a process has failed by itself.
-  void check() {
-    for (std::size_t place = 0; place < children_.size(); ++place) {
-      // Reaping a frozen process would let the thaw signal a stranger that got its id.
-      if (!frozen(place)) children_[place]->running();
-    }
-  }
-
-  /// Gives the peak memory of the largest process.
-  double stop() {
-    thaw_ = {};
-    for (auto& child : children_) note_memory(*child);
-    run_.ledger->signals().stop = true;
-    for (auto& child : children_) {
-      while (child->running()) std::this_thread::sleep_for(2ms);
-    }
-    return peak_mb_;
-  }
-
- private:
-  static constexpr std::size_t nobody = SIZE_MAX;
-
-  void note_memory(Child& child) {
-    if (child.running()) peak_mb_ = std::max(peak_mb_, memory_of(child.pid()).peak_mb);
-  }
-
-  const Run& run_;
-  std::vector<std::optional<Child>> children_;
-  double peak_mb_ = 0;
-  std::atomic<std::size_t> frozen_ = nobody;
-  std::jthread thaw_;
-};
 
 /// Lets the events out in as many rounds as there are kills, and strikes while each is handled.
 class Director {
@@ -91,7 +19,7 @@ class Director {
       : run_{run},
         signals_{run.ledger->signals()},
         plan_{run.settings},
-        crew_{run},
+        crew_{run, producers},
         random_{run.settings.seed} {
     signals_.go = true;
   }
@@ -183,13 +111,13 @@ class Director {
     while (signals_.sets_worker < 0 && Clock::now() < give_up_at)
       std::this_thread::sleep_for(200us);
     const int slot = signals_.sets_worker;
-    if (slot >= 0 && run_.settings.workers > 1) crew_.freeze(Crew::worker(slot), chaos_lease / 2);
+    if (slot >= 0 && run_.settings.workers > 1) crew_.freeze(crew_.worker(slot), chaos_lease / 2);
     expiries_ += run_.target.expire_leases();
     run_.target.store().nudge();
   }
 
   void strike_producer(std::int64_t round) {
-    const std::size_t place = Crew::producer(random_());
+    const std::size_t place = crew_.producer(random_());
     std::this_thread::sleep_for(std::chrono::microseconds{below(8000)});
     if (round % 50 == 6) {
       freeze_past_lease(place);
@@ -202,7 +130,7 @@ class Director {
   /// The worker in which a handler started last, or its neighbour if that one is frozen.
   [[nodiscard]] std::size_t victim() const {
     const int slot = signals_.busy_worker;
-    return Crew::worker(crew_.frozen(Crew::worker(slot)) ? (slot + 1) % run_.settings.workers
+    return crew_.worker(crew_.frozen(crew_.worker(slot)) ? (slot + 1) % run_.settings.workers
                                                          : slot);
   }
 
@@ -224,13 +152,8 @@ class Director {
     return deliveries;
   }
 
-  bool produced() {
-    return run_.target.sql().number("SELECT min(next_n) FROM onceward_bench_producers") >=
-           signals_.allowance;
-  }
-
   void await_producers() {
-    while (!produced()) {
+    while (!crew_.has_produced()) {
       crew_.check();
       std::this_thread::sleep_for(10ms);
     }
@@ -239,7 +162,7 @@ class Director {
   /// Waits until handlers have had that many deliveries, or all that there will be for now.
   void await(std::int64_t handled) {
     while (signals_.handled < handled) {
-      const bool complete = produced();
+      const bool complete = crew_.has_produced();
       await_handled(run_, handled, [&] { crew_.check(); });
       if (complete) return;
     }
@@ -261,28 +184,11 @@ class Director {
   std::int64_t expiries_ = 0;
 };
 
-/// Enters the effects that committed in the ledger, in the order that they were written.
-void enter_effects(const Run& run, const ChaosPlan& plan) {
-  for (std::string after = "0";;) {
-    const Rows rows = run.target.sql().query(
-        "SELECT seq, page, numbers FROM onceward_bench_effects WHERE seq > " + after +
-        " ORDER BY seq LIMIT 2000");
-    if (rows.empty()) return;
-    for (const auto& row : rows) {
-      const std::size_t page = std::stoul(row[1]);
-      std::istringstream numbers{row[2]};
-      for (std::string number; std::getline(numbers, number, ',');) {
-        const std::int64_t n = std::stoll(number);
-        run.ledger->note(page, n, plan.key(page, n));
-      }
-    }
-    after = rows.back()[0];
-  }
-}
-
 Problems audit(const Run& run) {
   const ChaosPlan plan{run.settings};
-  enter_effects(run, plan);
+  read_effects(run.target.sql(), [&](std::size_t page, std::span<const std::int64_t> numbers) {
+    for (const std::int64_t n : numbers) run.ledger->note(page, n, plan.key(page, n));
+  });
   Problems problems;
   for (std::size_t page = 0; page < chaos_subscribers.size(); ++page) {
     const ChaosSubscriber& subscriber = chaos_subscribers.at(page);
@@ -306,11 +212,6 @@ Problems audit(const Run& run) {
 Report chaos(const Settings& settings, Target& target) {
   static_assert(chaos_subscribers.size() <= Ledger::max_pages);
   const Run run{settings, target, Ledger::create(chaos_subscribers.size(), settings.events)};
-  for (int slot = 0; slot < producers; ++slot) {
-    const std::string number = std::to_string(slot);
-    target.sql().execute("INSERT INTO onceward_bench_producers VALUES (" + number + ", " + number +
-                         ")");
-  }
   Figures figures = Director{run}.direct();
   return {.figures = std::move(figures), .problems = audit(run)};
 }

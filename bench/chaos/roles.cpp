@@ -1,12 +1,11 @@
 #include "bench/chaos/roles.hpp"
 
-#include <spdlog/logger.h>
-
 #include <algorithm>
 #include <random>
 #include <stdexcept>
 #include <thread>
 
+#include "bench/chaos/endurance.hpp"
 #include "bench/chaos/plan.hpp"
 #include "bench/workers.hpp"
 
@@ -14,19 +13,6 @@ namespace onceward::bench {
 namespace {
 
 using namespace std::chrono_literals;
-
-/// Repeats `work` while cut connections or a frozen neighbour make it fail.
-void persist(const std::function<void()>& work) {
-  const Clock::time_point give_up_at = Clock::now() + 30s;
-  while (true) {
-    try {
-      return work();
-    } catch (const std::exception&) {
-      if (Clock::now() > give_up_at) throw;
-      std::this_thread::sleep_for(10ms);
-    }
-  }
-}
 
 class UnrulyHandler {
  public:
@@ -89,47 +75,23 @@ class UnrulyHandler {
   int slot_;
 };
 
-RelayOptions chaos_options(const Settings& settings) {
-  return {.timeout = chaos_timeout,
-          .lease = chaos_lease,
-          // However often an event is unlucky, it must end processed.
-          .max_attempts = unlimited,
-          .retry_delay = 20ms,
-          .max_retry_delay = 200ms,
-          .concurrency = 3,
-          .poll_interval = 100ms,
-          .shutdown_grace = 2s,
-          .logger = settings.verbose ? nullptr : std::make_shared<spdlog::logger>("silent")};
-}
-
-struct RollBack {};
-
-/// The database keeps the number of a producer's next event, and it commits with the events.
-/// That settles what was appended, even after a kill or a lost reply to COMMIT.
 class Producer {
  public:
   Producer(const Run& run, int slot)
       : run_{run},
         plan_{run.settings},
-        own_row_{" WHERE producer = " + std::to_string(slot)},
+        slot_{slot},
         random_{run.settings.seed + static_cast<std::uint64_t>(slot)} {}
 
   /// Appends some of the events below `allowance`, and gives the number of the next.
   std::int64_t commit_some(std::int64_t allowance) {
-    std::int64_t next = 0;
-    run_.target.transact([&](AnyTransaction& tx, Sql& sql) {
-      // An UPDATE waits for a commit of this producer's last life that may still be under way.
-      next = sql.number("UPDATE onceward_bench_producers SET next_n = next_n" + own_row_ +
-                        " RETURNING next_n");
+    return commit_from_next(run_, slot_, [&](AnyTransaction& tx, Sql&, std::int64_t& next) {
       std::vector<NewEvent> events;
       for (auto left = size(); left > 0 && next < allowance; --left, next += producers) {
         events.push_back(event_like(next, next));
       }
       tx.append_all(events);
-      sql.execute("UPDATE onceward_bench_producers SET next_n = " + std::to_string(next) +
-                  own_row_);
     });
-    return next;
   }
 
   /// Now and then appends events that are like those from `next` on, and rolls them back.
@@ -161,7 +123,7 @@ class Producer {
 
   const Run& run_;
   ChaosPlan plan_;
-  std::string own_row_;
+  int slot_;
   std::mt19937_64 random_;
 };
 
@@ -204,17 +166,10 @@ void work_in_chaos(const Run& run, int slot) {
 
 void produce_in_chaos(const Run& run, int slot) {
   Producer producer{run, slot};
-  for (std::int64_t next = slot; next < run.settings.events;) {
-    const std::int64_t allowance = run.ledger->signals().allowance;
-    if (next >= allowance) {
-      std::this_thread::sleep_for(2ms);
-      continue;
-    }
-    persist([&] {
-      producer.waver(next);
-      next = producer.commit_some(allowance);
-    });
-  }
+  produce(run, slot, run.settings.events, [&](std::int64_t next, std::int64_t allowance) {
+    producer.waver(next);
+    return producer.commit_some(allowance);
+  });
 }
 
 }  // namespace onceward::bench

@@ -49,7 +49,7 @@ constexpr const char* tables_sql = R"(
 static_assert(organisations == 1000);
 
 constexpr const char* clear_sql = R"(
-  TRUNCATE outbox_events, outbox_keys, outbox_subscriptions, outbox_subscribers,
+  TRUNCATE outbox_events, outbox_timers, outbox_keys, outbox_subscriptions, outbox_subscribers,
     outbox_renames, outbox_catch_ups, outbox_discards, outbox_limits, outbox_permits, outbox_starts,
     outbox_turns, onceward_bench_receipts)";
 

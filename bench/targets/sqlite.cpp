@@ -29,6 +29,7 @@ const char* text_of(Statement statement) {
 constexpr const char* reset_sql = R"(
   BEGIN IMMEDIATE;
   DELETE FROM outbox_events;
+  DELETE FROM outbox_timers;
   DELETE FROM outbox_keys;
   DELETE FROM outbox_subscriptions;
   DELETE FROM outbox_subscribers;
@@ -109,10 +110,6 @@ constexpr const char* sqlite_expire = R"(
       AND claimed_until > :now
     ORDER BY random() LIMIT 200))";
 
-std::int64_t now_ms() {
-  return std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds{1};
-}
-
 class SqliteSql : public Sql {
  public:
   explicit SqliteSql(SQLite::Database& db) : db_{db} {}
@@ -181,7 +178,7 @@ class SqliteTarget final : public TargetOn<sqlite::Driver, SqliteSql> {
     insert.bind(":payload", event.payload);
     insert.bind(":present", present);
     insert.bind(":absent", absent);
-    insert.bind(":now", now_ms());
+    insert.bind(":now", epoch_ms_in({}));
     insert.exec();
     sql().execute("VACUUM");
   }
@@ -199,7 +196,7 @@ class SqliteTarget final : public TargetOn<sqlite::Driver, SqliteSql> {
   bool unsettled(const std::string& absent) override {
     SQLite::Statement select{sql().db, sqlite_unsettled};
     select.bind(":absent", absent);
-    select.bind(":soon", now_ms() + 3'600'000);
+    select.bind(":soon", epoch_ms_in({}) + 3'600'000);
     return select.executeStep();
   }
 
@@ -214,7 +211,7 @@ class SqliteTarget final : public TargetOn<sqlite::Driver, SqliteSql> {
     lease.bind(":subscriber", subscriber);
     std::vector<std::pair<std::int64_t, std::string>> batch;
     const auto update_batch = [&](SQLite::Statement& update, std::int64_t fence) {
-      update.bind(":now", now_ms());
+      update.bind(":now", epoch_ms_in({}));
       update.bind(":fence", fence);
       // One statement for each run of consecutive rows.
       for (auto row = batch.begin(); row != batch.end(); ++row) {
@@ -229,7 +226,7 @@ class SqliteTarget final : public TargetOn<sqlite::Driver, SqliteSql> {
       db.exec("BEGIN IMMEDIATE");
       update_batch(settle, fence - 1);
       batch.clear();
-      due.bind(":now", now_ms());
+      due.bind(":now", epoch_ms_in({}));
       while (due.executeStep()) {
         batch.emplace_back(due.getColumn(0).getInt64(), due.getColumn(1).getString());
       }
@@ -243,7 +240,7 @@ class SqliteTarget final : public TargetOn<sqlite::Driver, SqliteSql> {
 
   std::int64_t expire_leases() override {
     SQLite::Statement update{sql().db, sqlite_expire};
-    update.bind(":now", now_ms());
+    update.bind(":now", epoch_ms_in({}));
     return update.exec();
   }
 

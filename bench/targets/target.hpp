@@ -34,7 +34,7 @@ class Target {
 
   virtual bool has_outbox() = 0;
 
-  /// Creates the bench's tables anew, and deletes every event and subscription.
+  /// Creates the bench's tables anew, and deletes every event, timer and subscription.
   virtual void reset() = 0;
 
   /// Adds rows that are routed and not due: a third processed by `present`, a third due for it

@@ -27,6 +27,22 @@ void crowd(const Run& run) {
   run.target.add_crowd(run.settings.crowd, subscriber_names(Workload::crowded)[0], own("absent"));
 }
 
+/// Sets timers for tomorrow.
+void crowd_with_timers(const Run& run) {
+  const std::int64_t batch = batch_events(run.settings);
+  Progress progress{"setting other timers", run.settings.crowd};
+  for (std::int64_t first = 0; first < run.settings.crowd; first += batch) {
+    progress.show(first);
+    std::vector<NewEvent> timers;
+    for (std::int64_t n = first; n < std::min(first + batch, run.settings.crowd); ++n) {
+      timers.push_back(make_sample(run.settings, forbidden));
+      timers.back().options = {.delay = 24h, .timer = timer_name(run.settings.events + n)};
+    }
+    run.target.append(timers);
+  }
+  run.target.analyze_and_checkpoint();
+}
+
 Figure percentile(std::string name, const std::vector<Clock::duration>& sorted, std::size_t rank) {
   const std::chrono::duration<double, std::milli> value = sorted[(sorted.size() - 1) * rank / 100];
   return {std::move(name), value.count(), 2};
@@ -69,6 +85,8 @@ Report drain(const Settings& settings, Target& target) {
 Report latency(const Settings& settings, Target& target) {
   const Run run{settings, target, Ledger::create(1, settings.events)};
   const Signals& signals = run.ledger->signals();
+  const bool of_timers = settings.workload == Workload::timer_latency;
+  if (of_timers) crowd_with_timers(run);
   Workers workers{run};
   const auto check = [&] { workers.check(); };
   workers.start();
@@ -77,13 +95,14 @@ Report latency(const Settings& settings, Target& target) {
   Progress progress{"timing", settings.events};
   std::vector<Clock::duration> delays;
   for (std::int64_t n = 0; n < settings.events; ++n) {
-    const NewEvent event = make_sample(settings, n);
+    NewEvent event = make_sample(settings, n);
+    if (of_timers) event.options = {.delay = Duration{n * 37 % 200}, .timer = timer_name(n)};
     const std::int64_t handled = signals.handled;
-    const Clock::time_point began = Clock::now();
+    const Clock::time_point due = Clock::now() + event.options.delay;
     target.append({&event, 1});
     std::this_thread::sleep_for(20ms);
     await_handled(run, handled + 1, check);
-    delays.push_back(Clock::duration{signals.handler_started_at} - began.time_since_epoch());
+    delays.push_back(Clock::duration{signals.handler_started_at} - due.time_since_epoch());
     progress.show(n);
   }
   await_settled(run, 0, check);

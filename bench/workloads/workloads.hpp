@@ -18,5 +18,6 @@ Report inbox(const Settings& settings, Target& target);
 Report webhook(const Settings& settings, Target& target);
 Report steady(const Settings& settings, Target& target);
 Report chaos(const Settings& settings, Target& target);
+Report timer_chaos(const Settings& settings, Target& target);
 
 }  // namespace onceward::bench

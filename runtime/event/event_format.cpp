@@ -4,6 +4,7 @@
 
 #include <onceward/dead_letter.hpp>
 #include <onceward/json.hpp>
+#include <onceward/validate.hpp>
 
 #include "runtime/base/text/text.hpp"
 #include "runtime/event/names.hpp"
@@ -33,7 +34,7 @@ void check_delay(std::string_view what, Duration delay) {
 
 void check_timer(const AppendOptions& options) {
   if (options.max_delay) check_delay("max delay", *options.max_delay);
-  if (options.timer) detail::check_name("timer's name", *options.timer);
+  if (options.timer) validate_timer(*options.timer);
   if (options.max_delay && !options.timer) {
     throw InvalidInput{"only a timer has a max delay; name the timer, or leave the max delay out"};
   }
@@ -45,6 +46,8 @@ void check_timer(const AppendOptions& options) {
 }
 
 }  // namespace
+
+void validate_timer(std::string_view name) { detail::check_name("timer's name", name); }
 
 void validate(const NewEvent& event) {
   const AppendOptions& options = event.options;

@@ -4,7 +4,6 @@
 #include <onceward/store.hpp>
 #include <onceward/validate.hpp>
 
-#include "runtime/base/text/text.hpp"
 #include "runtime/store/operations_backend.hpp"
 #include "runtime/store/upkeep_backend.hpp"
 #include "runtime/transaction/transaction_core.hpp"
@@ -86,7 +85,7 @@ std::vector<Appended> AnyTransaction::append_all(std::span<const NewEvent> event
 }
 
 bool AnyTransaction::cancel(std::string_view timer) {
-  detail::check_name("timer's name", timer);
+  validate_timer(timer);
   return open_core().session().cancel_timer(timer);
 }
 

@@ -187,8 +187,9 @@ TEST_CASE("a catch-up copies an event that loses one of its rows meanwhile") {
       "SELECT min(CAST(id AS text)) FROM outbox_events WHERE coalesce(origin_id, id) = " + last);
   // The first batch wakes the relays.
   const detail::StoreCore::Listener discarder{
-      *detail::Access::core(scene.store),
-      [&] { scene.db.sql("DELETE FROM outbox_events WHERE id = " + literal(source)); }};
+      *detail::Access::core(scene.store), [&](detail::News) {
+        scene.db.sql("DELETE FROM outbox_events WHERE id = " + literal(source));
+      }};
   CHECK(scene.deliver("billing", {"Ping"}, from_beginning) == up_to(1001));
 }
 
@@ -255,7 +256,7 @@ TEST_CASE("a catch-up that was cut short goes on at the next start, before any n
   {
     // The first batch wakes the relays, and the worker ends there.
     const detail::StoreCore::Listener killer{*detail::Access::core(scene.store),
-                                             [] { throw Unavailable{"killed"}; }};
+                                             [](detail::News) { throw Unavailable{"killed"}; }};
     REQUIRE_THROWS_AS(scene.deliver("billing", {"Ping"}, from_beginning), Unavailable);
   }
   REQUIRE(scene.counts() == "1000 pending, 1200 processed");

@@ -37,6 +37,12 @@ EventId Scene::append_as(const std::string& tag, int n, AppendOptions options) {
   return append({tag, encode(Ping{n}).payload, std::move(options)});
 }
 
+Words Scene::timers() const {
+  Words names;
+  for (const Timer& timer : operations.timers().timers) names.push_back(timer.name);
+  return names;
+}
+
 std::string Scene::notes() const {
   std::string text;
   for (const std::string& note : doctor(store).notes) text += note + '\n';

@@ -30,6 +30,9 @@ struct Scene : Outbox {
   /// Appends an event with the payload of a `Ping` under any tag.
   EventId append_as(const std::string& tag, int n, AppendOptions options = {});
 
+  /// The names of the timers, soonest first.
+  [[nodiscard]] Words timers() const;
+
   /// The notes of `doctor`, as one text.
   [[nodiscard]] std::string notes() const;
 

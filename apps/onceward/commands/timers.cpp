@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <limits>
 #include <onceward/to_json.hpp>
+#include <onceward/validate.hpp>
 #include <onceward/words.hpp>
 
 #include "apps/onceward/commands/flags.hpp"
@@ -46,6 +47,7 @@ void run_timers(const Settings& settings, const TimerFlags& flags) {
 
 void run_cancel(const Settings& settings, const TimerFlags& flags) {
   if (!flags.name) throw InvalidInput{"give the timer's NAME; `onceward timers` lists them"};
+  validate_timer(*flags.name);
   print_after_commit("cancel", settings.open(Migrate::never).cancel(*flags.name) ? "1" : "0");
 }
 

@@ -22,5 +22,6 @@ void validate(const Retention& retention);
 void validate_subscriber(std::string_view name);
 void validate_tag_pattern(std::string_view pattern);
 void validate_slice(std::string_view slice);
+void validate_timer(std::string_view name);
 
 }  // namespace onceward

@@ -28,7 +28,7 @@ nlohmann::json measure(const TestDatabase& db, const std::string& workload, int 
   CHECK(figures.at("workload") == workload);
   if (workload != "steady") CHECK(figures.at("events") == events);
   CHECK(figures.at("peak_rss_mb") > 0);
-  CHECK(figures.at(workload == "latency" ? "p50_ms" : "events_per_s") > 0);
+  CHECK(figures.at(workload.ends_with("latency") ? "p50_ms" : "events_per_s") > 0);
   return figures;
 }
 
@@ -36,11 +36,11 @@ std::int64_t processed(const TestDatabase& db) {
   return db.count("outbox_events WHERE processed_at IS NOT NULL");
 }
 
-/// Makes the outbox misbehave: runs `statement` after the insert of an event with that number.
-void tamper(const TestDatabase& db, int n, const std::string& statement) {
+/// Makes the outbox misbehave: runs `statement` after the insert of an event with such a payload.
+void tamper(const TestDatabase& db, const std::string& like, const std::string& statement) {
   (void)db.open();
-  const std::string condition = "NEW.origin_id IS NULL AND NEW.attempts = 0 AND NEW.payload LIKE " +
-                                literal("%\"n\":" + std::to_string(n) + ",%");
+  const std::string condition =
+      "NEW.origin_id IS NULL AND NEW.attempts = 0 AND NEW.payload LIKE " + literal(like);
   if (db.kind() == StoreKind::sqlite) {
     db.sql("CREATE TRIGGER tamper AFTER INSERT ON outbox_events WHEN " + condition + " BEGIN " +
            statement + "; END");
@@ -49,6 +49,10 @@ void tamper(const TestDatabase& db, int n, const std::string& statement) {
            "; RETURN NULL; END $$; CREATE TRIGGER tamper AFTER INSERT ON outbox_events " +
            "FOR EACH ROW WHEN (" + condition + ") EXECUTE FUNCTION tamper()");
   }
+}
+
+void tamper(const TestDatabase& db, int n, const std::string& statement) {
+  tamper(db, "%\"n\":" + std::to_string(n) + ",%", statement);
 }
 
 constexpr const char* lose = "DELETE FROM outbox_events WHERE id = NEW.id";
@@ -194,8 +198,43 @@ TEST_CASE("chaos loses, doubles and reorders nothing") {
   CHECK(db.count("outbox_events WHERE subscriber LIKE '%renamed'") == 600);
 }
 
+TEST_CASE("the bench fires timers that are due, and times some beside others that wait") {
+  ON_EACH_STORE(kind);
+  const TestDatabase db{kind};
+  measure(db, "timer-latency", 4, {"--crowd", "50"});
+  CHECK(processed(db) == 4);
+  CHECK(db.count("outbox_timers") == 50);
+  measure(db, "timers", 2500);
+  CHECK(processed(db) == 2500);
+  CHECK(db.count("outbox_timers") == 0);
+}
+
+TEST_CASE("under kills and freezes, each timer is replaced, is cancelled or fires once") {
+  ON_EACH_STORE(kind);
+  const TestDatabase db{kind};
+  const auto figures = measure(db, "timer-chaos", 600, {"--kills", "4"});
+  CHECK(figures.at("freezes") > 0);
+  CHECK(figures.at("replaced").get<int>() + figures.at("set_after_firing").get<int>() > 0);
+  CHECK(processed(db) == figures.at("fired"));
+  CHECK(db.count("outbox_timers") == 0);
+}
+
+TEST_CASE("the chaos of timers fails on one that is lost, doubled or early") {
+  ON_EACH_STORE(kind);
+  const TestDatabase db{kind};
+  const auto [statement, problem] = GENERATE(table<std::string, std::string>(
+      {{lose, " lost"},
+       {"INSERT INTO outbox_events (event_tag, payload, headers, attempts) VALUES (NEW.event_tag, "
+        "NEW.payload, NEW.headers, 1)",
+        " doubled"},
+       {"UPDATE outbox_events SET created_at = created_at - 3600000 WHERE id = NEW.id",
+        " fired early"}}));
+  tamper(db, "%", statement);
+  check_caught(bench(db.address(), "timer-chaos", {"--events", "30", "--kills", "0"}), problem);
+}
+
 TEST_CASE("the bench fails when an event is lost") {
-  const std::string workload = GENERATE("drain", "effect-batch", "append", "floor");
+  const std::string workload = GENERATE("drain", "effect-batch", "append", "floor", "timers");
   ON_EACH_STORE(kind);
   const TestDatabase db{kind};
   tamper(db, 7, lose);
@@ -240,6 +279,9 @@ TEST_CASE("the bench refuses a database that an application uses, and changes no
   SECTION("with an event") {
     store.transact([](auto& tx) { tx.append({"theirs", "{}"}); });
   }
+  SECTION("with a timer") {
+    store.transact([](auto& tx) { tx.append({"theirs", "{}", {.timer = "t"}}); });
+  }
   SECTION("with a subscriber") {
     Relay relay{store};
     relay.on("theirs", {"*"}).calls([](const Event&) {});
@@ -248,7 +290,8 @@ TEST_CASE("the bench refuses a database that an application uses, and changes no
   const Finished finished = bench(db.address(), "drain");
   CHECK(finished.status == 2);
   CHECK_THAT(finished.err, contains("not the bench's own, such as \"theirs\""));
-  CHECK(db.count("outbox_events") + db.count("outbox_subscribers") == 1);
+  CHECK(db.count("outbox_events") + db.count("outbox_subscribers") + db.count("outbox_timers") ==
+        1);
   CHECK_THROWS(db.count("onceward_bench_counters"));
 }
 
