@@ -32,3 +32,19 @@ for (const route of ['', 'doctor', 'event']) {
     assert.equal(heldUntil(), null);
   });
 }
+
+visit('a hold is still shown once the events with its error are erased', async (scene) => {
+  const { outbox, page, main, rows, open, button } = scene;
+  const crm = () => JSON.parse(outbox.run('status', '--json')).subscribers[0];
+  const ids = ['1', '2'].map((payload) => outbox.run('append', 'paid', payload));
+  outbox.work(breaks);
+  await eventually(() => assert.ok(crm().held_until));
+  outbox.run('erase', ...ids);
+  const backlog = page.waitForResponse(/api\/backlog/);
+  await open('');
+  assert.equal((await (await backlog).json()).subscribers[0].hold_reason, '');
+  await scene.comesToShow(rows.locator('.pill'), /^Breaker open$/);
+  assert.equal(await rows.locator('.why').count(), 0);
+  assert.equal(await button('Resume crm').count(), 1);
+  assert.doesNotMatch(await main.innerText(), /ledger/);
+});
