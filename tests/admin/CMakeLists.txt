@@ -27,5 +27,6 @@ add_browser_test("the dashboard is current, or says how old it is" freshness_tes
 add_browser_test("the dashboard keeps the reader's search, place and focus" navigation_test.js)
 add_browser_test("the dashboard says what is wrong and what a repair did" wording_test.js)
 add_browser_test("the dashboard shows limits and holds, and ends a hold" flow_test.js)
+add_browser_test("the dashboard lists timers, and marks the overdue ones" timers_test.js)
 add_test(NAME "the dashboard works by keyboard, on a phone, and behind its token"
   COMMAND ${in_browser}/dashboard_test.js $<TARGET_FILE:onceward>)

@@ -79,12 +79,13 @@ async function fitsAPhoneInTheDark({ outbox, page }) {
   const long = 'w'.repeat(200);
   const [id] = outbox.addDeadLetters(1, { tag: long, key: long, error: long });
   outbox.run('subscribe', long, long);
-  for (const route of ['', 'dead', 'events', `event?id=${id}`, 'doctor']) {
+  outbox.run('append', long, '--timer', long, '--delay', '1h', '--key', long, '--group', long);
+  for (const route of ['', 'dead', 'events', `event?id=${id}`, 'timers', 'doctor']) {
     await page.goto('about:blank');
     await page.goto(`${url}#/${route}`);
     await shows(page.getByRole('main'), 'wwww');
     const overflows = () =>
-      [document.documentElement, ...document.querySelectorAll('.card')]
+      [document.documentElement, ...document.querySelectorAll('.card, #top nav')]
         .filter((box) => box.scrollWidth > box.clientWidth)
         .map((box) => box.className);
     assert.deepEqual(await page.evaluate(overflows), [], route);

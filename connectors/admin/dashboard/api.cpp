@@ -15,6 +15,7 @@
 #include "connectors/admin/dashboard/sighting.hpp"
 #include "connectors/http/text.hpp"
 #include "runtime/operations/selection.hpp"
+#include "runtime/store/census.hpp"
 
 namespace onceward::admin {
 namespace {
@@ -148,6 +149,7 @@ http::Response Api::answer(std::string_view name, const http::Request& request) 
       {"GET", "doctor", &Api::get_doctor},
       {"GET", "events", &Api::get_events},
       {"GET", "event", &Api::get_event},
+      {"GET", "timers", &Api::get_timers},
       {"GET", "count", &Api::get_count},
       {"POST", "requeue", &Api::post_requeue},
       {"POST", "discard", &Api::post_discard},
@@ -166,6 +168,15 @@ http::Response Api::answer(std::string_view name, const http::Request& request) 
 
 Paced<Backlog>::Answer Api::backlog() {
   return backlog_.get([&] { return operations().backlog(); });
+}
+
+Duration Api::timer_lag() {
+  const auto ask = [&] {
+    const TimerPage first = operations().timers({.limit = 1});
+    return first.timers.empty() ? Duration::zero()
+                                : detail::age(first.timers.front().due_at, first.at);
+  };
+  return timer_lag_.get(ask).value;
 }
 
 void Api::ping() { static_cast<void>(store_().retention()); }
@@ -222,6 +233,11 @@ http::Response Api::get_event(Form form) {
       fmt::format(R"({{"payload_bytes":{},"payload_cut":{},"headers":{},"why":{},"event":{}}})",
                   history.payload_bytes, cut, headers_as_text(history.headers), json_array(answers),
                   to_json(history, PayloadAs::text)));
+}
+
+http::Response Api::get_timers(Form form) {
+  const TimerPageRequest page{.cursor = http::form_value(form, "cursor").value_or("")};
+  return json_response(to_json(operations().timers(page)));
 }
 
 http::Response Api::get_count(Form form) {

@@ -22,6 +22,9 @@ class Api {
 
   Paced<Backlog>::Answer backlog();
 
+  /// How long the first timer has been due, or zero if none is.
+  Duration timer_lag();
+
   /// Makes the cheapest query that there is.
   void ping();
 
@@ -43,6 +46,7 @@ class Api {
   http::Response get_doctor(Form form);
   http::Response get_events(Form form);
   http::Response get_event(Form form);
+  http::Response get_timers(Form form);
   http::Response get_count(Form form);
   http::Response post_requeue(Form form);
   http::Response post_discard(Form form);
@@ -56,6 +60,7 @@ class Api {
   std::function<AnyStore()> store_;
   Paced<bool> pulse_{20};
   Paced<Backlog> backlog_{50};
+  Paced<Duration> timer_lag_{50};
   Paced<std::string> causes_{50};
   Paced<std::string> diagnosis_{200};
   std::array<Range, 3> ranges_{{{"5m", std::chrono::seconds{5}},

@@ -74,6 +74,22 @@ interface Rows {
   next: string | null;
 }
 
+interface Timer {
+  name: string;
+  /** Plain SQL may have stored a number that no `Date` can hold. */
+  due_at: number;
+  tag: string;
+  key: string | null;
+  group: string | null;
+  created_at: number;
+}
+
+interface TimerPage {
+  at: number;
+  timers: Timer[];
+  next: string | null;
+}
+
 interface Failure {
   at: number;
   attempt: number;

@@ -69,6 +69,7 @@ async function send(url, options = {}) {
  * @property {Diagnosis} doctor
  * @property {Rows} events
  * @property {EventHistory} event
+ * @property {TimerPage} timers
  * @property {{count: number, sighting: string}} count
  */
 

@@ -27,6 +27,7 @@ const titles = {
   write_locked: 'The write lock is held',
   shared_name: 'Two programs share a name',
   retention_differs: 'Retentions differ',
+  timers_overdue: 'Timers are overdue',
 };
 
 /**
@@ -35,6 +36,7 @@ const titles = {
  */
 function rowsOf({ kind, subscriber }) {
   if (kind === 'dead_letters') return href('dead', { subscriber });
+  if (kind === 'timers_overdue') return href('timers');
   const waits = ['blocked_key', 'no_worker', 'no_subscription', 'failing', 'paused', 'held'];
   return waits.includes(kind) ? href('events', { subscriber, state: 'pending' }) : undefined;
 }

@@ -6,12 +6,13 @@ import { icon } from './icons.js';
 import { pager } from './pager.js';
 import {
   button,
-  chip,
+  columnsFor,
   deliveryState,
   empty,
   errorLine,
   heading,
   moment,
+  ownerColumns,
   subscriberChoice,
   table,
   tabs,
@@ -46,16 +47,7 @@ const columns = [
       state !== 'processed' && last_error && errorLine(last_error),
     ],
   },
-  {
-    name: 'Key',
-    kind: 'key',
-    cell: ({ key }) => (key ? chip('key', key) : h('span.faint', {}, '–')),
-  },
-  {
-    name: 'Group',
-    kind: 'key',
-    cell: ({ group }) => (group ? chip('group', group) : h('span.faint', {}, '–')),
-  },
+  ...ownerColumns,
   { name: 'Attempts', kind: 'figure', cell: ({ attempts }) => number(attempts) },
   { name: 'Appended', kind: 'figure', cell: ({ created_at }) => moment(created_at) },
   {
@@ -67,9 +59,12 @@ const columns = [
 
 /** @param {Row[]} rows */
 function rowTable(rows) {
-  const hasGroups = rows.some(({ group }) => group);
-  const shown = columns.filter(({ name }) => hasGroups || name !== 'Group');
-  return table('Events', shown, rows, ({ id, subscriber }) => `${id} ${subscriber}`);
+  return table(
+    'Events',
+    columnsFor(rows, columns),
+    rows,
+    ({ id, subscriber }) => `${id} ${subscriber}`,
+  );
 }
 
 /**
@@ -194,7 +189,11 @@ async function results(query) {
   // A full first page stays as it is, or new events would push its rows away as they are read.
   const isSteady = Boolean(query.cursor) || !next;
   const follows = isSteady && rows.some(({ state }) => state !== 'processed');
-  return { content: [list, pager(query, found)], repairs, every_ms: follows ? 4000 : undefined };
+  return {
+    content: [list, pager('events', query, found)],
+    repairs,
+    every_ms: follows ? 4000 : undefined,
+  };
 }
 
 /** @param {unknown} error */

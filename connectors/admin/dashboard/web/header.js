@@ -33,6 +33,7 @@ function navigation(page, deadLetters) {
     link('', 'Overview'),
     link('dead', 'Dead letters', deadLetters > 0 && h('span.badge.bad', {}, compact(deadLetters))),
     link('events', 'Events'),
+    link('timers', 'Timers'),
     link('doctor', 'Doctor'),
   );
 }

@@ -4,6 +4,7 @@ const ring = 'M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18';
 const paths = {
   alert: 'M12 4 2.5 20h19zM12 10v4.5m0 2.7v.1',
   check: `${ring}m-4 9.3 2.8 2.7L16 9.5`,
+  clock: `${ring}m0 4.5V12l3 2`,
   discard: 'M4 7h16M9 7V4h6v3M6 7l1 13h10l1-13m-8 4v5m4-5v5',
   info: `${ring}m0 8v5m0-8v.1`,
   inbox: 'M3 13l3-8h12l3 8v6H3zm0 0h5l1.5 3h5l1.5-3h5',

@@ -13,6 +13,7 @@ import { currentRoute, endVisit, href } from './route.js';
 import { show, showFrame, showSignIn, showTrouble } from './screen.js';
 import { currentSession, signInByLink, signOut } from './session.js';
 import { signIn } from './sign_in.js';
+import { timersPage } from './timers.js';
 
 /** How often the worker is asked for the page, or else for a sign of life. */
 const beatMs = 2000;
@@ -29,6 +30,7 @@ const pages = new Map([
   ['dead', deadLetters],
   ['events', events],
   ['event', eventPage],
+  ['timers', timersPage],
   ['doctor', doctor],
 ]);
 

@@ -8,6 +8,7 @@ import { age, counted, number } from './format.js';
 import { chips, empty, errorLine, heading, pill, subscriberChoice, table, tabs } from './parts.js';
 import { prose } from './prose.js';
 import { go, href } from './route.js';
+import { isOverdue } from './timers.js';
 
 const ranges = ['5m', '1h', '24h'];
 const mostFindings = 4;
@@ -209,10 +210,12 @@ function subscribers(backlog, activity) {
 export async function overview(backlog, query) {
   const range = ranges.find((known) => known === query.range) ?? ranges[0];
   const troubled = backlog.subscribers.filter(needsAttention).length;
-  // The doctor reads every row, so it is asked only to explain trouble that the backlog shows.
+  const soonest = await getLatest(5000, 'timers');
+  const overdue = soonest?.timers.some((timer) => isOverdue(timer, soonest.at));
+  // The doctor reads every row, so it is asked only to explain trouble that cheaper reads show.
   const limited = backlog.subscribers.some(({ state }) => state === 'limited');
   const unserved = backlog.lag_ms > longLagMs && backlog.running === 0 && !limited;
-  const trouble = troubled > 0 || backlog.failed > 0 || backlog.retrying > 0 || unserved;
+  const trouble = troubled > 0 || backlog.failed > 0 || backlog.retrying > 0 || unserved || overdue;
   const [diagnosis, activity] = await Promise.all([
     trouble ? getLatest(10_000, 'doctor') : undefined,
     getLatest(5000, 'activity', { range }),

@@ -154,6 +154,31 @@ export function empty(iconName, title, text) {
  * @property {(item: Item) => Content} cell
  */
 
+/** @type {Column<{key: string | null, group: string | null}>[]} */
+export const ownerColumns = [
+  {
+    name: 'Key',
+    kind: 'key',
+    cell: ({ key }) => (key ? chip('key', key) : h('span.faint', {}, '–')),
+  },
+  {
+    name: 'Group',
+    kind: 'key',
+    cell: ({ group }) => (group ? chip('group', group) : h('span.faint', {}, '–')),
+  },
+];
+
+/**
+ * Leaves out the column of groups if no item has one.
+ * @template {{group: string | null}} Item
+ * @param {Item[]} items
+ * @param {Column<Item>[]} columns
+ */
+export function columnsFor(items, columns) {
+  const hasGroups = items.some(({ group }) => group);
+  return columns.filter(({ name }) => hasGroups || name !== 'Group');
+}
+
 /**
  * @template Item
  * @param {string} label
