@@ -43,6 +43,13 @@ groups:
         annotations:
           summary: "An event has waited {{ $value | humanizeDuration }} for {{ $labels.subscriber }}."
 
+      - alert: OncewardTimersOverdue
+        expr: max by (job) (onceward_timer_lag_seconds) > 60
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "A timer should have fired {{ $value | humanizeDuration }} ago."
+
       - alert: OncewardBreakerOpen
         expr: >
           max by (job, subscriber) (onceward_pending) > 0

@@ -75,6 +75,7 @@ class Admin::State {
       readings.backlog = std::move(backlog);
       readings.backlog_age = age;
       readings.healthy = health().status == 200;
+      readings.timer_lag = api_.timer_lag();
     } catch (const StoreError&) {
       // Ignored: the metrics say so, and this process's own are still of use.
     }

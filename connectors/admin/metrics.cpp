@@ -209,6 +209,11 @@ std::string Metrics::text(const Readings& readings) const {
     add_backlog(now, *readings.backlog);
     add_flow(now, *readings.backlog);
   }
+  if (readings.timer_lag) {
+    gauges(now, "timer_lag_seconds", "How long the first timer has been due, or 0 if none is.")
+        .Add({})
+        .Set(seconds(*readings.timer_lag));
+  }
   const prometheus::TextSerializer serializer;
   return serializer.Serialize(now.Collect()) + serializer.Serialize(state_->registry.Collect());
 }

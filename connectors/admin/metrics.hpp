@@ -15,6 +15,7 @@ namespace onceward::admin {
 struct Readings {
   std::optional<Backlog> backlog{};  ///< None if the database does not answer.
   std::chrono::duration<double> backlog_age{};
+  std::optional<Duration> timer_lag{};  ///< None if the timers cannot be read.
   Health relay{};
   bool healthy = false;
 };

@@ -13,6 +13,7 @@ tests:
       - { series: 'onceward_paused{job="onceward", instance="a", subscriber="crm"}', values: 0x90 }
       - { series: 'onceward_dead_letters{job="onceward", instance="a", subscriber="crm"}', values: 0x90 }
       - { series: 'onceward_oldest_pending_seconds{job="onceward", instance="a", subscriber="crm"}', values: 200x90 }
+      - { series: 'onceward_timer_lag_seconds{job="onceward", instance="a"}', values: 0x9 30x20 90 150 0x57 }
       - { series: 'onceward_deliveries_total{job="onceward", instance="a", subscriber="crm", outcome="processed"}', values: 0+90x90 }
       - { series: 'onceward_deliveries_total{job="onceward", instance="a", subscriber="crm", outcome="retried"}', values: 0+10x90 }
       - { series: 'onceward_deliveries_total{job="onceward", instance="a", subscriber="crm", outcome="expired"}', values: 0x90 }
@@ -237,3 +238,17 @@ tests:
           - exp_labels: { severity: warning, job: onceward }
             exp_annotations: { summary: The inbox refuses most requests to /events. }
       - { alertname: OncewardInboxRefusing, eval_time: 35m, exp_alerts: [] }
+
+  - name: a timer that does not fire is reported once for all replicas, until it has fired
+    interval: 1m
+    input_series:
+      - { series: 'onceward_timer_lag_seconds{job="onceward", instance="a"}', values: 0+60x9 0x5 }
+      - { series: 'onceward_timer_lag_seconds{job="onceward", instance="b"}', values: 5+60x9 0x5 }
+    alert_rule_test:
+      - { alertname: OncewardTimersOverdue, eval_time: 5m, exp_alerts: [] }
+      - alertname: OncewardTimersOverdue
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: onceward }
+            exp_annotations: { summary: A timer should have fired 6m 5s ago. }
+      - { alertname: OncewardTimersOverdue, eval_time: 10m, exp_alerts: [] }

@@ -1,3 +1,4 @@
+#include <chrono>
 #include <csignal>
 
 #include "tests/admin/admin_worker.hpp"
@@ -72,6 +73,40 @@ TEST_CASE("the metrics give the limits in force and an open breaker, and name no
   CHECK_THAT(scrape, !contains("acme"));
 }
 
+TEST_CASE("the timers' lag is how long the first has been due, and 0 while none is") {
+  ON_EACH_STORE(kind);
+  const CliOutbox box{kind};
+  box.succeed({"migrate"});
+  const std::string gauge = "\nonceward_timer_lag_seconds ";
+  const std::string on_time = "onceward_timer_lag_seconds 0";
+  const AdminWorker watcher{box.worker(admin_on_loopback)};
+  watcher.metrics_with({on_time});
+
+  const auto now = std::chrono::floor<Duration>(std::chrono::system_clock::now());
+  const auto ago = [&](Duration age) {
+    return std::to_string((now - age).time_since_epoch().count());
+  };
+  box.sql(
+      "INSERT INTO outbox_timers (name, due_at, event_tag, payload) VALUES "
+      "('never', 9223372036854775807, 't', '1'), ('a', " +
+      ago(std::chrono::hours{1}) + ", 't', '2'), ('b', " + ago(std::chrono::hours{2}) +
+      ", 't', '3')");
+  std::string scrape;
+  double lag = 0;
+  REQUIRE(eventually([&] {
+    scrape = watcher.get("/metrics").body;
+    const std::size_t at = scrape.find(gauge);
+    if (at != std::string::npos) lag = std::stod(scrape.substr(at + gauge.size()));
+    return lag > 0;
+  }));
+  CHECK(lag >= 2 * 3600);
+  CHECK(lag < 3 * 3600);
+  check_with_promtool(scrape);
+
+  CHECK(printed(box.work_once(), "payload") == Words{"3", "2"});
+  CHECK_NOTHROW(watcher.metrics_with({on_time}));
+}
+
 TEST_CASE("events that no subscription matches have metrics of their own") {
   ON_EACH_STORE(kind);
   const CliOutbox box{kind};
@@ -107,7 +142,9 @@ TEST_CASE("a worker that starts before its database answers probes, and turns he
   cluster.stop();
   const AdminWorker worker{box.worker(admin_on_loopback + print_all)};
   CHECK(worker.get("/healthz").status == 503);
-  check_with_promtool(worker.metrics_with({"onceward_database_up 0"}));
+  const std::string scrape = worker.metrics_with({"onceward_database_up 0"});
+  check_with_promtool(scrape);
+  CHECK_THAT(scrape, !contains("onceward_timer_lag_seconds"));
   cluster.start();
   CHECK(worker.health_becomes(200));
 }
