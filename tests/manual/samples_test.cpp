@@ -125,6 +125,37 @@ TEST_CASE("manual: repair") {
   page.check_none_left();
 }
 
+TEST_CASE("manual: timers") {
+  ON_STORES(kind, StoreKind::sqlite, StoreKind::postgres, StoreKind::d1);
+  Page page{"docs/timers.md"};
+  const CliOutbox outbox{kind};
+  Shell shell;
+  shell.env["ONCEWARD_DB"] = outbox.address();
+  CHECK_THAT(shell.succeed(page.take("sh")), contains("remind-42") && contains("\n1\n"));
+  shell.succeed(page.take("sh"));
+  CHECK(outbox.succeed({"cancel", "index-7"}) == "1\n");
+
+  const std::string set = page.take("sql");
+  outbox.sql(set);
+  outbox.sql(set);
+  CHECK(printed(outbox.work_once(), "tag") == Words{R"("order.unpaid")"});
+  outbox.sql(set);
+  outbox.sql(page.take("sql"));
+  CHECK(outbox.work_once().empty());
+  page.check_none_left();
+}
+
+TEST_CASE("manual: erasing") {
+  Page page{"docs/erasing.md"};
+  const CliOutbox outbox{StoreKind::sqlite};
+  outbox.append({"t", "--key", "customer-42"});
+  outbox.append({"t", "--group", "acme"});
+  Shell shell;
+  shell.env["ONCEWARD_DB"] = outbox.address();
+  CHECK(shell.succeed(page.take("sh")) == "erased 1 row\nerased 1 row\n");
+  page.check_none_left();
+}
+
 TEST_CASE("manual: sending webhooks") {
   Page page{"docs/sending.md"};
   const Endpoint endpoint;
@@ -211,7 +242,7 @@ TEST_CASE("manual: operations") {
   shell.write("prometheus.yml", with(page.take("yaml"), "/etc/prometheus/", ""));
   CHECK_THAT(shell.succeed(R"(touch onceward-token; cp "$SOURCE/deploy/alerts.yml" .
                               promtool check config prometheus.yml)"),
-             contains("14 rules found"));
+             contains("15 rules found"));
 
   // The test may have no systemd, and must not touch the machine's.
   const std::string installing = with(

@@ -1,5 +1,6 @@
 #include <future>
 #include <onceward/dead_letter.hpp>
+#include <onceward/to_json.hpp>
 
 #include "tests/operations/scene.hpp"
 #include "tests/support/tables.hpp"
@@ -26,11 +27,11 @@ Erasure erasure_of(By by, const std::string& person, const std::vector<EventId>&
 }
 
 /// The tables in which any value has the text.
-Words tables_with(const Scene& scene, const std::string& text) {
+Words tables_with(const Connection& db, const std::string& text) {
   Words found;
-  for (const std::string& table : tables_of(scene.db)) {
+  for (const std::string& table : tables_of(db)) {
     std::string all;
-    for (const Row& row : scene.db.sql("SELECT * FROM " + table)) {
+    for (const Row& row : db.sql("SELECT * FROM " + table)) {
       for (const std::string& value : row) all += value + '\n';
     }
     if (all.find(text) != std::string::npos) found.push_back(table);
@@ -79,7 +80,7 @@ TEST_CASE(
   CHECK(erased.rows == 7);
   CHECK(erased.timers == 1);
   CHECK_FALSE(erased.was_outrun);
-  CHECK(tables_with(scene, "ada'").empty());
+  CHECK(tables_with(scene.db, "ada'").empty());
   CHECK(scene.counts() == "2 pending, 3 processed, 1 failed");
   CHECK(scene.timers() == Words{"bob's"});
   CHECK(scene.db.count("outbox_receipts") == 2);
@@ -125,9 +126,30 @@ TEST_CASE(
   CHECK_THAT(words(scene), contains("no account for ada lovelace"));
 
   scene.operations.erase({.ids = {id}});
-  CHECK(tables_with(scene, "lovelace").empty());
-  CHECK(scene.reasons(scene.append(2)) == "held: held, paused: paused");
+  CHECK(tables_with(scene.db, "lovelace").empty());
+  const Backlog backlog = scene.operations.backlog();
+  CHECK(backlog.subscribers.at(0).state == SubscriberState::held);
+  CHECK(backlog.subscribers.at(1).state == SubscriberState::paused);
   CHECK_THAT(words(scene), contains("paused by its handler") && contains("not on record"));
+}
+
+TEST_CASE("the migration that brings erasure leaves each error only in its row") {
+  ON_EACH_STORE_BUT_D1(kind, "it has SQLite's migration");
+  const TestDatabase db{kind};
+  const std::string script =
+      any::migration_sql(kind == StoreKind::sqlite ? any::Kind::sqlite : any::Kind::postgres);
+  db.sql(script.substr(0, script.rfind("-- Onceward: migration", script.find(", timers\n"))));
+  db.sql(R"(
+    INSERT INTO outbox_subscribers (name, paused, pause_reason) VALUES ('crm', true, 'no "ada"');
+    INSERT INTO outbox_subscriptions (subscriber, tag) VALUES ('crm', 't');
+    INSERT INTO outbox_events (event_tag, payload, subscriber, group_key, last_error) VALUES ('t', '{}', 'crm', 'g', 'no "ada"');
+    INSERT INTO outbox_limits (subscriber, scope, about) VALUES ('crm', '',
+      '{"configured":{},"failed":[],"held_until":4102444800000,"hold_reason":"no \"ada\"","is_open":false,"overridden":{}}'))");
+  const Store store = db.open();
+  CHECK_THAT(to_json(doctor(store)), contains("paused by its handler") && contains("ada"));
+  CHECK(store.status().subscribers.at(0).held_until);
+  Operations{store}.erase({.group = "g"});
+  CHECK(tables_with(db, "ada").empty());
 }
 
 TEST_CASE("an erasure frees the key, whatever its first event was waiting for") {
@@ -272,7 +294,7 @@ TEST_CASE("a handler that fails after its event was erased stores no error and n
     scene.operations.erase({.key = "ada lovelace"});
     failure();
   });
-  CHECK(tables_with(scene, "lovelace").empty());
+  CHECK(tables_with(scene.db, "lovelace").empty());
 }
 
 TEST_CASE("on PostgreSQL, a call may still run a read-only transaction") {
@@ -302,7 +324,7 @@ TEST_CASE("on PostgreSQL, an erasure takes the copy that an open transaction is 
   }));
   worker.sql("COMMIT");
   CHECK(erased.get().rows == 2);
-  CHECK(tables_with(scene, "lovelace").empty());
+  CHECK(tables_with(scene.db, "lovelace").empty());
 }
 
 }  // namespace

@@ -259,7 +259,7 @@ TEST_CASE("the table refuses a timer that could not fire, or would at the wrong 
 TEST_CASE("on D1, a timer is refused if its event would be too large") {
   Scene scene{StoreKind::d1};
   scene.append(1, {.timer = "t"});
-  const std::string large = "printf('%.1950000c', 'x')";
+  const std::string large = "hex(zeroblob(975000))";
   CHECK_THROWS_WITH(scene.db.sql("UPDATE outbox_timers SET payload = " + large),
                     contains("over the limit"));
   CHECK_THROWS_WITH(

@@ -52,7 +52,7 @@ struct Guarded {
 const std::string insert_keyed =
     R"(INSERT INTO onceward.outbox_events (event_tag, payload, ordering_key) VALUES ('Ping', '{"n":1}', 'k'))";
 
-TEST_CASE("the manual's grants are enough for a plain INSERT, and let it read nothing") {
+TEST_CASE("the manual's grants are enough for a plain INSERT, and let it read no event") {
   const Guarded box;
   box.db.sql(documented_grants("inserter", box.role));
   const Connection own{StoreKind::postgres, box.role.url()};
@@ -60,6 +60,9 @@ TEST_CASE("the manual's grants are enough for a plain INSERT, and let it read no
   own.sql(
       "INSERT INTO onceward.outbox_events (event_tag, payload, available_at) VALUES ('Ping', '{}', "
       "0)");
+  own.sql(R"(
+    INSERT INTO onceward.outbox_timers (name, due_at, event_tag, payload) VALUES ('t', 0, 'Ping', '{}')
+    ON CONFLICT (name) DO UPDATE SET due_at = excluded.due_at)");
   CHECK_THROWS(own.sql("SELECT payload FROM onceward.outbox_events"));
 }
 
@@ -72,6 +75,8 @@ TEST_CASE("the manual's grants are enough for a producer that uses the library")
       tx.append(Ping{1}, {.key = "k"});
       tx.append(Ping{2}, {.operation_id = "once"});
       tx.append(Ping{3}, {.id = id});
+      tx.append(Ping{4}, {.timer = "t"});
+      CHECK(tx.cancel("t"));
     });
   }
   CHECK(box.db.count("onceward.outbox_events") == 4);

@@ -28,8 +28,9 @@ void diagnose_timers(const Symptoms& symptoms, Diagnosis& diagnosis) {
        fmt::format("{}{} should have fired up to {} ago: {}{}.", may_be_more ? "At least " : "",
                    counted(overdue, "timer"), format_age(age(symptoms.timers.front().due_at, now)),
                    fmt::join(names, ", "), overdue > most_named ? " and more" : ""),
-       symptoms.workers.empty()
-           ? "Start a worker. It fires every timer that is due, whatever its own subscribers are."
+       std::ranges::all_of(symptoms.workers,
+                           [](const WorkerRecord& each) { return each.duties.empty(); })
+           ? "Start a worker that has a subscriber. Any such worker fires all timers."
            : "If the workers have only just started, wait for them. Otherwise look in their logs "
              "for an event that the database refuses, or end the transaction that has the timer "
              "locked. `onceward timers` lists the timers, and `onceward cancel NAME` ends one."});
