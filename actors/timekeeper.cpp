@@ -17,9 +17,7 @@ class TimekeeperActor final : public ActorOf<TimekeeperActor> {
   void on(Alarm /*alarm*/, SteadyTime now) { look(now); }
 
   // Most wakes are for new events, whose claim is not to wait for this look.
-  void on(Wake /*wake*/, SteadyTime now) {
-    if (failures_ == 0) port_.set_timer(std::max(now + 10ms, rested_at_));
-  }
+  void on(Wake /*wake*/, SteadyTime now) { port_.set_timer(std::max(now + 10ms, rested_at_)); }
 
   void on(Fired fired, SteadyTime now) {
     failures_ = 0;
@@ -39,7 +37,8 @@ class TimekeeperActor final : public ActorOf<TimekeeperActor> {
   void on(const TaskFailed& failed, SteadyTime now) {
     if (context_.halt.stop_requested()) return;
     context_.status.store_failed({StoreUse::fire}, failed, ++failures_);
-    port_.set_timer(now + std::max(recovery_delay(failures_), tuning().timer_gap));
+    rested_at_ = now + tuning().timer_gap;
+    port_.set_timer(std::max(now + recovery_delay(failures_), rested_at_));
   }
 
  private:
@@ -51,7 +50,7 @@ class TimekeeperActor final : public ActorOf<TimekeeperActor> {
     // The relay may yet be refused, and must then have changed nothing.
     if (!context_.recorded) return port_.set_timer(now + 100ms);
     context_.waking_timekeeper = false;
-    if (now >= rewind_at_) cursor_.after = {};
+    if (now >= rewind_at_) cursor_ = {};
     began_ = now;
     port_.perform(FireTimers{cursor_});
   }

@@ -87,7 +87,7 @@ void refuse_cursor(std::string_view cursor) {
 void refuse_unknown_event(const EventId& id) {
   throw NotFound{
       fmt::format("no event has the id {}; check the id and the database, or it may be past its "
-                  "retention, or discarded",
+                  "retention, discarded, or a timer that has not fired",
                   id.str())};
 }
 

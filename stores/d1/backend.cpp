@@ -113,7 +113,7 @@ class D1Backend final : public Backend {
   Claims claims_{database_};
   sqlite_dialect::SqlFlow flow_{database_};
   sqlite_dialect::SqlOperations operations_{database_};
-  sqlite_dialect::SqlTimers timers_{database_};
+  sqlite_dialect::SqlTimers timers_{database_, database_};
   sqlite_dialect::SqlUpkeep upkeep_{database_, migration_sql()};
 };
 

@@ -30,11 +30,7 @@ constexpr CleanupBounds cleanup_bounds{.batch_rows = 1000, .spare_statements = 1
 class SqliteBackend final : public Backend {
  public:
   SqliteBackend(const ConnectionSettings& settings, Migrate migrate)
-      : Backend{settings.env},
-        settings_{settings},
-        migrate_{migrate},
-        writer_{settings},
-        reader_{settings} {
+      : Backend{settings.env}, settings_{settings}, migrate_{migrate}, writer_{settings} {
     const bool behind = !pending_script(executor_).empty();
     const SharedReader::Turn turn{reader_};
     turn->use_wal();
@@ -152,11 +148,14 @@ class SqliteBackend final : public Backend {
   ConnectionSettings settings_;
   Migrate migrate_;
   Writer writer_;
-  SharedReader reader_;
+  SharedReader reader_{settings_};
   SqliteExecutor executor_{reader_, writer_, settings_};
   SqlFlow flow_{executor_};
   SqlOperations operations_{executor_};
-  SqlTimers timers_{executor_};
+  /// So that no long read of an operator's makes a timer late.
+  SharedReader timer_reader_{settings_};
+  SqliteExecutor timer_executor_{timer_reader_, writer_, settings_};
+  SqlTimers timers_{executor_, timer_executor_};
   SqlUpkeep upkeep_{executor_, migration_sql()};
 };
 

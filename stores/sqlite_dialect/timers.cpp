@@ -53,11 +53,12 @@ constexpr std::string_view erase_timers = R"(
 
 }  // namespace
 
-TimerPage SqlTimers::list(const TimerPlace& after, std::size_t timers, TimerReader /*reader*/) {
+TimerPage SqlTimers::list(const TimerPlace& after, std::size_t timers, TimerReader reader) {
   static const std::string select = fmt::format(select_timers, present_time);
+  Reader& source = reader == TimerReader::relay ? *for_relay_ : *executor_;
   TimerPage page;
-  for (const Cells& row : executor_->select(
-           7, Sql{select, after.due_at, after.name, timers, executor_->known_time()})) {
+  for (const Cells& row :
+       source.select(7, Sql{select, after.due_at, after.name, timers, executor_->known_time()})) {
     page.at = row[0].time().value();
     if (row[1].is_null()) continue;
     page.timers.push_back({row[1].text(), row[2].time().value(), row[3].text(),

@@ -7,7 +7,7 @@ namespace onceward::sqlite_dialect {
 
 class SqlTimers final : public detail::TimerBackend {
  public:
-  explicit SqlTimers(Executor& executor) : executor_{&executor} {}
+  SqlTimers(Executor& executor, Reader& for_relay) : executor_{&executor}, for_relay_{&for_relay} {}
 
   TimerPage list(const detail::TimerPlace& after, std::size_t timers,
                  detail::TimerReader reader) override;
@@ -16,6 +16,7 @@ class SqlTimers final : public detail::TimerBackend {
 
  private:
   Executor* executor_;
+  Reader* for_relay_;
 };
 
 }  // namespace onceward::sqlite_dialect

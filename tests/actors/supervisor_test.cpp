@@ -9,8 +9,9 @@ TEST_CASE("the supervisor monitors every actor that it starts, and ends them all
   Rig supervisor{Role::supervisor, {.tuning = {.settlers = 2}, .subscribers = {"a", "b", "c"}}};
   CHECK(supervisor.spawned(Role::subscriber).size() == 3);
   CHECK(supervisor.take<Peers>().at(2).message.settlers.size() == 2);
-  // A claimer, two settlers, three subscribers, a catch-up, a lookout, a cleaner and a watcher.
-  CHECK(supervisor.monitored.size() == 10);
+  // A claimer, two settlers, three subscribers, a catch-up, a lookout, a cleaner, a timekeeper and
+  // a watcher.
+  CHECK(supervisor.monitored.size() == 11);
   supervisor.exit();
   CHECK(supervisor.ended == supervisor.monitored);
 }

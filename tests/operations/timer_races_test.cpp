@@ -108,6 +108,17 @@ TEST_CASE("on PostgreSQL, a change that waits for a firing is a new timer, or is
   CHECK(scene.deliver("crm") == Numbers{3});
 }
 
+TEST_CASE("timers that keep falling due do not keep a drain from delivering") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  for (const int n : up_to(3)) scene.append(n, {.delay = 1s * n, .timer = std::to_string(n)});
+  scene.clock.advance(1s);
+  testing::Failpoints failpoints{scene.store};
+  failpoints.on(Failpoint::after_firing, [&] { scene.clock.advance(1s); });
+  CHECK(scene.deliver("crm", [&](int n) { CHECK(std::ssize(scene.timers()) == 3 - n); }) ==
+        up_to(3));
+}
+
 TEST_CASE("on D1, a cancel whose timer fires before its batch is sent was not in time") {
   Scene scene{StoreKind::d1};
   scene.append(1, {.timer = "t"});

@@ -17,6 +17,8 @@ inline constexpr std::size_t timers_per_firing = 1000;
 struct TimerCursor {
   TimerPlace after{};
   std::size_t timers = timers_per_firing;
+  int refused = 0;                     ///< How many it has passed over.
+  Timestamp until = Timestamp::max();  ///< It leaves the timers that are due later.
 };
 
 /// What one step has found.
@@ -26,13 +28,14 @@ struct Fired {
   bool is_unfinished = false;  ///< The next step need not wait.
   /// How long until the first timer is due, or zero if it was. None if there are no timers.
   std::optional<Duration> next_due{};
+  Timestamp looked_at{};  ///< By the database's clock.
 };
 
 /// Looks at the first timer, and if that is due, fires one batch and nudges the relays.
 /// Throws the errors of the store that may pass by themselves.
 Fired fire_some(StoreCore& core, const Log& log, TimerCursor cursor, const std::stop_token& stop);
 
-/// Repeats that until a step fires nothing.
+/// Repeats that for the timers that were due when it began.
 void fire_all(StoreCore& core, const Log& log, const std::stop_token& stop);
 
 }  // namespace onceward::detail
