@@ -22,6 +22,8 @@ class TimekeeperActor final : public ActorOf<TimekeeperActor> {
   void on(Fired fired, SteadyTime now) {
     failures_ = 0;
     context_.status.store_worked({StoreUse::fire});
+    if (fired.cursor.refused > cursor_.refused)
+      rewind_at_ = now + std::min<Duration>(10 * poll(), 1min);
     cursor_ = std::move(fired.cursor);
     if (fired.next_due) in_use_until_ = now + 1min;
     // While an old transaction keeps fired timers from being vacuumed, even a look is slow.
@@ -31,7 +33,6 @@ class TimekeeperActor final : public ActorOf<TimekeeperActor> {
     Duration wait = poll() / (now < in_use_until_ ? tuning().timer_looks_per_poll : 1);
     wait = std::min(wait, fired.next_due.value_or(wait));
     port_.set_timer(fired.is_unfinished ? now : std::max(now + wait, rested_at_));
-    if (fired.is_unfinished) rewind_at_ = now + std::min<Duration>(10 * poll(), 1min);
   }
 
   void on(const TaskFailed& failed, SteadyTime now) {
@@ -50,7 +51,7 @@ class TimekeeperActor final : public ActorOf<TimekeeperActor> {
     // The relay may yet be refused, and must then have changed nothing.
     if (!context_.recorded) return port_.set_timer(now + 100ms);
     context_.waking_timekeeper = false;
-    if (now >= rewind_at_) cursor_ = {};
+    if (cursor_.refused > 0 && now >= rewind_at_) cursor_ = {};
     began_ = now;
     port_.perform(FireTimers{cursor_});
   }

@@ -38,7 +38,6 @@ struct Performer {
       if (demand.consumer) demand.consumer = core.first_name(demand.subscriber);
     }
     context.reporter.observer().await_room(task.request.stop);
-    if (task.fires_timers) fire_all(core, context.config->log(), task.request.stop);
     core.env().reach(Failpoint::before_claim);
     Claim claim = core.backend().claim(task.request);
     // A test's clock stands still, so a rate could neither be waited for nor give a row another
@@ -50,6 +49,9 @@ struct Performer {
       }
     }
     core.env().reach(Failpoint::after_claim);
+    if (task.fires_timers && claim.rows.empty() && !claim.moved) {
+      claim.moved = fire_all(core, context.config->log(), task.request.stop);
+    }
     return claim;
   }
 

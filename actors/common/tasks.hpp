@@ -13,7 +13,8 @@ struct RecordSubscribers {};
 /// Gives `Claim` or `TaskFailed`.
 struct MakeClaim {
   ClaimRequest request;
-  bool fires_timers = false;  ///< First, as `fire_all` does.
+  /// If it finds nothing, it is followed by `fire_all`. What that appends counts as moved.
+  bool fires_timers = false;
 };
 /// As `fire_some`. Gives `Fired` or `TaskFailed`.
 struct FireTimers {

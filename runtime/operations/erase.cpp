@@ -58,12 +58,10 @@ class Eraser {
   }
 
   void erase_timers() {
-    while (!is_stopped()) {
-      const std::int64_t timers =
-          with_retries([&] { return backend_->timers().erase(*erasure_, rows_per_batch); });
-      if (timers == 0) return;
-      erased_.timers += timers;
-      was_fruitful_ = true;
+    for (std::size_t timers = rows_per_batch; timers == rows_per_batch && !is_stopped();) {
+      timers = with_retries([&] { return backend_->timers().erase(*erasure_, rows_per_batch); });
+      erased_.timers += static_cast<std::int64_t>(timers);
+      was_fruitful_ |= timers > 0;
     }
   }
 
@@ -135,6 +133,11 @@ void validate(const Erasure& erasure) {
 
 Erased Operations::erase(const Erasure& erasure, const Progress& progress) {
   validate(erasure);
+  if (ThreadScope::has_transaction(*Access::core(store_))) {
+    throw InvalidInput{
+        "erase commits by itself, and would wait for the transaction that it was called in; call "
+        "it outside that, as from a `calls` handler"};
+  }
   return Eraser{store_, erasure, progress}.run();
 }
 

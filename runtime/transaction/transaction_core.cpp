@@ -106,8 +106,7 @@ void run_transaction(StoreCore& core, Purpose purpose, const SessionOptions& opt
 }
 
 void transact(StoreCore& core, const Work& work, Purpose purpose) {
-  const ThreadScope* scope = innermost_scope;
-  while (scope != nullptr && scope->core_ != &core) scope = scope->outer_;
+  const ThreadScope* const scope = ThreadScope::innermost_on(core);
   if (scope != nullptr && scope->transaction_ != nullptr) {
     scope->transaction_->nested(work);
     return;
@@ -144,5 +143,16 @@ ThreadScope::ThreadScope(const StoreCore& core, const SessionOptions& options,
       outer_{std::exchange(innermost_scope, this)} {}
 
 ThreadScope::~ThreadScope() { innermost_scope = outer_; }
+
+bool ThreadScope::has_transaction(const StoreCore& core) {
+  const ThreadScope* const scope = innermost_on(core);
+  return scope != nullptr && scope->transaction_ != nullptr;
+}
+
+const ThreadScope* ThreadScope::innermost_on(const StoreCore& core) {
+  const ThreadScope* scope = innermost_scope;
+  while (scope != nullptr && scope->core_ != &core) scope = scope->outer_;
+  return scope;
+}
 
 }  // namespace onceward::detail

@@ -89,8 +89,13 @@ class ThreadScope {
   ThreadScope& operator=(const ThreadScope&) = delete;
   ~ThreadScope();
 
+  /// Whether this thread has a transaction open on `core`.
+  static bool has_transaction(const StoreCore& core);
+
  private:
   friend void transact(StoreCore& core, const Work& work, Purpose purpose);
+
+  static const ThreadScope* innermost_on(const StoreCore& core);
 
   const StoreCore* core_;
   const SessionOptions* options_;

@@ -11,9 +11,10 @@
 /// The statements that both stores run in their own ways.
 namespace onceward::sqlite_dialect {
 
+/// `pause_reason` is the id of the row that has the error.
 inline constexpr std::string_view select_subscriptions = R"(
   SELECT subscriber, tag, paused,
-    iif(paused_by IS NULL, NULL, coalesce((SELECT last_error FROM outbox_events WHERE id = paused_by), '')),
+    iif(pause_reason IS NULL, NULL, coalesce((SELECT last_error FROM outbox_events WHERE id = pause_reason), '')),
     dropped, rebuild
   FROM outbox_subscriptions JOIN outbox_subscribers ON name = subscriber ORDER BY subscriber)";
 

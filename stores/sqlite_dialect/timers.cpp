@@ -11,28 +11,31 @@ namespace {
 
 using namespace detail;
 
-// In these, ?1 and ?2 are the place to go on from, ?3 the most timers, and ?4 the `known_time`.
+// ?1 is the `known_time`.
 constexpr std::string_view present_time =
-    "coalesce(?4, CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER))";
+    "coalesce(?1, CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER))";
 
+// ?2 and ?3 the place to go on from, ?4 the most timers.
 constexpr std::string_view select_timers = R"(
   SELECT now, t.* FROM (SELECT {} AS now) LEFT JOIN (
     SELECT name, due_at, substr(event_tag, 1, 1000), ordering_key, group_key, created_at
     FROM outbox_timers INDEXED BY outbox_timers_due
-    WHERE (due_at, name) > (?1, ?2) ORDER BY due_at, name LIMIT ?3) t
+    WHERE (due_at, name) > (?2, ?3) ORDER BY due_at, name LIMIT ?4) t
   ORDER BY due_at, name)";
 
-// ?5 the time that they are due by, ?6 the payloads' bytes. The window gives its rows one by one,
-// so no payload is read beyond the one that passes the bound.
-constexpr std::string_view timers_to_fire = R"(
-  outbox_timers t INDEXED BY outbox_timers_due
-  WHERE (due_at, name) > (?1, ?2) AND due_at <= ?5 ORDER BY due_at, name
+// ?1 and ?2 the place, ?3 the most timers, ?4 the time that they are due by, ?5 the payloads'
+// bytes. The window gives its rows one by one, so no payload is read beyond the one that passes the
+// bound.
+constexpr std::string_view pick_timers = R"(
+  INSERT INTO outbox_firing (name, id, event_tag, payload, headers, ordering_key, group_key)
+  SELECT name, id, event_tag, payload, headers, ordering_key, group_key FROM outbox_timers INDEXED BY outbox_timers_due
+  WHERE (due_at, name) > (?1, ?2) AND due_at <= ?4 ORDER BY due_at, name
   LIMIT coalesce((
     SELECT place FROM (
       SELECT count(*) OVER so_far AS place, sum(length(CAST(payload AS BLOB))) OVER so_far AS bytes
-      FROM outbox_timers INDEXED BY outbox_timers_due WHERE (due_at, name) > (?1, ?2) AND due_at <= ?5
+      FROM outbox_timers INDEXED BY outbox_timers_due WHERE (due_at, name) > (?1, ?2) AND due_at <= ?4
       WINDOW so_far AS (ORDER BY due_at, name ROWS UNBOUNDED PRECEDING))
-    WHERE place = ?3 OR bytes > ?6 LIMIT 1), ?3))";
+    WHERE place = ?3 OR bytes > ?5 LIMIT 1), ?3))";
 
 // A new id is made as the default of outbox_events is.
 constexpr std::string_view append_timers = R"(
@@ -41,10 +44,7 @@ constexpr std::string_view append_timers = R"(
              printf('%08x-%04x-7%03x-%04x-%012x', {0} >> 16, {0} & 65535,
                     random() & 4095, 32768 | (random() & 16383), random() & 281474976710655), t.id),
     event_tag, payload, headers, ordering_key, group_key, {0}, {0}
-  FROM {1})";
-
-constexpr std::string_view delete_fired =
-    "DELETE FROM outbox_timers WHERE rowid IN (SELECT rowid FROM {})";
+  FROM outbox_firing t ORDER BY rowid)";
 
 constexpr std::string_view erase_timers = R"(
   DELETE FROM outbox_timers WHERE rowid IN (
@@ -58,7 +58,7 @@ TimerPage SqlTimers::list(const TimerPlace& after, std::size_t timers, TimerRead
   Reader& source = reader == TimerReader::relay ? *for_relay_ : *executor_;
   TimerPage page;
   for (const Cells& row :
-       source.select(7, Sql{select, after.due_at, after.name, timers, executor_->known_time()})) {
+       source.select(7, Sql{select, executor_->known_time(), after.due_at, after.name, timers})) {
     page.at = row[0].time().value();
     if (row[1].is_null()) continue;
     page.timers.push_back({row[1].text(), row[2].time().value(), row[3].text(),
@@ -68,14 +68,13 @@ TimerPage SqlTimers::list(const TimerPlace& after, std::size_t timers, TimerRead
 }
 
 std::size_t SqlTimers::fire(const Firing& firing) {
-  static const std::string append = fmt::format(append_timers, present_time, timers_to_fire);
-  static const std::string remove = fmt::format(delete_fired, timers_to_fire);
-  const auto bound = [&, now = executor_->known_time()](const std::string& statement) {
-    return Sql{statement, firing.after.due_at, firing.after.name,   firing.timers,
-               now,       firing.due_by,       firing.payload_bytes};
-  };
-  return executor_->write_unless(firing.stop, std::array{bound(append), bound(remove)},
-                                 Executor::Loss::harmful);
+  static const std::string append = fmt::format(append_timers, present_time);
+  const std::array steps{
+      Sql{pick_timers, firing.after.due_at, firing.after.name, firing.timers, firing.due_by,
+          firing.payload_bytes},
+      Sql{"DELETE FROM outbox_timers WHERE name IN (SELECT name FROM outbox_firing)"},
+      Sql{append, executor_->known_time()}, Sql{"DELETE FROM outbox_firing"}};
+  return executor_->write_unless(firing.stop, steps, Executor::Loss::harmful);
 }
 
 std::int64_t SqlTimers::erase(const Erasure& erasure, std::size_t timers) {

@@ -50,7 +50,7 @@ TEST_CASE("a wake brings the timekeeper's next look forward, and an outage puts 
 
 TEST_CASE("the timekeeper tries a refused timer again after ten polls") {
   Rig timekeeper{Role::timekeeper};
-  const TimerCursor past_it{.after = {.name = "refused"}};
+  const TimerCursor past_it{.after = {.name = "refused"}, .refused = 1};
   rest_after(timekeeper, {.cursor = past_it, .is_unfinished = true, .next_due = 0s});
   for (int poll = 0; poll < 10; ++poll) {
     CHECK(timekeeper.take_task<FireTimers>().cursor.after.name == "refused");

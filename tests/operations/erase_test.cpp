@@ -130,10 +130,10 @@ TEST_CASE(
   const Backlog backlog = scene.operations.backlog();
   CHECK(backlog.subscribers.at(0).state == SubscriberState::held);
   CHECK(backlog.subscribers.at(1).state == SubscriberState::paused);
-  CHECK_THAT(words(scene), contains("paused by its handler") && contains("not on record"));
+  CHECK_THAT(words(scene), contains("paused by its handler") && contains("no longer stored"));
 }
 
-TEST_CASE("the migration that brings erasure leaves each error only in its row") {
+TEST_CASE("the migration that brings erasure lets it reach the errors that are stored already") {
   ON_EACH_STORE_BUT_D1(kind, "it has SQLite's migration");
   const TestDatabase db{kind};
   const std::string script =
@@ -141,14 +141,22 @@ TEST_CASE("the migration that brings erasure leaves each error only in its row")
   db.sql(script.substr(0, script.rfind("-- Onceward: migration", script.find(", timers\n"))));
   db.sql(R"(
     INSERT INTO outbox_subscribers (name, paused, pause_reason) VALUES ('crm', true, 'no "ada"');
-    INSERT INTO outbox_subscriptions (subscriber, tag) VALUES ('crm', 't');
-    INSERT INTO outbox_events (event_tag, payload, subscriber, group_key, last_error) VALUES ('t', '{}', 'crm', 'g', 'no "ada"');
+    INSERT INTO outbox_subscriptions (subscriber, tag) VALUES ('crm', 't'), ('crm', 'onceward.dead_letter');
+    INSERT INTO outbox_events (id, event_tag, payload, subscriber, ordering_key, last_error)
+    VALUES ('017f22e2-79b0-7cc3-98c4-dc0c0c07398f', 't', '{}', 'crm', 'k"', 'no "ada"');
+    INSERT INTO outbox_events (event_tag, payload, headers) VALUES
+      ('onceward.dead_letter', '{"event_id":"017f22e2-79b0-7cc3-98c4-dc0c0c07398f","error":"ada"}', NULL),
+      ('onceward.dead_letter', '{"event_id":"017f22e2-79b0-7cc3-98c4-dc0c0c07398f","error":"ada"}', '{"h":"v"}');
     INSERT INTO outbox_limits (subscriber, scope, about) VALUES ('crm', '',
       '{"configured":{},"failed":[],"held_until":4102444800000,"hold_reason":"no \"ada\"","is_open":false,"overridden":{}}'))");
+  // SQLite would refuse to drop or rename any column beside such a view.
+  if (kind == StoreKind::sqlite) db.sql("CREATE VIEW broken AS SELECT * FROM absent");
   const Store store = db.open();
+  CHECK(testing::appended(store).back().headers == Headers{{"h", "v"}});
   CHECK_THAT(to_json(doctor(store)), contains("paused by its handler") && contains("ada"));
   CHECK(store.status().subscribers.at(0).held_until);
-  Operations{store}.erase({.group = "g"});
+  db.sql("DELETE FROM outbox_events WHERE event_tag = 't'");
+  Operations{store}.erase({.key = "k\""});
   CHECK(tables_with(db, "ada").empty());
 }
 
@@ -219,6 +227,46 @@ TEST_CASE("an erasure takes what is appended while it works, and says if that ne
   };
   CHECK(scene.operations.erase({.key = "k"}, {append_more}).was_outrun == never_ends);
   CHECK(scene.db.count("outbox_events") == (never_ends ? 1 : 0));
+}
+
+TEST_CASE("timers that keep being set do not keep an erasure from the events, or from ending") {
+  Scene scene{StoreKind::sqlite};
+  scene.append(1, {.group = "g"});
+  scene.append(2, {.group = "g", .timer = "t"});
+  scene.db.sql(R"(
+    CREATE TRIGGER again AFTER DELETE ON outbox_timers BEGIN
+      INSERT INTO outbox_timers (name, due_at, event_tag, payload, group_key) VALUES ('t', 0, 't', '{}', 'g');
+    END)");
+  const Erased erased = scene.operations.erase({.group = "g"});
+  CHECK(erased.rows == 1);
+  CHECK(erased.was_outrun);
+}
+
+TEST_CASE("an erasure inside a transaction is refused, as it would wait for that") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  CHECK_THROWS_WITH(
+      scene.store.transact([&](Transaction&) { scene.operations.erase({.key = "k"}); }),
+      contains("outside"));
+}
+
+TEST_CASE(
+    "after its commit, a call commits more if its row was cleaned up, and not if it was erased") {
+  ON_EACH_STORE(kind);
+  const bool is_erased = GENERATE(false, true);
+  Scene scene{kind};
+  if (!is_erased) scene.store.set_retention({.processed = 0s});
+  scene.append(1, {.key = "k"});
+  Relay relay{scene.store, scene.logged()};
+  relay.on<Ping>("crm").calls([&](const Ping& ping, Call& call) {
+    call.commit([](Transaction&) {});
+    scene.clock.advance(1s);
+    CHECK((is_erased ? scene.operations.erase({.key = "k"}).rows : scene.store.cleanup().events) ==
+          1);
+    scene.store.transact([&](Transaction& tx) { scene.add_effect(ping, tx); });
+  });
+  testing::drain(relay);
+  CHECK(scene.effects().empty() == is_erased);
 }
 
 /// Subscribes a handler that calls `first`, and then writes an effect, an event and a timer.

@@ -311,6 +311,32 @@ TEST_CASE("a timer whose event the database refuses waits, and holds up no other
   CHECK(scene.log.has("error", "picky"));
 }
 
+TEST_CASE("a trigger of the application's may set timers as their events are appended") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  const std::string set = upsert("a", in(scene, 1h), 3) + "; " + upsert("b", "0", 2) + ";";
+  const std::string first = "NEW.payload = " + literal(encode(Ping{1}).payload);
+  scene.db.sql(kind == StoreKind::postgres
+                   ? "CREATE FUNCTION again() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN " + set +
+                         " RETURN NULL; END $$; CREATE TRIGGER again AFTER INSERT ON outbox_events "
+                         "FOR EACH ROW WHEN (" +
+                         first + ") EXECUTE FUNCTION again()"
+                   : "CREATE TRIGGER again AFTER INSERT ON outbox_events WHEN " + first +
+                         " BEGIN " + set + " END");
+  scene.append(1, {.timer = "a"});
+  CHECK(sorted(scene.deliver("crm")) == up_to(2));
+  CHECK(scene.timers() == Words{"a"});
+}
+
+TEST_CASE("in a drain, an event that was waiting can cancel a timer that is due") {
+  ON_EACH_STORE(kind);
+  Scene scene{kind};
+  scene.append(2, {.delay = 1h, .timer = "t"});
+  scene.append(1);
+  scene.clock.advance(2h);
+  CHECK(scene.deliver("crm", [&](int) { scene.store.cancel("t"); }) == Numbers{1});
+}
+
 TEST_CASE("many timers, and large ones, fire in order over several commits") {
   ON_EACH_STORE_BUT_D1(kind, "it takes no payload this large");
   Scene scene{kind};

@@ -12,8 +12,8 @@ namespace onceward::cli {
 namespace {
 
 std::string time_left(const Timer& timer, Timestamp now) {
-  const Duration left =
-      std::clamp(timer.due_at, now - limits::duration, now + limits::duration) - now;
+  if (timer.due_at < now - limits::duration || timer.due_at > now + limits::duration) return "-";
+  const Duration left = timer.due_at - now;
   return left > Duration{} ? "in " + format_age(left) : format_age(-left) + " ago";
 }
 

@@ -49,11 +49,18 @@ SessionOptions session_of_call(Execution& execution, std::span<Job* const> jobs)
   session.note_wait = [&execution](bool waiting) {
     execution.assignment.note_wait(waiting, execution.core.env().now());
   };
-  // Cleanup may delete a row whose call has committed.
   session.guard = [&execution, jobs](Session& open) {
+    const auto is_committed = [&](const Job* job) {
+      return execution.assignment.is_committed(*job);
+    };
+    // A row that is gone after its call has committed may then have been cleaned up, and not
+    // erased.
+    const bool is_kept_briefly =
+        std::ranges::any_of(jobs, is_committed) &&
+        execution.core.backend().retention().processed <= execution.subscriber.settings.timeout;
     std::vector<EventId> rows;
     for (const Job* job : jobs) {
-      if (!execution.assignment.is_committed(*job)) rows.push_back(job->row.ref.id);
+      if (!is_kept_briefly || !is_committed(job)) rows.push_back(job->row.ref.id);
     }
     if (rows.empty()) return;
     open.end_handler();

@@ -52,13 +52,16 @@ Fired fire_some(StoreCore& core, const Log& log, TimerCursor cursor, const std::
   return step;
 }
 
-void fire_all(StoreCore& core, const Log& log, const std::stop_token& stop) {
+bool fire_all(StoreCore& core, const Log& log, const std::stop_token& stop) {
+  bool any_fired = false;
   for (TimerCursor cursor; !stop.stop_requested();) {
     Fired step = fire_some(core, log, std::move(cursor), stop);
-    if (!step.is_unfinished && step.timers == 0) return;
+    if (!step.is_unfinished && step.timers == 0) break;
+    any_fired |= step.timers > 0;
     cursor = std::move(step.cursor);
     cursor.until = std::min(cursor.until, step.looked_at);
   }
+  return any_fired;
 }
 
 }  // namespace onceward::detail

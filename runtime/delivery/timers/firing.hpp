@@ -35,7 +35,7 @@ struct Fired {
 /// Throws the errors of the store that may pass by themselves.
 Fired fire_some(StoreCore& core, const Log& log, TimerCursor cursor, const std::stop_token& stop);
 
-/// Repeats that for the timers that were due when it began.
-void fire_all(StoreCore& core, const Log& log, const std::stop_token& stop);
+/// Repeats that for the timers that were due when it began. Says whether any has fired.
+bool fire_all(StoreCore& core, const Log& log, const std::stop_token& stop);
 
 }  // namespace onceward::detail

@@ -117,7 +117,7 @@ std::string tags_named(const std::vector<std::string>& tags) {
 }
 
 std::string quoted_reason(std::string_view error) {
-  return error.empty() ? "(not on record)" : excerpt(error, cause_characters);
+  return error.empty() ? "(no longer stored)" : excerpt(error, cause_characters);
 }
 
 std::string argument(std::string_view text, std::string_view placeholder) {

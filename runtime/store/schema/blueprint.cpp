@@ -93,10 +93,6 @@ void Blueprint::read(const std::string& statement) {
     for (auto name = words.begin() + 2; name != words.end() && *name != "ON"; ++name) drop(*name);
   } else if (statement.starts_with("ALTER TABLE") && mentions(statement, "ADD COLUMN ")) {
     add_column(words.at(2), between(statement, "ADD COLUMN ", ";"));
-  } else if (statement.starts_with("ALTER TABLE") && mentions(statement, "DROP COLUMN ")) {
-    std::erase_if(parts_, [&](const Part& part) {
-      return part.table == words[2] && part.name == words.at(5);
-    });
   } else if (statement.starts_with("ALTER TYPE")) {
     std::ranges::find(parts_, words.at(2), &Part::name)->statement += '\n' + statement;
   } else if (statement.starts_with("INSERT INTO outbox_migrations")) {

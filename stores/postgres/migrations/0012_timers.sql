@@ -24,14 +24,19 @@ CREATE TABLE outbox_timers (
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 10000);
 CREATE INDEX outbox_timers_due ON outbox_timers (due_at, name);
 
--- A pause or a hold now names the row that has its error, so that the error is erased with its event.
-ALTER TABLE outbox_subscribers ADD COLUMN paused_by uuid;
+-- The reason for a pause or a hold is now the id of the row that has the error, which goes with its event.
 UPDATE outbox_subscribers
-SET paused_by = coalesce((SELECT id FROM outbox_events WHERE subscriber = name AND last_error = pause_reason LIMIT 1),
-                         '00000000-0000-0000-0000-000000000000')
+SET pause_reason = coalesce((SELECT id::text FROM outbox_events WHERE subscriber = name AND last_error = pause_reason LIMIT 1), '')
 WHERE pause_reason IS NOT NULL;
-ALTER TABLE outbox_subscribers DROP COLUMN pause_reason;
 UPDATE outbox_limits SET about = regexp_replace(about, E'"hold_reason":"([^"\\\\]|\\\\.)*",', '');
+
+-- The event that tells of a dead letter now has the ordering key of that.
+UPDATE outbox_events
+SET headers = '{"onceward-failure":' || to_json('{"key":' || to_json(dead_key) || '}') || coalesce(',' || substr(headers, 2), '}')
+FROM (SELECT DISTINCT coalesce(origin_id, id)::text AS dead_id, ordering_key AS dead_key FROM outbox_events
+      WHERE ordering_key IS NOT NULL AND last_error IS NOT NULL) AS dead
+WHERE event_tag = 'onceward.dead_letter' AND substr(payload, 14, 36) = dead_id AND coalesce(headers, '{"') ^@ '{"'
+  AND EXISTS (SELECT FROM outbox_subscriptions WHERE tag = 'onceward.dead_letter');
 
 -- The functions are explained in ../functions/.
 CREATE OR REPLACE FUNCTION outbox_missing_rows(ids uuid[]) RETURNS SETOF uuid LANGUAGE plpgsql

@@ -36,7 +36,7 @@ constexpr std::string_view count_rows = R"(
 
 constexpr std::string_view select_subscriptions = R"(
   SELECT subscriber, tag, paused,
-    CASE WHEN paused_by IS NOT NULL THEN coalesce((SELECT last_error FROM {0}.outbox_events WHERE id = paused_by), '') END,
+    CASE WHEN pause_reason IS NOT NULL THEN coalesce({1}, '') END,
     dropped, rebuild > 0
   FROM {0}.outbox_subscriptions JOIN {0}.outbox_subscribers ON name = subscriber
   ORDER BY subscriber, tag)";
@@ -147,7 +147,8 @@ Census PostgresOperations::census(Census::Scope scope) {
 
 std::vector<Census::Subscription> PostgresOperations::subscriptions() {
   std::vector<Census::Subscription> all;
-  for (const auto& row : execute(fmt::format(select_subscriptions, outbox_->schema))) {
+  for (const auto& row : execute(fmt::format(select_subscriptions, outbox_->schema,
+                                             error_of_row(*outbox_, "pause_reason")))) {
     all.push_back({row[0].as<std::string>(), row[1].as<std::string>(), row[2].as<bool>(),
                    optional_text_of(row[3]), row[4].as<bool>(), row[5].as<bool>()});
   }

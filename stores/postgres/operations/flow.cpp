@@ -9,11 +9,9 @@ namespace {
 
 using namespace detail;
 
-// {1} now, {2} subscriber, {3} scope.
+// {1} now, {2} subscriber, {3} scope, {4} the error behind a hold.
 constexpr std::string_view select_gates = R"(
-  SELECT {1}, subscriber, scope, about,
-    (SELECT last_error FROM {0}.outbox_events
-     WHERE id = substring(about FROM '"held_by":"([0-9a-f]{{8}}(?:-[0-9a-f]{{4}}){{4}}[0-9a-f]{{8}})')::uuid)
+  SELECT {1}, subscriber, scope, about, {4}
   FROM (SELECT) AS always LEFT JOIN {0}.outbox_limits
     ON ({2} IS NULL OR subscriber = {2}) AND ({3} IS NULL OR scope = {3}) ORDER BY subscriber, scope)";
 
@@ -77,9 +75,10 @@ pqxx::result PostgresFlow::execute(const std::string& sql, Pool::Use use) {
 
 FlowBackend::Reading PostgresFlow::gates(std::optional<std::string_view> subscriber,
                                          const std::optional<Scope>& scope) {
-  const std::string sql = fmt::format(select_gates, outbox_->schema, outbox_->now(),
-                                      subscriber ? literal(*subscriber) : "NULL",
-                                      scope ? literal(scope->text()) : "NULL");
+  const std::string sql = fmt::format(
+      select_gates, outbox_->schema, outbox_->now(), subscriber ? literal(*subscriber) : "NULL",
+      scope ? literal(scope->text()) : "NULL",
+      error_of_row(*outbox_, R"(split_part(about, '"held_by":"', 2))"));
   Reading reading;
   for (const auto& row : execute(sql, scope ? Pool::Use::relay : Pool::Use::application)) {
     reading.at = time_of(row[0]).value();

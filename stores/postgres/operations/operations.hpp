@@ -100,6 +100,9 @@ std::string is_leased(const Outbox& outbox, Timestamp now);
 /// An expression for whether a row passes the selection, ignoring `rows` and `subscriber`.
 std::string is_selected(const Outbox& outbox, const detail::Selection& selection);
 
+/// An expression for the last error of the row whose id `text` starts with. That is one too.
+std::string error_of_row(const Outbox& outbox, std::string_view text);
+
 /// A statement that advances the registry's version, and fails unless that was `version`.
 std::string advance_registry(const Outbox& outbox, detail::Registry::Version version);
 

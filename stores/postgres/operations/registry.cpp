@@ -33,8 +33,8 @@ constexpr std::string_view rename_subscriber = R"(
   DELETE FROM {0}.outbox_renames WHERE former = {3};
   UPDATE {0}.outbox_renames SET name = {3}, first_name = {1} WHERE name IN ({2}, {3});
   INSERT INTO {0}.outbox_renames (former, name, first_name, moving) VALUES ({2}, {3}, {1}, true);
-  INSERT INTO {0}.outbox_subscribers (name, paused, paused_by, rebuild)
-  SELECT {3}, paused, paused_by, rebuild FROM {0}.outbox_subscribers WHERE name = {2};
+  INSERT INTO {0}.outbox_subscribers (name, paused, pause_reason, rebuild)
+  SELECT {3}, paused, pause_reason, rebuild FROM {0}.outbox_subscribers WHERE name = {2};
   UPDATE {0}.outbox_subscribers SET paused = true WHERE name = {2};
   UPDATE {0}.outbox_subscriptions SET subscriber = {3} WHERE subscriber = {2};
   UPDATE {0}.outbox_catch_ups SET subscriber = {3} WHERE subscriber = {2};

@@ -45,7 +45,7 @@ std::int64_t PostgresOperations::change(Change change, std::span<const EventId> 
 bool PostgresOperations::set_paused(std::string_view subscriber, bool paused,
                                     std::optional<EventId> by) {
   return changed(execute(fmt::format(
-             "UPDATE {}.outbox_subscribers SET paused = {}, paused_by = {} WHERE name = {}",
+             "UPDATE {}.outbox_subscribers SET paused = {}, pause_reason = {} WHERE name = {}",
              outbox_->schema, paused, by ? literal(by->str()) : "NULL", literal(subscriber)))) > 0;
 }
 

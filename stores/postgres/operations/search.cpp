@@ -96,6 +96,13 @@ std::string is_selected(const Outbox& outbox, const Selection& selection) {
       fmt::arg("failed_by", time_or_null(selection.failed_by)));
 }
 
+std::string error_of_row(const Outbox& outbox, std::string_view text) {
+  constexpr std::string_view uuid = "^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}";
+  return fmt::format(
+      "(SELECT last_error FROM {}.outbox_events WHERE id = substring({} FROM '{}')::uuid)",
+      outbox.schema, text, uuid);
+}
+
 std::string text_array(const std::vector<std::string>& texts) {
   Array array;
   for (const std::string& text : texts) array.add(text);

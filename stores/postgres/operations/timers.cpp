@@ -60,10 +60,17 @@ std::string is_after(const TimerPlace& place) {
 TimerPage PostgresTimers::list(const TimerPlace& after, std::size_t timers, TimerReader reader) {
   PooledConnection pooled{*pool_,
                           reader == TimerReader::relay ? Pool::Use::relay : Pool::Use::application};
+  const auto select = [&] {
+    return fmt::format(select_timers, outbox_->schema, outbox_->now(), is_after(after), timers);
+  };
+  // An idle relay mostly makes this look, and to plan it takes longer than to run it.
+  const bool is_prepared =
+      after.name.empty() && timers == 1 && !outbox_->manual_ms() &&
+      pooled.run([&] { return pooled.prepare("onceward_first_timer", select); });
   TimerPage page;
-  for (const auto& row : pooled.execute(
-           std::string{timer_settings} +
-           fmt::format(select_timers, outbox_->schema, outbox_->now(), is_after(after), timers))) {
+  for (const auto& row :
+       pooled.execute(std::string{timer_settings} +
+                      (is_prepared ? "EXECUTE onceward_first_timer" : select()))) {
     page.at = time_of(row[0]).value();
     if (row[1].is_null()) continue;
     page.timers.push_back({std::string{text_of(row[1])}, time_of(row[2]).value(),

@@ -32,6 +32,12 @@ CREATE TABLE outbox_timers (
 );
 CREATE INDEX outbox_timers_due ON outbox_timers (due_at, name);
 
+-- Inside a transaction, the timers that are firing. They leave outbox_timers before their events are
+-- appended, as a trigger of the application's may then set them again.
+CREATE TABLE outbox_firing (
+  name TEXT, id TEXT, event_tag TEXT, ordering_key TEXT, group_key TEXT, headers TEXT, payload TEXT
+);
+
 -- A time with a fraction is rounded up, so that a reader can go on from a timer that it has seen.
 CREATE TRIGGER outbox_timers_set_with_fraction AFTER INSERT ON outbox_timers
 WHEN typeof(NEW.due_at) = 'real'
@@ -66,11 +72,16 @@ BEGIN
   SELECT RAISE(IGNORE);
 END;
 
--- A pause or a hold now names the row that has its error, so that the error is erased with its event.
-ALTER TABLE outbox_subscribers ADD COLUMN paused_by TEXT;
+-- The reason for a pause or a hold is now the id of the row that has the error, which goes with its event.
 UPDATE outbox_subscribers
-SET paused_by = coalesce((SELECT id FROM outbox_events WHERE subscriber = name AND last_error = pause_reason),
-                         '00000000-0000-0000-0000-000000000000')
+SET pause_reason = coalesce((SELECT id FROM outbox_events WHERE subscriber = name AND last_error = pause_reason), '')
 WHERE pause_reason IS NOT NULL;
-ALTER TABLE outbox_subscribers DROP COLUMN pause_reason;
 UPDATE outbox_limits SET about = json_remove(about, '$.hold_reason') WHERE json_valid(about);
+
+-- The event that tells of a dead letter now has the ordering key of that.
+UPDATE outbox_events
+SET headers = json_set(coalesce(headers, '{}'), '$."onceward-failure"', '' || json_object('key', dead_key))
+FROM (SELECT DISTINCT coalesce(origin_id, id) AS dead_id, ordering_key AS dead_key FROM outbox_events
+      WHERE ordering_key IS NOT NULL AND last_error IS NOT NULL)
+WHERE event_tag = 'onceward.dead_letter' AND substr(payload, 14, 36) = dead_id AND json_valid(coalesce(headers, '{}'))
+  AND EXISTS (SELECT 1 FROM outbox_subscriptions WHERE tag = 'onceward.dead_letter');

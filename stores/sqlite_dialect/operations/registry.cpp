@@ -37,8 +37,8 @@ constexpr std::array<std::string_view, 8> rename_subscriber{
     "DELETE FROM outbox_renames WHERE former = ?3",
     "UPDATE outbox_renames SET name = ?3, first_name = ?1 WHERE name IN (?2, ?3)",
     "INSERT INTO outbox_renames (former, name, first_name, moving) VALUES (?2, ?3, ?1, 1)",
-    R"(INSERT INTO outbox_subscribers (name, paused, paused_by, rebuild)
-       SELECT ?3, paused, paused_by, rebuild FROM outbox_subscribers WHERE name = ?2)",
+    R"(INSERT INTO outbox_subscribers (name, paused, pause_reason, rebuild)
+       SELECT ?3, paused, pause_reason, rebuild FROM outbox_subscribers WHERE name = ?2)",
     "UPDATE outbox_subscribers SET paused = 1 WHERE name = ?2 AND name <> ?3",
     "UPDATE outbox_subscriptions SET subscriber = ?3 WHERE subscriber = ?2",
     "UPDATE outbox_catch_ups SET subscriber = ?3 WHERE subscriber = ?2",

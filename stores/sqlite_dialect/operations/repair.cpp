@@ -51,8 +51,9 @@ std::int64_t SqlOperations::change(Change change, std::span<const EventId> rows,
 
 bool SqlOperations::set_paused(std::string_view subscriber, bool paused,
                                std::optional<EventId> by) {
-  return write(*executor_, "UPDATE outbox_subscribers SET paused = ?, paused_by = ? WHERE name = ?",
-               paused, by, subscriber) > 0;
+  return write(*executor_,
+               "UPDATE outbox_subscribers SET paused = ?, pause_reason = ? WHERE name = ?", paused,
+               by, subscriber) > 0;
 }
 
 std::int64_t SqlOperations::drop(std::string_view subscriber, std::span<const EventId> rows) {
