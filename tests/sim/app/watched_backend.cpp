@@ -49,7 +49,11 @@ class WatchedBackend final : public ForwardingBackend {
           suspect && is_on_trial(row, {.max_attempts = plan->options.max_attempts.value()});
       const auto lease = std::make_shared<Lease>(
           Lease{suspect, on_trial, began + demand->lease - delay_of_news, disturbances});
-      life_->leases[{subscriber, number}] = lease;
+      // An expired row is only recovered, and no handler gets it under this lease.
+      if (!row.expired) {
+        lease->rival = std::exchange(life_->leases[{subscriber, number}], lease);
+        while (lease->rival && lease->rival->is_settled) lease->rival = lease->rival->rival;
+      }
       if (plan->renews()) renewable_[row.ref.lease()] = lease;
       LongCall& long_call = world_->long_call;
       if (long_call.subscriber == plan && long_call.number == number)
@@ -82,6 +86,8 @@ class WatchedBackend final : public ForwardingBackend {
     }
     for (const Settlement& each : settlements) {
       held_.erase(each.ref.id);
+      const auto lease = renewable_.find(each.ref.lease());
+      if (lease != renewable_.end()) lease->second->is_settled = true;
       world_->trace.note("settles {} as {} {}", names_[each.ref.id], to_string(each.action),
                          each.error.substr(0, 80));
     }

@@ -49,8 +49,11 @@ sqlite::Store with_middleware(const Plan& plan, sqlite::Store store) {
 
 bool Program::Life::counts(const Call& call, SteadyTime now) const {
   if (call.stop.stop_requested() || now > call.deadline) return false;
-  return !call.subscriber->renews() ||
-         (now < call.lease->sure_until && call.lease->disturbances == process->disturbances);
+  if (!call.subscriber->renews()) return true;
+  for (const Lease* lease = call.lease.get(); lease != nullptr; lease = lease->rival.get()) {
+    if (now >= lease->sure_until || lease->disturbances != process->disturbances) return false;
+  }
+  return true;
 }
 
 sqlite::Store World::open_store(Program::Life* life) {

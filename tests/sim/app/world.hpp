@@ -48,8 +48,11 @@ struct Program {
       /// Until then the relay cannot think it lost, unless the process is disturbed again.
       SteadyTime sure_until{};
       int disturbances = 0;
+      bool is_settled = false;
+      /// One on the same event that the relay still held. A call may be made under either.
+      std::shared_ptr<const Lease> rival{};
     };
-    /// How it last claimed each subscriber's events.
+    /// How it last claimed each subscriber's events, to run them.
     std::map<std::pair<std::string, Number>, std::shared_ptr<Lease>> leases{};
     struct Call {
       const SubscriberPlan* subscriber;
