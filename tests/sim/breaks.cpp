@@ -2,9 +2,12 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <algorithm>
+#include <array>
 #include <set>
 
 #include "runtime/store/flow/flow_backend.hpp"
+#include "runtime/store/timer_backend.hpp"
 #include "tests/sim/forwarding.hpp"
 
 namespace onceward::sim {
@@ -68,6 +71,75 @@ struct OrphaningSession final : ForwardingSession {
   }
 };
 
+struct LyingSession final : ForwardingSession {
+  using ForwardingSession::ForwardingSession;
+
+  bool cancel_timer(std::string_view name) override {
+    inner->cancel_timer(name);
+    return true;
+  }
+};
+
+/// Lets each replacement put a timer off, whatever its max delay.
+struct PatientSession final : ForwardingSession {
+  using ForwardingSession::ForwardingSession;
+
+  void set_timers(std::span<const detail::NewRow> rows) override {
+    for (const detail::NewRow& row : rows) {
+      NewEvent event = *row.event;
+      AppendOptions& options = event.options;
+      options.delay = std::min(options.delay, options.max_delay.value_or(options.delay));
+      options.max_delay.reset();
+      inner->set_timers(std::array{detail::NewRow{row.id, &event}});
+    }
+  }
+};
+
+/// Takes a row that has gone for one that it has finished.
+struct TrustingSession final : ForwardingSession {
+  using ForwardingSession::ForwardingSession;
+
+  std::vector<EventId> finish(std::span<const detail::RowRef> rows, Finish how) override {
+    std::vector<EventId> lost = inner->finish(rows, how);
+    std::erase_if(lost, [&](const EventId& row) {
+      try {
+        inner->require_rows({&row, 1});
+        return false;
+      } catch (const detail::TakenOver&) {
+        return true;
+      }
+    });
+    return lost;
+  }
+};
+
+struct UnguardedSession final : ForwardingSession {
+  using ForwardingSession::ForwardingSession;
+
+  void require_rows(std::span<const EventId> /*rows*/) override {}
+};
+
+/// Fires timers by a clock that is wrong.
+class SkewedTimers final : public detail::TimerBackend {
+ public:
+  SkewedTimers(TimerBackend& inner, Duration skew) : inner_{&inner}, skew_{skew} {}
+
+  TimerPage list(const detail::TimerPlace& after, std::size_t timers,
+                 detail::TimerReader reader) override {
+    TimerPage page = inner_->list(after, timers, reader);
+    page.at += skew_;
+    return page;
+  }
+  std::size_t fire(const detail::Firing& firing) override { return inner_->fire(firing); }
+  std::int64_t erase(const Erasure& erasure, std::size_t timers) override {
+    return inner_->erase(erasure, timers);
+  }
+
+ private:
+  TimerBackend* inner_;
+  Duration skew_;
+};
+
 /// Takes the effects out of the transaction, and commits them in a second one.
 class TwoStepSession final : public ForwardingSession {
  public:
@@ -123,6 +195,14 @@ class BrokenBackend final : public ForwardingBackend {
       case Break::lost_group:
         if (options.subscriber.empty()) return inner().begin(options);
         return std::make_unique<OrphaningSession>(inner().begin(options));
+      case Break::lying_cancel:
+        return std::make_unique<LyingSession>(inner().begin(options));
+      case Break::ignored_max_delay:
+        return std::make_unique<PatientSession>(inner().begin(options));
+      case Break::unfenced_erase:
+        return std::make_unique<TrustingSession>(inner().begin(options));
+      case Break::unguarded_call:
+        return std::make_unique<UnguardedSession>(inner().begin(options));
       default:
         return inner().begin(options);
     }
@@ -163,6 +243,14 @@ class BrokenBackend final : public ForwardingBackend {
     if (break_ == Break::key_freed_early) free_keys(settlements);
   }
 
+  detail::TimerBackend& timers() override {
+    using namespace std::chrono_literals;
+    if (break_ == Break::early_timer) return skewed(5ms);
+    if (break_ == Break::late_timer) return skewed(-1s);
+    if (break_ == Break::stuck_timer) return skewed(-1h);
+    return inner().timers();
+  }
+
   void watch(const std::function<void()>& changed, const std::stop_token& stop) override {
     const auto sometimes = [&] {
       if (break_ != Break::lost_wake_up || env().random_bits() % 10 != 0) changed();
@@ -171,6 +259,10 @@ class BrokenBackend final : public ForwardingBackend {
   }
 
  private:
+  detail::TimerBackend& skewed(Duration skew) {
+    return skewed_ ? *skewed_ : skewed_.emplace(inner().timers(), skew);
+  }
+
   // It asks for one row, and gives the turn to the group of the oldest.
   void ask_for_oldest(detail::Demand& demand) const try {
     if (demand.rows == 0) return;
@@ -223,6 +315,7 @@ class BrokenBackend final : public ForwardingBackend {
   }
 
   Break break_;
+  std::optional<SkewedTimers> skewed_;
   std::set<detail::Fence> probes_;  ///< The claims that met an open breaker.
 };
 
@@ -260,6 +353,42 @@ const char* trigger_for(Break chosen) {
       return R"(
         CREATE TRIGGER widen_ramp AFTER INSERT ON outbox_limits
         BEGIN UPDATE outbox_limits SET ramp = 2 WHERE ramp = 1; END)";
+    case Break::repeated_timer:
+      return R"(
+        CREATE TRIGGER keep_fired BEFORE DELETE ON outbox_timers
+        WHEN EXISTS (SELECT 1 FROM outbox_events WHERE id = OLD.id) BEGIN SELECT RAISE(IGNORE); END)";
+    case Break::lost_replacement:
+      return R"(
+        CREATE TRIGGER keep_payload AFTER UPDATE OF event_tag ON outbox_timers
+        BEGIN UPDATE outbox_timers SET payload = OLD.payload WHERE name = OLD.name; END)";
+    case Break::timers_in_rebuild:
+      return R"(
+        CREATE TRIGGER spare_none AFTER UPDATE OF last_kept_row ON outbox_settings
+        BEGIN UPDATE outbox_settings SET spares_timers = 0; END)";
+    case Break::notice_left:
+      return R"(
+        CREATE TRIGGER keep_notice BEFORE DELETE ON outbox_events
+        WHEN is_erasing() AND OLD.event_tag GLOB 'onceward.*' BEGIN SELECT RAISE(IGNORE); END)";
+    case Break::copy_left:
+      return R"(
+        CREATE TRIGGER keep_copy BEFORE DELETE ON outbox_events
+        WHEN is_erasing() AND OLD.origin_id IS NOT NULL BEGIN SELECT RAISE(IGNORE); END)";
+    case Break::timer_left:
+      return R"(
+        CREATE TRIGGER keep_timer BEFORE DELETE ON outbox_timers
+        WHEN is_erasing() BEGIN SELECT RAISE(IGNORE); END)";
+    case Break::error_left:
+      return R"(
+        CREATE TRIGGER copy_reason AFTER UPDATE OF last_error ON outbox_events
+        BEGIN UPDATE outbox_subscribers SET paused_by = NEW.last_error WHERE paused_by = NEW.id; END)";
+    case Break::stranded_key:
+      return R"(
+        CREATE TRIGGER forget_key AFTER DELETE ON outbox_events
+        WHEN is_erasing() BEGIN DELETE FROM outbox_keys WHERE ordering_key = OLD.ordering_key; END)";
+    case Break::greedy_erase:
+      return R"(
+        CREATE TRIGGER take_next AFTER DELETE ON outbox_events
+        WHEN is_erasing() BEGIN DELETE FROM outbox_events WHERE rowid = OLD.rowid + 1; END)";
     default:
       return nullptr;
   }

@@ -30,6 +30,22 @@ enum class Break : std::uint8_t {
   stuck_turn,
   oldest_first,
   lost_group,
+  early_timer,
+  late_timer,
+  stuck_timer,
+  repeated_timer,
+  lost_replacement,
+  lying_cancel,
+  ignored_max_delay,
+  timers_in_rebuild,
+  notice_left,
+  copy_left,
+  timer_left,
+  error_left,
+  greedy_erase,
+  stranded_key,
+  unfenced_erase,
+  unguarded_call,
 };
 
 sqlite::Store with_break(Break chosen, const sqlite::Store& store);

@@ -189,7 +189,23 @@ int main(int argc, char** argv) {
       {"costly-probe", Break::costly_probe},
       {"stuck-turn", Break::stuck_turn},
       {"oldest-first", Break::oldest_first},
-      {"lost-group", Break::lost_group}};
+      {"lost-group", Break::lost_group},
+      {"early-timer", Break::early_timer},
+      {"late-timer", Break::late_timer},
+      {"stuck-timer", Break::stuck_timer},
+      {"repeated-timer", Break::repeated_timer},
+      {"lost-replacement", Break::lost_replacement},
+      {"lying-cancel", Break::lying_cancel},
+      {"ignored-max-delay", Break::ignored_max_delay},
+      {"timers-in-rebuild", Break::timers_in_rebuild},
+      {"notice-left", Break::notice_left},
+      {"copy-left", Break::copy_left},
+      {"timer-left", Break::timer_left},
+      {"error-left", Break::error_left},
+      {"greedy-erase", Break::greedy_erase},
+      {"stranded-key", Break::stranded_key},
+      {"unfenced-erase", Break::unfenced_erase},
+      {"unguarded-call", Break::unguarded_call}};
   std::string broken;
   const CLI::Validator whole_number = CLI::Range(std::int64_t{0}, INT64_MAX).description("");
   const CLI::Validator count = CLI::Range(1, INT32_MAX).description("");

@@ -49,6 +49,8 @@ class Scenario {
     store.transact([&](sqlite::Transaction& tx) {
       Ledger::create_tables(tx.db());
       create_death_tables(tx.db());
+      TimerLedger::create_tables(tx.db());
+      ErasureLedger::create_tables(tx.db());
       if (plan_->has_gates) create_lease_trigger(tx.db());
       break_database(world_->broken, tx.db());
       tx.db().exec(R"(
@@ -69,6 +71,8 @@ class Scenario {
     }
     world_->programs.push_back({"producer", run_producer});
     world_->programs.push_back({"operator", run_operator});
+    if (plan_->has_timers) world_->programs.push_back({"timers", run_timer_clients});
+    if (plan_->has_erasure) world_->programs.push_back({"eraser", run_eraser});
   }
 
   template <class Test>
@@ -128,10 +132,12 @@ class Scenario {
   // The longest that anything waits after a fault is the backoff of 30 s, and what the clock lost.
   void recover() {
     constexpr auto longest_wait = 60s;
-    expect_within(longest_wait, "all was appended",
-                  [&] { return world_->events_left == 0 && world_->operator_has_left; });
+    expect_within(longest_wait, "all was appended", [&] {
+      return world_->events_left == 0 && world_->operator_has_left && world_->eraser_has_left;
+    });
     expect_within(longest_wait, "the workers were healthy", [&] { return workers_are_healthy(); });
     expect_within(longest_wait, "the rebuilds had ended", [&] { return !is_rebuilding(); });
+    await_timers(*world_, *store_);
     Operations operations{*store_};
     for (const SubscriberPlan& each : plan_->subscribers) resume(*world_, operations, each);
     const auto requeue = [&] {
@@ -222,6 +228,7 @@ class Scenario {
   void try_calm() {
     const SubscriberPlan& first = plan_->subscribers.front();
     const std::string tag = first.handler_for(tags[0]) != nullptr ? tags[0] : tags[1];
+    try_timers(*world_, *store_, first, tag);
     for (int probe = 0; probe < 5; ++probe) {
       scheduler_->sleep(world_->random.up_to(200ms));
       NewEvent event{tag, ""};
@@ -282,8 +289,10 @@ class Scenario {
                  fmt::format("SELECT count(*) FROM outbox_events WHERE length(last_error) > {} "
                              "OR json_array_length(failures) > 20",
                              limits::error_bytes));
-      const std::uint64_t events = world_->ledger.judge(tx.db());
-      judge_deaths(*world_, tx.db());
+      check_none("a timer is left that nobody has set", "SELECT count(*) FROM outbox_timers");
+      const std::set<Number> erased = world_->erasures.judge(tx.db());
+      const std::uint64_t events = world_->ledger.judge(tx.db(), erased);
+      judge_deaths(*world_, tx.db(), erased);
       return events;
     });
   }

@@ -106,5 +106,39 @@ TEST_CASE("the simulator catches a group that is passed over, or is not inherite
   check_caught("lost-group", "has another group");
 }
 
+TEST_CASE("the simulator catches a timer that fires early, late, never or twice") {
+  check_caught("early-timer", "fires early");
+  check_caught("late-timer", "no idle worker has fired");
+  check_caught("stuck-timer", "has not fired, though it is due");
+  check_caught("repeated-timer", "fires twice");
+}
+
+TEST_CASE("the simulator catches a lost replacement, a cancel that lies, and no max delay") {
+  check_caught("lost-replacement", "though it was replaced");
+  check_caught("lying-cancel", "cancel has given the wrong answer");
+  check_caught("ignored-max-delay", "is not due when");
+}
+
+TEST_CASE("the simulator catches a rebuild that changes a timer") {
+  check_caught("timers-in-rebuild", "has changed a timer");
+}
+
+TEST_CASE("the simulator catches an erasure that leaves a notice, a copy, a timer or an error") {
+  check_caught("notice-left", "is erased, but outbox_events.");
+  check_caught("copy-left", "is erased, but outbox_events.");
+  check_caught("timer-left", "is erased, but outbox_timers.");
+  check_caught("error-left", "is erased, but outbox_subscribers.");
+}
+
+TEST_CASE("the simulator catches an erasure that deletes another event, or strands a key") {
+  check_caught("greedy-erase", "though it is not selected");
+  check_caught("stranded-key", "mended now");
+}
+
+TEST_CASE("the simulator catches a handler that commits for an erased event") {
+  check_caught("unfenced-erase", "has committed an effect");
+  check_caught("unguarded-call", "has committed its own transaction");
+}
+
 }  // namespace
 }  // namespace onceward::test

@@ -112,7 +112,8 @@ void finish_later(World& world, Program::Life& life, std::shared_ptr<AsyncCall> 
 
 HandledEvents add_async_handler(World& world, Program::Life& life, Subscribed on,
                                 const SubscriberPlan& subscriber, Kind kind) {
-  return on.calls_async([&, kind](const Event&, sqlite::Pending pending) {
+  return on.calls_async([&, kind](const Event& event, sqlite::Pending pending) {
+    const std::string mark = mark_of(number_of(event));
     auto call = std::make_shared<AsyncCall>(world, life, subscriber, kind, std::move(pending));
     const bool throws = call->is_mishandled();
     if (world.random.chance(0.3)) {
@@ -122,7 +123,7 @@ HandledEvents add_async_handler(World& world, Program::Life& life, Subscribed on
     }
     if (!throws) return;
     ++world.handler_faults;
-    throw_any(world.random);
+    throw_any(world.random, mark);
   });
 }
 

@@ -12,7 +12,7 @@ constexpr const char* select_mistold_deaths = R"(
   GROUP BY event, subscriber, tag, attempts HAVING sum(died) <> sum(told))";
 
 constexpr const char* select_miscompensated_deaths = R"(
-  SELECT event, subscriber, sum(died), sum(told)
+  SELECT event, subscriber, max(died), sum(told)
   FROM (SELECT event, subscriber, 1 AS died, 0 AS told FROM deaths_to_undo
         UNION ALL SELECT event, subscriber, 0, 1 FROM compensations)
   WHERE subscriber = ? GROUP BY event HAVING sum(told) <> max(died))";
@@ -27,20 +27,27 @@ void record_death(World& world, sqlite::Transaction& tx, std::string_view table,
   world.trace.note("adds to its {} that {} has died for '{}'", table, name_of(*number), subscriber);
   tx.db().exec(fmt::format("INSERT INTO {} VALUES ('{}', nullif('{}', ''), '{}', {})", table,
                            letter.event_id.str(), subscriber, letter.tag, letter.attempts));
+  world.erasures.note_write(tx.db(), *number, table);
   world.scheduler.point();
   if (!world.storm || world.random.chance(0.7)) return;
   ++world.handler_faults;
-  throw_any(world.random);
+  throw_any(world.random, mark_of(*number));
 }
 
-void expect_no_mismatch(World& world, SQLite::Statement& mismatches, std::string_view told) {
-  if (!mismatches.executeStep()) return;
-  const EventId id = EventId::parse(mismatches.getColumn(0).getString()).value();
-  const std::string name = name_of(world.ledger.number_with(id).value());
-  world.trace.fail(
-      fmt::format("for {}, {} has {} deaths, but {} {}", mismatches.getColumn(1).getString(), name,
-                  mismatches.getColumn(2).getInt(), mismatches.getColumn(3).getInt(), told),
-      {name});
+// The death of an erased event need not be told.
+void expect_no_mismatch(World& world, SQLite::Statement& mismatches, std::string_view what,
+                        const std::set<Number>& erased) {
+  while (mismatches.executeStep()) {
+    const EventId id = EventId::parse(mismatches.getColumn(0).getString()).value();
+    const Number number = world.ledger.number_with(id).value();
+    const int died = mismatches.getColumn(2).getInt();
+    const int told = mismatches.getColumn(3).getInt();
+    if (told < died && erased.contains(number)) continue;
+    world.trace.fail(
+        fmt::format("for {}, {} has {} deaths, but {} {}", mismatches.getColumn(1).getString(),
+                    name_of(number), died, told, what),
+        {name_of(number)});
+  }
 }
 
 }  // namespace
@@ -78,16 +85,16 @@ void add_on_dead(World& world, const HandledEvents& handled, const SubscriberPla
   });
 }
 
-void judge_deaths(World& world, SQLite::Database& db) {
+void judge_deaths(World& world, SQLite::Database& db, const std::set<Number>& erased) {
   if (world.plan.has_undertaker) {
     SQLite::Statement mistold{db, select_mistold_deaths};
-    expect_no_mismatch(world, mistold, "dead-letter events");
+    expect_no_mismatch(world, mistold, "dead-letter events", erased);
   }
   for (const SubscriberPlan& each : world.plan.subscribers) {
     if (!each.mourns) continue;
     SQLite::Statement miscompensated{db, select_miscompensated_deaths};
     miscompensated.bind(1, each.name);
-    expect_no_mismatch(world, miscompensated, "effects of on_dead");
+    expect_no_mismatch(world, miscompensated, "effects of on_dead", erased);
   }
 }
 

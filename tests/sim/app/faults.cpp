@@ -42,6 +42,7 @@ class Storm {
       case Fault::clock_jump:
         return somewhere_in(process, [&world, jump = random_->chance(0.3) ? -time : 4 * time] {
           world.trace.fault(fmt::format("the clock jumps by {} ms", jump.count()));
+          world.timers.note_clock();
           world.clock_error += jump;
           world.flow.note_clock_jump(jump);
         });
@@ -145,6 +146,16 @@ class Storm {
 };
 
 }  // namespace
+
+void sometimes_crash_soon(World& world) {
+  if (!world.plan.has(Fault::crash) || !world.random.chance(0.4)) return;
+  Process& process = world.scheduler.process();
+  process.points_to_trap = world.random.between(0, world.random.one_of({30, 150}));
+  process.trap = [&world, &process] {
+    world.trace.fault(process.name + " crashes");
+    world.kill(process);
+  };
+}
 
 void blow_storm(World& world) {
   const Plan& plan = world.plan;

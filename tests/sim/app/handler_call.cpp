@@ -19,6 +19,7 @@ HandlerCall::HandlerCall(World& world, Program::Life& life, const SubscriberPlan
   const Delivery& first = *deliveries.front();
   const Number number = number_of(first.event());
   name_ = name_of(number);
+  if (deliveries.size() == 1) mark_ = mark_of(number);
   call_ = life.calls.insert(life.calls.end(), {&subscriber, first.stop_token(), first.deadline(),
                                                life.leases.at({subscriber.name, number})});
   for (const Delivery* each : deliveries) call_->bytes += each->event().payload.size();
@@ -53,8 +54,9 @@ void HandlerCall::misbehave(const Event& event) {
   // So that an event which is requeued dies again.
   if (subscriber_->mourns && !event.key && fate % 101 == 0) {
     confess("refuses it for good");
-    throw PermanentError{"never this one"};
+    throw PermanentError{mark_ + "never this one"};
   }
+  if (offer_for_erasure(*world_, event.id)) meet_eraser(event);
   if (random.chance(mischief.hangs)) {
     const bool deaf = random.chance(0.5);
     hang(deaf, random.up_to(5000ms));
@@ -73,15 +75,36 @@ void HandlerCall::meet_service(const Event& event) {
   if (!holds_lock_ && random.chance(0.3)) world_->scheduler.sleep(random.up_to(5000us));
   if (world_->scheduler.now() < world_->outages[subscriber_->name]) {
     confess("meets the outage");
-    throw std::runtime_error{world_->flow.note_failure(event)};
+    throw std::runtime_error{world_->flow.note_failure(event, mark_)};
   }
-  if (!random.chance(world_->plan.mischief.holds)) return;
+  if (random.chance(world_->plan.mischief.holds)) hold_for_a_while(event);
+}
+
+void HandlerCall::hold_for_a_while(const Event& event) {
+  Random& random = world_->random;
   const Hold hold = random.one_of({Hold::group, Hold::group, Hold::subscriber});
   const Duration time =
       world_->plan.has_long_holds && random.chance(0.3) ? long_hold : random.up_to(400ms);
   confess(fmt::format("holds its {} for {}", hold == Hold::group ? "group" : "subscriber",
                       format_duration(time)));
-  throw RetryAfter{random.up_to(300ms), world_->flow.note_failure(event, hold, time), hold, time};
+  throw RetryAfter{random.up_to(300ms), world_->flow.note_failure(event, mark_, hold, time), hold,
+                   time};
+}
+
+// It outlasts the erasure, or else leaves an error for that to find.
+void HandlerCall::meet_eraser(const Event& event) {
+  Random& random = world_->random;
+  if (!holds_lock_ && random.chance(0.7)) {
+    world_->scheduler.wait(world_->scheduler.now() + subscriber_->options.timeout.value() / 4,
+                           [&] { return world_->erasures.is_gone(number_of(event)); });
+    if (random.chance(0.7)) return;
+  }
+  if (random.chance(0.6)) fail();
+  if (random.chance(0.5)) {
+    confess("pauses its subscriber");
+    throw PauseSubscriber{mark_ + "someone must look"};
+  }
+  if (world_->plan.has_gates) hold_for_a_while(event);
 }
 
 void HandlerCall::await_token() {
@@ -163,22 +186,22 @@ void HandlerCall::hang(bool deaf, Duration longer) {
 
 void HandlerCall::fail() {
   confess("throws");
-  throw_any(world_->random);
+  throw_any(world_->random, mark_);
 }
 
-void throw_any(Random& random) {
+void throw_any(Random& random, const std::string& mark) {
   const Duration delay = random.up_to(300ms);
   switch (random.below(8)) {
     case 0:
-      throw PermanentError{"never"};
+      throw PermanentError{mark + "never"};
     case 1:
-      throw RetryAfter{delay};
+      throw RetryAfter{delay, mark + "later"};
     case 2:
       throw Snooze{delay};
     case 3:
-      throw std::runtime_error{std::string(2 * limits::error_bytes, 'x')};
+      throw std::runtime_error{mark + std::string(2 * limits::error_bytes, 'x')};
     default:
-      throw std::runtime_error{"not now"};
+      throw std::runtime_error{mark + "not now"};
   }
 }
 
@@ -189,10 +212,16 @@ void forbid_commit_if_stopped(World& world, sqlite::Transaction& tx, const Deliv
   });
 }
 
+void write_effect(World& world, sqlite::Transaction& tx, const SubscriberPlan& subscriber,
+                  const Event& event) {
+  change_timer_in_handler(world, tx, event, world.ledger.write_effect(tx, subscriber, event));
+  world.erasures.note_write(tx.db(), number_of(event), "an effect");
+}
+
 void write_result(World& world, sqlite::Transaction& tx, const SubscriberPlan& subscriber,
                   const Delivery& delivery) {
   check_wrapped(world, {&delivery}, &tx, Wrapped::commit);
-  world.ledger.write_effect(tx, subscriber, delivery.event());
+  write_effect(world, tx, subscriber, delivery.event());
   forbid_commit_if_stopped(world, tx, delivery);
 }
 

@@ -27,6 +27,8 @@ class HandlerCall {
   void check_bounds(const Deliveries& deliveries) const;
   void indulge(Vice vice);
   void meet_service(const Event& event);
+  [[noreturn]] void hold_for_a_while(const Event& event);
+  void meet_eraser(const Event& event);
   void take_long();
   void hang(bool deaf, Duration longer);
   [[noreturn]] void fail();
@@ -39,13 +41,19 @@ class HandlerCall {
   std::list<Program::Life::Call>::iterator call_;
   FlowLedger::Running running_;
   std::string name_;
+  /// For its errors. A batch has none, as its error is stored with other events too.
+  std::string mark_;
 };
 
-/// Throws one of the errors with which a handler may end.
-[[noreturn]] void throw_any(Random& random);
+/// Throws one of the errors with which a handler may end. Its text starts with `mark`.
+[[noreturn]] void throw_any(Random& random, const std::string& mark);
 
 /// Fails the run if the transaction commits, though the delivery's stop token has fired by now.
 void forbid_commit_if_stopped(World& world, sqlite::Transaction& tx, const Delivery& delivery);
+
+/// All that a handler writes for an event.
+void write_effect(World& world, sqlite::Transaction& tx, const SubscriberPlan& subscriber,
+                  const Event& event);
 
 /// The effect that a call commits.
 void write_result(World& world, sqlite::Transaction& tx, const SubscriberPlan& subscriber,

@@ -18,7 +18,7 @@ HandledEvents add_writer(World& world, Program::Life& life, Subscribed on,
     HandlerCall call{world, life, subscriber, pointers_to(deliveries), &tx};
     for (const Delivery& delivery : deliveries) {
       const Event& event = delivery.event();
-      world.ledger.write_effect(tx, subscriber, event);
+      write_effect(world, tx, subscriber, event);
       call.misbehave(event);
       world.ledger.note_success(subscriber, number_of(event));
       forbid_commit_if_stopped(world, tx, delivery);
@@ -44,6 +44,7 @@ HandledEvents add_caller(World& world, Program::Life& life, Subscribed on,
     HandlerCall call{world, life, subscriber, pointers_to(calls)};
     for (sqlite::Call& each : calls) {
       call.misbehave(each.event());
+      write_beside_call(world, life, each.event());
       world.ledger.note_success(subscriber, number_of(each.event()));
       if (handler.kind != Kind::commits) continue;
       each.commit([&](sqlite::Transaction& tx) { write_result(world, tx, subscriber, each); });

@@ -1,5 +1,7 @@
 #include "tests/sim/app/ledger.hpp"
 
+#include <sqlite3.h>
+
 #include <algorithm>
 #include <charconv>
 
@@ -23,9 +25,27 @@ Number number_in(std::string_view payload) {
 
 std::string name_of(Number number) { return fmt::format("#{}", integer(number)); }
 
+std::string mark_of(Number number) { return fmt::format("~{}~", integer(number)); }
+
+std::vector<Number> marked_in(std::string_view text) {
+  std::vector<Number> numbers;
+  for (auto at = text.find('~'); at != std::string_view::npos; at = text.find('~', at + 1)) {
+    std::int64_t number = 0;
+    const char* const end = text.data() + text.size();
+    const char* const rest = std::from_chars(text.data() + at + 1, end, number).ptr;
+    if (number > 0 && rest != end && *rest == '~') numbers.push_back(Number{number});
+  }
+  return numbers;
+}
+
+std::string_view text_of(sqlite3_value* value) {
+  const auto* bytes = reinterpret_cast<const char*>(sqlite3_value_text(value));
+  return bytes != nullptr ? bytes : "";
+}
+
 void Ledger::create_tables(SQLite::Database& db) {
   db.exec(R"(
-    CREATE TABLE orders (number, tag, key);
+    CREATE TABLE orders (number, tag, key, id);
     CREATE TABLE effects (subscriber, number);
     CREATE TABLE causes (subscriber, number, PRIMARY KEY (subscriber, number)))");
 }
@@ -34,39 +54,58 @@ Number Ledger::append(sqlite::Transaction& tx, NewEvent event, std::size_t paddi
   return store(tx, std::move(event), {}, padding_bytes);
 }
 
-Number Ledger::store(sqlite::Transaction& tx, NewEvent event, const Inherited& inherited,
-                     std::size_t padding_bytes) {
+Number Ledger::enrol(NewEvent& event, const Inherited& inherited, std::string_view filling,
+                     bool passes_middleware) {
   const Number number{++last_number_};
   event.payload =
-      fmt::format("{}{}{}}}", payload_start, last_number_, std::string(padding_bytes, ' '));
-  Headers& headers = headers_[number] = event.options.headers;
-  headers.insert(inherited.headers.begin(), inherited.headers.end());
-  const auto& group = groups_[number] = event.options.group ? event.options.group : inherited.group;
-  if (plan_->has_middleware) headers[header::stamp] = "yes";
-  tx.db().exec(fmt::format("INSERT INTO orders VALUES ({}, '{}', nullif('{}', ''))",
-                           integer(number), event.tag, event.options.key.value_or("")));
-  const EventId id = tx.append(event);
-  numbers_[id] = number;
-  trace_->note("appends {} {} key {} group {} as {}", name_of(number), event.tag,
-               event.options.key.value_or("-"), group.value_or("-"), id.str());
+      fmt::format(R"({}{},"mark":"{}"{}}})", payload_start, last_number_, mark_of(number), filling);
+  AppendOptions& options = event.options;
+  options.headers[header::mark] = mark_of(number);
+  Given& given = given_[number] = {
+      event.tag, options.key, options.group ? options.group : inherited.group, options.headers};
+  given.headers.insert(inherited.headers.begin(), inherited.headers.end());
+  if (plan_->has_middleware && passes_middleware) given.headers[header::stamp] = "yes";
   return number;
 }
 
-// A reset leaves `causes` alone, so that table knows which events a rebuild delivers again.
-void Ledger::append_sequel(sqlite::Transaction& tx, const SubscriberPlan& subscriber,
-                           const Event& cause) {
-  if (tx.db().exec(fmt::format("INSERT OR IGNORE INTO causes VALUES ('{}', {})", subscriber.name,
-                               integer(number_of(cause)))) == 0) {
-    const std::string payload = fmt::format("{}{}}}", payload_start, integer(number_of(cause)));
-    const NewEvent echo{echo_tag, payload, {.headers = cause.headers}};
-    numbers_[tx.append(echo)] = number_of(cause);
-    return;
-  }
-  Headers inherited = cause.headers;
-  std::erase_if(inherited, [&](const auto& each) {
+Number Ledger::store(sqlite::Transaction& tx, NewEvent event, const Inherited& inherited,
+                     std::size_t padding_bytes) {
+  const Number number = enrol(event, inherited, std::string(padding_bytes, ' '));
+  const EventId id = tx.append(event);
+  note_id(number, id);
+  tx.db().exec(fmt::format("INSERT INTO orders VALUES ({}, '{}', nullif('{}', ''), '{}')",
+                           integer(number), event.tag, event.options.key.value_or(""), id.str()));
+  trace_->note("appends {} {} key {} group {} as {}", name_of(number), event.tag,
+               event.options.key.value_or("-"), given(number).group.value_or("-"), id.str());
+  return number;
+}
+
+Ledger::Inherited Ledger::inherited_from(const Event& cause) const {
+  Headers headers = cause.headers;
+  std::erase_if(headers, [&](const auto& each) {
     return std::ranges::count(plan_->relay.inherit_headers, each.first) == 0;
   });
-  store(tx, {"b", "", {.key = cause.key}}, {inherited, cause.group});
+  return {headers, cause.group};
+}
+
+// A reset leaves `causes` alone, so that table knows which events a rebuild delivers again.
+Ledger::Begetting Ledger::append_sequel(sqlite::Transaction& tx, const SubscriberPlan& subscriber,
+                                        const Event& cause) {
+  const Number number = number_of(cause);
+  if (tx.db().exec(fmt::format("INSERT OR IGNORE INTO causes VALUES ('{}', {})", subscriber.name,
+                               integer(number))) == 0) {
+    const std::string payload = fmt::format("{}{}}}", payload_start, integer(number));
+    const NewEvent echo{echo_tag, payload, {.headers = cause.headers}};
+    note_id(number, tx.append(echo));
+    return may_have_echo(number) ? Begetting::none : Begetting::again;
+  }
+  store(tx, {"b", "", {.key = cause.key}}, inherited_from(cause));
+  return Begetting::first;
+}
+
+// A discard deletes the row that knew of the event's earlier delivery.
+bool Ledger::may_have_echo(Number number) const {
+  return discarded_.contains(number) && given(number).headers.contains(header::begets);
 }
 
 std::optional<Number> Ledger::number_with(const EventId& id) const {
@@ -75,7 +114,7 @@ std::optional<Number> Ledger::number_with(const EventId& id) const {
 }
 
 void Ledger::check_headers(Number number, const Headers& headers) const {
-  if (headers == headers_.at(number)) return;
+  if (headers == given(number).headers) return;
   trace_->fail(name_of(number) + " has other headers than it was given or must inherit",
                {name_of(number)});
 }
@@ -98,7 +137,10 @@ void Ledger::note_call(const SubscriberPlan& subscriber,
     trace_->note("{} runs {} attempt {}", subscriber.name, name, event.attempt);
     if (rolled_back_.contains(number)) trace_->fail(name + " was rolled back, and runs", {name});
     check_headers(number, event.headers);
-    if (event.group != groups_.at(number)) {
+    if (event.tag != given(number).tag || event.key != given(number).key) {
+      trace_->fail(name + " has another tag or key than it was given", {name});
+    }
+    if (event.group != given(number).group) {
       trace_->fail(name + " has another group than it was given or must inherit", {name});
     }
     Record& own = records_[{subscriber.name, number}];
@@ -118,15 +160,16 @@ void Ledger::note_success(const SubscriberPlan& subscriber, Number number) {
   if (own.first_succeeded == 0) own.first_succeeded = ++ticks_;
 }
 
-void Ledger::write_effect(sqlite::Transaction& tx, const SubscriberPlan& subscriber,
-                          const Event& event) {
+Ledger::Begetting Ledger::write_effect(sqlite::Transaction& tx, const SubscriberPlan& subscriber,
+                                       const Event& event) {
   const Number number = number_of(event);
   tx.after_commit([trace = trace_, &subscriber, number] {
     trace->note("{} has committed its effect for {}", subscriber.name, name_of(number));
   });
   tx.db().exec(
       fmt::format("INSERT INTO effects VALUES ('{}', {})", subscriber.name, integer(number)));
-  if (event.headers.contains(header::begets)) append_sequel(tx, subscriber, event);
+  if (!event.headers.contains(header::begets)) return Begetting::none;
+  return append_sequel(tx, subscriber, event);
 }
 
 void Ledger::reset(sqlite::Transaction& tx, const SubscriberPlan& subscriber) {
@@ -153,7 +196,7 @@ bool Ledger::succeeded(const SubscriberPlan& subscriber, Number number) const {
   return record(subscriber.name, number).first_succeeded != 0;
 }
 
-std::uint64_t Ledger::judge(SQLite::Database& db) const {
+std::uint64_t Ledger::judge(SQLite::Database& db, const std::set<Number>& erased) const {
   std::set<Number> dead;
   for (SQLite::Statement rows{db, "SELECT payload FROM outbox_events WHERE failed_at IS NOT NULL"};
        rows.executeStep();) {
@@ -165,11 +208,12 @@ std::uint64_t Ledger::judge(SQLite::Database& db) const {
     Order& order =
         orders.emplace_back(Number{rows.getColumn(0).getInt64()}, rows.getColumn(1).getString());
     if (!rows.isColumnNull(2)) order.key = rows.getColumn(2).getString();
+    order.is_erased = erased.contains(order.number);
     stored.insert(order.number);
     const bool wanted = std::ranges::any_of(plan_->subscribers, [&](const SubscriberPlan& each) {
       return each.handler_for(order.tag);
     });
-    if (!wanted && !dead.contains(order.number)) {
+    if (!wanted && !order.is_erased && !dead.contains(order.number)) {
       const std::string name = name_of(order.number);
       trace_->fail(name + " is lost: it has no subscriber, and is no dead letter", {name});
     }
@@ -183,12 +227,11 @@ std::uint64_t Ledger::judge(SQLite::Database& db) const {
   return orders.size();
 }
 
-// A discard deletes the row that knew of the event's earlier delivery.
 void Ledger::judge_sequels(SQLite::Database& db) const {
   SQLite::Statement echoes{db, "SELECT payload FROM outbox_events WHERE event_tag = ?"};
   for (echoes.bind(1, echo_tag); echoes.executeStep();) {
     const Number cause = number_in(echoes.getColumn(0).getText());
-    if (discarded_.contains(cause)) continue;
+    if (may_have_echo(cause)) continue;
     trace_->fail("what a handler appends for " + name_of(cause) + " is stored twice",
                  {name_of(cause)});
   }
@@ -212,11 +255,11 @@ void Ledger::judge_subscriber(SQLite::Database& db, const SubscriberPlan& subscr
 
   std::map<std::string, Number> last_called;
   std::map<std::string, Number> last_effect;
-  for (const auto& [number, tag, key] : orders) {
+  for (const auto& [number, tag, key, is_erased] : orders) {
     const HandlerPlan* handler = subscriber.handler_for(tag);
     const Record& own = record(subscriber.name, number);
     if (handler == nullptr && own.calls > 0) fail(number, "has run with no subscription");
-    if (handler == nullptr || own.discarded) continue;
+    if (handler == nullptr || own.discarded || is_erased) continue;
     // An event whose every row was discarded is no longer in the history.
     if (subscriber.late && own.calls == 0 && discarded_.contains(number)) continue;
     const bool has_effect = places.contains(number);

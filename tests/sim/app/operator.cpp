@@ -80,15 +80,8 @@ void reset_projection(World& world, sqlite::Transaction& tx, const SubscriberPla
 
 void rebuild_projection(World& world, const sqlite::Store& store,
                         const SubscriberPlan& projection) {
-  Process& process = world.scheduler.process();
   world.trace.headline("rebuilds " + projection.name);
-  if (world.plan.has(Fault::crash) && world.random.chance(0.4)) {
-    process.points_to_trap = world.random.between(0, world.random.one_of({30, 150}));
-    process.trap = [&world, &process] {
-      world.trace.fault("the operator crashes");
-      world.kill(process);
-    };
-  }
+  sometimes_crash_soon(world);
   try {
     if (world.random.chance(0.5)) lay_ambush(world, store, projection);
     const Rebuilt rebuilt = rebuild(store, projection.name, [&](sqlite::Transaction& tx) {

@@ -168,6 +168,8 @@ Plan::Plan(std::uint64_t seed) {
               .kills = random.one_of({0.0, 0.0, 0.003}),
               .mishandles = random.one_of({0.0, 0.01, 0.1})};
   draw_flow(random, *this, flood);
+  has_timers = random.chance(0.5);
+  has_erasure = random.chance(0.4);
 }
 
 bool Plan::has(Fault fault) const { return std::ranges::count(faults, fault) > 0; }
@@ -221,6 +223,8 @@ std::string Plan::describe() const {
   if (has_undertaker) text += ", an undertaker";
   if (has_middleware) text += ", middleware";
   if (producer_joins) text += ", join";
+  if (has_timers) text += ", timers";
+  if (has_erasure) text += ", erasure";
   for (const SubscriberPlan& each : subscribers) {
     const SubscriberOptions& options = each.options;
     text += fmt::format("\n  {}{}: max_attempts {}, concurrency {}, max_batch {}, shared_commit {}",

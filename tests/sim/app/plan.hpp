@@ -105,6 +105,8 @@ struct Plan {
   bool has_middleware = false;
   /// The producer appends in transactions of its own.
   bool producer_joins = false;
+  bool has_timers = false;
+  bool has_erasure = false;
 
   int events = 0;
   int most_per_transaction = 1;
@@ -148,6 +150,7 @@ namespace header {
 inline const std::string tenant = "tenant";  ///< The only one that is inherited.
 inline const std::string begets = "begets";  ///< Each effect of the event appends another.
 inline const std::string stamp = "stamp";    ///< From the store's middleware.
+inline const std::string mark = "mark";      ///< Its `mark_of`.
 }  // namespace header
 
 }  // namespace onceward::sim

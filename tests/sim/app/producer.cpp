@@ -17,6 +17,7 @@ using OrderEffect = std::function<void(sqlite::Transaction&)>;
 Verdict once_in_own_transaction(World& world, const sqlite::Store& store, const std::string& id,
                                 const OrderEffect& effect) {
   SQLite::Database db{database_file, SQLite::OPEN_READWRITE, busy_timeout.count()};
+  world.connect(db);
   db.exec("PRAGMA synchronous = FULL; BEGIN IMMEDIATE");
   auto tx = store.join(db);
   int signals = 0;
@@ -95,20 +96,27 @@ void produce(World& world, const sqlite::Store& store, bool joins) {
   }
 }
 
+NewEvent draw_event(World& world, std::size_t importer) {
+  const Plan& plan = world.plan;
+  Random& random = world.random;
+  NewEvent event{random.chance(0.01) ? tags.back() : tags[random.below(tags.size() - 1)], ""};
+  if (random.chance(plan.keyed)) event.options.key = fmt::format("k{}", random.below(plan.keys));
+  if (plan.groups > 0) event.options.group = draw_group(world, event, importer);
+  if (world.storm && random.chance(plan.delayed)) event.options.delay = random.up_to(500ms);
+  if (random.chance(0.9)) event.options.headers[header::tenant] = random.one_of({"x", "x", "y"});
+  if (world.storm && event.tag == tags.front() && random.chance(0.1)) {
+    event.options.headers[header::begets] = "yes";
+  }
+  return event;
+}
+
 std::vector<Number> append_events(World& world, sqlite::Transaction& tx, int count) {
   const Plan& plan = world.plan;
   Random& random = world.random;
   std::vector<Number> numbers;
   const std::size_t importer = plan.groups > 0 ? random.between(0, 2 * plan.groups) : 0;
   while (std::ssize(numbers) < count) {
-    NewEvent event{random.chance(0.01) ? tags.back() : tags[random.below(tags.size() - 1)], ""};
-    if (random.chance(plan.keyed)) event.options.key = fmt::format("k{}", random.below(plan.keys));
-    if (plan.groups > 0) event.options.group = draw_group(world, event, importer);
-    if (world.storm && random.chance(plan.delayed)) event.options.delay = random.up_to(500ms);
-    if (random.chance(0.9)) event.options.headers[header::tenant] = random.one_of({"x", "x", "y"});
-    if (world.storm && event.tag == tags.front() && random.chance(0.1)) {
-      event.options.headers[header::begets] = "yes";
-    }
+    NewEvent event = draw_event(world, importer);
     const std::size_t padding_bytes = random.chance(plan.large) ? random.below(24 << 20) : 0;
     numbers.push_back(world.ledger.append(tx, std::move(event), padding_bytes));
   }

@@ -127,6 +127,7 @@ void run_worker(World& world, Program& program) {
   Scheduler& scheduler = world.scheduler;
   Program::Life& life = program.life();
   const sqlite::Store store = world.open_store(&life);
+  life.store = &store;
   Relay relay{store, options_for(world, life)};
   subscribe(world, program, relay);
   try {

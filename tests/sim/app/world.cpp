@@ -9,12 +9,9 @@ namespace {
 using namespace std::chrono_literals;
 
 void ask_if_refused(sqlite3_context* call, int /*count*/, sqlite3_value** values) {
-  const auto text = [&](int at) {
-    const auto* bytes = reinterpret_cast<const char*>(sqlite3_value_text(values[at]));
-    return std::string_view{bytes != nullptr ? bytes : ""};
-  };
   const World& world = *static_cast<World*>(sqlite3_user_data(call));
-  sqlite3_result_int(call, world.refuses && world.refuses(text(0), number_in(text(1))));
+  sqlite3_result_int(
+      call, world.refuses && world.refuses(text_of(values[0]), number_in(text_of(values[1]))));
 }
 
 void reach(World& world, Program::Life& life, Failpoint point) {
@@ -22,7 +19,8 @@ void reach(World& world, Program::Life& life, Failpoint point) {
   world.scheduler.point();
   const bool after_a_commit = point == after_commit || point == after_effect_commit ||
                               point == after_claim || point == after_settle ||
-                              point == after_subscribe || point == after_cleanup;
+                              point == after_subscribe || point == after_cleanup ||
+                              point == after_firing;
   if (after_a_commit && std::exchange(life.loses_next_reply, false)) {
     world.trace.fault("the reply to a commit is lost");
     throw CommitUnknown{"the reply was lost"};
@@ -56,19 +54,23 @@ bool Program::Life::counts(const Call& call, SteadyTime now) const {
   return true;
 }
 
+void World::connect(SQLite::Database& db) {
+  db.createFunction("refused", 2, false, this, ask_if_refused);
+  connect_flow_ledger(*this, db);
+  timers.connect(db);
+  erasures.connect(db);
+}
+
 sqlite::Store World::open_store(Program::Life* life) {
   const detail::SharedEnv env = env_for(scheduler.process());
   const sqlite::Options options{.busy_timeout = busy_timeout,
-                                .on_connect = [this](SQLite::Database& db) {
-                                  db.createFunction("refused", 2, false, this, ask_if_refused);
-                                  connect_flow_ledger(*this, db);
-                                }};
+                                .on_connect = [this](SQLite::Database& db) { connect(db); }};
   for (;; scheduler.sleep(100ms)) {
     try {
       sqlite::Store store = sqlite::open(database_file, options, env);
       store = sqlite::Store{std::make_shared<detail::StoreCore>(watch_flow(*this, life, store))};
       if (life == nullptr) return with_middleware(plan, store);
-      for (int at = 0; at <= static_cast<int>(Failpoint::before_restart); ++at) {
+      for (int at = 0; at <= static_cast<int>(Failpoint::after_firing); ++at) {
         const auto point = static_cast<Failpoint>(at);
         env->instruments().arm(point, [this, life, point] { reach(*this, *life, point); });
       }

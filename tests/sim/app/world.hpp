@@ -6,8 +6,10 @@
 #include <onceward/relay.hpp>
 
 #include "runtime/store/backend.hpp"
+#include "tests/sim/app/erasure/erasure_ledger.hpp"
 #include "tests/sim/app/flow/flow_ledger.hpp"
 #include "tests/sim/app/ledger.hpp"
+#include "tests/sim/app/timers/timer_ledger.hpp"
 #include "tests/sim/breaks.hpp"
 
 namespace onceward::sim {
@@ -28,7 +30,8 @@ struct Program {
   /// All of this starts anew with each process.
   struct Life {
     Process* process = nullptr;
-    const AnyRelay* relay = nullptr;  ///< While it runs.
+    const AnyRelay* relay = nullptr;       ///< While it runs.
+    const sqlite::Store* store = nullptr;  ///< A worker's.
     bool told_to_stop = false;
     bool stopping = false;
     bool stopped = false;
@@ -93,6 +96,12 @@ struct Ambush {
   bool is_sprung = false;
 };
 
+/// The eraser may wait for a handler to offer it the event that it is running.
+struct Offer {
+  bool is_wanted = false;
+  std::optional<EventId> event{};
+};
+
 /// All that the simulated programs share with the scenario that drives them.
 struct World : Machine {
   World(const Plan& drawn, std::uint64_t seed, Break chosen, bool whole_trace)
@@ -100,23 +109,29 @@ struct World : Machine {
 
   /// Opens the store for the calling process, and tries until that works.
   sqlite::Store open_store(Program::Life* life);
+  /// Gives a connection the functions that the application's triggers call.
+  void connect(SQLite::Database& db);
 
   Plan plan;
   Break broken;
   Ledger ledger{plan, trace};
   FlowLedger flow{plan, *this};
+  TimerLedger timers{ledger, *this};
+  ErasureLedger erasures{ledger, *this};
   std::deque<Program> programs;
 
   /// Producers, the operator and handlers do their random work only during it.
   bool storm = false;
   bool late_subscriber_is_deployed = false;
   bool operator_has_left = false;
+  bool eraser_has_left = !plan.has_erasure;
   bool keys_were_deleted = false;
   int events_left = plan.events;
   const SubscriberPlan* faulty = nullptr;
   Vice vice = Vice::fails;
   LongCall long_call;
   Ambush ambush;
+  Offer offer;
   /// The operator has begun it, and it has not worked yet.
   std::optional<LimitChange> limit_change;
   /// By subscriber, until when all that its handlers call is down.
@@ -143,7 +158,10 @@ void run_operator(World& world, Program& program);
 void run_producer(World& world, Program& program);
 /// Appends until the plan has no events left.
 void produce(World& world, const sqlite::Store& store, bool joins);
-/// Appends that many events with the plan's mix of keys.
+/// One with the plan's mix of tags, keys and groups. It mostly has the group `importer`, if there
+/// is one of that number.
+NewEvent draw_event(World& world, std::size_t importer = SIZE_MAX);
+/// Appends that many of those.
 std::vector<Number> append_events(World& world, sqlite::Transaction& tx, int count);
 
 // handlers.cpp
@@ -161,7 +179,7 @@ void create_death_tables(SQLite::Database& db);
 void add_undertaker(World& world, Relay<sqlite::Driver>& relay);
 void add_on_dead(World& world, const HandledEvents& handled, const SubscriberPlan& subscriber);
 /// When all has been delivered, checks what the companions were told against the deaths.
-void judge_deaths(World& world, SQLite::Database& db);
+void judge_deaths(World& world, SQLite::Database& db, const std::set<Number>& erased);
 
 // long_calls.cpp
 enum class Upset : std::uint8_t { none, crash, freeze, lease_taken };
@@ -188,7 +206,26 @@ void connect_flow_ledger(World& world, SQLite::Database& db);
 void change_limits(World& world, Operations& operations);
 void resume(World& world, Operations& operations, const SubscriberPlan& subscriber);
 
+// timers/timer_clients.cpp
+void run_timer_clients(World& world, Program& program);
+void change_timer_in_handler(World& world, sqlite::Transaction& tx, const Event& cause,
+                             Ledger::Begetting begetting);
+/// Once the workers are healthy, waits until all timers have fired. None may be long overdue.
+void await_timers(World& world, const sqlite::Store& store);
+/// Idle workers must fire a timer of the tag on time, whichever client has set it.
+void try_timers(World& world, const sqlite::Store& store, const SubscriberPlan& subscriber,
+                const std::string& tag);
+
+// erasure/eraser.cpp
+void run_eraser(World& world, Program& program);
+/// Says whether the eraser takes it.
+bool offer_for_erasure(World& world, const EventId& event);
+/// A `calls` handler may make a transaction of its own.
+void write_beside_call(World& world, const Program::Life& life, const Event& event);
+
 // faults.cpp
+/// If the plan has crashes, one may strike the calling process at one of its next points.
+void sometimes_crash_soon(World& world);
 /// Injects the plan's faults for the length of its storm, and then ends them.
 void blow_storm(World& world);
 void end_faults(World& world);

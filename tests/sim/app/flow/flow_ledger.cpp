@@ -193,8 +193,9 @@ void FlowLedger::check_running(const SubscriberPlan& subscriber) const {
   }
 }
 
-std::string FlowLedger::note_failure(const Event& event, Hold hold, Duration hold_for) {
-  std::string error = fmt::format("failure {} of the service", failures_.size() + 1);
+std::string FlowLedger::note_failure(const Event& event, std::string_view mark, Hold hold,
+                                     Duration hold_for) {
+  std::string error = fmt::format("{}failure {} of the service", mark, failures_.size() + 1);
   Failure failure{number_of(event), now().tick};
   if (hold != Hold::event) failure.held_until = machine_->wall_time() + hold_for;
   if (hold == Hold::group) failure.holds = event.group.value_or("");

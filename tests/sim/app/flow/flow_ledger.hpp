@@ -49,7 +49,8 @@ class FlowLedger {
   Running note_start(const SubscriberPlan& subscriber, std::span<const Delivery* const> deliveries);
   void note_end(Running handler) { running_.erase(handler); }
   /// A handler is about to fail, and may ask for a hold. Gives the text that its error must have.
-  std::string note_failure(const Event& event, Hold hold = Hold::event, Duration hold_for = {});
+  std::string note_failure(const Event& event, std::string_view mark, Hold hold = Hold::event,
+                           Duration hold_for = {});
 
   /// A change that fails is to be tried again, and to end only when it has worked.
   void begin_change(const LimitChange& change);

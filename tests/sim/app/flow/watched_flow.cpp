@@ -81,9 +81,9 @@ class WatchedFlow final : public ForwardingBackend {
 };
 
 void tell_of_ended_lease(sqlite3_context* call, int /*count*/, sqlite3_value** values) {
-  const auto* id = reinterpret_cast<const char*>(sqlite3_value_text(values[0]));
   static_cast<FlowLedger*>(sqlite3_user_data(call))
-      ->note_lease_ends(EventId::parse(id).value(), Fence{sqlite3_value_int64(values[1])});
+      ->note_lease_ends(EventId::parse(text_of(values[0])).value(),
+                        Fence{sqlite3_value_int64(values[1])});
 }
 
 }  // namespace
@@ -102,6 +102,8 @@ void create_lease_trigger(SQLite::Database& db) {
   db.exec(R"(
     CREATE TRIGGER end_lease AFTER UPDATE OF claimed_until, fence ON outbox_events
     WHEN OLD.claimed_until IS NOT NULL AND (NEW.claimed_until IS NULL OR NEW.fence IS NOT OLD.fence)
+    BEGIN SELECT lease_ends(OLD.id, OLD.fence); END;
+    CREATE TRIGGER delete_lease AFTER DELETE ON outbox_events WHEN OLD.claimed_until IS NOT NULL
     BEGIN SELECT lease_ends(OLD.id, OLD.fence); END)");
 }
 
