@@ -20,9 +20,11 @@ HandlerCall::HandlerCall(World& world, Program::Life& life, const SubscriberPlan
   const Number number = number_of(first.event());
   name_ = name_of(number);
   if (deliveries.size() == 1) mark_ = mark_of(number);
-  call_ = life.calls.insert(life.calls.end(), {&subscriber, first.stop_token(), first.deadline(),
-                                               life.leases.at({subscriber.name, number})});
-  for (const Delivery* each : deliveries) call_->bytes += each->event().payload.size();
+  call_ = life.calls.insert(life.calls.end(), {&subscriber, first.stop_token(), first.deadline()});
+  for (const Delivery* each : deliveries) {
+    call_->leases.push_back(life.leases.at({subscriber.name, number_of(each->event())}));
+    call_->bytes += each->event().payload.size();
+  }
   life.stopping_token = first.stopping();
   check_wrapped(world, deliveries, tx, Wrapped::handler);
   check_bounds(deliveries);
@@ -129,7 +131,7 @@ void HandlerCall::check_bounds(const Deliveries& deliveries) const {
     if (!holds) world_->trace.fail(fmt::format("{} {}", subscriber_->name, otherwise), {name_});
   };
   check(deliveries.size() <= options.max_batch, "got a batch that is too large");
-  check(!call_->lease->suspect || deliveries.size() == 1, "got a suspect in a batch");
+  check(!call_->leases.front()->suspect || deliveries.size() == 1, "got a suspect in a batch");
   check(call_->deadline <= now + options.timeout.value(), "got too late a deadline");
   check(life_->stopping || !life_->stopping_token->stop_requested(),
         "was told of a stop that has not begun");
@@ -144,8 +146,8 @@ void HandlerCall::check_bounds(const Deliveries& deliveries) const {
   for (const Program::Life::Call& call : life_->calls) {
     if (!life_->counts(call, now)) continue;
     own += call.subscriber == subscriber_ ? 1 : 0;
-    suspects += call.lease->suspect ? 1 : 0;
-    trial = trial || call.lease->on_trial;
+    suspects += call.leases.front()->suspect ? 1 : 0;
+    trial = trial || call.leases.front()->on_trial;
   }
   check(own <= options.concurrency, "has more unfinished calls than its concurrency");
   check(!trial || suspects == 1, "runs a suspect beside another, and one is on trial");

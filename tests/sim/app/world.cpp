@@ -48,8 +48,10 @@ sqlite::Store with_middleware(const Plan& plan, sqlite::Store store) {
 bool Program::Life::counts(const Call& call, SteadyTime now) const {
   if (call.stop.stop_requested() || now > call.deadline) return false;
   if (!call.subscriber->renews()) return true;
-  for (const Lease* lease = call.lease.get(); lease != nullptr; lease = lease->rival.get()) {
-    if (now >= lease->sure_until || lease->disturbances != process->disturbances) return false;
+  for (const auto& last : call.leases) {
+    for (const Lease* lease = last.get(); lease != nullptr; lease = lease->rival.get()) {
+      if (now >= lease->sure_until || lease->disturbances != process->disturbances) return false;
+    }
   }
   return true;
 }

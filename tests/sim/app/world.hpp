@@ -61,7 +61,8 @@ struct Program {
       const SubscriberPlan* subscriber;
       std::stop_token stop;
       SteadyTime deadline;
-      std::shared_ptr<const Lease> lease;
+      /// One for each event. The relay gives a batch up when any of them is lost.
+      std::vector<std::shared_ptr<const Lease>> leases{};
       std::size_t bytes = 0;
     };
     /// Whether the relay must still count the call. A token fires a moment after the relay gives
