@@ -289,7 +289,7 @@ class Scenario {
                  fmt::format("SELECT count(*) FROM outbox_events WHERE length(last_error) > {} "
                              "OR json_array_length(failures) > 20",
                              limits::error_bytes));
-      check_none("a timer is left that nobody has set", "SELECT count(*) FROM outbox_timers");
+      world_->timers.judge(tx.db());
       const std::set<Number> erased = world_->erasures.judge(tx.db());
       const std::uint64_t events = world_->ledger.judge(tx.db(), erased);
       judge_deaths(*world_, tx.db(), erased);

@@ -12,13 +12,14 @@ Finished simulate(std::vector<std::string> arguments) {
 }
 
 TEST_CASE("the same seeds give the same trace, also beside a rival for the cores") {
-  const Finished alone = simulate({"--seed", "3", "--runs", "3", "--trace"});
+  // These seeds have erasure, timers, and neither.
+  const Finished alone = simulate({"--seed", "8", "--runs", "3", "--trace"});
   REQUIRE(alone.status == 0);
   CHECK_THAT(alone.out, contains(R"({"runs":3,"events":)"));
 
-  Process rival{{ONCEWARD_SIMULATOR, "--seed", "6", "--runs", "3", "--trace"}};
+  Process rival{{ONCEWARD_SIMULATOR, "--seed", "3", "--runs", "3", "--trace"}};
   // Compared first, so that a failure does not print them.
-  const bool same = simulate({"--seed", "3", "--runs", "3", "--trace"}).out == alone.out;
+  const bool same = simulate({"--seed", "8", "--runs", "3", "--trace"}).out == alone.out;
   CHECK(same);
   const std::string other = rival.wait(9min).out;
   CHECK(other.substr(other.rfind("\"trace\"")) != alone.out.substr(alone.out.rfind("\"trace\"")));

@@ -32,7 +32,7 @@ Erasure draw_erasure(World& world, SQLite::Database& db, const std::optional<Eve
 std::optional<EventId> await_offer(World& world) {
   Offer& offer = world.offer;
   offer = {.is_wanted = true};
-  world.scheduler.wait(world.scheduler.now() + 500ms, [&] { return !offer.is_wanted; });
+  world.scheduler.wait(world.scheduler.now() + 2s, [&] { return !offer.is_wanted; });
   offer.is_wanted = false;
   world.scheduler.sleep(world.random.up_to(world.random.one_of({0ms, 30ms})));
   return offer.event;
@@ -55,7 +55,7 @@ void run_eraser(World& world, Program& program) {
   const sqlite::Store store = world.open_store(&program.life());
   const std::optional<Erasure>& open = world.erasures.open_erasure();
   for (;;) {
-    world.scheduler.sleep(world.random.up_to(open ? 200ms : world.plan.storm / 3));
+    world.scheduler.sleep(world.random.up_to(open ? 200ms : world.plan.storm / 5));
     if (!world.storm && !open) break;
     try {
       erase_once(world, store);
@@ -70,7 +70,7 @@ void run_eraser(World& world, Program& program) {
 }
 
 bool offer_for_erasure(World& world, const EventId& event) {
-  if (!world.offer.is_wanted || !world.random.chance(0.2)) return false;
+  if (!world.offer.is_wanted || !world.random.chance(0.5)) return false;
   world.offer = {.event = event};
   return true;
 }

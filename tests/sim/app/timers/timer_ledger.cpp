@@ -44,6 +44,7 @@ bool cancel_stored(const TimerClient& client, const std::string& name) {
 void TimerLedger::create_tables(SQLite::Database& db) {
   db.exec(R"(
     CREATE TABLE timers (name PRIMARY KEY, number, id, tag, key, payload, first_set_at, due_at);
+    CREATE TABLE repeated_changes (number);
     CREATE TRIGGER note_firing AFTER INSERT ON outbox_events
     WHEN NEW.origin_id IS NULL AND NEW.event_tag NOT GLOB 'onceward.*' AND instr(NEW.payload, '"timer"')
     BEGIN
@@ -116,9 +117,22 @@ void TimerLedger::change_in_vain(const TimerClient& client, const std::string& n
                 machine_->wall_time());
   }
   if (stored() == before) return;
-  machine_->trace.fail(
-      fmt::format("a rebuild has run {} again, and that has changed a timer", name_of(cause)),
-      {name_of(cause), name});
+  // After a commit whose reply was lost, a `sets` handler runs again in a transaction that its
+  // fence then stops. So only a change that commits is wrong. Until then both tables must agree.
+  client.db->exec(fmt::format(
+      "INSERT INTO repeated_changes VALUES ({0}); "
+      "DELETE FROM timers WHERE name = '{1}'; DELETE FROM outbox_timers WHERE name = '{1}'",
+      static_cast<std::int64_t>(cause), name));
+}
+
+void TimerLedger::judge(SQLite::Database& db) const {
+  if (SQLite::Statement changes{db, "SELECT * FROM repeated_changes"}; changes.executeStep()) {
+    const std::string name = name_of(Number{changes.getColumn(0).getInt64()});
+    machine_->trace.fail(name + " has changed a timer when it was run again", {name});
+  }
+  if (db.execAndGet("SELECT count(*) FROM outbox_timers").getInt() > 0) {
+    machine_->trace.fail("a timer is left, though it was cancelled or has fired");
+  }
 }
 
 void TimerLedger::note_clock() {

@@ -27,6 +27,9 @@ class TimerLedger {
   /// Sets or cancels a timer where that must change nothing.
   void change_in_vain(const TimerClient& client, const std::string& name, Number cause) const;
 
+  /// When all have fired.
+  void judge(SQLite::Database& db) const;
+
   /// Call it before the clock jumps.
   void note_clock();
 
