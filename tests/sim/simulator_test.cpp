@@ -40,8 +40,8 @@ void check_caught(const std::string& name, const std::string& finding,
 }
 
 TEST_CASE("the simulator catches a store with no fence") {
-  // An earlier seed shows it by a follow-up event that is stored twice, and not by an effect.
-  check_caught("no-fence", "is doubled", "7");
+  // Earlier seeds show it by a commit for an erased event, and not by a doubled effect.
+  check_caught("no-fence", "is doubled", "9");
 }
 
 TEST_CASE("the simulator catches a store with no receipts") {
