@@ -22,14 +22,16 @@ class TimekeeperActor final : public ActorOf<TimekeeperActor> {
   void on(Fired fired, SteadyTime now) {
     failures_ = 0;
     context_.status.store_worked({StoreUse::fire});
-    if (fired.cursor.refused > cursor_.refused)
+    if (fired.cursor.refused > cursor_.refused) {
       rewind_at_ = now + std::min<Duration>(10 * poll(), 1min);
+    }
     cursor_ = std::move(fired.cursor);
     if (fired.next_due) in_use_until_ = now + 1min;
-    // While an old transaction keeps fired timers from being vacuumed, even a look is slow.
     rested_at_ = now + tuning().timer_gap;
-    if (fired.timers == 0)
+    if (const bool only_looked = fired.next_due != 0s; only_looked) {
+      // While an old transaction keeps fired timers from being vacuumed, even a look is slow.
       rested_at_ = std::max(rested_at_, now + std::min<SteadyDuration>(5 * (now - began_), 1s));
+    }
     Duration wait = poll() / (now < in_use_until_ ? tuning().timer_looks_per_poll : 1);
     wait = std::min(wait, fired.next_due.value_or(wait));
     port_.set_timer(fired.is_unfinished ? now : std::max(now + wait, rested_at_));

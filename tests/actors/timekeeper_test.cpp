@@ -34,6 +34,14 @@ TEST_CASE(
   CHECK(quick_looks == 600);
 }
 
+TEST_CASE("the timekeeper rests longer after a slow look, but not after a slow firing") {
+  Rig timekeeper{Role::timekeeper};
+  timekeeper.env->time += 100ms;
+  CHECK(rest_after(timekeeper, {.next_due = 1ms}) == 500ms);
+  timekeeper.env->time += 100ms;
+  CHECK(rest_after(timekeeper, {.next_due = 0s}) == 20ms);
+}
+
 TEST_CASE("a wake brings the timekeeper's next look forward, and an outage puts it back") {
   Rig timekeeper{Role::timekeeper};
   timekeeper.take_task<FireTimers>();
