@@ -356,7 +356,8 @@ const char* trigger_for(Break chosen) {
     case Break::repeated_timer:
       return R"(
         CREATE TRIGGER keep_fired BEFORE DELETE ON outbox_timers
-        WHEN EXISTS (SELECT 1 FROM outbox_events WHERE id = OLD.id) BEGIN SELECT RAISE(IGNORE); END)";
+        WHEN OLD.id IN (SELECT id FROM outbox_firing) AND NOT EXISTS (SELECT 1 FROM outbox_events WHERE id = OLD.id)
+        BEGIN SELECT RAISE(IGNORE); END)";
     case Break::lost_replacement:
       return R"(
         CREATE TRIGGER keep_payload AFTER UPDATE OF event_tag ON outbox_timers
@@ -380,7 +381,7 @@ const char* trigger_for(Break chosen) {
     case Break::error_left:
       return R"(
         CREATE TRIGGER copy_reason AFTER UPDATE OF last_error ON outbox_events
-        BEGIN UPDATE outbox_subscribers SET paused_by = NEW.last_error WHERE paused_by = NEW.id; END)";
+        BEGIN UPDATE outbox_subscribers SET pause_reason = NEW.last_error WHERE pause_reason = NEW.id; END)";
     case Break::stranded_key:
       return R"(
         CREATE TRIGGER forget_key AFTER DELETE ON outbox_events
