@@ -115,19 +115,11 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
     }
 
     state_ = State::due;
-    if (claim_.reach == Reach::from_oldest && may_have_left_rows()) cursor_ = claim.cursor;
-    if (backlog_ != Backlog::empty) {
+    if (backlog_ != Backlog::empty ||
+        (claim_.reach == Reach::from_oldest && may_have_left_rows())) {
       cursor_ = std::move(claim.cursor);
-    } else if (claim_.reach == Reach::from_oldest) {
-      const Duration poll = context_.config->poll_interval();
-      SteadyTime due = now + std::min(poll, claim.next_due.value_or(poll));
-      for (const Peer& peer : peers_) {
-        if (peer.lane_rests_until > claim_.terms.began) due = std::min(due, peer.lane_rests_until);
-      }
-      rest(State::idle, std::min(due, suspects_.held_back_until().value_or(due)));
-    } else if (context_.mode == Mode::continuous) {
-      rest(State::idle, std::min(next_rewind(), now + claim.next_due.value_or(1s)));
     }
+    if (backlog_ == Backlog::empty) rest_after_empty_claim(claim.next_due, now);
     hand_out(std::move(claim.rows), run_suspects);
     failures_ = 0;
     context_.status.store_worked({StoreUse::subscribe});
@@ -196,6 +188,19 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
   void rest(State state, SteadyTime until) {
     state_ = state;
     port_.set_timer(until);
+  }
+
+  void rest_after_empty_claim(std::optional<Duration> next_due, SteadyTime now) {
+    if (claim_.reach == Reach::from_oldest) {
+      const Duration poll = context_.config->poll_interval();
+      SteadyTime due = now + std::min(poll, next_due.value_or(poll));
+      for (const Peer& peer : peers_) {
+        if (peer.lane_rests_until > claim_.terms.began) due = std::min(due, peer.lane_rests_until);
+      }
+      rest(State::idle, std::min(due, suspects_.held_back_until().value_or(due)));
+    } else if (context_.mode == Mode::continuous) {
+      rest(State::idle, std::min(next_rewind(), now + next_due.value_or(1s)));
+    }
   }
 
   // While the store fails, further rows with no subscription are left to their leases instead.

@@ -18,11 +18,7 @@ using namespace detail;
 class Eraser {
  public:
   Eraser(const AnyStore& store, const Erasure& erasure, const Progress& progress)
-      : store_{&store},
-        backend_{&backend_of(store)},
-        erasure_{&erasure},
-        progress_{&progress},
-        selection_{.ids = erasure.ids, .key = erasure.key, .group = erasure.group} {
+      : store_{&store}, erasure_{&erasure}, progress_{&progress} {
     if (erasure.ids.only) events_.insert(erasure.ids.only->begin(), erasure.ids.only->end());
   }
 
@@ -44,13 +40,14 @@ class Eraser {
   }
 
  private:
+  [[nodiscard]] Backend& backend() const { return backend_of(*store_); }
   [[nodiscard]] bool is_stopped() const { return progress_->stop.stop_requested(); }
 
   /// A delete can lose a deadlock with a claim.
   template <class Delete>
   std::int64_t with_retries(const Delete& attempt) {
     std::int64_t deleted = 0;
-    retry_contention(backend_->env(), [&](bool& began) {
+    retry_contention(backend().env(), [&](bool& began) {
       began = true;
       deleted = attempt();
     });
@@ -59,14 +56,15 @@ class Eraser {
 
   void erase_timers() {
     for (std::size_t timers = rows_per_batch; timers == rows_per_batch && !is_stopped();) {
-      timers = with_retries([&] { return backend_->timers().erase(*erasure_, rows_per_batch); });
+      timers = with_retries([&] { return backend().timers().erase(*erasure_, rows_per_batch); });
       erased_.timers += static_cast<std::int64_t>(timers);
       was_fruitful_ |= timers > 0;
     }
   }
 
   void erase_events() {
-    walk(backend_->operations(), selection_, all_rows, [&](const StoredRow& stored) {
+    const Selection selection{.ids = erasure_->ids, .key = erasure_->key, .group = erasure_->group};
+    walk(backend().operations(), selection, all_rows, [&](const StoredRow& stored) {
       if (erasure_->key) events_.insert(stored.row.id);
       if (stored.row.key) keys_.insert(*stored.row.key);
       add(stored.place.id);
@@ -79,7 +77,7 @@ class Eraser {
     std::optional<Place> after;
     for (bool more = true; more && !is_stopped();) {
       const std::vector<StoredNotice> notices =
-          backend_->operations().notices(after, rows_per_batch);
+          backend().operations().notices(after, rows_per_batch);
       more = notices.size() == rows_per_batch;
       for (const StoredNotice& notice : notices) {
         after = notice.place;
@@ -99,7 +97,7 @@ class Eraser {
   void flush() {
     if (rows_.empty() || is_stopped()) return;
     const std::vector<std::string> keys{keys_.begin(), keys_.end()};
-    erased_.rows += with_retries([&] { return backend_->operations().erase(rows_, keys); });
+    erased_.rows += with_retries([&] { return backend().operations().erase(rows_, keys); });
     rows_.clear();
     keys_.clear();
     was_fruitful_ = true;
@@ -108,10 +106,8 @@ class Eraser {
   }
 
   const AnyStore* store_;
-  Backend* backend_;
   const Erasure* erasure_;
   const Progress* progress_;
-  Selection selection_;
   std::set<EventId> events_;    ///< Those whose notices are to go.
   std::vector<EventId> rows_;   ///< The next batch,
   std::set<std::string> keys_;  ///< and its ordering keys.

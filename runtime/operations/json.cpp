@@ -83,6 +83,10 @@ class Object {
         .add("lag_ms", size.oldest_pending);
   }
 
+  Object& add_next(const std::string& cursor) {
+    return add("next", cursor.empty() ? std::nullopt : std::optional{cursor});
+  }
+
   Object& add_event(const Row& row) {
     return add("id", row.id)
         .add("tag", row.tag)
@@ -197,7 +201,7 @@ std::string to_json(const Row& row) { return Object{}.add_event(row).add_deliver
 std::string to_json(const Page& page) {
   return Object{}
       .add("rows", array(page.rows, [](const Row& row) { return to_json(row); }))
-      .add("next", page.next.empty() ? std::nullopt : std::optional{page.next})
+      .add_next(page.next)
       .text();
 }
 
@@ -216,7 +220,7 @@ std::string to_json(const TimerPage& page) {
   return Object{}
       .add("at", page.at)
       .add("timers", array(page.timers, [](const Timer& timer) { return to_json(timer); }))
-      .add("next", page.next.empty() ? std::nullopt : std::optional{page.next})
+      .add_next(page.next)
       .text();
 }
 
