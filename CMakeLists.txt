@@ -56,6 +56,7 @@ if(ONCEWARD_PROGRAMS OR ONCEWARD_TESTS)
     message(FATAL_ERROR "The programs and the tests need the relay and all three stores. "
                         "Set ONCEWARD_PROGRAMS and ONCEWARD_TESTS to OFF to build fewer.")
   endif()
+  add_subdirectory(connectors/attach)
   add_subdirectory(apps/onceward)
   add_subdirectory(apps/billing)
   add_subdirectory(bench)

@@ -9,6 +9,18 @@ namespace {
 /// An assignment is overdue when it has taken this much longer than it was sized for.
 constexpr Duration overdue_margin = std::chrono::milliseconds{80};
 
+Outcome outcome_at_deadline(const Assignment::Running& call, Duration timeout,
+                            SteadyDuration waited) {
+  if (call.entry == Entry::awaited) {
+    return {Outcome::Kind::put_off, "the handler did not start within " + format_duration(timeout) +
+                                        ", as its program was busy or waited for the database"};
+  }
+  Outcome outcome = timed_out(timeout, call.kind, call.jobs, waited);
+  if (call.entry == Entry::one_of_them && call.jobs > 1)
+    outcome.kind = Outcome::Kind::in_hung_batch;
+  return outcome;
+}
+
 }  // namespace
 
 Errand errand_of(const Job& job) {
@@ -132,7 +144,7 @@ bool Runners::abandon_if_due(Slot& slot, const Leases& leases, std::optional<Ste
   const Duration timeout = context_->config->subscribers()[index_].settings.timeout;
   Sizing& own = sizing(slot.errand);
   if (call && now - call->since > timeout &&
-      abandon(slot, timed_out(timeout, call->kind, call->jobs, slot.assignment->waited(now)), now,
+      abandon(slot, outcome_at_deadline(*call, timeout, slot.assignment->waited(now)), now,
               call->since)) {
     own = next_sizing(own, call->jobs, now - call->since, capacity_);
     return true;

@@ -115,6 +115,12 @@ with this in onceward.toml:
   tags = ["*"])",
        {{"--once", &work.once, "", "Give each due event one attempt, then exit"}},
        with(run_work, work)},
+      {"attach",
+       "Be the engine for another program's handlers, over stdin and stdout",
+       "  onceward attach\n\n"
+       "A client starts it, as the npm package onceward does. docs/protocol.md says how.",
+       {},
+       run_attach},
       {"status",
        "Count the rows in each state, by subscriber",
        "  onceward status --db app.db --json",

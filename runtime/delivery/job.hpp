@@ -33,7 +33,12 @@ struct Job {
   bool is_repeat = false;            ///< The first call of `deliver_twice` is over.
 
   [[nodiscard]] bool is_async() const { return handler->kind == HandlerKind::calls_async; }
-  [[nodiscard]] bool is_late(SteadyTime now) const { return now > admitted_until && !handler_time; }
+  /// Its outcome, if it is too late for its handler to start.
+  [[nodiscard]] std::optional<Outcome> lateness(SteadyTime now) const {
+    if (now >= start_by) return Outcome{Outcome::Kind::not_started};
+    if (now <= admitted_until || handler_time) return std::nullopt;
+    return Outcome{.kind = Outcome::Kind::not_started, .was_late = true};
+  }
   /// Whether it was queued before `queued_before`, or can no longer start at `now`.
   [[nodiscard]] bool is_stale(SteadyDuration queued_before, SteadyTime now) const {
     return queued_at < queued_before || now >= start_by;

@@ -19,6 +19,7 @@
 
 namespace onceward::detail {
 
+class DelegationBackend;
 class FlowBackend;
 class OperationsBackend;
 class TimerBackend;
@@ -232,6 +233,8 @@ class Backend {
   virtual OperationsBackend& operations() = 0;
   virtual TimerBackend& timers() = 0;
   virtual UpkeepBackend& upkeep() = 0;
+  /// So does this. It is null if another program can hold no transaction open.
+  virtual DelegationBackend* delegation() { return nullptr; }
   /// The appended rows that are retained, in append order.
   virtual std::vector<ClaimedRow> appended() = 0;
 

@@ -8,6 +8,7 @@
 #include "stores/postgres/operations/operations.hpp"
 #include "stores/postgres/operations/timers.hpp"
 #include "stores/postgres/outbox.hpp"
+#include "stores/postgres/session/delegation.hpp"
 #include "stores/postgres/upkeep/upkeep.hpp"
 
 namespace onceward::postgres {
@@ -75,6 +76,8 @@ class PostgresBackend final : public Backend {
 
   UpkeepBackend& upkeep() override { return upkeep_; }
 
+  DelegationBackend* delegation() override { return &delegation_; }
+
   std::vector<ClaimedRow> appended() override {
     PooledConnection pooled{pool_, Pool::Use::application};
     return postgres::appended(pooled, outbox_);
@@ -94,6 +97,7 @@ class PostgresBackend final : public Backend {
   PostgresOperations operations_{pool_, outbox_};
   PostgresTimers timers_{pool_, outbox_};
   PostgresUpkeep upkeep_{pool_, outbox_};
+  PostgresDelegation delegation_{pool_, outbox_};
 };
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "stores/sqlite/claim/candidate.hpp"
 #include "stores/sqlite/operations/executor.hpp"
 #include "stores/sqlite/outbox.hpp"
+#include "stores/sqlite/session/delegation.hpp"
 #include "stores/sqlite_dialect/flow.hpp"
 #include "stores/sqlite_dialect/operations/operations.hpp"
 #include "stores/sqlite_dialect/operations/retention.hpp"
@@ -112,6 +113,8 @@ class SqliteBackend final : public Backend {
 
   UpkeepBackend& upkeep() override { return upkeep_; }
 
+  DelegationBackend* delegation() override { return &delegation_; }
+
   std::vector<ClaimedRow> appended() override {
     const SharedReader::Turn turn{reader_};
     std::vector<ClaimedRow> rows;
@@ -157,6 +160,7 @@ class SqliteBackend final : public Backend {
   SqliteExecutor timer_executor_{timer_reader_, writer_, settings_};
   SqlTimers timers_{executor_, timer_executor_};
   SqlUpkeep upkeep_{executor_, migration_sql()};
+  SqliteDelegation delegation_{settings_};
 };
 
 // SQLite would let every user read the file. It gives the -wal and the -shm the file's own mode.

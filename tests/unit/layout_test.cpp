@@ -32,7 +32,7 @@ const std::vector<std::vector<std::string_view>> layers{
     {"stores/any/"},
     {"actors/"},
     {"connectors/http/"},
-    {"connectors/webhook/", "connectors/inbox/", "connectors/admin/"},
+    {"connectors/webhook/", "connectors/inbox/", "connectors/admin/", "connectors/attach/"},
     {"apps/onceward/", "apps/billing/"},
 };
 

@@ -13,6 +13,8 @@ namespace onceward::cli {
 namespace {
 
 using Words = std::vector<std::string>;
+using RunAlone = std::function<void()>;
+using RunWithSettings = std::function<void(const Settings&)>;
 
 void add_argument(CLI::App& app, const Argument& argument) {
   if (bool* const* flag = std::get_if<bool*>(&argument.target)) {
@@ -67,7 +69,7 @@ class CommandLine {
     for (const Subcommand& subcommand : subcommands) {
       CLI::App& command = *app_.add_subcommand(subcommand.name, subcommand.summary);
       command.footer("Example:\n" + subcommand.example);
-      add_common_flags(command);
+      if (!std::holds_alternative<RunAlone>(subcommand.run)) add_common_flags(command);
       for (const Argument& argument : subcommand.arguments) add_argument(command, argument);
     }
     app_.footer(R"(Example:
@@ -88,7 +90,8 @@ Exit status: 0 done, 1 failed, 2 bad usage or input.)");
     const Subcommand& subcommand =
         *std::ranges::find(subcommands_, chosen.get_name(), &Subcommand::name);
     refuse_extras(chosen, further_words(subcommand));
-    subcommand.run(resolve(common_));
+    if (const auto* const alone = std::get_if<RunAlone>(&subcommand.run)) return (*alone)();
+    std::get<RunWithSettings>(subcommand.run)(resolve(common_));
   }
 
  private:

@@ -24,7 +24,8 @@ struct Subcommand {
   std::string summary;
   std::string example;
   std::vector<Argument> arguments;
-  std::function<void(const Settings&)> run;
+  /// The second kind takes no `--db`, `--schema` or `--config`.
+  std::variant<std::function<void(const Settings&)>, std::function<void()>> run;
 };
 
 /// Runs the subcommand that `argv` names, or prints help or the version. Throws `InvalidInput` for

@@ -95,6 +95,7 @@ struct SubscriberFlags {
 void run_migrate(const Settings& settings, const MigrateFlags& flags);
 void run_append(const Settings& settings, const AppendFlags& flags);
 void run_work(const Settings& settings, const WorkFlags& flags);
+void run_attach();
 void run_cleanup(const Settings& settings);
 
 // inspect.cpp

@@ -50,6 +50,16 @@ void store_retention(AnyStore& store, const Config& config, const Log& log) {
                {"kept_tags", std::ssize(kept.keep)}});
 }
 
+void start_with_retention(AnyRelay& relay, AnyStore& store, const Config& config, const Log& log) {
+  relay.start();
+  try {
+    store_retention(store, config, log);
+  } catch (...) {
+    relay.stop();
+    throw;
+  }
+}
+
 void run_cleanup(const Settings& settings) {
   check_retention(settings);
   any::Store store = settings.open(Migrate::never);

@@ -74,24 +74,29 @@ toml::table parse(Input& input) {
 
 }  // namespace
 
+Config read_tables(const Section& top, const RelayOptions& relay) {
+  Config config{
+      .db = top.text("db"),
+      .schema = top.text("schema"),
+      .migrate = top.flag("migrate").value_or(true) ? Migrate::automatically : Migrate::never,
+      .relay = relay};
+  if (const auto section = top.table("postgres")) read_postgres(*section, config.store);
+  if (const auto section = top.table("d1")) read_d1(*section, config.store);
+  if (const auto section = top.table("inbox")) config.inbox = read_inbox(*section);
+  if (const auto section = top.table("admin")) config.admin = read_admin(*section);
+  if (const auto section = top.table("log")) config.log = read_log(*section);
+  if (const auto section = top.table("retention")) read_retention(*section, config);
+  return config;
+}
+
 Config read_config(const std::string& path) {
   Input input{path};
   const toml::table document = parse(input);
   const Section top{document, input.name(), ""};
   top.allow({"db", "schema", "migrate", "relay", "retention", "subscriber", "inbox", "admin", "log",
              "postgres", "d1"});
-
-  Config config{
-      .db = top.text("db"),
-      .schema = top.text("schema"),
-      .migrate = top.flag("migrate").value_or(true) ? Migrate::automatically : Migrate::never};
-  if (const auto section = top.table("postgres")) read_postgres(*section, config.store);
-  if (const auto section = top.table("d1")) read_d1(*section, config.store);
-  if (const auto section = top.table("relay")) config.relay = read_relay(*section);
-  if (const auto section = top.table("inbox")) config.inbox = read_inbox(*section);
-  if (const auto section = top.table("admin")) config.admin = read_admin(*section);
-  if (const auto section = top.table("log")) config.log = read_log(*section);
-  if (const auto section = top.table("retention")) read_retention(*section, config);
+  const std::optional<Section> relay = top.table("relay");
+  Config config = read_tables(top, relay ? read_relay(*relay) : RelayOptions{});
   config.subscribers = read_subscribers(top, config.relay);
   return config;
 }

@@ -75,15 +75,13 @@ const SubscriberType* read_type(const Section& section) {
                      suggestion(given->value, names)};
 }
 
-/// The keys of a subscriber of that type, or without one, of any type.
+/// The keys that only the file's subscribers have: those of that type, or without one, of any.
 Keys subscriber_keys(const SubscriberType* type) {
-  Keys keys{"name", "type", "tags", "start", "formerly"};
+  Keys keys{"name", "type", "tags"};
   for (const SubscriberType& each : subscriber_types()) {
     if (type != nullptr && type != &each) continue;
     keys.insert(keys.end(), each.keys.begin(), each.keys.end());
   }
-  keys = with_policy_keys(std::move(keys));
-  keys.insert(keys.end(), flow_keys.begin(), flow_keys.end());
   return keys;
 }
 
@@ -109,21 +107,18 @@ SubscriberConfig read_subscriber(const Section& untitled, const RelayOptions& re
   const auto name = untitled.text("name");
   const Section section = name ? untitled.titled("subscriber " + in_quotes(name->value)) : untitled;
   const SubscriberType* type = read_type(section);
-  refuse_single_groups(section);
-  section.allow(subscriber_keys(type));
+  const SubscriberOptions options =
+      read_options(section, name ? name->value : "", subscriber_keys(type));
   section.require("name", R"("print")");
   section.require("type", R"("stdout")");
   section.require("tags", R"(["*"])");
 
-  SubscriberConfig subscriber{.name = name->value, .options = read_policy(section)};
+  SubscriberConfig subscriber{.name = name->value, .options = options};
   located(name->place, [&] { validate_subscriber(subscriber.name); });
   for (const Placed<std::string>& tag : section.texts("tags")) {
     located(tag.place, [&] { validate_tag_pattern(tag.value); });
     subscriber.tags.push_back(tag.value);
   }
-  read_flow(section, subscriber.options);
-  subscriber.options.start = read_start(section);
-  subscriber.options.formerly = read_formerly(section, subscriber.name);
   subscriber.make_handler = type->read(section);
   subscriber.options.identity = identity_of(section, *type);
   if (!subscriber.options.concurrency) subscriber.options.concurrency = type->concurrency;
@@ -156,9 +151,26 @@ void check_former_names(const std::vector<SubscriberConfig>& subscribers,
 
 }  // namespace
 
-RelayOptions read_relay(const Section& section) {
+SubscriberOptions read_options(const Section& section, const std::string& subscriber,
+                               const Keys& further) {
+  refuse_single_groups(section);
+  Keys keys = further;
+  keys.insert(keys.end(), {"start", "formerly"});
+  keys = with_policy_keys(std::move(keys));
+  keys.insert(keys.end(), flow_keys.begin(), flow_keys.end());
+  section.allow(keys);
+  SubscriberOptions options = read_policy(section);
+  read_flow(section, options);
+  options.start = read_start(section);
+  options.formerly = read_formerly(section, subscriber);
+  return options;
+}
+
+RelayOptions read_relay(const Section& section, const Keys& further) {
   refuse_flow_keys(section);
-  section.allow(with_policy_keys({"poll_interval", "shutdown_grace", "deliver_twice", "start"}));
+  Keys keys = with_policy_keys({"poll_interval", "shutdown_grace", "deliver_twice", "start"});
+  keys.insert(keys.end(), further.begin(), further.end());
+  section.allow(keys);
   const SubscriberOptions policy = read_policy(section);
   RelayOptions relay;
   relay.timeout = policy.timeout.value_or(relay.timeout);

@@ -132,6 +132,7 @@ std::string Section::place(std::string_view key) const {
 }
 
 std::string Section::place(const toml::node& node) const {
+  if (file_.empty()) return {};
   return file_ + ":" + std::to_string(node.source().begin.line) + ": ";
 }
 

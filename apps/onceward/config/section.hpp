@@ -23,7 +23,8 @@ using Keys = std::vector<std::string_view>;
 /// naming the line, for a value of another kind.
 class Section {
  public:
-  /// `title` is what messages call the table. It is empty for the top of the file.
+  /// `title` is what messages call the table. It is empty for the top of the file. Without a
+  /// `file`, they name no line.
   Section(const toml::table& table, std::string file, std::string title);
 
   [[nodiscard]] Section titled(std::string title) const;

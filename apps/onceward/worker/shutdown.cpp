@@ -53,11 +53,15 @@ void Shutdown::allow(Duration limit) const {
 
 std::stop_token Shutdown::token() const { return state_->stop.get_token(); }
 
+void Shutdown::request() const {
+  state_->stop.request_stop();
+  ::kill(::getpid(), SIGTERM);
+}
+
 void Shutdown::fail(std::exception_ptr cause) const {
   if (const std::scoped_lock lock{state_->mutex}; !state_->failure)
     state_->failure = std::move(cause);
-  state_->stop.request_stop();
-  ::kill(::getpid(), SIGTERM);
+  request();
 }
 
 void Shutdown::rethrow_failure() const {

@@ -12,6 +12,9 @@ namespace onceward::cli {
 /// Make one, before any other thread starts. Copies share its state. Thread-safe.
 class Shutdown {
  public:
+  /// Well above the few seconds that a relay may take after its grace period.
+  static constexpr Duration exit_margin = std::chrono::seconds{20};
+
   Shutdown();
 
   /// Until this call, nothing is claimed and a signal ends the process at once with status 0.
@@ -21,7 +24,9 @@ class Shutdown {
 
   [[nodiscard]] std::stop_token token() const;
 
-  /// Does what a signal does, and keeps `cause` for `rethrow_failure`.
+  /// Does what a signal does.
+  void request() const;
+  /// The same, and keeps `cause` for `rethrow_failure`.
   void fail(std::exception_ptr cause) const;
   void rethrow_failure() const;
 

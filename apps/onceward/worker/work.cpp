@@ -20,8 +20,6 @@ using namespace std::chrono_literals;
 
 constexpr Duration first_reconnect_delay = 250ms;
 constexpr Duration longest_reconnect_delay = 30s;
-/// Well above the few seconds that a relay may take after its grace period.
-constexpr Duration exit_margin = 20s;
 
 std::vector<Attach> make_handlers(const Settings& settings, const Shutdown& shutdown) {
   const RelayOptions& relay = settings.config.relay;
@@ -61,18 +59,6 @@ struct Patience {
     }
   }
 };
-
-// A relay may refuse to start, and then nothing is to have changed. So the retention is stored
-// after it, and the relay does not go on, and clean by the old one, unless that works.
-void start(AnyRelay& relay, AnyStore& store, const Config& config, const Log& log) {
-  relay.start();
-  try {
-    store_retention(store, config, log);
-  } catch (...) {
-    relay.stop();
-    throw;
-  }
-}
 
 void drain(AnyRelay& relay, const Shutdown& shutdown, const Log& log) {
   try {
@@ -136,11 +122,11 @@ void run_work(const Settings& settings, const WorkFlags& flags) {
     (*attach++)(relay.on(each.name, each.tags, each.options));
   }
   if (listeners.admin() && !handlers.empty()) listeners.admin()->watch(relay);
-  shutdown.allow(options.shutdown_grace + exit_margin);
+  shutdown.allow(options.shutdown_grace + Shutdown::exit_margin);
   if (flags.once) {
     drain(relay, shutdown, log);
     store_retention(*store, config, log);
-  } else if (patience.until_up([&] { start(relay, *store, config, log); })) {
+  } else if (patience.until_up([&] { start_with_retention(relay, *store, config, log); })) {
     late_store->set(store);
     serve(relay, listeners, shutdown, log);
   }

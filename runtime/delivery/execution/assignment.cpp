@@ -42,11 +42,20 @@ Job* Assignment::take(const Handler* handler) {
   return &jobs_[next_++];
 }
 
-bool Assignment::enter(std::span<Job* const> jobs, SteadyTime now) {
+const Job* Assignment::put_back(const Job& first) {
+  const std::scoped_lock lock{mutex_};
+  while (jobs_.data() + next_ > &first && !decided_[next_ - 1]) --next_;
+  const Job* const back = jobs_.data() + next_;
+  if (curtailed_) release_unreached();
+  return back;
+}
+
+bool Assignment::enter(std::span<Job* const> jobs, SteadyTime now, Entry entry) {
   const std::scoped_lock lock{mutex_};
   if (abandoned_) return false;
   running_.assign(jobs.begin(), jobs.end());
   running_since_ = now;
+  entry_ = entry;
   waited_ = {};
   return true;
 }
@@ -64,7 +73,7 @@ SteadyDuration Assignment::waited(SteadyTime now) const {
 
 void Assignment::leave(SteadyTime now) {
   const std::scoped_lock lock{mutex_};
-  if (!running_.empty()) handler_time_ += now - running_since_;
+  if (is_in_handler()) handler_time_ += now - running_since_;
   charge_running_jobs(now);
   running_.clear();
 }
@@ -133,6 +142,11 @@ std::vector<Job> Assignment::take_back() {
 
 void Assignment::curtail() {
   const std::scoped_lock lock{mutex_};
+  curtailed_ = true;
+  release_unreached();
+}
+
+void Assignment::release_unreached() {
   for (std::size_t at = next_; at < end_; ++at) {
     conclude_locked(jobs_[at], {Outcome::Kind::not_started});
   }
@@ -142,7 +156,7 @@ void Assignment::curtail() {
 std::optional<Assignment::Running> Assignment::running() const {
   const std::scoped_lock lock{mutex_};
   if (running_.empty()) return std::nullopt;
-  return Running{running_since_, running_.size(), running_.front()->handler->kind};
+  return Running{running_since_, running_.size(), running_.front()->handler->kind, entry_};
 }
 
 bool Assignment::runs_any(const std::function<bool(const RowRef&)>& test) const {
@@ -154,7 +168,7 @@ bool Assignment::runs_any(const std::function<bool(const RowRef&)>& test) const 
 
 SteadyDuration Assignment::handler_time(SteadyTime now) const {
   const std::scoped_lock lock{mutex_};
-  return running_.empty() ? handler_time_ : handler_time_ + (now - running_since_);
+  return is_in_handler() ? handler_time_ + (now - running_since_) : handler_time_;
 }
 
 bool Assignment::abandon(const Outcome& outcome, SteadyTime now,
@@ -192,7 +206,7 @@ void Assignment::conclude_locked(const Job& job, Outcome outcome) {
 }
 
 void Assignment::charge_running_jobs(SteadyTime now) {
-  if (running_.empty()) return;
+  if (!is_in_handler()) return;
   const auto share = (now - running_since_) / std::ssize(running_);
   for (Job* job : running_) job->handler_time = share + job->handler_time.value_or(share.zero());
 }

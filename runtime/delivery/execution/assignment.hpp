@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -15,6 +16,13 @@
 
 namespace onceward::detail {
 
+/// What a runner knows of the jobs whose deadline it starts.
+enum class Entry : std::uint8_t {
+  one_call,     ///< They are in one call of their handler.
+  one_of_them,  ///< Another program calls the handler for each in turn, and may be at any.
+  awaited,      ///< That program has not started them yet.
+};
+
 /// The jobs that one runner works through, in order. The runner and its subscriber share it, so
 /// that the subscriber can collect outcomes, take jobs back and enforce the deadline while the
 /// runner is inside a handler. Each job gets one outcome, from whichever side comes first.
@@ -27,8 +35,11 @@ class Assignment {
 
   /// The next job, unless there is none, or `handler` is given and is not that job's.
   Job* take(const Handler* handler = nullptr);
+  /// Undoes the taking of `first` and of all after it, or of those after the last that has an
+  /// outcome. Gives the first job that it has back. The runner must take those again to touch them.
+  const Job* put_back(const Job& first);
   /// Starts the deadline of a handler call. False if the assignment was abandoned.
-  bool enter(std::span<Job* const> jobs, SteadyTime now);
+  bool enter(std::span<Job* const> jobs, SteadyTime now, Entry entry = Entry::one_call);
   /// The call begins or ends a wait for a transaction.
   void note_wait(bool waiting, SteadyTime now);
   void leave(SteadyTime now);
@@ -63,6 +74,7 @@ class Assignment {
     SteadyTime since;
     std::size_t jobs = 0;
     HandlerKind kind = HandlerKind::calls;
+    Entry entry = Entry::one_call;
   };
   /// The handler call in progress.
   [[nodiscard]] std::optional<Running> running() const;
@@ -88,6 +100,8 @@ class Assignment {
 
  private:
   void conclude_locked(const Job& job, Outcome outcome);
+  void release_unreached();
+  [[nodiscard]] bool is_in_handler() const { return !running_.empty() && entry_ != Entry::awaited; }
   void charge_running_jobs(SteadyTime now);
 
   mutable std::mutex mutex_;
@@ -98,11 +112,13 @@ class Assignment {
   std::size_t end_;
   std::vector<Job*> running_;
   SteadyTime running_since_{};
+  Entry entry_ = Entry::one_call;
   SteadyDuration waited_{};
   std::optional<SteadyTime> waiting_since_;
   SteadyDuration handler_time_{};
   std::vector<std::pair<std::size_t, Outcome>> concluded_;  ///< By their places in `jobs_`.
   std::vector<Job> started_;
+  bool curtailed_ = false;
   bool abandoned_ = false;
   bool finished_ = false;
   std::shared_ptr<std::atomic<std::size_t>> stuck_;

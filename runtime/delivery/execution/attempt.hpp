@@ -10,7 +10,7 @@
 #include "runtime/delivery/execution/job_feed.hpp"
 #include "runtime/transaction/transaction_core.hpp"
 
-/// The four ways to attempt jobs. All jobs of an attempt have the same handler.
+/// The ways to attempt jobs. All jobs of an attempt have the same handler.
 namespace onceward::detail {
 
 /// What the attempts of one assignment share.
@@ -39,6 +39,9 @@ struct Attempted {
   bool repeatable = false;
 };
 
+/// Gives each of the attempt's jobs its outcome.
+void conclude_attempt(Execution& execution, const Jobs& jobs, Attempted attempted);
+
 /// Runs a `calls` handler, outside any transaction.
 Attempted attempt_call(Execution& execution, const Jobs& jobs);
 
@@ -53,5 +56,12 @@ Attempted attempt_effect(Execution& execution, const Jobs& jobs);
 /// savepoint, and concludes them. If that transaction fails, it gives the jobs that are to be
 /// attempted again, grouped by attempt.
 std::vector<Jobs> attempt_shared_commit(Execution& execution, Job* first);
+
+/// Has another program call its handler, of whatever kind.
+Attempted attempt_delegated(Execution& execution, const Jobs& jobs);
+
+/// Has it call the handler for `first` and for as many of the next jobs as are quick, and concludes
+/// them. Gives the jobs that are to be attempted again, grouped by attempt.
+std::vector<Jobs> attempt_in_turn(Execution& execution, Job* first);
 
 }  // namespace onceward::detail

@@ -15,33 +15,18 @@ bool may_be_fault_of_some(const Outcome& outcome) {
          outcome.kind != Outcome::Kind::in_hung_batch && !outcome.halts();
 }
 
-void conclude_attempt(Execution& execution, const Jobs& jobs, Attempted attempted) {
-  Outcome& outcome = attempted.outcome;
-  // It is not known which of the rows was taken over. Releasing them all is safe, as that row's
-  // stale fence makes its release change nothing.
-  if (outcome.kind == Outcome::Kind::taken_over && jobs.size() > 1) {
-    outcome = {Outcome::Kind::not_started};
-  }
-  if (jobs.size() > 1) outcome.stands_for = jobs.front()->row.event.id;
-  bool all_committed = true;
-  for (const Job* job : jobs) {
-    const bool committed = execution.assignment.is_committed(*job);
-    all_committed = all_committed && committed;
-    execution.feed.conclude(*job, committed ? Outcome{Outcome::Kind::committed} : outcome);
-  }
-  if (all_committed && !outcome.error.empty()) {
-    log_failure_after_commit(execution.config.log(), execution.subscriber.name, jobs.front()->row,
-                             outcome.error);
-  }
+Attempted attempt(Execution& execution, const Jobs& jobs) {
+  const Handler& handler = *jobs.front()->handler;
+  if (handler.delegate) return attempt_delegated(execution, jobs);
+  return handler.kind == HandlerKind::calls ? attempt_call(execution, jobs)
+                                            : attempt_effect(execution, jobs);
 }
 
 // Attempts jobs of one handler. If that fails and left no effect, it attempts each half.
 void deliver(Execution& execution, Jobs jobs) {
   std::erase_if(jobs, [&](const Job* job) { return execution.feed.conclude_if_blocked(*job); });
   if (jobs.empty()) return;
-  Attempted attempted = jobs.front()->handler->kind == HandlerKind::calls
-                            ? attempt_call(execution, jobs)
-                            : attempt_effect(execution, jobs);
+  Attempted attempted = attempt(execution, jobs);
   if (jobs.size() > 1 && attempted.repeatable && may_be_fault_of_some(attempted.outcome) &&
       !execution.feed.met_outage()) {
     const auto middle = jobs.begin() + std::ssize(jobs) / 2;
@@ -63,6 +48,26 @@ Jobs batch_from(Execution& execution, Job* first) {
 }
 
 }  // namespace
+
+void conclude_attempt(Execution& execution, const Jobs& jobs, Attempted attempted) {
+  Outcome& outcome = attempted.outcome;
+  // It is not known which of the rows was taken over. Releasing them all is safe, as that row's
+  // stale fence makes its release change nothing.
+  if (outcome.kind == Outcome::Kind::taken_over && jobs.size() > 1) {
+    outcome = {Outcome::Kind::not_started};
+  }
+  if (jobs.size() > 1) outcome.stands_for = jobs.front()->row.event.id;
+  bool all_committed = true;
+  for (const Job* job : jobs) {
+    const bool committed = execution.assignment.is_committed(*job);
+    all_committed = all_committed && committed;
+    execution.feed.conclude(*job, committed ? Outcome{Outcome::Kind::committed} : outcome);
+  }
+  if (all_committed && !outcome.error.empty()) {
+    log_failure_after_commit(execution.config.log(), execution.subscriber.name, jobs.front()->row,
+                             outcome.error);
+  }
+}
 
 void execute(StoreCore& core, const RelayConfig& config, const Subscriber& subscriber,
              Assignment& assignment, FailureStreak& streak, Deadlines deadlines,
@@ -86,6 +91,8 @@ void execute(StoreCore& core, const RelayConfig& config, const Subscriber& subsc
       for (Jobs& batch : batches_of(batch_from(execution, job), config.options().inherit_headers)) {
         deliver(execution, std::move(batch));
       }
+    } else if (handler.delegate) {
+      for (Jobs& left : attempt_in_turn(execution, job)) deliver(execution, std::move(left));
     } else if (subscriber.settings.shared_commit && handler.kind != HandlerKind::calls) {
       for (Jobs& left : attempt_shared_commit(execution, job)) deliver(execution, std::move(left));
     } else {

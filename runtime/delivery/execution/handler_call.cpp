@@ -57,11 +57,8 @@ void HandlerCaller::prepare_deliveries(std::span<Job* const> jobs, const Curfew&
   deliveries_.clear();
   deliveries_.reserve(jobs.size());
   for (const Job* job : jobs) {
-    if (execution_->session.timeout && start >= job->start_by) {
-      throw AttemptEnded{{Outcome::Kind::not_started}};
-    }
-    if (execution_->session.timeout && job->is_late(start)) {
-      throw AttemptEnded{{.kind = Outcome::Kind::not_started, .was_late = true}};
+    if (const auto late = job->lateness(start); late && execution_->session.timeout) {
+      throw AttemptEnded{*late};
     }
     deliveries_.emplace_back(curfew, job->row.event, execution_->subscriber.name,
                              execution_->first_name);

@@ -19,11 +19,23 @@ Job* JobFeed::next(const Handler* handler) {
   return nullptr;
 }
 
-bool JobFeed::conclude_if_blocked(const Job& job) {
+void JobFeed::put_back(std::span<Job* const> jobs) {
+  if (jobs.empty()) return;
+  const Job* const back = assignment_->put_back(*jobs.front());
+  for (const Job* job : jobs) {
+    if (job < back) conclude(*job, {Outcome::Kind::not_started});
+  }
+}
+
+bool JobFeed::is_behind_failure(const Job& job) const {
   const auto& key = job.row.event.key;
   const auto failure = key ? first_failures_.find(*key) : first_failures_.end();
   // The jobs lie in one array, so their addresses give their order.
-  if (is_halted_ || (failure != first_failures_.end() && failure->second < &job)) {
+  return failure != first_failures_.end() && failure->second < &job;
+}
+
+bool JobFeed::conclude_if_blocked(const Job& job) {
+  if (is_halted_ || is_behind_failure(job)) {
     conclude(job, {Outcome::Kind::not_started});
     return true;
   }
@@ -56,6 +68,14 @@ void JobFeed::settle_in(TransactionCore& transaction, std::span<Job* const> jobs
   // these.
   transaction.session().finish(returned_keyed_, how);
   transaction.after_commit([this] { returned_keyed_.clear(); });
+}
+
+void JobFeed::settle_returned(Backend& backend) {
+  if (returned_keyed_.empty()) return;
+  std::vector<Settlement> settlements;
+  for (const RowRef& row : returned_keyed_) settlements.push_back({.ref = row});
+  backend.settle(settlements);
+  returned_keyed_.clear();
 }
 
 }  // namespace onceward::detail

@@ -25,6 +25,11 @@ class JobFeed {
   /// The next job that is fit for a handler, or null. With `handler`, only if it is that one's.
   Job* next(const Handler* handler = nullptr);
 
+  /// Gives up the last jobs that `next` gave, which have not started.
+  void put_back(std::span<Job* const> jobs);
+
+  /// Whether an earlier job of its key has not succeeded.
+  [[nodiscard]] bool is_behind_failure(const Job& job) const;
   /// Concludes a job that is behind a failure of its key, or that follows an outage or a halt.
   bool conclude_if_blocked(const Job& job);
   void conclude(const Job& job, const Outcome& outcome);
@@ -39,6 +44,9 @@ class JobFeed {
 
   /// Settles `jobs` in the transaction, which then cannot commit if one was taken over.
   void settle_in(TransactionCore& transaction, std::span<Job* const> jobs, Session::Finish how);
+  /// For a transaction in another program: stores now what `settle_in` would settle beside its
+  /// jobs.
+  void settle_returned(Backend& backend);
 
  private:
   Assignment* assignment_;

@@ -322,8 +322,8 @@ class Operations {
 
   /// Deletes the selected events in every state, with their copies, their errors and the events
   /// that tell of their deaths, and the selected timers. Receipts stay. A handler that is running
-  /// for such an event can commit nothing. It is safe to repeat, and an id that no event has is no
-  /// error.
+  /// for such an event can commit nothing in a transaction of the store's on its own thread. It is
+  /// safe to repeat, and an id that no event has is no error.
   Erased erase(const Erasure& erasure, const Progress& progress = {});
 
   [[nodiscard]] TimerPage timers(const TimerPageRequest& page = {}) const;

@@ -20,6 +20,8 @@ namespace detail {
 
 enum class HandlerKind : std::uint8_t { sets, adds, calls, calls_async };
 
+class Delegate;
+
 struct Handler {
   std::vector<std::string> tags;
   HandlerKind kind = HandlerKind::calls;
@@ -27,6 +29,7 @@ struct Handler {
   std::function<void(const Invocation&)> invoke{};
   /// Set if it is for the events of `tags` that have died. These are then its options.
   std::optional<SubscriberOptions> on_dead{};
+  std::shared_ptr<Delegate> delegate{};  ///< In place of `invoke`, if it is in another program.
 };
 
 using AddHandler = std::function<void(Handler)>;

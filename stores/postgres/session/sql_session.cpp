@@ -119,6 +119,19 @@ std::set<std::string_view> first_column(const pqxx::result& result) {
 
 }  // namespace
 
+std::string receipts_sql(const Outbox& outbox, Consumer consumer,
+                         std::span<const std::string> keys) {
+  if (keys.size() == 1) {
+    return fmt::format(insert_receipt, outbox.schema, outbox.now(), consumer.slice,
+                       literal(consumer.name), literal(keys.front())) +
+           " RETURNING event_id";
+  }
+  Array given;
+  for (const std::string& key : keys) given.add(key);
+  return fmt::format(insert_receipts, outbox.schema, outbox.now(), consumer.slice,
+                     literal(consumer.name), given.literal());
+}
+
 void SqlSession::run_user_sql(const std::string& sql,
                               std::span<const std::optional<std::string>> values) {
   std::vector<const char*> texts;
@@ -192,11 +205,7 @@ void SqlSession::ensure_slice(std::string_view slice) {
 
 std::vector<bool> SqlSession::add_receipts(Consumer consumer, std::span<const std::string> keys) {
   if (keys.size() == 1) return {add_receipt(consumer, keys.front())};
-  Array given;
-  for (const std::string& key : keys) given.add(key);
-  const pqxx::result result =
-      execute(fmt::format(insert_receipts, outbox_.schema, outbox_.now(), consumer.slice,
-                          literal(consumer.name), given.literal()));
+  const pqxx::result result = execute(receipts_sql(outbox_, consumer, keys));
   std::vector<bool> fresh(keys.size(), true);
   if (static_cast<std::size_t>(result.size()) == keys.size()) return fresh;
   const std::set<std::string_view> inserted = first_column(result);
@@ -263,11 +272,8 @@ void SqlSession::require_rows(std::span<const EventId> rows) {
   if (!missing.empty()) throw TakenOver{std::move(missing)};
 }
 
-// The triggers of `outbox_check_new_row` and `outbox_skip_change` heed these settings.
 void SqlSession::begin_dropping_appends() {
-  control(
-      "SET LOCAL onceward.drops_appends = on; "
-      "SELECT set_config('onceward.own_role', current_setting('role'), true)");
+  control(fmt::format("{}; {}", begin_dropping[0], begin_dropping[1]));
 }
 void SqlSession::end_dropping_appends() { control("SET LOCAL onceward.drops_appends = off"); }
 

@@ -1,9 +1,20 @@
 #pragma once
 
+#include <array>
+
 #include "stores/postgres/outbox.hpp"
 #include "stores/postgres/session/transaction.hpp"
 
 namespace onceward::postgres {
+
+/// The triggers of `outbox_check_new_row` and `outbox_skip_change` heed these settings.
+inline constexpr std::array begin_dropping{
+    "SET LOCAL onceward.drops_appends = on",
+    "SELECT set_config('onceward.own_role', current_setting('role'), true)"};
+
+/// The statement that writes the receipts which are missing, and gives their keys.
+std::string receipts_sql(const Outbox& outbox, detail::Consumer consumer,
+                         std::span<const std::string> keys);
 
 /// The statements of a session, on a transaction that someone else begins and ends.
 class SqlSession : public detail::Session {

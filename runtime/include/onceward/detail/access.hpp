@@ -9,6 +9,9 @@ struct Access {
   static const auto& core(const auto& store) { return store.core_; }
   static TransactionCore& transaction(const auto& tx) { return tx.open_core(); }
   static auto parts(const auto& relay) { return relay.parts(); }
+  static auto adder(auto& relay, const auto& subscriber, const auto& options) {
+    return relay.adder(subscriber, options);
+  }
 };
 
 }  // namespace onceward::detail

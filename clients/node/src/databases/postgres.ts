@@ -1,0 +1,62 @@
+import { Pool, type PoolClient, type PoolConfig, type QueryArrayResult } from 'pg';
+import type { Statement } from '../engine/protocol.js';
+import type { Connection } from '../options.js';
+import { overlay, type Database, type Held, type Loan } from './database.js';
+
+const ignore = () => undefined;
+
+class HeldClient implements Held {
+  isLost = false;
+  private isReleased = false;
+  private isInTransaction = false;
+  private readonly lose = () => (this.isLost = true);
+
+  constructor(private readonly client: PoolClient) {
+    client.on('error', this.lose);
+  }
+
+  begin(statements: Statement[]): Promise<string[]> {
+    return this.run([['BEGIN'], ...statements]);
+  }
+
+  async run(statements: Statement[]): Promise<string[]> {
+    if (this.isReleased) throw new Error('the connection was closed');
+    this.isInTransaction = true;
+    const text = statements.map(([sql]) => sql).join(';');
+    const results = [await this.client.query({ text, rowMode: 'array' })].flat();
+    this.isInTransaction = this.client.getTransactionStatus() !== 'I';
+    return (results.at(-1) as QueryArrayResult).rows.map((row) => String(row[0]));
+  }
+
+  lend(loan: Loan): Connection {
+    const { client } = this;
+    const send = (args: unknown[]): unknown => {
+      loan.check(client.getTransactionStatus() !== 'I');
+      return Reflect.apply(client.query, client, args);
+    };
+    const query = (...args: unknown[]) => {
+      const first = args[0] as { text?: string; submit?: unknown } | undefined;
+      if (first?.submit || typeof args.at(-1) === 'function') return send(args);
+      if (loan.absorbs(first?.text ?? first)) return Promise.resolve({ rows: [] });
+      // One at a time, as each may end the transaction. After an error, the server says whether it
+      // has only with its next answer.
+      const result = (loan.idle ?? Promise.resolve()).then(() => send(args));
+      loan.idle = result.catch(() => (loan.isOver ? undefined : client.query('').catch(ignore)));
+      return result;
+    };
+    return overlay(client, { query, release: ignore, end: async () => undefined }) as Connection;
+  }
+
+  release(): void {
+    if (this.isReleased) return;
+    this.isReleased = true;
+    this.client.off('error', this.lose).release(this.isLost || this.isInTransaction);
+  }
+}
+
+export function openPostgres(config: PoolConfig): Database {
+  const pool = new Pool({ connectionTimeoutMillis: 30_000, keepAlive: true, ...config });
+  // Without listeners, a connection that the server closes would end the process.
+  pool.on('error', ignore).on('connect', (client) => client.on('error', ignore));
+  return { take: async () => new HeldClient(await pool.connect()), close: () => void pool.end() };
+}

@@ -1,0 +1,77 @@
+// The messages of docs/protocol.md.
+
+export const version = 1;
+
+/** Its text, and then its values. */
+export type Statement = [string, ...string[]];
+
+export interface Script {
+  first: Statement[];
+  receipts: Statement | null;
+  last: Statement[];
+  undo: Statement[];
+}
+
+export interface SentEvent {
+  id: string;
+  tag: string;
+  payload: string;
+  key: string | null;
+  group: string | null;
+  headers: Record<string, string>;
+  attempt: number;
+  created_at: number;
+  idempotency_key?: string;
+  failure?: { subscriber: string; attempts: number; error: string };
+}
+
+export interface Step {
+  events: SentEvent[];
+  inherit?: { group: string | null; headers: Record<string, string> };
+  script?: Script;
+}
+
+export interface Order {
+  id: number;
+  handler: number;
+  start_by: number;
+  within_ms: number;
+  timeout_ms: number;
+  shared: boolean;
+  steps: Step[];
+}
+
+export interface SqlError {
+  error: string;
+  code?: string;
+}
+
+export interface Failure extends SqlError {
+  kind: 'error' | 'permanent' | 'retry_after' | 'snooze' | 'pause' | 'timeout' | 'unavailable';
+  at_commit?: boolean;
+  undo?: SqlError;
+  delay_ms?: number;
+  hold?: string;
+  hold_ms?: number;
+}
+
+export interface Ready {
+  database: 'postgres' | 'sqlite' | 'd1';
+  schema: string | null;
+  connections: number;
+  shutdown_grace_ms: number;
+}
+
+/** `abandoned` counts the handlers that had not ended when the grace period did. */
+export type Stopped = { abandoned: number };
+export type Drained = Record<'processed' | 'retried' | 'failed' | 'snoozed', number>;
+
+export type Message =
+  | ({ type: 'ready' } & Ready)
+  | ({ type: 'run' } & Order)
+  | { type: 'prepared'; id: number; script?: Script; error?: string }
+  | { type: 'cancel'; id: number }
+  | { type: 'stopping' }
+  | ({ type: 'stopped' } & Stopped)
+  | ({ type: 'drained' } & Drained)
+  | { type: 'error'; error: string };

@@ -1,0 +1,78 @@
+import { inspect } from 'node:util';
+import type { Failure, SqlError } from './engine/protocol.js';
+import { milliseconds, type Duration } from './options.js';
+
+/** Thrown by a handler: no retry can help, so the event becomes a dead letter at once. */
+export class PermanentError extends Error {}
+
+/** Thrown by a handler: pauses its subscriber in every process. The attempt does not count. */
+export class PauseSubscriber extends Error {}
+
+/** Thrown by a handler: the event is due again after `delay`, and the attempt does not count. */
+export class Snooze extends Error {
+  readonly delayMs: number;
+
+  constructor(delay: Duration) {
+    super('the handler snoozed the event');
+    this.delayMs = milliseconds(delay);
+  }
+}
+
+/** Thrown by a handler: the attempt failed, and the next is due after `delay`. */
+export class RetryAfter extends Error {
+  readonly delayMs: number;
+  readonly hold: 'event' | 'group' | 'subscriber';
+  readonly holdMs: number;
+
+  /** With `hold`, the event's whole group or subscriber waits too, for `holdFor` or else `delay`. */
+  constructor(
+    delay: Duration,
+    reason = 'the handler asked for a retry',
+    options: { hold?: RetryAfter['hold']; holdFor?: Duration } = {},
+  ) {
+    super(reason);
+    this.delayMs = milliseconds(delay);
+    this.hold = options.hold === 'group' || options.hold === 'subscriber' ? options.hold : 'event';
+    this.holdMs = milliseconds(options.holdFor ?? delay);
+  }
+}
+
+/** An error whose report to the engine is known already. */
+export class Failed extends Error {
+  constructor(
+    readonly failure: Failure,
+    cause?: unknown,
+  ) {
+    super(failure.error, { cause });
+  }
+}
+
+/** The engine stores less, and refuses a message that is far longer. */
+const mostErrorLength = 8192;
+
+type Thrown = { message?: unknown; cause?: unknown; errors?: unknown[] } & Record<string, unknown>;
+
+/** An ORM wraps the database's error, in one that quotes the statement's values. */
+export function sqlErrorOf(thrown: unknown): SqlError {
+  const texts: string[] = [];
+  for (let at = thrown as Thrown | undefined; at && texts.length < 5;) {
+    const text = typeof at.message === 'string' ? at.message : '';
+    const code = at.code === 'ERR_SQLITE_ERROR' ? at.errcode : at.severity && at.code;
+    if (code) return { error: text.slice(0, mostErrorLength), code: String(code).slice(0, 20) };
+    texts.push(text);
+    at = (at.cause ?? at.errors?.[0]) as Thrown | undefined;
+  }
+  const text = texts.filter(Boolean).join(': ') || `the handler threw ${inspect(thrown)}`;
+  return { error: text.slice(0, mostErrorLength) };
+}
+
+export function failureOf(thrown: unknown): Failure {
+  if (thrown instanceof Failed) return thrown.failure;
+  const { error, code } = sqlErrorOf(thrown);
+  if (thrown instanceof PermanentError) return { kind: 'permanent', error };
+  if (thrown instanceof PauseSubscriber) return { kind: 'pause', error };
+  if (thrown instanceof Snooze) return { kind: 'snooze', error, delay_ms: thrown.delayMs };
+  if (!(thrown instanceof RetryAfter)) return { kind: 'error', error, code };
+  const { delayMs, hold, holdMs } = thrown;
+  return { kind: 'retry_after', error, delay_ms: delayMs, hold, hold_ms: holdMs };
+}

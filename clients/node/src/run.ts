@@ -1,0 +1,206 @@
+import { Attempt, AttemptedCall, currentAttempt, eventOf } from './attempt.js';
+import type { Database } from './databases/database.js';
+import type { Failure, Order, Script, SentEvent, Step } from './engine/protocol.js';
+import { Failed, failureOf } from './errors.js';
+import { longestTimerMs, type Adapter } from './options.js';
+import type { Handler } from './subscription.js';
+import { Transactions, type Work } from './transaction.js';
+
+/** What the runs of one engine share. */
+export interface Host {
+  send(message: object): void;
+  database: Database;
+  adapter?: Adapter<unknown>;
+  schema: string | null;
+  stopping: AbortSignal;
+}
+
+type Prepared = { script?: Script; error?: string };
+type Commits = Map<number, { result: Promise<boolean>; failed?: Failed }>;
+
+/** Works through the steps of one of the engine's orders, and reports on them. */
+export class Run {
+  private step = 0;
+  private attempt?: Attempt;
+  private firstStart?: number;
+  private start = 0;
+  private isLast = false;
+  private aborted?: Failed;
+  private timer?: NodeJS.Timeout;
+  private commitMs = 0;
+  private readonly open = new Set<Transactions>();
+  private readonly awaitingScript: ((prepared: Prepared) => void)[] = [];
+
+  constructor(
+    private readonly order: Order,
+    private readonly handler: Handler,
+    private readonly host: Host,
+  ) {}
+
+  /** Never rejects. It ends only when the handler does, so the engine knows what is stuck. */
+  async perform(): Promise<void> {
+    let failure: Failure | undefined;
+    try {
+      await (this.handler.kind === 'calls' ? this.callAll() : this.applyAll());
+    } catch (error) {
+      failure = failureOf(this.aborted ?? error);
+    }
+    clearTimeout(this.timer);
+    const { order, step, commitMs } = this;
+    this.host.send({ type: 'ended', id: order.id, step, failure, commit_ms: Math.floor(commitMs) });
+  }
+
+  abort(why: string): void {
+    this.aborted ??= new Failed({ kind: 'timeout', error: `the handler ${why}` });
+    for (const transactions of this.open) transactions.close();
+    for (const answer of this.awaitingScript.splice(0)) answer({ error: this.aborted.message });
+    this.attempt?.abort(this.aborted);
+  }
+
+  notePrepared(prepared: Prepared): void {
+    this.awaitingScript.shift()?.(prepared);
+  }
+
+  private readonly mayStart = (): boolean => {
+    const { order, firstStart, host } = this;
+    if (this.aborted || this.isLast || host.stopping.aborted) return false;
+    const isQuick = firstStart === undefined || performance.now() - firstStart <= order.within_ms;
+    return isQuick && Date.now() <= order.start_by;
+  };
+
+  private readonly checkDeadline = (): void => {
+    // A handler that blocks the event loop has kept the timer from firing.
+    if (performance.now() - this.start > this.order.timeout_ms) this.abort('ran out of time');
+    if (this.aborted) throw this.aborted;
+  };
+
+  private begin(step: Step): Attempt {
+    this.start = performance.now();
+    if (this.firstStart === undefined) {
+      this.firstStart = this.start;
+      this.host.send({ type: 'started', id: this.order.id, step: 0 });
+      this.timer = setTimeout(() => this.noteSlow(), this.order.within_ms);
+    }
+    return (this.attempt = new Attempt(step.inherit, this.host.schema, this.host.stopping));
+  }
+
+  // The engine can then settle the earlier steps, and give the later ones to other runs.
+  private noteSlow(): void {
+    const { order, step } = this;
+    this.isLast = true;
+    if (order.steps.length > 1 && step < order.steps.length) {
+      this.host.send({ type: 'started', id: order.id, step, last: true });
+    }
+    const leftMs = this.start + order.timeout_ms - performance.now();
+    if (leftMs > longestTimerMs) return;
+    this.timer = setTimeout(() => this.abort('ran out of time'), Math.max(leftMs, 1));
+  }
+
+  private given(events: SentEvent[]): unknown {
+    return this.handler.batch ? events.map(eventOf) : eventOf(events[0] as SentEvent);
+  }
+
+  private async callAll(): Promise<void> {
+    const { call, batch } = this.handler;
+    for (const step of this.order.steps) {
+      if (!this.mayStart()) return;
+      const attempt = this.begin(step);
+      const commits: Commits = new Map();
+      const calls = step.events.map((event, at) => {
+        const commit = (effect: Work) => this.commit(attempt, commits, at, effect);
+        return new AttemptedCall(attempt, event.idempotency_key as string, commit);
+      });
+      try {
+        await currentAttempt.run(attempt, call, this.given(step.events), batch ? calls : calls[0]);
+      } catch (error) {
+        const failed = [...commits.values()].find((commit) => commit.failed?.cause === error);
+        throw failed?.failed ?? error;
+      } finally {
+        // The handler may not have waited for its commits.
+        if (commits.size > 0) await Promise.allSettled([...commits.values()].map((c) => c.result));
+        this.attempt = undefined;
+      }
+      for (const { failed } of commits.values()) if (failed) throw failed;
+      this.checkDeadline();
+      this.step++;
+    }
+  }
+
+  private commit(attempt: Attempt, commits: Commits, event: number, effect: Work) {
+    if (attempt !== this.attempt || (commits.has(event) && !commits.get(event)?.failed)) {
+      return Promise.reject(new Error('commit once for each event, before you return'));
+    }
+    const result = this.commitCall(attempt, event, effect).catch((error: unknown) => {
+      const failed = error instanceof Failed ? error : new Failed(failureOf(error), error);
+      commits.set(event, { result, failed });
+      throw failed.cause ?? failed;
+    });
+    commits.set(event, { result });
+    result.catch(() => undefined);
+    return result;
+  }
+
+  private async commitCall(attempt: Attempt, event: number, effect: Work) {
+    this.checkDeadline();
+    this.host.send({ type: 'prepare', id: this.order.id, step: this.step, event });
+    const { script, error } = await new Promise<Prepared>((r) => this.awaitingScript.push(r));
+    if (!script) throw new Error(error);
+    return this.using(false, async (transactions) => {
+      const isNew = Boolean((await transactions.begin(script, () => !this.aborted))?.length);
+      this.checkDeadline();
+      await transactions.apply(script, attempt, isNew ? effect : null, this.checkDeadline);
+      return isNew;
+    });
+  }
+
+  private applyAll(): Promise<void> {
+    const { shared, steps } = this.order;
+    return this.using(shared, async (transactions) => {
+      try {
+        for (const step of steps) if (!(await this.apply(transactions, step))) break;
+      } catch (error) {
+        // The engine reads in the rows whether the steps before it have made it.
+        if (shared && this.step > 0) await transactions.commit().catch(() => undefined);
+        throw error;
+      }
+      if (!shared || this.step === 0) return;
+      const began = performance.now();
+      this.step--;
+      await transactions.commit();
+      this.step++;
+      this.commitMs = performance.now() - began;
+    });
+  }
+
+  /** Gives false if the step has not started. */
+  private async apply(transactions: Transactions, step: Step): Promise<boolean> {
+    const script = step.script as Script;
+    const receipts = this.mayStart() && (await transactions.begin(script, this.mayStart));
+    if (!receipts) return false;
+    if (!this.mayStart()) return transactions.undo(script).then(() => false);
+
+    let events: SentEvent[] = step.events;
+    if (script.receipts && receipts.length < events.length) {
+      const fresh = new Set(receipts);
+      events = events.filter((event) => fresh.has(event.id));
+    }
+    const attempt = this.begin(step);
+    const { call, onDead } = this.handler;
+    const work = (tx: unknown) =>
+      call(this.given(events), ...(onDead ? [events[0]?.failure, tx] : [tx, attempt]));
+    await transactions.apply(script, attempt, events.length > 0 ? work : null, this.checkDeadline);
+    this.step++;
+    return true;
+  }
+
+  private async using<T>(isShared: boolean, use: (it: Transactions) => Promise<T>): Promise<T> {
+    const transactions = new Transactions(this.host.database, this.host.adapter, isShared);
+    this.open.add(transactions);
+    try {
+      return await use(transactions);
+    } finally {
+      transactions.close();
+      this.open.delete(transactions);
+    }
+  }
+}

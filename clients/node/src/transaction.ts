@@ -1,0 +1,110 @@
+import { currentAttempt, type Attempt } from './attempt.js';
+import { Loan, type Database, type Held } from './databases/database.js';
+import type { Failure, Script, SqlError, Statement } from './engine/protocol.js';
+import { Failed, failureOf, sqlErrorOf } from './errors.js';
+import type { Adapter, Connection } from './options.js';
+
+export type Work = (tx: unknown) => unknown;
+
+const unavailable = (error: unknown) =>
+  new Failed({ kind: 'unavailable', error: sqlErrorOf(error).error }, error);
+
+/** Runs the engine's scripts around handlers, on one connection. What fails throws `Failed`. */
+export class Transactions {
+  private held?: Held;
+  private loan?: Loan;
+  private isCut = false;
+
+  /** With `isShared`, scripts commit only with `commit`. */
+  constructor(
+    private readonly database: Database,
+    private readonly adapter: Adapter<unknown> | undefined,
+    private readonly isShared: boolean,
+  ) {}
+
+  /** Gives the new receipts, if the script writes any. Gives null once `mayWait` is false. */
+  async begin(script: Script, mayWait: () => boolean): Promise<string[] | null> {
+    const held = (this.held ??= await this.database.take().catch((error: unknown) => {
+      throw unavailable(error);
+    }));
+    if (this.isCut) held.release();
+    if (!mayWait()) return null;
+    try {
+      const { first, receipts } = script;
+      return await held.begin(receipts ? [...first, receipts] : first, mayWait);
+    } catch (error) {
+      held.release();
+      throw sqlErrorOf(error).code ? new Failed(failureOf(error), error) : unavailable(error);
+    }
+  }
+
+  /** Calls `work`, if there is any, and then `check`. Then it settles, or undoes the script. */
+  async apply(script: Script, attempt: Attempt, work: Work | null, check: () => void) {
+    const held = this.held as Held;
+    let isAtCommit = false;
+    try {
+      if (work) await currentAttempt.run(attempt, () => this.lend(held, attempt, work));
+      check();
+      isAtCommit = true;
+      await held.run(this.isShared ? script.last : [...script.last, ['COMMIT']]);
+    } catch (error) {
+      const undo = await this.undo(script);
+      if (held.isLost && !(error instanceof Failed)) throw unavailable(error);
+      const failure: Failure = { ...failureOf(error), at_commit: isAtCommit, undo };
+      throw new Failed(failure, error);
+    }
+  }
+
+  async undo(script: Script): Promise<SqlError | undefined> {
+    const held = this.held as Held;
+    const attempt = (statements: Statement[]) =>
+      held.run(statements).then(() => undefined, sqlErrorOf);
+    const error = await attempt(script.undo);
+    if (error || !this.isShared) await attempt([['ROLLBACK']]);
+    if (error) held.release();
+    return error;
+  }
+
+  async commit(): Promise<void> {
+    await this.held?.run([['COMMIT']]).catch((error: unknown) => {
+      throw new Failed({ ...failureOf(error), at_commit: true }, error);
+    });
+  }
+
+  /** Rolls back what is not committed, and lets the handler run no further statement. */
+  close(): void {
+    this.isCut = true;
+    if (this.loan) this.loan.isOver = true;
+    this.held?.release();
+  }
+
+  private async lend(held: Held, attempt: Attempt, work: Work): Promise<void> {
+    const loan = (this.loan = new Loan(attempt));
+    const connection = held.lend(loan);
+    const { adapter } = this;
+    try {
+      await (adapter ? throughAdapter(adapter, connection, loan, work) : work(connection));
+    } finally {
+      // The handler may not have waited for all of its statements.
+      for (let awaited; awaited !== loan.idle;) await (awaited = loan.idle);
+      loan.isOver = true;
+    }
+  }
+}
+
+async function throughAdapter(
+  adapter: Adapter<unknown>,
+  connection: Connection,
+  loan: Loan,
+  work: Work,
+): Promise<void> {
+  let worked: Promise<void> | undefined;
+  const once = async (tx: unknown) => {
+    loan.isWithOrm = false;
+    await (async () => work(tx))().finally(() => (loan.isWithOrm = true));
+  };
+  loan.isWithOrm = true;
+  // What the ORM makes of the handler's error is of no use, and it might even hide it.
+  await adapter(connection, (tx) => (worked ??= once(tx))).finally(() => worked);
+  if (!worked) throw new Error('the adapter did not call the handler');
+}

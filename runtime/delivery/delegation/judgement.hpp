@@ -1,0 +1,17 @@
+#pragma once
+
+#include "runtime/delivery/delegation/delegate.hpp"
+
+namespace onceward::detail {
+
+struct Judgement {
+  Outcome outcome;
+  SqlFault fault = SqlFault::other;
+};
+
+/// What a failure that another program reports means for its `events`, if their rows are still
+/// leased. Without a `store`, no error is the database's.
+Judgement judge(const reports::Failure& failure, const DelegationBackend* store, HandlerKind kind,
+                std::size_t events, Duration timeout);
+
+}  // namespace onceward::detail
