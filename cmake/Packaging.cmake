@@ -2,7 +2,10 @@
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(OncewardConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+get_property(caf_series GLOBAL PROPERTY ONCEWARD_CAF_FOUND)
+file(CONFIGURE OUTPUT OncewardCompiledWith.cmake CONTENT "set(ONCEWARD_CAF_SERIES ${caf_series})\n")
 install(FILES cmake/FindCAF.cmake cmake/OncewardConfig.cmake cmake/OncewardDependencies.cmake
+              "${PROJECT_BINARY_DIR}/OncewardCompiledWith.cmake"
               "${PROJECT_BINARY_DIR}/OncewardConfigVersion.cmake"
         DESTINATION "${CMAKE_INSTALL_LIBDIR}/cmake/Onceward" COMPONENT library)
 

@@ -10,6 +10,10 @@
 
 #include "examples/example.hpp"
 
+#if CAF_MAJOR_VERSION >= 1
+#include <caf/init_global_meta_objects.hpp>
+#endif
+
 namespace {
 
 using namespace std::chrono_literals;
@@ -31,7 +35,18 @@ caf::behavior warehouse_actor() {
   }};
 }
 
+auto ask(caf::event_based_actor* self, const caf::actor& warehouse, std::string key, int items) {
+#if CAF_MAJOR_VERSION >= 1
+  return self->mail(std::move(key), items).request(warehouse, 10s);
+#else
+  return self->request(warehouse, 10s, std::move(key), items);
+#endif
+}
+
 void reserve() {
+#if CAF_MAJOR_VERSION >= 1
+  caf::core::init_global_meta_objects();
+#endif
   auto store = onceward::sqlite::open("shop.db");
   caf::actor_system_config config;
   caf::actor_system system{config};
@@ -42,7 +57,7 @@ void reserve() {
     // CAF copies its callbacks, so they share the Pending.
     const auto pending = std::make_shared<Pending>(std::move(moved));
     system.spawn([=](caf::event_based_actor* self) {
-      self->request(warehouse, 10s, pending->idempotency_key(), event.items)
+      ask(self, warehouse, pending->idempotency_key(), event.items)
           .then(
               [pending](bool reserved) {
                 reserved ? pending->done() : pending->fail(onceward::PermanentError{"sold out"});

@@ -1,49 +1,31 @@
-// The only file that includes CAF.
-
 #include "actors/caf/host.hpp"
 
-#include <caf/actor_system.hpp>
-#include <caf/actor_system_config.hpp>
-#include <caf/allowed_unsafe_message_type.hpp>
-#include <caf/detail/simple_actor_clock.hpp>
-#include <caf/event_based_actor.hpp>
-#include <caf/execution_unit.hpp>
-#include <caf/scheduler/abstract_coordinator.hpp>
-#include <caf/send.hpp>
 #include <deque>
+#include <limits>
 #include <map>
 #include <onceward/redact.hpp>
 #include <set>
+#include <system_error>
 
+#include "actors/caf/versions.hpp"
 #include "actors/common/hosted.hpp"
-
-namespace onceward::detail {
-
-struct Envelope {
-  Message message;
-};
-
-}  // namespace onceward::detail
-
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(onceward::detail::Envelope)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(onceward::detail::TaskResult)
 
 namespace onceward::detail {
 namespace {
 
 /// Runs actors on the thread that calls `run`. CAF's own schedulers start threads as their system
 /// is made, and abort the process if they cannot.
-class Scheduler final : public caf::scheduler::abstract_coordinator, caf::execution_unit {
+class Scheduler final : public SchedulerBase {
  public:
-  explicit Scheduler(caf::actor_system& system)
-      : abstract_coordinator{system}, execution_unit{&system} {}
+  using SchedulerBase::SchedulerBase;
 
   /// Returns when no actor has a message.
   void run() {
+    constexpr std::size_t all_messages = std::numeric_limits<std::size_t>::max();
     while (!ready_.empty()) {
       caf::resumable* const actor = ready_.front();
       ready_.pop_front();
-      if (actor->resume(this, max_throughput()) == caf::resumable::resume_later) {
+      if (actor->resume(this, all_messages) == caf::resumable::resume_later) {
         ready_.push_back(actor);
       } else {
         intrusive_ptr_release(actor);
@@ -53,13 +35,10 @@ class Scheduler final : public caf::scheduler::abstract_coordinator, caf::execut
 
   void start() override {}
   void stop() override { run(); }
-  void enqueue(caf::resumable* actor) override { ready_.push_back(actor); }
-  void exec_later(caf::resumable* actor) override { enqueue(actor); }
-  caf::actor_clock& clock() noexcept override { return unused_clock_; }
+  void schedule(caf::resumable* actor) override { ready_.push_back(actor); }
 
  private:
   std::deque<caf::resumable*> ready_;
-  caf::detail::simple_actor_clock unused_clock_;
 };
 
 std::string describe(const std::exception_ptr& thrown) {
@@ -80,7 +59,7 @@ class Host {
 
   void run(Duration settle_time) {
     const Env& env = *context->env;
-    auto& scheduler = static_cast<Scheduler&>(system_.scheduler());
+    auto& scheduler = static_cast<Scheduler&>(system_->scheduler());
     SteadyTime next_turn = env.now();
     const auto ends_at = [&] {
       return stop_ ? stop_->grace_ends + settle_time : SteadyTime::max();
@@ -110,7 +89,7 @@ class Host {
   }
 
   void post(ActorId to, Message message) const {
-    if (const caf::actor actor = find(to)) caf::anon_send(actor, Envelope{std::move(message)});
+    if (const caf::actor actor = find(to)) ActorBase::post(actor, Envelope{std::move(message)});
   }
 
   void end(ActorId id) const {
@@ -146,15 +125,8 @@ class Host {
     SteadyTime alarm = SteadyTime::max();
   };
 
-  struct Config : caf::actor_system_config {
-    Config() {
-      module_factories.emplace_back(
-          [](caf::actor_system& system) { return new Scheduler{system}; });
-    }
-  };
-
   void open(TaskResult result) const {
-    if (const caf::actor actor = find(result.actor)) caf::anon_send(actor, std::move(result));
+    if (const caf::actor actor = find(result.actor)) ActorBase::post(actor, std::move(result));
   }
   void open(Ring ring) const { post(ring.actor, Landed{}); }
   void open(News news) const {
@@ -183,8 +155,7 @@ class Host {
     }
   }
 
-  Config config_;
-  caf::actor_system system_{config_};
+  ActorSystem<Scheduler> system_;
   std::map<ActorId, Living> actors_;
   std::set<std::pair<SteadyTime, ActorId>> timers_;
   ActorId supervisor_{};
@@ -195,7 +166,7 @@ class Host {
 
 class CafPort final : public Hosted {
  public:
-  CafPort(caf::event_based_actor& actor, Host& host, Spawn spawn)
+  CafPort(ActorBase& actor, Host& host, Spawn spawn)
       : Hosted{host.context}, actor_{&actor}, host_{&host} {
     create(spawn);
   }
@@ -213,7 +184,7 @@ class CafPort final : public Hosted {
 
   void monitor(ActorId id) override {
     if (const caf::actor other = host_->find(id)) {
-      actor_->monitor(other);
+      actor_->watch(other);
     } else {
       post(self(), Down{id});
     }
@@ -223,20 +194,20 @@ class CafPort final : public Hosted {
   void post(ActorId to, Message message) override { host_->post(to, std::move(message)); }
   void start(Task task) override { host_->crew->start(std::move(task), self()); }
 
-  caf::event_based_actor* actor_;
+  ActorBase* actor_;
   Host* host_;
 };
 
-class CafActor final : public caf::event_based_actor {
+class CafActor final : public ActorBase {
  public:
   CafActor(caf::actor_config& config, Host* host, Spawn spawn)
-      : event_based_actor{config},
+      : ActorBase{config},
         host_{host},
         role_{spawn.role},
         port_{std::in_place, *this, *host, spawn} {
     set_exception_handler([this](std::exception_ptr& thrown) -> caf::error {
       log_crash(thrown);
-      return caf::exit_reason::unhandled_exception;
+      return caf::sec::runtime_error;
     });
   }
 
@@ -250,18 +221,14 @@ class CafActor final : public caf::event_based_actor {
     host_->note_end(ActorId{id()});
   }
 
- protected:
-  caf::behavior make_behavior() override {
-    set_down_handler(
-        [this](const caf::down_msg& down) { port_->deliver(Down{ActorId{down.source.id()}}); });
-    return {[this](Envelope& envelope) { port_->deliver(std::move(envelope.message)); },
-            [this](TaskResult& result) {
-              if (result.crash) std::rethrow_exception(result.crash);
-              port_->resume(std::move(result.message));
-            }};
+ private:
+  void receive(Envelope envelope) override { port_->deliver(std::move(envelope.message)); }
+
+  void receive(TaskResult result) override {
+    if (result.crash) std::rethrow_exception(result.crash);
+    port_->resume(std::move(result.message));
   }
 
- private:
   void log_crash(const std::exception_ptr& thrown) const {
     host_->context->config->log().error("the " + std::string{name_of(role_)} + " crashed",
                                         {{"error", describe(thrown)}});
@@ -273,7 +240,7 @@ class CafActor final : public caf::event_based_actor {
 };
 
 ActorId Host::spawn(Spawn spawn) {
-  const caf::actor actor = system_.spawn<CafActor>(this, spawn);
+  const caf::actor actor = system_->spawn<CafActor>(this, spawn);
   const ActorId id{actor.id()};
   actors_[id].handle = actor;
   post(id, Started{});
@@ -282,9 +249,18 @@ ActorId Host::spawn(Spawn spawn) {
 
 }  // namespace
 
+bool host_can_lack_thread() { return system_starts_thread; }
+
 void host_on_caf(const SharedContext& context, const std::shared_ptr<Letterbox>& letterbox,
-                 Crew& crew, Duration settle_time) {
-  Host{context, letterbox, crew}.run(settle_time);
+                 Crew& crew, Duration settle_time, std::stop_source& begun) {
+  std::optional<Host> host;
+  try {
+    host.emplace(context, letterbox, crew);
+  } catch (const std::system_error&) {
+    return;
+  }
+  begun.request_stop();
+  host->run(settle_time);
 }
 
 }  // namespace onceward::detail

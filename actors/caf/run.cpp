@@ -61,14 +61,15 @@ Run::Run(const std::shared_ptr<StoreCore>& core, SharedContext context)
                   news.timers = news.timers && !context_->waking_timekeeper.exchange(true);
                   if (news.events || news.timers) letterbox_->post(news);
                 }} {
+  std::stop_source begun;
   try {
     context_->config->log().queue().thread().reserve();
     context_->reporter.observer().reserve_thread();
-    host_ =
-        context_->env->start_thread([context = context_, letterbox = letterbox_, stopper = stopper_,
-                                     crew = std::make_shared<Crew>(core, context_, letterbox_)](
-                                        const std::stop_token&) mutable {
-          host_on_caf(context, letterbox, *crew, settle_time);
+    host_ = context_->env->start_thread(
+        [context = context_, letterbox = letterbox_, stopper = stopper_, begun,
+         crew =
+             std::make_shared<Crew>(core, context_, letterbox_)](const std::stop_token&) mutable {
+          host_on_caf(context, letterbox, *crew, settle_time, begun);
           letterbox->close();
           std::exchange(crew, nullptr)->dismiss(context->env->now() + exit_time);
           context->finish_reports(stopper->request() + settle_time + exit_time + report_time);
@@ -79,6 +80,13 @@ Run::Run(const std::shared_ptr<StoreCore>& core, SharedContext context)
   } catch (const std::system_error& error) {
     context_->finish_reports(context_->env->now());
     throw Error{error.what()};
+  }
+  if (!host_can_lack_thread()) return;
+  context_->status.await(Phase::gone, SteadyTime::max(), begun.get_token());
+  if (!begun.stop_requested()) {
+    throw Error{
+        "CAF cannot start its thread; raise the process's limit on threads, such as systemd's "
+        "TasksMax"};
   }
 }
 

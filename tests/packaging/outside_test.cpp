@@ -166,6 +166,39 @@ TEST_CASE("find_package names a component that it does not have") {
   CHECK_THAT(finished.err, contains(R"(no component "mysql")"));
 }
 
+/// Configures the project with a CAF of that version, which is only a header, and gives the errors
+/// on one line.
+std::string refusal_of_caf(const Outside& outside, const std::string& header, int version) {
+  return outside.succeed("header=" + header + " version=" + std::to_string(version) + R"(
+    mkdir -p caf/detail
+    echo "#define CAF_VERSION $version" >"$header"
+    if cmake --fresh -B build -DCAF_INCLUDE_DIR="$PWD" -DCAF_CORE_LIBRARY="$PWD/libcaf_core.so" \
+      2>errors >&2
+    then exit 1; fi
+    tr -s ' \n' ' ' <errors)");
+}
+
+TEST_CASE("CMake refuses a version of CAF that Onceward does not support") {
+  const Outside outside;
+  outside.write_project(R"(
+    set(ONCEWARD_RELAY ON)
+    add_subdirectory("$ENV{SOURCE}" onceward))");
+  CHECK_THAT(refusal_of_caf(outside, "caf/config.hpp", 1605),
+             contains("CAF 0.16 was found, but this Onceward needs CAF 0.17 or 1.1."));
+  CHECK_THAT(refusal_of_caf(outside, "caf/detail/build_config.hpp", 20000),
+             contains("CAF 2.0 was found"));
+}
+
+TEST_CASE("an installed copy refuses another CAF than the one that it was compiled with") {
+  const Outside outside;
+  outside.install();
+  outside.write_project("find_package(Onceward REQUIRED COMPONENTS sqlite any)");
+  const bool has_old = outside.run("grep -r 'CAF_SERIES 0.17)' --include=*With.cmake").status == 0;
+  CHECK_THAT(refusal_of_caf(outside, "caf/config.hpp", has_old ? 10100 : 1706),
+             contains(has_old ? "CAF 1.1 was found, but this Onceward needs CAF 0.17."
+                              : "CAF 0.17 was found, but this Onceward needs CAF 1.1."));
+}
+
 /// Compiles `source` after the SQLite store's header, and gives the compiler's errors.
 Lines errors_of(const std::string& source) {
   const Outside outside;
