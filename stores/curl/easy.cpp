@@ -8,6 +8,13 @@
 #include "stores/curl/loopback.hpp"
 
 namespace onceward::curl {
+namespace {
+
+const char* text_or_null(const std::optional<std::string>& text) {
+  return text ? text->c_str() : nullptr;
+}
+
+}  // namespace
 
 void initialise() {
   static const CURLcode initialised = curl_global_init(CURL_GLOBAL_DEFAULT);
@@ -64,6 +71,18 @@ Easy::Easy(const Target& target) {
   set(CURLOPT_ERRORBUFFER, error_.data());
   set(CURLOPT_PREREQFUNCTION, &Easy::before_sending);
   set(CURLOPT_PREREQDATA, this);
+  if (target.authorities.empty()) return;
+  trust(target.authorities);
+  // Not every libcurl can reach a proxy by TLS.
+  curl_easy_setopt(get(), CURLOPT_PROXY_CAINFO, text_or_null(target.authorities.file));
+  curl_easy_setopt(get(), CURLOPT_PROXY_CAPATH, text_or_null(target.authorities.directory));
+}
+
+void Easy::trust(const Authorities& authorities) {
+  lacks_authorities_ = authorities.empty();
+  set(CURLOPT_CAINFO, text_or_null(authorities.file));
+  // Not every TLS library can read a directory.
+  curl_easy_setopt(get(), CURLOPT_CAPATH, text_or_null(authorities.directory));
 }
 
 void Easy::prepare_post(const HeaderList& headers, const std::string& body, Duration time_left) {
@@ -106,6 +125,10 @@ std::optional<Duration> Easy::retry_after() const {
 
 std::string Easy::describe(CURLcode failure) const {
   if (resend_refused_) return "the connection was closed before the reply";
+  if (failure == CURLE_SSL_CACERT_BADFILE && lacks_authorities_) {
+    return "this machine has no trust store to verify TLS with; install its package "
+           "ca-certificates, or set SSL_CERT_FILE to a PEM file of authorities";
+  }
   return error_.front() != '\0' ? error_.data() : curl_easy_strerror(failure);
 }
 

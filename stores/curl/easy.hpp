@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "stores/curl/authorities.hpp"
+
 /// For Onceward's own HTTP clients. Calls throw `Error` if libcurl itself fails.
 namespace onceward::curl {
 
@@ -36,6 +38,7 @@ struct Target {
 
   std::string url;
   bool avoids_proxies;
+  Authorities authorities = system_authorities();
 };
 
 /// libcurl's handle for one request at a time. It verifies TLS, follows no redirect, uses no proxy
@@ -54,6 +57,9 @@ class Easy {
     check(curl_easy_setopt(easy_.get(), option, value));
   }
 
+  /// For the servers of later connections, in place of the target's authorities.
+  void trust(const Authorities& authorities);
+
   /// Makes the next request a POST. `headers` and `body` must live until it has ended.
   void prepare_post(const HeaderList& headers, const std::string& body, Duration time_left);
 
@@ -70,6 +76,7 @@ class Easy {
  private:
   static int before_sending(void* self, char* address, char* own_address, int port, int own_port);
 
+  bool lacks_authorities_ = true;
   bool sent_ = false;
   bool resend_refused_ = false;
   std::array<char, CURL_ERROR_SIZE> error_{};
