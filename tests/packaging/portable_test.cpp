@@ -123,6 +123,7 @@ void check_tls(const BareRoot& root) {
   }
   root.succeed("install -D authority.pem root/own/authority.pem; openssl rehash root/own");
   CHECK_THAT(delivery("export SSL_CERT_FILE=/own/authority.pem"), processed());
+  CHECK_THAT(delivery("export SSL_CERT_DIR=/own"), processed());
 }
 
 // One case, as it takes seconds to make the tarball.

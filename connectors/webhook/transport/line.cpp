@@ -14,12 +14,13 @@ constexpr std::size_t most_reply_bytes = std::size_t{64} * 1024;
 constexpr std::size_t kept_reply_bytes = 1024;
 /// After this time, a new connection reads the file of authorities again.
 constexpr std::chrono::seconds authorities_kept{60};
-constexpr const char* no_path = nullptr;
 
 }  // namespace
 
 Line::Line(const curl::Target& target, const std::optional<std::string>& ca_file, Sockets& sockets)
-    : sockets_{&sockets}, easy_{target} {
+    : sockets_{&sockets},
+      authorities_{ca_file ? curl::Authorities{.file = ca_file} : target.authorities},
+      easy_{target} {
   // Each request has a connection to itself, which is closed if the request is aborted.
   easy_.set(CURLOPT_HTTP_VERSION, static_cast<long>(CURL_HTTP_VERSION_1_1));
   easy_.set(CURLOPT_RESOLVER_START_FUNCTION, &Line::on_lookup);
@@ -34,28 +35,20 @@ Line::Line(const curl::Target& target, const std::optional<std::string>& ca_file
   easy_.set(CURLOPT_WRITEDATA, this);
   // Not every TLS library has this option, and one that lacks it keeps nothing.
   curl_easy_setopt(handle(), CURLOPT_CA_CACHE_TIMEOUT, static_cast<long>(authorities_kept.count()));
-  if (ca_file) {
-    easy_.set(CURLOPT_CAINFO, ca_file->c_str());
-    easy_.set(CURLOPT_CAPATH, no_path);
-  } else {
-    trust_system();
-  }
+  // Given both a bundle and a directory, libcurl parses the whole bundle for each new connection,
+  // while every other request waits. Given the bundle alone, it keeps what it has parsed.
+  if (authorities_.file) easy_.trust({.file = authorities_.file});
 }
 
-// Given both the system's bundle and its directory, libcurl parses the whole bundle for each new
-// connection, while every other request waits. Given the bundle alone, it keeps what it has parsed.
-void Line::trust_system() {
-  const char* bundle = nullptr;
-  curl_easy_getinfo(handle(), CURLINFO_CAINFO, &bundle);
-  if (bundle != nullptr) curl_easy_getinfo(handle(), CURLINFO_CAPATH, &untried_authorities_);
-  if (untried_authorities_ != nullptr) easy_.set(CURLOPT_CAPATH, no_path);
-}
-
+// If the directory fails too, the next request begins with the bundle again.
 bool Line::turn_to_other_authorities(CURLcode code) {
-  if (code != CURLE_PEER_FAILED_VERIFICATION || untried_authorities_ == nullptr) return false;
-  easy_.set(CURLOPT_CAINFO, no_path);
-  easy_.set(CURLOPT_CAPATH, std::exchange(untried_authorities_, nullptr));
-  return true;
+  if (code != CURLE_PEER_FAILED_VERIFICATION || !authorities_.file || !authorities_.directory) {
+    return false;
+  }
+  trusts_directory_ = !trusts_directory_;
+  easy_.trust(trusts_directory_ ? curl::Authorities{.directory = authorities_.directory}
+                                : curl::Authorities{.file = authorities_.file});
+  return trusts_directory_;
 }
 
 void Line::prepare(const Post& post, Unresolved unresolved, std::function<void()> on_status) {

@@ -44,7 +44,6 @@ class Line {
     Answer answer{};
   };
 
-  void trust_system();
   [[nodiscard]] std::exception_ptr failure_of(std::optional<CURLcode> code) const;
   std::size_t admit(std::size_t bytes);
 
@@ -54,7 +53,8 @@ class Line {
   static std::size_t on_body(char* data, std::size_t one, std::size_t bytes, void* self);
 
   Sockets* sockets_;
-  const char* untried_authorities_ = nullptr;  ///< A directory, whose name libcurl owns.
+  curl::Authorities authorities_;
+  bool trusts_directory_ = false;
   Progress progress_;
   curl::Easy easy_;
 };
