@@ -26,6 +26,7 @@ add_subdirectory(support)
 # CTest starts them in this order, so those with the longest cases come first.
 add_subdirectory(packaging)
 add_subdirectory(sim)
+add_subdirectory(clients)
 add_subdirectory(http)
 add_subdirectory(faults)
 add_subdirectory(cli)
