@@ -1,4 +1,4 @@
-INSERT INTO outbox_migrations (version, name) VALUES (13, 'attach');
+INSERT INTO outbox_migrations (version, name) VALUES (14, 'attach');
 
 -- The last statement of a transaction in another program, which may send it together with COMMIT. So it
 -- must fail to stop that: if a fence is stale, or if the row `follows` is not processed.
