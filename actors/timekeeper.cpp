@@ -26,14 +26,12 @@ class TimekeeperActor final : public ActorOf<TimekeeperActor> {
       rewind_at_ = now + std::min<Duration>(10 * poll(), 1min);
     }
     cursor_ = std::move(fired.cursor);
-    if (fired.next_due) in_use_until_ = now + 1min;
     rested_at_ = now + tuning().timer_gap;
     if (const bool only_looked = fired.next_due != 0s; only_looked) {
       // While an old transaction keeps fired timers from being vacuumed, even a look is slow.
       rested_at_ = std::max(rested_at_, now + std::min<SteadyDuration>(5 * (now - began_), 1s));
     }
-    Duration wait = poll() / (now < in_use_until_ ? tuning().timer_looks_per_poll : 1);
-    wait = std::min(wait, fired.next_due.value_or(wait));
+    const Duration wait = std::min(poll(), fired.next_due.value_or(poll()));
     port_.set_timer(fired.is_unfinished ? now : std::max(now + wait, rested_at_));
   }
 
@@ -62,7 +60,6 @@ class TimekeeperActor final : public ActorOf<TimekeeperActor> {
   int failures_ = 0;
   SteadyTime began_{};  ///< The last step.
   SteadyTime rested_at_ = SteadyTime::min();
-  SteadyTime in_use_until_ = SteadyTime::min();
   /// When the timers that were passed over are tried again.
   SteadyTime rewind_at_ = SteadyTime::min();
 };

@@ -27,7 +27,6 @@ class PostgresBackend final : public Backend {
   [[nodiscard]] Tuning tuning() const override {
     return {.transactions_per_subscriber = std::max<std::size_t>(pool_.application_share() / 2, 1),
             .settlers = 2,
-            .timer_looks_per_poll = 8,
             .beat_interval = std::chrono::seconds{15}};
   }
 

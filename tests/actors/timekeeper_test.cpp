@@ -24,16 +24,6 @@ TEST_CASE("the timekeeper goes on at once after a full batch, and otherwise lets
   CHECK(rest_after(timekeeper, {.timers = 0, .next_due = 0s}) == 20ms);
 }
 
-TEST_CASE(
-    "where plain SQL goes unnoticed, the timekeeper looks more often while timers are in use") {
-  Rig timekeeper{Role::timekeeper, {.tuning = {.timer_looks_per_poll = 10}}};
-  CHECK(rest_after(timekeeper, {}) == 1s);
-  CHECK(rest_after(timekeeper, {.next_due = 1h}) == 100ms);
-  int quick_looks = 1;
-  while (rest_after(timekeeper, {}) == 100ms && quick_looks < 1000) ++quick_looks;
-  CHECK(quick_looks == 600);
-}
-
 TEST_CASE("the timekeeper rests longer after a slow look, but not after a slow firing") {
   Rig timekeeper{Role::timekeeper};
   timekeeper.env->time += 100ms;

@@ -54,12 +54,16 @@ TEST_CASE("what another client of PgBouncer has left is not taken for the store'
         (hook.empty() ? "postgres 4MB 0" : "postgres 4MB 7s"));
 }
 
-/// Watches as a relay does, until it listens or finds that it cannot. Gives whether it listened.
-bool listens(const Store& store) {
-  std::stop_source listening;
-  detail::Access::core(store)->backend().watch([&] { listening.request_stop(); },
-                                               listening.get_token());
-  return listening.stop_requested();
+/// Watches as a relay does, until the first wake. Gives whether it had just begun to listen.
+bool listens(const Store& store, const Cluster& cluster) {
+  std::stop_source watching;
+  bool listened = false;
+  const auto changed = [&] {
+    listened = cluster.connect().count("pg_stat_activity WHERE query ILIKE 'LISTEN%'") > 0;
+    watching.request_stop();
+  };
+  detail::Access::core(store)->backend().watch(changed, watching.get_token());
+  return listened;
 }
 
 TEST_CASE("Onceward's own settings and LISTEN reach no other client of PgBouncer") {
@@ -78,7 +82,7 @@ TEST_CASE("Onceward's own settings and LISTEN reach no other client of PgBouncer
   };
   Store store = open_store(StoreKind::postgres, bouncer.url());
   CHECK(session().empty());
-  CHECK_FALSE(listens(store));
+  CHECK_FALSE(listens(store, cluster));
 
   const Journal<Rows> seen;
   Relay relay{store};
@@ -106,7 +110,22 @@ TEST_CASE("behind PgBouncer a relay listens only if it has a session to itself")
     for (const Connection& client : clients) client.sql("BEGIN");
     for (const Connection& client : clients) client.sql("COMMIT");
   }
-  CHECK(listens(open_store(StoreKind::postgres, bouncer.url())) == (mode == "session"));
+  CHECK(listens(open_store(StoreKind::postgres, bouncer.url()), cluster) == (mode == "session"));
+}
+
+TEST_CASE("behind PgBouncer a plain INSERT wakes a relay, which keeps no session for that") {
+  const Cluster cluster;
+  const Bouncer bouncer{cluster, Bouncer::Sessions::one_kept};
+  const Counter delivered;
+  Relay relay{open_store(StoreKind::postgres, bouncer.url()),
+              {.poll_interval = std::chrono::hours{1}}};
+  relay.on<Ping>("worker").calls([delivered](const Ping&) { delivered.add(); });
+  relay.start();
+  for (const int n : up_to(3)) {
+    bouncer.connect().sql(
+        R"(INSERT INTO outbox_events (event_tag, payload) VALUES ('Ping', '{"n":1}'))");
+    REQUIRE(delivered.reaches(n));
+  }
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "tests/support/catch.hpp"
 #include "tests/support/outbox.hpp"
+#include "tests/support/servers.hpp"
 
 namespace onceward::test {
 namespace {
@@ -59,6 +60,39 @@ TEST_CASE("a handler has its own timeout, whatever shorter limits PostgreSQL has
       eventually([&] { return db.count("outbox_events WHERE processed_at IS NOT NULL") == 2; }));
   CHECK(sorted(outbox.effects()) == Numbers{1, 2});
   CHECK(idle.arrivals() == 1);
+}
+
+TEST_CASE("on a calm server a relay waits there, and is woken by an INSERT and by a NOTIFY") {
+  const Cluster cluster;
+  cluster.set("default_transaction_isolation", "serializable");
+  const Connection db = cluster.connect();
+  const Counter delivered;
+  Relay relay{open_store(StoreKind::postgres, cluster.url()),
+              {.poll_interval = std::chrono::hours{1}}};
+  relay.on("worker", {"t"}).calls([delivered](const Event&) { delivered.add(); });
+  relay.start();
+  db.sql(
+      "INSERT INTO outbox_events (event_tag, payload, available_at) VALUES ('t', '{}', "
+      "4102444800000)");
+  const auto awaits_commit = [&] {
+    return eventually(
+        [&] { return db.count("pg_stat_activity WHERE wait_event = 'PgSleep'") == 1; });
+  };
+
+  REQUIRE(awaits_commit());
+  db.sql("INSERT INTO outbox_events (event_tag, payload) VALUES ('t', '{}')");
+  REQUIRE(delivered.reaches(1));
+  REQUIRE(awaits_commit());
+  db.sql("UPDATE outbox_events SET available_at = 0 WHERE attempts = 0; NOTIFY onceward");
+  REQUIRE(delivered.reaches(2));
+}
+
+TEST_CASE("the wait for a commit leaves room below each of the server's limits") {
+  const std::string limit = GENERATE("statement_timeout", "log_min_duration_statement");
+  const Outbox outbox{StoreKind::postgres};
+  outbox.db.sql("SET " + limit + " = '3min'");
+  CHECK(outbox.db.value("SELECT outbox_await_commit('', '1 min', '1 hour')") == "NULL");
+  CHECK(outbox.db.value("SELECT outbox_await_commit('', '1 ms', '1 hour')") == "t");
 }
 
 TEST_CASE("a limit that ends a handler's session fails its attempt, in the server's words") {

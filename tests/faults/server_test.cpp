@@ -39,14 +39,14 @@ struct Proxied {
   Proxy proxy{static_cast<Port>(direct.db.number("SHOW port"))};
 };
 
-/// The server processes whose last statement was LISTEN.
+/// The server processes that listen and look for a relay.
 Row listeners(const Connection& db) {
   return db.column(
       "SELECT pid FROM pg_stat_activity WHERE datname = current_database() "
-      "AND state = 'idle' AND query ILIKE 'LISTEN%'");
+      "AND pid <> pg_backend_pid() AND query ~ 'outbox_first_timer|outbox_await_commit'");
 }
 
-/// Options under which only a notification, and no poll, can explain a delivery.
+/// Options under which only the relay's watch, and no poll, can explain a delivery.
 RelayOptions without_polling(const Ledger& ledger) {
   RelayOptions options = ledger.one_attempt();
   options.poll_interval = 1h;

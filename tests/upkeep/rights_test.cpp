@@ -93,6 +93,19 @@ TEST_CASE("the manual's grants are enough for a worker, also to rebuild what was
   CHECK_THAT(to_json(doctor(box.open())), !contains("damaged"));
 }
 
+TEST_CASE("a worker with the manual's rights is woken by a plain INSERT") {
+  const Guarded guarded;
+  guarded.db.sql(documented_grants("worker", guarded.role));
+  const Counter delivered;
+  Relay relay{guarded.open(), {.poll_interval = std::chrono::hours{1}}};
+  relay.on("crm", {"t"}).calls([delivered](const Event&) { delivered.add(); });
+  relay.start();
+  for (const int n : up_to(3)) {
+    guarded.db.sql("INSERT INTO onceward.outbox_events (event_tag, payload) VALUES ('t', '{}')");
+    REQUIRE(delivered.reaches(n));
+  }
+}
+
 TEST_CASE("a worker that lacks rights is refused with the statements that grant them") {
   const Guarded box;
   box.db.sql(insert_keyed);

@@ -6,8 +6,9 @@
 #include <unistd.h>
 
 #include <array>
+#include <tuple>
 
-#include "stores/postgres/connection/pooled_connection.hpp"
+#include "stores/postgres/connection/change_watch.hpp"
 #include "stores/postgres/connection/pqxx/values.hpp"
 
 namespace onceward::postgres {
@@ -90,25 +91,30 @@ void Notifier::send(const std::stop_token& stop) {
 void Notifier::watch(const std::function<void()>& changed, const std::stop_token& stop) {
   PooledConnection pooled{*pool_, Pool::Use::listening, {.abort = stop}};
   pooled.retire();
-  if (!has_own_session(pooled, *pool_, stop)) return;
+  const detail::Env& env = pool_->env();
+  const bool listens = has_own_session(pooled, *pool_, stop);
+  ChangeWatch changes{pooled, schema_, env};
   const auto heard = [&](std::string_view payload) {
     const std::size_t colon = payload.find(':');
-    if (payload != payload_ &&
-        (colon == std::string_view::npos || payload.substr(colon + 1) == schema_))
-      changed();
+    if (colon != std::string_view::npos && payload.substr(colon + 1) != schema_) return;
+    changes.note_announcement();
+    if (payload != payload_) changed();
   };
+  // The wake that follows covers all that came before this look and the LISTEN.
+  std::ignore = changes.look();
   std::optional<Listening> listening;
-  pooled.run([&] { listening.emplace(pooled.connection(), "onceward", heard); });
+  if (listens) pooled.run([&] { listening.emplace(pooled.connection(), "onceward", heard); });
   changed();
 
   const StopPipe stop_pipe{stop};
-  const int quiet_ms =
-      static_cast<int>(std::min<Duration>(pool_->wait_timeout(), std::chrono::minutes{1}).count());
   while (!stop.stop_requested()) {
+    const Duration pause = std::chrono::ceil<Duration>(changes.next_look() - env.now());
     std::array<pollfd, 2> waits{
         {{pooled.connection().sock(), POLLIN, 0}, {stop_pipe.descriptor(), POLLIN, 0}}};
-    // A connection that has gone silent looks the same as one with no news.
-    if (poll(waits.data(), waits.size(), quiet_ms) == 0) pooled.execute("SELECT");
+    // A look also finds out if the connection has gone silent.
+    const bool is_due = pause <= Duration::zero() ||
+                        poll(waits.data(), waits.size(), static_cast<int>(pause.count())) == 0;
+    if (is_due && changes.look()) changed();
     pooled.run([&] { pooled.connection().get_notifs(); });
     if (!pooled.connection().is_open())
       throw Unavailable{"PostgreSQL closed the listening connection"};

@@ -20,8 +20,9 @@ class Notifier {
   /// Never blocks. What is announced before the destructor runs is still sent.
   void announce();
 
-  /// Calls `changed` once it listens, and for each notification but its own, until `stop` fires.
-  /// Returns at once behind a pooler that would hand the listening session to its other clients.
+  /// Calls `changed` once it watches, for each notification but its own, and for what a
+  /// `ChangeWatch` finds, until `stop` fires. It does not listen behind a pooler that would hand
+  /// the listening session to its other clients.
   void watch(const std::function<void()>& changed, const std::stop_token& stop);
 
  private:

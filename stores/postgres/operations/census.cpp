@@ -94,11 +94,13 @@ constexpr std::string_view count_misdated = R"(
         FROM {0}.outbox_events) AS judged
   WHERE created OR due)";
 
-// Without pg_read_all_stats, other roles' sessions have no start time.
+// Without pg_read_all_stats, other roles' sessions have no start time. A worker's wait for a commit
+// ends as soon as there is anything to vacuum.
 constexpr std::string_view oldest_transaction = R"(
   SELECT pid, usename, floor(date_part('epoch', xact_start) * 1000)::bigint FROM pg_stat_activity
   WHERE datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid()
     AND xact_start IS NOT NULL AND (backend_xmin IS NOT NULL OR backend_xid IS NOT NULL)
+    AND (wait_event = 'PgSleep' AND query ~ 'outbox_await_commit') IS NOT TRUE
   ORDER BY xact_start LIMIT 1)";
 
 constexpr std::string_view settings_that_are_off = R"(
