@@ -28,7 +28,7 @@ struct Entry {
 
 constexpr std::string_view relay_flags = "--workers --handler-wait";
 
-constexpr std::array<Entry, 21> catalogue{{
+constexpr std::array<Entry, 22> catalogue{{
     {"drain", Workload::drain, drain, 100'000, relay_flags, "a calls handler that does nothing"},
     {"effect", Workload::effect, drain, 100'000, relay_flags,
      "an adds handler that increments a counter"},
@@ -36,6 +36,8 @@ constexpr std::array<Entry, 21> catalogue{{
      "the same with one statement for each batch"},
     {"latency", Workload::latency, latency, 500, "--workers",
      "from before an append to its handler's start"},
+    {"insert-latency", Workload::insert_latency, latency, 500, "--workers",
+     "the same with a plain INSERT from another connection"},
     {"pinned", Workload::pinned, drain, 100'000, relay_flags,
      "drain while another connection holds a snapshot"},
     {"crowded", Workload::crowded, drain, 100'000, "--workers --handler-wait --crowd",

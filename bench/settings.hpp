@@ -14,6 +14,7 @@ enum class Workload : std::uint8_t {
   effect,
   effect_batch,
   latency,
+  insert_latency,
   pinned,
   crowded,
   fanout,

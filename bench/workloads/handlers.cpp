@@ -28,7 +28,8 @@ class Receiver {
 
   void operator()(const Sample& sample, const Delivery& delivery) const {
     Signals& signals = ledger_->signals();
-    if (workload_ == Workload::latency || workload_ == Workload::timer_latency) {
+    if (workload_ == Workload::latency || workload_ == Workload::insert_latency ||
+        workload_ == Workload::timer_latency) {
       signals.handler_started_at = Clock::now().time_since_epoch().count();
     } else if (workload_ == Workload::steady) {
       const auto lag = std::chrono::system_clock::now() - delivery.event().created_at;

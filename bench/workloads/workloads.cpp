@@ -99,7 +99,13 @@ Report latency(const Settings& settings, Target& target) {
     if (of_timers) event.options = {.delay = Duration{n * 37 % 200}, .timer = timer_name(n)};
     const std::int64_t handled = signals.handled;
     const Clock::time_point due = Clock::now() + event.options.delay;
-    target.append({&event, 1});
+    if (settings.workload == Workload::insert_latency) {
+      // A sample's text has no single quote.
+      target.sql().execute("INSERT INTO outbox_events (event_tag, payload) VALUES ('" + event.tag +
+                           "', '" + event.payload + "')");
+    } else {
+      target.append({&event, 1});
+    }
     std::this_thread::sleep_for(20ms);
     await_handled(run, handled + 1, check);
     delays.push_back(Clock::duration{signals.handler_started_at} - due.time_since_epoch());

@@ -116,7 +116,7 @@ TEST_CASE("the bench has asynchronous calls wait side by side, and catches a los
 TEST_CASE("the bench times single appends") {
   ON_EACH_STORE(kind);
   const TestDatabase db{kind};
-  const auto figures = measure(db, "latency", 10);
+  const auto figures = measure(db, GENERATE("latency", "insert-latency"), 10);
   CHECK(figures.at("p50_ms") <= figures.at("p99_ms"));
   CHECK(processed(db) == 10);
 }
