@@ -1,4 +1,4 @@
-set(targets json files requests words)
+set(targets json files messages requests words)
 list(TRANSFORM targets APPEND .cpp OUTPUT_VARIABLE sources)
 
 if(NOT ONCEWARD_FUZZ)

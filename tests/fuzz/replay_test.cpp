@@ -18,6 +18,9 @@ void replay(const std::string& name, void (*target)(std::string_view)) {
 
 TEST_CASE("the fuzzer's corpus of JSON breaks no property") { replay("json", fuzz::json); }
 TEST_CASE("the fuzzer's corpus of files breaks no property") { replay("files", fuzz::files); }
+TEST_CASE("the fuzzer's corpus of a client's messages breaks no property") {
+  replay("messages", fuzz::messages);
+}
 TEST_CASE("the fuzzer's corpus of requests breaks no property") {
   replay("requests", fuzz::requests);
 }

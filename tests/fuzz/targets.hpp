@@ -14,6 +14,7 @@ namespace onceward::fuzz {
 
 void json(std::string_view input);
 void files(std::string_view input);
+void messages(std::string_view input);
 void requests(std::string_view input);
 void words(std::string_view input);
 

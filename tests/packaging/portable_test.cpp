@@ -131,9 +131,6 @@ TEST_CASE("the portable program works in a root that has none of its libraries")
   if (!std::string_view{ONCEWARD_PREFIXES}.empty()) {
     ONCEWARD_SKIP("the portable program is made from a build on Debian's libraries alone");
   }
-  if (Shell{}.run(R"(command -v micromamba || ls "$SOURCE/build/portable-sqlite")").status != 0) {
-    ONCEWARD_SKIP("the portable program needs micromamba on the PATH, to install its SQLite");
-  }
   const BareRoot root;
   check_contents(root);
   check_sqlite(root);

@@ -1,6 +1,6 @@
 import type { DatabaseSync, SQLInputValue } from 'node:sqlite';
 import { Kysely, PostgresDialect, sql, SqliteDialect } from 'kysely';
-import type { KyselyConfig, Transaction } from 'kysely';
+import type { KyselyConfig, QueryExecutorProvider, Transaction } from 'kysely';
 import type { Executor } from './append.js';
 import type { Adapter } from './options.js';
 
@@ -17,7 +17,7 @@ export function kyselyAdapter<DB>(
 }
 
 /** For `append` and `cancel`, in a Kysely transaction on PostgreSQL or SQLite. */
-export function fromKysely<DB>(tx: Kysely<DB>): Executor {
+export function fromKysely(tx: QueryExecutorProvider): Executor {
   return {
     dialect: sql`${0}`.compile(tx).sql === '$1' ? 'postgres' : 'sqlite',
     rowsOf: async (parts, values) => (await sql(parts, ...values).execute(tx)).rows,

@@ -7,9 +7,9 @@ const js = require('@eslint/js');
 const typescript = require('typescript-eslint');
 
 export default [
-  { ignores: ['build*/'] },
+  { ignores: ['build*/', 'clients/node/dist/'] },
   js.configs.recommended,
-  ...typescript.configs.strict.map((config) => ({ ...config, files: ['**/*.ts'] })),
+  ...typescript.configs.strict.map((config) => ({ ...config, files: ['**/*.{ts,mts}'] })),
   {
     rules: {
       // The globals differ between the browser and Node.js, and tsc knows both.

@@ -42,7 +42,10 @@ export function startEngine(path: string, cwd: string, receive: (message: Messag
     const lines = chunk.split('\n');
     lines[0] = begun + lines[0];
     begun = lines.pop() ?? '';
-    for (const line of lines) receive(JSON.parse(line) as Message);
+    for (const line of lines) {
+      if (line.startsWith('{')) receive(JSON.parse(line) as Message);
+      else resolve(child.kill('SIGKILL') ? 'output that is not of the protocol' : null);
+    }
   });
   // It writes at once, so a handler that then blocks or crashes cannot keep the message back.
   const send = (message: unknown) => void child.stdin.write(`${JSON.stringify(message)}\n`);

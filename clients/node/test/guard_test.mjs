@@ -1,0 +1,132 @@
+// What a handler in JavaScript can do by mistake. tests/clients has the cases for every client.
+
+import assert from 'node:assert/strict';
+import { setImmediate as yieldToLoop } from 'node:timers/promises';
+import { append } from 'onceward';
+import { drain } from 'onceward/testing';
+import { eventually, onStores, rows } from './support.mjs';
+
+const insert = (tx, n) => rows(tx, `INSERT INTO effects VALUES (${n})`);
+const errors = (it) =>
+  it.column('SELECT last_error FROM outbox_events WHERE last_error IS NOT NULL');
+
+onStores('work that a failed handler has left behind cannot write', async (it) => {
+  await append(it.own, 'a', 1);
+  const { promise: failed, resolve: goOn } = Promise.withResolvers();
+  let left;
+  const relay = it.relay();
+  relay.on('s', ['a']).adds((_, tx) => {
+    left = failed.then(() => insert(tx, 1));
+    return Promise.all([left, Promise.reject(new Error('the other part'))]);
+  });
+  await relay.start();
+  await eventually(async () => (await errors(it)).length === 1);
+  goOn();
+  await assert.rejects(left, /the transaction is over/);
+  assert.deepEqual(await it.effects(), []);
+});
+
+onStores(
+  'a statement that the handler has not waited for commits with it, or fails it',
+  async (it) => {
+    for (const payload of ['1', 'nonsense']) await append(it.own, 'a', payload);
+    const relay = it.relay();
+    relay.on('s', ['a']).adds(({ payload }, tx) => {
+      tx.query('SELECT 1');
+      tx.query(`INSERT INTO effects VALUES (${payload})`);
+    });
+    assert.deepEqual(await relay.drainOnce(), { processed: 1, retried: 1, failed: 0, snoozed: 0 });
+    assert.deepEqual(await it.effects(), [1]);
+  },
+  ['postgres'],
+);
+
+onStores('after its own COMMIT or ROLLBACK, a handler writes nothing', async (it) => {
+  for (const ending of ['COMMIT', 'ROLLBACK']) await append(it.own, 'a', ending);
+  const relay = it.relay();
+  relay
+    .on('s.one', ['a'])
+    .adds(({ payload }, tx) =>
+      Promise.allSettled([insert(tx, 1), rows(tx, payload), insert(tx, 2)]),
+    );
+  assert.equal((await relay.drainOnce()).failed, 2);
+  for (const error of await errors(it)) assert.match(error, /ended its transaction by itself/);
+  assert.deepEqual(await it.effects(), []);
+  assert.deepEqual(await it.column('SELECT event_id FROM s_receipts'), []);
+});
+
+onStores(
+  'a statement serves later handlers, and nobody between them',
+  async (it) => {
+    for (const n of [1, 2, 3]) await append(it.own, 'a', n);
+    let statement;
+    const relay = it.relay();
+    relay.on('s', ['a']).adds((event, tx) => {
+      (statement ??= tx.prepare('INSERT INTO effects VALUES (?)')).run(event.payload);
+    });
+    await relay.start();
+    await eventually(async () => (await it.effects()).length === 3);
+    assert.throws(() => statement.run(4), /the transaction is over/);
+  },
+  ['sqlite'],
+);
+
+onStores(
+  "the relay waits for the application's open transaction without blocking it",
+  async (it) => {
+    for (const n of [1, 2]) await append(it.own, 'a', n);
+    const relay = it.relay();
+    relay.on('s', ['a'], { concurrency: 1 }).calls(async ({ payload }, call) => {
+      it.own.exec('BEGIN IMMEDIATE');
+      const committed = call.commit((tx) => insert(tx, payload));
+      for (let turn = 0; turn < 2000; turn++) await yieldToLoop();
+      it.own.exec('COMMIT');
+      await committed;
+    });
+    assert.equal((await relay.drainOnce()).processed, 2);
+    assert.deepEqual(await it.effects(), [1, 2]);
+  },
+  ['sqlite'],
+);
+
+onStores(
+  "a call's commit counts even if the handler drops its promise or its error",
+  async (it) => {
+    for (const payload of ['1', 'nonsense']) await append(it.own, 'a', payload);
+    let kept;
+    const relay = it.relay();
+    relay.on('s', ['a']).calls(({ payload }, call) => {
+      kept = call;
+      call.commit((tx) => insert(tx, payload));
+    });
+    assert.deepEqual(await relay.drainOnce(), { processed: 1, retried: 1, failed: 0, snoozed: 0 });
+    await assert.rejects(
+      kept.commit((tx) => insert(tx, 2)),
+      /before you return/,
+    );
+    assert.deepEqual(await it.effects(), [1]);
+  },
+);
+
+onStores('whatever is thrown fails only its own attempt', async (it) => {
+  const circular = new Error('circular');
+  circular.cause = circular;
+  const thrown = [undefined, null, 'text', { a: 1 }, circular, new Error('\ud83d\0'.repeat(1e6))];
+  for (const at of thrown.keys()) await append(it.own, 'a', at);
+  const relay = it.relay();
+  relay.on('s', ['a']).calls(({ payload }) => Promise.reject(thrown[payload]));
+  assert.equal((await relay.drainOnce()).retried, thrown.length);
+  assert.ok((await errors(it)).includes('the handler threw { a: 1 }'));
+});
+
+onStores('the test helper shows a handler that is not idempotent', async (it) => {
+  await append(it.own, 'a', 1);
+  const relay = it.relay();
+  relay.on('wrong', ['a']).sets((_, tx) => insert(tx, 1));
+  relay.on('right', ['a']).adds((_, tx) => insert(tx, 2));
+  relay.on('broken', ['b']).calls(() => Promise.reject(new Error('no')));
+  await drain(relay);
+  assert.deepEqual(await it.effects(), [1, 1, 2]);
+  await append(it.own, 'b', 1);
+  await assert.rejects(drain(relay), /1 of the deliveries failed/);
+});
