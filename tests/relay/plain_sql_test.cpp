@@ -1,4 +1,4 @@
-// What plain SQL writes is found with no poll and no notification.
+// What plain SQL writes is found with no poll.
 
 #include "tests/support/outbox.hpp"
 #include "tests/support/stores.hpp"
@@ -78,7 +78,7 @@ void await_calm(const Connection& db) {
         "SELECT max(query_start) FROM pg_stat_activity WHERE datname = current_database() "
         "AND pid <> pg_backend_pid() AND query ~ 'outbox_first_timer|outbox_await_commit'");
   };
-  for (int looks = 0; looks < 15; ++looks) {
+  for (int looks = 0; looks < 30; ++looks) {
     const std::string before = last_look();
     REQUIRE(eventually([&] { return last_look() != before; }));
   }
@@ -111,7 +111,7 @@ TEST_CASE("a lock on all the timers does not keep a plain INSERT from being noti
   migration.sql("COMMIT");
 }
 
-TEST_CASE("a notification wakes a relay for a row that was changed in place") {
+TEST_CASE("another store's nudge wakes a relay for a row that was changed in place") {
   Outbox box{StoreKind::postgres};
   box.append(1, {.delay = std::chrono::hours{24}});
   const Unpolled worker{box};
@@ -119,7 +119,8 @@ TEST_CASE("a notification wakes a relay for a row that was changed in place") {
   REQUIRE(worker.got.reaches(1));
   await_calm(box.db);
 
-  box.db.sql("UPDATE outbox_events SET available_at = 0 WHERE attempts = 0; NOTIFY onceward");
+  box.db.sql("UPDATE outbox_events SET available_at = 0 WHERE attempts = 0");
+  box.store.nudge();
 
   REQUIRE(worker.got.reaches(2));
 }
