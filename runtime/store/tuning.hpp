@@ -17,9 +17,6 @@ struct Tuning {
 
   /// The least time between two looks at the timers, unless more are known to be due.
   Duration timer_gap = std::chrono::milliseconds{20};
-  /// While timers are in use, they are looked at this often in each poll. That finds one which was
-  /// set by plain SQL, if `watch` cannot.
-  int timer_looks_per_poll = 1;
 
   /// Whether its claims heed limits, breakers and groups' holds. All heed a subscriber's hold.
   bool has_limits = true;

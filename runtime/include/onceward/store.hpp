@@ -79,7 +79,8 @@ class AnyStore {
   explicit AnyStore(std::shared_ptr<detail::StoreCore> core) noexcept : core_{std::move(core)} {}
 
   /// Wakes the relays, here and in other processes. Call it after you commit a transaction of your
-  /// own; without it they find the events at their next poll. Never blocks on the database.
+  /// own. Without it they find the events a moment later, or on D1 at their next poll. Never blocks
+  /// on the database.
   void nudge() const;
 
   /// As `AnyTransaction::cancel`, in a transaction of its own or the one that this thread has open.

@@ -130,7 +130,7 @@ class Joined : public Transaction<Driver> {
       : Transaction<Driver>{detail::transaction_of(*joining)}, joining_{std::move(joining)} {}
 
   /// Call it after your commit, which Onceward cannot see. It runs the `after_commit` signals, and
-  /// wakes the relays. Without it they find the events at their next poll.
+  /// wakes the relays. Without it they find the events a moment later.
   void committed() const { detail::note_committed(*joining_); }
 
  private:
