@@ -52,6 +52,10 @@ Capacity capacity_of(const Subscriber& subscriber, const Tuning& tuning) {
   if (batches || tuning.long_assignments) {
     capacity.assignment_time = std::clamp<Duration>(settings.timeout / 10, 1ms, 1s);
   }
+  // Another program's transactions are slow, so 20 ms of them would not be worth a claim and a run.
+  if (!batches && !capacity.sized_by_handlers && subscriber.is_delegated()) {
+    capacity.assignment_time = 60ms;
+  }
   if (shares_commits && tuning.first_shared_assignment) {
     capacity.first = {std::min(*tuning.first_shared_assignment, capacity.most_assignment_events),
                       Sizing::Claims::for_free_runners};

@@ -68,7 +68,7 @@ export class Run {
     return isQuick && Date.now() <= order.start_by;
   };
 
-  private readonly checkDeadline = (): void => {
+  private readonly checkDeadline = (): undefined => {
     // A handler that blocks the event loop has kept the timer from firing.
     if (performance.now() - this.start > this.order.timeout_ms) this.abort('ran out of time');
     if (this.aborted) throw this.aborted;
@@ -175,7 +175,8 @@ export class Run {
   /** Gives false if the step has not started. */
   private async apply(transactions: Transactions, step: Step): Promise<boolean> {
     const script = step.script as Script;
-    const receipts = this.mayStart() && (await transactions.begin(script, this.mayStart));
+    const mayBegin = transactions.begun ?? this.mayStart();
+    const receipts = mayBegin && (await transactions.begin(script, this.mayStart));
     if (!receipts) return false;
     if (!this.mayStart()) return transactions.undo(script).then(() => false);
 
@@ -188,7 +189,10 @@ export class Run {
     const { call, onDead } = this.handler;
     const work = (tx: unknown) =>
       call(this.given(events), ...(onDead ? [events[0]?.failure, tx] : [tx, attempt]));
-    await transactions.apply(script, attempt, events.length > 0 ? work : null, this.checkDeadline);
+    await transactions.apply(script, attempt, events.length > 0 ? work : null, () => {
+      this.checkDeadline();
+      return this.mayStart() ? this.order.steps[this.step + 1]?.script : undefined;
+    });
     this.step++;
     return true;
   }

@@ -6,6 +6,7 @@ import type { Adapter, Connection } from './options.js';
 
 export type Work = (tx: unknown) => unknown;
 
+const openingOf = ({ first, receipts }: Script) => (receipts ? [...first, receipts] : first);
 const unavailable = (error: unknown) =>
   new Failed({ kind: 'unavailable', error: sqlErrorOf(error).error }, error);
 
@@ -14,6 +15,8 @@ export class Transactions {
   private held?: Held;
   private loan?: Loan;
   private isCut = false;
+  /** The new receipts of a script that was begun together with the commit before it. */
+  begun?: string[];
 
   /** With `isShared`, scripts commit only with `commit`. */
   constructor(
@@ -24,29 +27,38 @@ export class Transactions {
 
   /** Gives the new receipts, if the script writes any. Gives null once `mayWait` is false. */
   async begin(script: Script, mayWait: () => boolean): Promise<string[] | null> {
+    if (this.begun) return this.begun;
     const held = (this.held ??= await this.database.take().catch((error: unknown) => {
       throw unavailable(error);
     }));
     if (this.isCut) held.release();
     if (!mayWait()) return null;
     try {
-      const { first, receipts } = script;
-      return await held.begin(receipts ? [...first, receipts] : first, mayWait);
+      return await held.begin(openingOf(script), mayWait);
     } catch (error) {
       held.release();
       throw sqlErrorOf(error).code ? new Failed(failureOf(error), error) : unavailable(error);
     }
   }
 
-  /** Calls `work`, if there is any, and then `check`. Then it settles, or undoes the script. */
-  async apply(script: Script, attempt: Attempt, work: Work | null, check: () => void) {
+  /** Calls `work`, and then `check`, which may give the next script. Then it settles, or undoes. */
+  async apply(
+    script: Script,
+    attempt: Attempt,
+    work: Work | null,
+    check: () => Script | undefined,
+  ) {
     const held = this.held as Held;
     let isAtCommit = false;
     try {
       if (work) await currentAttempt.run(attempt, () => this.lend(held, attempt, work));
-      check();
+      const next = check();
       isAtCommit = true;
-      await held.run(this.isShared ? script.last : [...script.last, ['COMMIT']]);
+      const ending: Statement[] = this.isShared ? script.last : [...script.last, ['COMMIT']];
+      // That saves a round trip. If it fails, the engine reads in the rows which script has.
+      const joins = next && this.database.joinsStatements;
+      const rows = await held.run(joins ? [...ending, ['BEGIN'], ...openingOf(next)] : ending);
+      this.begun = joins ? rows : undefined;
     } catch (error) {
       const undo = await this.undo(script);
       if (held.isLost && !(error instanceof Failed)) throw unavailable(error);

@@ -55,6 +55,10 @@ bool Subscriber::has(HandlerKind kind) const {
   return std::ranges::count(handlers, kind, &Handler::kind) > 0;
 }
 
+bool Subscriber::is_delegated() const {
+  return std::ranges::any_of(handlers, [](const Handler& each) { return each.delegate != nullptr; });
+}
+
 const Handler* Subscriber::handler_for(std::string_view tag) const {
   for (const Handler& handler : handlers) {
     for (const std::string& pattern : handler.tags) {

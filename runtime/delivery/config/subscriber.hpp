@@ -21,6 +21,8 @@ struct Subscriber {
 
   [[nodiscard]] std::vector<std::string> tags() const;
   [[nodiscard]] bool has(HandlerKind kind) const;
+  /// Whether its handlers are in another program.
+  [[nodiscard]] bool is_delegated() const;
   [[nodiscard]] bool holds_transactions() const {
     return has(HandlerKind::sets) || has(HandlerKind::adds);
   }

@@ -6,6 +6,12 @@
 #include "runtime/event/names.hpp"
 
 namespace onceward::detail {
+namespace {
+
+/// It is less than an assignment takes to be overdue, when the subscriber takes back what is left.
+constexpr Duration longest_run = std::chrono::milliseconds{80};
+
+}  // namespace
 
 DelegatedRun::DelegatedRun(Execution& execution, Jobs jobs, Session::Finish how)
     : execution_{&execution},
@@ -49,7 +55,8 @@ std::span<Job* const> DelegatedRun::jobs_of(std::size_t from, std::size_t to) co
 Order DelegatedRun::order() {
   const Env& env = execution_->core.env();
   const Duration timeout = execution_->subscriber.settings.timeout;
-  Order order{.within = std::min(execution_->config.tuning().shared_commit_time, timeout / 4),
+  const Duration within = is_shared_ ? execution_->config.tuning().shared_commit_time : longest_run;
+  Order order{.within = std::min(within, timeout / 4),
               .timeout = timeout,
               .shared = is_shared_,
               .cancelled = execution_->assignment.abort_token(),

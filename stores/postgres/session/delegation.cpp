@@ -24,13 +24,6 @@ constexpr std::string_view select_server_abilities = R"(
   SELECT current_setting('client_connection_check_interval') <> '0',
          current_setting('transaction_timeout', true) IS NOT NULL)";
 
-constexpr std::string_view select_fates = R"(
-  SET LOCAL enable_seqscan = off;
-  SELECT (SELECT CASE WHEN e.claimed_until IS NOT NULL THEN 'leased'
-                      WHEN e.processed_at IS NOT NULL THEN 'processed' END
-          FROM {}.outbox_events e WHERE e.id = r.id AND e.fence = r.fence)
-  FROM unnest({}::uuid[], {}::bigint[]) WITH ORDINALITY AS r (id, fence, n) ORDER BY n)";
-
 }  // namespace
 
 EffectScript PostgresDelegation::script_for(const EffectTerms& terms) {
@@ -81,7 +74,7 @@ std::vector<RowFate> PostgresDelegation::fates_of(std::span<const RowRef> rows) 
   PooledConnection pooled{*pool_, Pool::Use::relay};
   std::vector<RowFate> fates;
   for (const auto& row : pooled.execute(
-           fmt::format(select_fates, outbox_->schema, ids.literal(), fences.literal()))) {
+           fmt::format("SELECT {}.outbox_fates({}, {})", outbox_->schema, ids.literal(), fences.literal()))) {
     const std::string_view fate = text_of(row[0]);
     fates.push_back(fate == "processed" ? RowFate::processed
                     : fate == "leased"  ? RowFate::leased

@@ -2,6 +2,8 @@ import type { Statement } from '../engine/protocol.js';
 import type { Connection } from '../options.js';
 
 export interface Database {
+  /** Whether the statements of one call share a round trip. */
+  readonly joinsStatements?: boolean;
   /** Waits until a connection is free. */
   take(): Promise<Held>;
   close(): void;

@@ -58,5 +58,6 @@ export function openPostgres(config: PoolConfig): Database {
   const pool = new Pool({ connectionTimeoutMillis: 30_000, keepAlive: true, ...config });
   // Without listeners, a connection that the server closes would end the process.
   pool.on('error', ignore).on('connect', (client) => client.on('error', ignore));
-  return { take: async () => new HeldClient(await pool.connect()), close: () => void pool.end() };
+  const take = async () => new HeldClient(await pool.connect());
+  return { joinsStatements: true, take, close: () => void pool.end() };
 }

@@ -8,9 +8,10 @@ RETURNS void LANGUAGE plpgsql
 SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 DECLARE
   holds boolean;
+  -- An assignment costs far less than PERFORM.
+  unused CONSTANT text := pg_advisory_unlock_all()::text || set_config('statement_timeout', limit_ms::text, true)
+    || set_config('idle_in_transaction_session_timeout', limit_ms::text, true);
 BEGIN
-  PERFORM pg_advisory_unlock_all(), set_config('idle_in_transaction_session_timeout', limit_ms::text, true),
-    set_config('statement_timeout', limit_ms::text, true);
   IF process AND cardinality(ids) = 1 THEN
     UPDATE outbox_events SET processed_at = outbox_time(manual_ms), claimed_until = NULL
     WHERE id = ids[1] AND fence = fences[1] AND claimed_until IS NOT NULL;
