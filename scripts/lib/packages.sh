@@ -13,15 +13,21 @@ test_build_packages=("${build_packages[@]}" mold catch2 librapidcheck-dev libnat
 test_packages=(
   "${test_build_packages[@]}" "${packaging_packages[@]}" postgresql pgbouncer nats-server libfaketime
   sqlite3 openssl chromium fonts-dejavu-core prometheus git curl nginx time strace
+  python3 python3-psycopg
 )
+python_lint_packages=(black flake8 mypy python3-psycopg)
 # From version 22, clang-tidy skips system headers, and takes a quarter of the time.
-lint_packages=("${test_build_packages[@]}" clang-format-19 clang-22 clang-tidy-22 clang-tools-22 shellcheck)
+lint_packages=(
+  "${test_build_packages[@]}" "${python_lint_packages[@]}"
+  clang-format-19 clang-22 clang-tidy-22 clang-tools-22 shellcheck
+)
 
 install_for_build() { install_missing "${build_packages[@]}"; }
 install_for_packaging() { install_missing "${build_packages[@]}" "${packaging_packages[@]}"; }
 install_for_fuzzing() { install_missing "${build_packages[@]}" mold clang-19 libclang-rt-19-dev; }
 install_for_simulation() { install_missing "${test_build_packages[@]}"; }
 install_for_test() { install_missing "${test_packages[@]}"; }
+install_for_python_lint() { install_missing "${python_lint_packages[@]}"; }
 install_for_lint() {
   need_security_suite_for clang-tidy-22
   install_missing "${lint_packages[@]}"
