@@ -166,11 +166,16 @@ class Transaction:
     """A handler uses `execute`, `append` and `set_timer`. The rest is the run's."""
 
     def __init__(
-        self, pool: Pool, connection: Connection, inherit: Mapping[str, Any]
+        self,
+        pool: Pool,
+        connection: Connection,
+        inherit: Mapping[str, Any],
+        cancelled: threading.Event,
     ) -> None:
         self._pool = pool
         self._connection = connection
         self._inherit = inherit
+        self._cancelled = cancelled
         self._busy = threading.Lock()
         self._closing = threading.Lock()
         self._sealed = False
@@ -178,7 +183,8 @@ class Transaction:
 
     def execute(self, sql: str, *values: object) -> list[Row]:
         with self._busy:
-            if self._sealed or self._closed or not self._connection.in_transaction():
+            is_over = self._sealed or self._closed or self._cancelled.is_set()
+            if is_over or not self._connection.in_transaction():
                 raise DatabaseError("the handler's transaction has ended")
             return self._connection.query(sql, values)
 
@@ -221,8 +227,8 @@ class Transaction:
         self, group: str | None, own: Mapping[str, str]
     ) -> tuple[str | None, str]:
         headers: dict[str, str] = self._inherit.get("headers") or {}
-        if TRACE & own.keys():
-            headers = {name: headers[name] for name in headers.keys() - TRACE}
+        if any(name.lower() in TRACE for name in own):
+            headers = {k: v for k, v in headers.items() if k.lower() not in TRACE}
         return group or self._inherit.get("group"), json.dumps({**headers, **own})
 
     def run(self, statements: Sequence[Statement], commit: bool = False) -> list[Row]:

@@ -25,8 +25,7 @@ class Reported(Exception):
 
 
 def text_of(error: BaseException) -> str:
-    # Half of a surrogate pair is not UTF-8, and the engine would refuse it.
-    return (str(error) or type(error).__name__)[:4096].encode(errors="replace").decode()
+    return (str(error) or type(error).__name__)[:4096]
 
 
 def failure_of(error: BaseException) -> Message:
@@ -159,14 +158,16 @@ class Run:
         connection = self._pool.begin(wanted)
         if not connection:
             raise NotStarted
-        tx = Transaction(self._pool, connection, self._step.get("inherit") or {})
+        inherit = self._step.get("inherit") or {}
+        tx = Transaction(self._pool, connection, inherit, self._cancelled)
         self._tx = tx
         try:
             self._check_deadline()  # A cancel may have just missed `_tx`.
             tx.run(script["first"])
             if script.get("receipts"):
                 new = {row[0] for row in tx.run([script["receipts"]])}
-                events = [event for event in events if event.id in new]
+                if len(new) < len(events):
+                    events = [event for event in events if event.id in new]
             try:
                 body(events, tx)
             except Exception as error:

@@ -6,4 +6,13 @@ function(onceward_add_node_test name file)
     ENVIRONMENT "ONCEWARD_ENGINE=$<TARGET_FILE:onceward>;${ARGN}")
 endfunction()
 
+foreach(store IN ITEMS sqlite postgres)
+  foreach(client IN ITEMS typescript python)
+    onceward_add_node_test("the ${client} client conforms, on ${store}" tests/clients/conformance.mjs
+      "ONCEWARD_TEST_CLIENT=${client}" "ONCEWARD_TEST_STORE=${store}")
+  endforeach()
+  onceward_add_node_test("attach keeps to the protocol, on ${store}" tests/clients/protocol.mjs
+    "ONCEWARD_TEST_STORE=${store}")
+endforeach()
+
 include(node.cmake)
