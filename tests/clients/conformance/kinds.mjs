@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { randomUUID } from 'node:crypto';
 import { describe, test } from 'node:test';
 import { Database } from '../support/database.mjs';
 import { describeWithSubject } from '../support/shared.mjs';
@@ -67,16 +68,14 @@ describeWithSubject('handlers', (it) => {
   for (const batch of [false, true]) {
     const title = `${batch ? 'a batch' : 'adds'} leaves out an event that has a receipt`;
     it(title, { kind: 'adds', batch }, async (c) => {
-      const ids = await c.sendAll(['a', 'b', 'c'].map((name) => ({ plans: [[write(name)]] })));
-      await c.db.allProcessed(ids);
-      await c.db.query('DELETE FROM test_receipts WHERE event_id = ?', ids[1]);
-      await c.db.query('UPDATE outbox_events SET processed_at = NULL WHERE event_tag = ?', c.tag);
-      await c.db.allProcessed(ids);
-
-      await c.subject.delivered(ids[1], 2);
-      const counts = ids.map((id) => c.subject.deliveries(id).length);
-      assert.deepEqual(counts, [1, 2, 1]);
-      assert.deepEqual((await c.db.effects()).sort(), ['a', 'b', 'b', 'c']);
+      const events = ['a', 'b', 'c'].map((name) => {
+        return { id: randomUUID(), tag: c.tag, payload: { plans: [[write(name)]] } };
+      });
+      const receipt = 'INSERT INTO test_receipts (consumer, event_id, created_at) VALUES (?, ?, ?)';
+      await c.db.query(receipt, c.subscriber, events[1].id, Date.now());
+      await c.db.allProcessed(await c.db.append(...events));
+      assert.deepEqual((await c.db.effects()).sort(), ['a', 'c']);
+      assert.deepEqual(c.subject.deliveries(events[1].id), []);
     });
   }
 

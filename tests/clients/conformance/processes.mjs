@@ -94,8 +94,7 @@ describe('processes', () => {
     const plans = names.map((name) => [write(name)]);
     plans.splice(3, 0, [write('poison'), signalSelf('SIGKILL')]);
     const ids = await db.append(...plans.map((plan) => ({ ...eventOf('adds', plan), key: null })));
-    const open = 'SELECT 1 FROM outbox_events WHERE processed_at IS NULL AND failed_at IS NULL';
-    const isOver = async () => (await db.query(open)).length === 0;
+    const isOver = async () => (await db.unfinished()).length === 0;
 
     for (let lives = 1; !(await isOver()); ++lives) {
       assert.ok(lives <= 10, 'the event is still being tried');

@@ -71,22 +71,19 @@ describe('runs of many steps', () => {
   it('after `last`, the earlier steps are settled and the later go to other runs', async (t) => {
     const { db, engine, run } = await longRun(t, { kind: 'calls', options: { concurrency: 2 } });
     engine.send(started(run), started(run, 1, { last: true }));
-    const [earlier, slow, ...later] = run.steps.map(idOf);
+    const [earlier, slow] = run.steps.map(idOf);
 
-    const resent = new Set();
-    while (!later.every((id) => resent.has(id))) {
-      const other = await engine.next('run');
-      for (const step of other.steps) resent.add(idOf(step));
-      engine.send(started(other), ended(other, other.steps.length));
-    }
-    await db.allProcessed([earlier, ...later]);
-    assert.equal((await db.row(slow)).processed_at, null);
+    await engine.until(async () => {
+      for (let other; (other = engine.take('run'));) {
+        assert.ok(other.steps.map(idOf).every((id) => id !== earlier && id !== slow));
+        engine.send(started(other), ended(other, other.steps.length));
+      }
+      return (await db.unfinished()).length <= 1;
+    });
+    assert.deepEqual(await db.unfinished(), [slow]);
     engine.send(ended(run, 2));
     await db.processed(slow);
-    assert.deepEqual(
-      [resent.has(earlier), resent.has(slow), await retriedIn(db)],
-      [false, false, []],
-    );
+    assert.deepEqual(await retriedIn(db), []);
   });
 
   it('a step cannot start after the one that was called the last', async (t) => {
@@ -105,10 +102,9 @@ describe('runs of many steps', () => {
       engine.send(started(any), ...(hangs ? [] : [ended(any, any.steps.length)]));
     };
     serve(run);
-    const open = 'SELECT 1 FROM outbox_events WHERE processed_at IS NULL AND failed_at IS NULL';
     await engine.until(async () => {
       for (let next; (next = engine.take('run'));) serve(next);
-      return (await db.query(open)).length === 0;
+      return (await db.unfinished()).length === 0;
     });
 
     const dead = await db.query('SELECT id FROM outbox_events WHERE failed_at IS NOT NULL');

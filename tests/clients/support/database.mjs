@@ -73,9 +73,9 @@ export class Database {
 
   /** Appends all in one statement, and gives their ids. A payload that is a string is JSON text. */
   async append(...events) {
-    const rows = events.map(({ tag, payload = {}, key = null, group = null, headers = {} }) => {
+    const rows = events.map(({ id, tag, payload = {}, key = null, group = null, headers = {} }) => {
       const text = typeof payload === 'string' ? payload : JSON.stringify(payload);
-      return [randomUUID(), tag, text, key, group, JSON.stringify(headers)];
+      return [id ?? randomUUID(), tag, text, key, group, JSON.stringify(headers)];
     });
     await this.query(
       `INSERT INTO outbox_events (id, event_tag, payload, ordering_key, group_key, headers)
@@ -120,6 +120,12 @@ export class Database {
   /** Waits until an attempt has failed, and the event is free for the next. */
   backingOff(id) {
     return this.rowWhen(id, (row) => row.last_error && !row.claimed_until);
+  }
+
+  /** The ids of the events that are neither processed nor dead. */
+  async unfinished() {
+    const sql = 'SELECT id FROM outbox_events WHERE processed_at IS NULL AND failed_at IS NULL';
+    return (await this.query(sql)).map((row) => row.id);
   }
 
   /** As if the lease had run out. */

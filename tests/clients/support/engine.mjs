@@ -99,11 +99,10 @@ export async function perform(attached, connection, run) {
 /** Is a sound client until every event is processed or dead, and gives the runs. */
 export async function finish(attached, db) {
   const connection = await db.connect();
-  const open = 'SELECT 1 FROM outbox_events WHERE processed_at IS NULL AND failed_at IS NULL';
   const runs = [];
   for (;;) {
     const run = await attached.until(
-      async () => attached.take('run') ?? (await db.query(open)).length === 0,
+      async () => attached.take('run') ?? (await db.unfinished()).length === 0,
     );
     if (run === true) return runs;
     runs.push(run);
