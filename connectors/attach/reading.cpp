@@ -134,6 +134,7 @@ Hello read_hello(const Object& given) {
   given.allow({"type", "version", "drain", "most_steps", "options", "handlers"});
   Hello hello{.drain = given.flag("drain"), .options = given.object("options")};
   if (given.find("most_steps")) hello.most_steps = given.index("most_steps");
+  if (hello.most_steps == 0) throw InvalidInput{R"("most_steps" must be at least 1)"};
   json::each_element(given.raw("handlers", '[', "an array"), [&](std::string_view handler) {
     hello.handlers.push_back(read_handler({handler, "a handler"}, hello.handlers));
   });
@@ -142,12 +143,19 @@ Hello read_hello(const Object& given) {
 
 // Some languages' errors hold half of a surrogate pair. That is no reason to end the engine.
 std::string error_in(const Object& given) {
-  const std::string_view quoted = given.raw("error", '"', "a string");
-  try {
-    return json::unquote(quoted);
-  } catch (const json::Malformed&) {
-    return std::string{quoted.substr(1, quoted.size() - 2)};
+  std::string quoted{given.raw("error", '"', "a string")};
+  const auto is_surrogate = [&](std::size_t at, std::string_view seconds) {
+    return quoted.compare(at, 2, "\\u") == 0 && (quoted[at + 2] == 'd' || quoted[at + 2] == 'D') &&
+           seconds.find(quoted[at + 3]) != std::string_view::npos;
+  };
+  for (std::size_t at = 0; (at = quoted.find('\\', at)) != std::string::npos; at += 2) {
+    if (is_surrogate(at, "89abAB") && is_surrogate(at + 6, "cdefCDEF")) {
+      at += 6;
+    } else if (is_surrogate(at, "89abcdefABCDEF")) {
+      quoted.replace(at + 2, 4, "fffd");
+    }
   }
+  return json::unquote(quoted);
 }
 
 detail::ForeignError foreign_error_in(const Object& given) {

@@ -63,7 +63,7 @@ void replies(std::string_view text) {
   }
 }
 
-void messages(std::string_view text) {
+void error_texts(std::string_view text) {
   require(is_one_clean_line(printable(text)));
   require(is_one_clean_line(detail::excerpt(text)));
   const std::string error = detail::redacted_error(text, {.payload = R"({"card":"4242"})"});
@@ -80,7 +80,7 @@ void messages(std::string_view text) {
 }  // namespace
 
 void words(std::string_view input) {
-  constexpr std::array groups{values, addresses, statements, replies, messages};
+  constexpr std::array groups{values, addresses, statements, replies, error_texts};
   if (input.empty()) return;
   groups.at(static_cast<unsigned char>(input.front() - '0') % groups.size())(input.substr(1));
 }

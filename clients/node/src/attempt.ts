@@ -41,22 +41,6 @@ export class Attempt implements Delivery {
   }
 }
 
-export class AttemptedCall implements Call<unknown> {
-  constructor(
-    private readonly attempt: Attempt,
-    readonly idempotencyKey: string,
-    readonly commit: Call<unknown>['commit'],
-  ) {}
-
-  get signal(): AbortSignal {
-    return this.attempt.signal;
-  }
-
-  get stopping(): AbortSignal {
-    return this.attempt.stopping;
-  }
-}
-
 export const currentAttempt = new AsyncLocalStorage<Attempt>();
 
 export function eventOf(sent: SentEvent): Event<string> {

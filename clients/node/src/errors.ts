@@ -48,7 +48,7 @@ export class Failed extends Error {
 }
 
 /** The engine stores less, and refuses a message that is far longer. */
-const mostErrorLength = 8192;
+const cut = (text: string) => text.slice(0, 8192).toWellFormed();
 
 type Thrown = { message?: unknown; cause?: unknown; errors?: unknown[] } & Record<string, unknown>;
 
@@ -58,12 +58,12 @@ export function sqlErrorOf(thrown: unknown): SqlError {
   for (let at = thrown as Thrown | undefined; at && texts.length < 5;) {
     const text = typeof at.message === 'string' ? at.message : '';
     const code = at.code === 'ERR_SQLITE_ERROR' ? at.errcode : at.severity && at.code;
-    if (code) return { error: text.slice(0, mostErrorLength), code: String(code).slice(0, 20) };
+    if (code) return { error: cut(text), code: String(code).slice(0, 20) };
     texts.push(text);
     at = (at.cause ?? at.errors?.[0]) as Thrown | undefined;
   }
   const text = texts.filter(Boolean).join(': ') || `the handler threw ${inspect(thrown)}`;
-  return { error: text.slice(0, mostErrorLength) };
+  return { error: cut(text) };
 }
 
 export function failureOf(thrown: unknown): Failure {

@@ -65,9 +65,7 @@ export function milliseconds(duration: Duration): number {
   const [, count, unit = ''] = /^(\d+(?:\.\d+)?)(ms|s|m|h|d)$/.exec(duration) ?? [];
   const length = Math.ceil(Number(count) * Number(unitsMs[unit]));
   if (length <= 36500 * 864e5) return length;
-  throw new TypeError(
-    `${JSON.stringify(duration)} is not a duration; write one like '250ms', '30s', '2m', '1h' or '7d', up to '36500d'`,
-  );
+  throw new TypeError(`${JSON.stringify(duration)} is not a duration like '250ms' or '7d'`);
 }
 
 /** The options with their names as the engine spells them. */

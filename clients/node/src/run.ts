@@ -1,4 +1,4 @@
-import { Attempt, AttemptedCall, currentAttempt, eventOf } from './attempt.js';
+import { Attempt, currentAttempt, eventOf } from './attempt.js';
 import type { Database } from './databases/database.js';
 import type { Failure, Order, Script, SentEvent, Step } from './engine/protocol.js';
 import { Failed, failureOf } from './errors.js';
@@ -106,10 +106,14 @@ export class Run {
       if (!this.mayStart()) return;
       const attempt = this.begin(step);
       const commits: Commits = new Map();
-      const calls = step.events.map((event, at) => {
-        const commit = (effect: Work) => this.commit(attempt, commits, at, effect);
-        return new AttemptedCall(attempt, event.idempotency_key as string, commit);
-      });
+      const calls = step.events.map((event, at) => ({
+        idempotencyKey: event.idempotency_key,
+        commit: (effect: Work) => this.commit(attempt, commits, at, effect),
+        stopping: attempt.stopping,
+        get signal() {
+          return attempt.signal;
+        },
+      }));
       try {
         await currentAttempt.run(attempt, call, this.given(step.events), batch ? calls : calls[0]);
       } catch (error) {

@@ -1,10 +1,12 @@
 import { currentAttempt, type Attempt } from './attempt.js';
-import { Loan, type Database, type Held } from './databases/database.js';
-import type { Failure, Script, SqlError, Statement } from './engine/protocol.js';
+import type { Database, Held } from './databases/database.js';
+import { Loan } from './databases/loan.js';
+import type { Script, SqlError, Statement } from './engine/protocol.js';
 import { Failed, failureOf, sqlErrorOf } from './errors.js';
 import type { Adapter, Connection } from './options.js';
 
 export type Work = (tx: unknown) => unknown;
+type Check = () => Script | undefined;
 
 const openingOf = ({ first, receipts }: Script) => (receipts ? [...first, receipts] : first);
 const unavailable = (error: unknown) =>
@@ -42,16 +44,12 @@ export class Transactions {
   }
 
   /** Calls `work`, and then `check`, which may give the next script. Then it settles, or undoes. */
-  async apply(
-    script: Script,
-    attempt: Attempt,
-    work: Work | null,
-    check: () => Script | undefined,
-  ) {
+  async apply(script: Script, attempt: Attempt, work: Work | null, check: Check) {
     const held = this.held as Held;
     let isAtCommit = false;
     try {
       if (work) await currentAttempt.run(attempt, () => this.lend(held, attempt, work));
+      if (this.loan?.breach) throw this.loan.breach;
       const next = check();
       isAtCommit = true;
       const ending: Statement[] = this.isShared ? script.last : [...script.last, ['COMMIT']];
@@ -62,8 +60,8 @@ export class Transactions {
     } catch (error) {
       const undo = await this.undo(script);
       if (held.isLost && !(error instanceof Failed)) throw unavailable(error);
-      const failure: Failure = { ...failureOf(error), at_commit: isAtCommit, undo };
-      throw new Failed(failure, error);
+      const failure = failureOf(this.loan?.breach ?? error);
+      throw new Failed({ ...failure, at_commit: isAtCommit, undo }, error);
     }
   }
 

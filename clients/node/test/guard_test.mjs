@@ -130,3 +130,24 @@ onStores('the test helper shows a handler that is not idempotent', async (it) =>
   await append(it.own, 'b', 1);
   await assert.rejects(drain(relay), /1 of the deliveries failed/);
 });
+
+onStores('words that only look like the end of a transaction pass', async (it) => {
+  await append(it.own, 'a', 1);
+  const own = {
+    sqlite: 'CREATE TRIGGER t AFTER DELETE ON effects BEGIN SELECT 1; END',
+    postgres: "DO $b$ BEGIN PERFORM E'\\'; commit'; END $b$; SELECT E'\\'; commit'",
+  }[it.store];
+  const relay = it.relay();
+  relay.on('s', ['a']).adds(async (_, tx) => {
+    for (const sql of [
+      own,
+      `SELECT 'it''s; commit' AS "; end" /* ; commit */ -- ; rollback`,
+      'SAVEPOINT s; INSERT INTO effects VALUES (2); ROLLBACK TRANSACTION TO s',
+      'INSERT INTO effects VALUES (CASE WHEN true THEN 1 END)',
+    ]) {
+      await (tx.query ? tx.query(sql) : tx.exec(sql));
+    }
+  });
+  await drain(relay);
+  assert.deepEqual(await it.effects(), [1]);
+});

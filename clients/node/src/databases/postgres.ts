@@ -1,7 +1,8 @@
 import { Pool, type PoolClient, type PoolConfig, type QueryArrayResult } from 'pg';
 import type { Statement } from '../engine/protocol.js';
 import type { Connection } from '../options.js';
-import { overlay, type Database, type Held, type Loan } from './database.js';
+import type { Database, Held } from './database.js';
+import { overlay, type Loan } from './loan.js';
 
 const ignore = () => undefined;
 
@@ -30,17 +31,18 @@ class HeldClient implements Held {
 
   lend(loan: Loan): Connection {
     const { client } = this;
-    const send = (args: unknown[]): unknown => {
-      loan.check(client.getTransactionStatus() !== 'I');
-      return Reflect.apply(client.query, client, args);
-    };
     const query = (...args: unknown[]) => {
       const first = args[0] as { text?: string; submit?: unknown } | undefined;
-      if (first?.submit || typeof args.at(-1) === 'function') return send(args);
-      if (loan.absorbs(first?.text ?? first)) return Promise.resolve({ rows: [] });
+      const sql = String(first?.text ?? first);
+      const send = (): unknown => {
+        loan.check(sql, client.getTransactionStatus() !== 'I');
+        return Reflect.apply(client.query, client, args);
+      };
+      if (first?.submit || typeof args.at(-1) === 'function') return send();
+      if (loan.absorbs(sql)) return Promise.resolve({ rows: [] });
       // One at a time, as each may end the transaction. After an error, the server says whether it
       // has only with its next answer.
-      const result = (loan.idle ?? Promise.resolve()).then(() => send(args));
+      const result = (loan.idle ?? Promise.resolve()).then(send);
       loan.idle = result.catch(() => (loan.isOver ? undefined : client.query('').catch(ignore)));
       return result;
     };

@@ -3,10 +3,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { currentAttempt } from '../attempt.js';
 import type { Statement } from '../engine/protocol.js';
 import type { Connection } from '../options.js';
-import { overlay, type Database, type Held, type Loan } from './database.js';
+import type { Database, Held } from './database.js';
+import { overlay, type Loan } from './loan.js';
 
 const busy = 5;
-const commit = /^\s*(commit|end)(\s+transaction)?\s*;?\s*$/i;
 
 /** The one connection, which runs get in the order in which they asked. */
 class Sqlite implements Database {
@@ -89,11 +89,8 @@ class Sqlite implements Database {
         const now = this.loan;
         const loan = now && now.owner === currentAttempt.getStore() ? now : own;
         if (loan.absorbs(sql)) return { changes: 0, lastInsertRowid: 0 };
-        loan.check(db.isOpen && db.isTransaction);
-        if (!commit.test(sql)) return Reflect.apply(method, target, args);
-        // It would commit the receipt with half of the effect.
-        db.exec('ROLLBACK');
-        throw new Error('a handler must not commit');
+        loan.check(sql, db.isOpen && db.isTransaction);
+        return Reflect.apply(method, target, args);
       };
     const prepare = (sql: string, ...options: []) => {
       const statement = db.prepare(sql, ...options);
