@@ -39,9 +39,11 @@ class ClientHandler final : public detail::Delegate {
       : link_{std::move(link)},
         handler_{hello.handlers.at(number)},
         number_{number},
-        most_steps_{hello.most_steps} {}
+        most_steps_{hello.most_steps},
+        prepares_{hello.prepares} {}
 
   [[nodiscard]] std::size_t most_steps() const override { return most_steps_; }
+  [[nodiscard]] bool prepares() const override { return prepares_; }
 
   std::unique_ptr<detail::Mission> send(const detail::Order& order) override {
     const RunId id = link_->open_run(order, handler_.kind);
@@ -55,6 +57,7 @@ class ClientHandler final : public detail::Delegate {
   Handler handler_;
   std::size_t number_;
   std::size_t most_steps_;
+  bool prepares_;
 };
 
 }  // namespace

@@ -131,8 +131,10 @@ Hello read_hello(const Object& given) {
         "that came with the client",
         given.number("version"), protocol_version)};
   }
-  given.allow({"type", "version", "drain", "most_steps", "options", "handlers"});
-  Hello hello{.drain = given.flag("drain"), .options = given.object("options")};
+  given.allow({"type", "version", "drain", "prepares", "most_steps", "options", "handlers"});
+  Hello hello{.drain = given.flag("drain"),
+              .prepares = given.flag("prepares"),
+              .options = given.object("options")};
   if (given.find("most_steps")) hello.most_steps = given.index("most_steps");
   if (hello.most_steps == 0) throw InvalidInput{R"("most_steps" must be at least 1)"};
   json::each_element(given.raw("handlers", '[', "an array"), [&](std::string_view handler) {

@@ -36,6 +36,9 @@ struct EffectTerms {
   Session::Finish how = Session::Finish::processed;
   bool drops_appends = false;  ///< As in `Session::begin_dropping_appends`.
   Duration timeout{};
+  /// The program runs a statement that starts with `PREPARE` only once on each connection.
+  bool may_prepare = false;
+  bool is_first = true;  ///< Of a run's scripts, which such a program runs on one connection.
 };
 
 /// An error as that program has met it.
@@ -68,7 +71,7 @@ class DelegationBackend {
   [[nodiscard]] virtual std::size_t connections() const = 0;
 
   virtual EffectScript script_for(const EffectTerms& terms) = 0;
-  [[nodiscard]] virtual SqlFault fault_of(const ForeignError& error) const = 0;
+  virtual SqlFault fault_of(const ForeignError& error) = 0;
   /// What has become of each row under its fence, by what is committed.
   virtual std::vector<RowFate> fates_of(std::span<const RowRef> rows) = 0;
 };

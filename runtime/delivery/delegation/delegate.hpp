@@ -93,6 +93,7 @@ class Delegate {
   virtual ~Delegate() = default;
 
   [[nodiscard]] virtual std::size_t most_steps() const = 0;
+  [[nodiscard]] virtual bool prepares() const = 0;  ///< As `EffectTerms::may_prepare`.
   /// May block. Throws `Undecodable`, having sent nothing.
   virtual std::unique_ptr<Mission> send(const Order& order) = 0;
 };

@@ -87,7 +87,9 @@ EffectScript DelegatedRun::script_for(std::span<Job* const> jobs, const Job* bef
   execution_->feed.settle_returned(core.backend());
   EffectTerms terms{.how = how_,
                     .drops_appends = jobs.front()->row.had_before,
-                    .timeout = execution_->subscriber.settings.timeout};
+                    .timeout = execution_->subscriber.settings.timeout,
+                    .may_prepare = handler_->delegate->prepares(),
+                    .is_first = before == nullptr};
   if (before != nullptr && same_key(*before, *jobs.front())) terms.follows = before->row.ref.id;
   for (const Job* job : jobs) terms.rows.push_back(job->row.ref);
   if (handler_->kind != HandlerKind::sets) {

@@ -2,7 +2,7 @@
 
 namespace onceward::detail {
 
-Judgement judge(const reports::Failure& failure, const DelegationBackend* store, HandlerKind kind,
+Judgement judge(const reports::Failure& failure, DelegationBackend* store, HandlerKind kind,
                 std::size_t events, Duration timeout) {
   using enum Outcome::Kind;
   const std::string& error = failure.outcome.error;

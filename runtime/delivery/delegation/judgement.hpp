@@ -11,7 +11,7 @@ struct Judgement {
 
 /// What a failure that another program reports means for its `events`, if their rows are still
 /// leased. Without a `store`, no error is the database's.
-Judgement judge(const reports::Failure& failure, const DelegationBackend* store, HandlerKind kind,
+Judgement judge(const reports::Failure& failure, DelegationBackend* store, HandlerKind kind,
                 std::size_t events, Duration timeout);
 
 }  // namespace onceward::detail

@@ -24,40 +24,93 @@ constexpr std::string_view select_server_abilities = R"(
   SELECT current_setting('client_connection_check_interval') <> '0',
          current_setting('transaction_timeout', true) IS NOT NULL)";
 
+// With no RAISE outside a function, a setting that does not exist makes the error.
+constexpr std::string_view prepare_end = R"(PREPARE onceward_end AS WITH done AS (
+    UPDATE {}.outbox_events SET processed_at = {}, claimed_until = NULL
+    WHERE id = $1 AND fence = $2 AND claimed_until IS NOT NULL RETURNING id)
+  SELECT pg_advisory_unlock_all(), current_setting(
+    CASE WHEN EXISTS (SELECT FROM done) THEN 'role' ELSE 'the event is not leased here' END))";
+
+constexpr std::string_view finish_all =
+    "SELECT pg_advisory_unlock_all(), current_setting(CASE WHEN {}.outbox_finish({}, {}, {}) = "
+    "'{{}}' "
+    "THEN 'role' ELSE 'the event is not leased here' END)";
+
+constexpr std::string_view require_processed =
+    "SELECT current_setting('it is not the turn of ' || id) FROM {}.outbox_events "
+    "WHERE id = '{}' AND processed_at IS NULL";
+
 }  // namespace
 
 EffectScript PostgresDelegation::script_for(const EffectTerms& terms) {
-  const auto limit_ms = std::min(terms.timeout + server_margin, longest_server_limit).count();
-  EffectScript script{.first = optional_settings(), .undo = {{close_guard}}};
-  script.first.push_back({fmt::format("SET LOCAL statement_timeout = {}", limit_ms)});
-  script.first.push_back(
-      {fmt::format("SET LOCAL idle_in_transaction_session_timeout = {}", limit_ms)});
+  // Deferred triggers may need the handler's role and settings, so they run before the resets.
+  EffectScript script{.first = server().settings,
+                      .last = {{close_guard},
+                               {"SET CONSTRAINTS ALL IMMEDIATE"},
+                               {"RESET ROLE"},
+                               {"RESET ALL"},
+                               {"SET LOCAL enable_seqscan = off"}},
+                      .undo = {{close_guard}}};
+  const Duration limit = std::min(terms.timeout + server_margin, longest_server_limit);
+  for (const char* const name : {"statement_timeout", "idle_in_transaction_session_timeout"}) {
+    script.first.push_back({fmt::format("SET LOCAL {} = {}", name, limit.count())});
+  }
+  // The reset has ended that limit too, and the client may yet freeze before its COMMIT.
+  script.last.push_back(script.first.back());
   script.first.push_back({std::string{open_guard}});
   if (terms.drops_appends) {
     for (const char* const statement : begin_dropping) script.first.push_back({statement});
   }
-  if (terms.consumer) {
-    script.receipts = {receipts_sql(*outbox_, *terms.consumer, terms.receipt_keys)};
+  if (terms.follows) {
+    script.last.push_back({fmt::format(require_processed, outbox_->schema, terms.follows->str())});
   }
-
-  RowList rows;
-  for (const RowRef& row : terms.rows) rows.add(row);
-  // Deferred triggers may need the handler's role and settings, so they run before the resets.
-  script.last = {{close_guard},
-                 {"SET CONSTRAINTS ALL IMMEDIATE"},
-                 {"RESET ROLE"},
-                 {"RESET ALL"},
-                 {fmt::format("SELECT {}.outbox_end_effect({}, {}, {}, {}, {})", outbox_->schema,
-                              outbox_->manual_ms().value_or("NULL"),
-                              terms.how == Session::Finish::processed, rows.arguments(),
-                              terms.follows ? literal(terms.follows->str()) : "NULL", limit_ms)}};
+  const bool is_usual = terms.rows.size() == 1 && terms.how == Session::Finish::processed;
+  const bool can_prepare =
+      terms.may_prepare && !server().is_behind_pooler && !deallocates_ && !outbox_->manual_ms();
+  is_usual&& can_prepare ? add_prepared(script, terms) : add_plain(script, terms);
   return script;
 }
 
-SqlFault PostgresDelegation::fault_of(const ForeignError& error) const {
+void PostgresDelegation::add_plain(EffectScript& script, const EffectTerms& terms) const {
+  if (terms.consumer) {
+    Array keys;
+    for (const std::string& key : terms.receipt_keys) keys.add(key);
+    script.receipts = {receipts_sql(*outbox_, terms.consumer->slice, literal(terms.consumer->name),
+                                    keys.literal())};
+  }
+  RowList rows;
+  for (const RowRef& row : terms.rows) rows.add(row);
+  script.last.push_back(
+      {fmt::format(finish_all, outbox_->schema, outbox_->manual_ms().value_or("NULL"),
+                   terms.how == Session::Finish::processed, rows.arguments())});
+}
+
+void PostgresDelegation::add_prepared(EffectScript& script, const EffectTerms& terms) const {
+  if (terms.is_first) {
+    script.first.push_back({fmt::format(prepare_end, outbox_->schema, outbox_->now())});
+  }
+  if (const auto& consumer = terms.consumer) {
+    const std::string name = fmt::format("onceward_receipt_{}", consumer->slice);
+    if (terms.is_first) {
+      script.first.push_back({fmt::format("PREPARE {} AS {} RETURNING event_id", name,
+                                          receipt_sql(*outbox_, consumer->slice, "$1", "$2"))});
+    }
+    script.receipts = {fmt::format("EXECUTE {} ({}, {})", name, literal(consumer->name),
+                                   literal(terms.receipt_keys.front()))};
+  }
+  const RowRef& row = terms.rows.front();
+  script.last.push_back({fmt::format("EXECUTE onceward_end ('{}', {})", row.id.str(),
+                                     static_cast<std::int64_t>(row.fence))});
+}
+
+SqlFault PostgresDelegation::fault_of(const ForeignError& error) {
   const std::string& state = error.code;
   if (state == "34000") return SqlFault::ended_early;
   if (state == "25P02") return SqlFault::swallowed;
+  if (state == deallocated_state && error.text.find("onceward_") != std::string::npos) {
+    deallocates_ = true;
+    return SqlFault::contention;
+  }
   if (state.starts_with("40") || state == "55P03") return SqlFault::contention;
   const bool is_down = state.starts_with("08") || state.starts_with("57P");
   return is_down || state == read_only_state || state == "53100" ? SqlFault::outage
@@ -73,8 +126,8 @@ std::vector<RowFate> PostgresDelegation::fates_of(std::span<const RowRef> rows) 
   }
   PooledConnection pooled{*pool_, Pool::Use::relay};
   std::vector<RowFate> fates;
-  for (const auto& row : pooled.execute(
-           fmt::format("SELECT {}.outbox_fates({}, {})", outbox_->schema, ids.literal(), fences.literal()))) {
+  for (const auto& row : pooled.execute(fmt::format(
+           "SELECT {}.outbox_fates({}, {})", outbox_->schema, ids.literal(), fences.literal()))) {
     const std::string_view fate = text_of(row[0]);
     fates.push_back(fate == "processed" ? RowFate::processed
                     : fate == "leased"  ? RowFate::leased
@@ -83,18 +136,19 @@ std::vector<RowFate> PostgresDelegation::fates_of(std::span<const RowRef> rows) 
   return fates;
 }
 
-// Those that only some servers take. With the first, a killed client's statement ends soon, and
-// gives up the lock on its receipt.
-std::vector<ForeignSql> PostgresDelegation::optional_settings() {
+// With the first setting, a killed client's statement ends soon, and gives up the lock on its
+// receipt.
+const PostgresDelegation::Server& PostgresDelegation::server() {
   const std::scoped_lock lock{mutex_};
-  if (optional_settings_) return *optional_settings_;
+  if (server_) return *server_;
   PooledConnection pooled{*pool_, Pool::Use::relay};
   const pqxx::result can = pooled.execute(std::string{select_server_abilities});
-  std::vector<ForeignSql>& settings = optional_settings_.emplace();
-  if (can[0][0].as<bool>())
-    settings.push_back({"SET LOCAL client_connection_check_interval = 250"});
-  if (can[0][1].as<bool>()) settings.push_back({"SET LOCAL transaction_timeout = 0"});
-  return settings;
+  Server server{.is_behind_pooler = pooled.is_behind_pooler()};
+  if (can[0][0].as<bool>()) {
+    server.settings.push_back({"SET LOCAL client_connection_check_interval = 250"});
+  }
+  if (can[0][1].as<bool>()) server.settings.push_back({"SET LOCAL transaction_timeout = 0"});
+  return server_.emplace(std::move(server));
 }
 
 }  // namespace onceward::postgres

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 
 #include "runtime/store/delegation_backend.hpp"
@@ -16,16 +17,24 @@ class PostgresDelegation final : public detail::DelegationBackend {
   [[nodiscard]] std::size_t connections() const override { return pool_->application_share(); }
 
   detail::EffectScript script_for(const detail::EffectTerms& terms) override;
-  [[nodiscard]] detail::SqlFault fault_of(const detail::ForeignError& error) const override;
+  detail::SqlFault fault_of(const detail::ForeignError& error) override;
   std::vector<detail::RowFate> fates_of(std::span<const detail::RowRef> rows) override;
 
  private:
-  std::vector<detail::ForeignSql> optional_settings();
+  struct Server {
+    std::vector<detail::ForeignSql> settings{};  ///< Those that only some servers take.
+    bool is_behind_pooler = false;
+  };
+
+  const Server& server();
+  void add_plain(detail::EffectScript& script, const detail::EffectTerms& terms) const;
+  void add_prepared(detail::EffectScript& script, const detail::EffectTerms& terms) const;
 
   Pool* pool_;
   const Outbox* outbox_;
   std::mutex mutex_;
-  std::optional<std::vector<detail::ForeignSql>> optional_settings_;
+  std::optional<Server> server_;
+  std::atomic<bool> deallocates_ = false;  ///< The client has lost a prepared statement.
 };
 
 }  // namespace onceward::postgres

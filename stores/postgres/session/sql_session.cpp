@@ -119,17 +119,14 @@ std::set<std::string_view> first_column(const pqxx::result& result) {
 
 }  // namespace
 
-std::string receipts_sql(const Outbox& outbox, Consumer consumer,
-                         std::span<const std::string> keys) {
-  if (keys.size() == 1) {
-    return fmt::format(insert_receipt, outbox.schema, outbox.now(), consumer.slice,
-                       literal(consumer.name), literal(keys.front())) +
-           " RETURNING event_id";
-  }
-  Array given;
-  for (const std::string& key : keys) given.add(key);
-  return fmt::format(insert_receipts, outbox.schema, outbox.now(), consumer.slice,
-                     literal(consumer.name), given.literal());
+std::string receipt_sql(const Outbox& outbox, std::string_view slice, std::string_view consumer,
+                        std::string_view key) {
+  return fmt::format(insert_receipt, outbox.schema, outbox.now(), slice, consumer, key);
+}
+
+std::string receipts_sql(const Outbox& outbox, std::string_view slice, std::string_view consumer,
+                         std::string_view keys) {
+  return fmt::format(insert_receipts, outbox.schema, outbox.now(), slice, consumer, keys);
 }
 
 void SqlSession::run_user_sql(const std::string& sql,
@@ -205,7 +202,10 @@ void SqlSession::ensure_slice(std::string_view slice) {
 
 std::vector<bool> SqlSession::add_receipts(Consumer consumer, std::span<const std::string> keys) {
   if (keys.size() == 1) return {add_receipt(consumer, keys.front())};
-  const pqxx::result result = execute(receipts_sql(outbox_, consumer, keys));
+  Array given;
+  for (const std::string& key : keys) given.add(key);
+  const pqxx::result result =
+      execute(receipts_sql(outbox_, consumer.slice, literal(consumer.name), given.literal()));
   std::vector<bool> fresh(keys.size(), true);
   if (static_cast<std::size_t>(result.size()) == keys.size()) return fresh;
   const std::set<std::string_view> inserted = first_column(result);
@@ -302,7 +302,7 @@ pqxx::result SqlSession::insert_one(pqxx::transaction_base& transaction, const N
 // takes longer than running it.
 bool SqlSession::add_receipt(Consumer consumer, std::string_view key) {
   const auto insert = [&](std::string_view name, std::string_view event) {
-    return fmt::format(insert_receipt, outbox_.schema, outbox_.now(), consumer.slice, name, event);
+    return receipt_sql(outbox_, consumer.slice, name, event);
   };
   const std::string name = fmt::format("onceward_receipt_{}", consumer.slice);
   const bool prepared =

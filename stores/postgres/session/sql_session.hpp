@@ -12,9 +12,12 @@ inline constexpr std::array begin_dropping{
     "SET LOCAL onceward.drops_appends = on",
     "SELECT set_config('onceward.own_role', current_setting('role'), true)"};
 
-/// The statement that writes the receipts which are missing, and gives their keys.
-std::string receipts_sql(const Outbox& outbox, detail::Consumer consumer,
-                         std::span<const std::string> keys);
+/// These write the receipt, or those of an array, unless they exist. The second gives the keys that
+/// were new. All but the slice are SQL expressions.
+std::string receipt_sql(const Outbox& outbox, std::string_view slice, std::string_view consumer,
+                        std::string_view key);
+std::string receipts_sql(const Outbox& outbox, std::string_view slice, std::string_view consumer,
+                         std::string_view keys);
 
 /// The statements of a session, on a transaction that someone else begins and ends.
 class SqlSession : public detail::Session {

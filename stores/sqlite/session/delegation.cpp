@@ -76,7 +76,7 @@ EffectScript SqliteDelegation::script_for(const EffectTerms& terms) {
   return script;
 }
 
-SqlFault SqliteDelegation::fault_of(const ForeignError& error) const {
+SqlFault SqliteDelegation::fault_of(const ForeignError& error) {
   if (error.text.find("no such savepoint: onceward_") != std::string::npos) {
     return SqlFault::ended_early;
   }

@@ -15,7 +15,7 @@ class SqliteDelegation final : public detail::DelegationBackend {
   [[nodiscard]] std::size_t connections() const override { return 1; }
 
   detail::EffectScript script_for(const detail::EffectTerms& terms) override;
-  [[nodiscard]] detail::SqlFault fault_of(const detail::ForeignError& error) const override;
+  detail::SqlFault fault_of(const detail::ForeignError& error) override;
   std::vector<detail::RowFate> fates_of(std::span<const detail::RowRef> rows) override;
 
  private:

@@ -1,10 +1,11 @@
-import { Pool, type PoolClient, type PoolConfig, type QueryArrayResult } from 'pg';
+import { Pool, type PoolClient, type PoolConfig } from 'pg';
 import type { Statement } from '../engine/protocol.js';
 import type { Connection } from '../options.js';
 import type { Database, Held } from './database.js';
 import { overlay, type Loan } from './loan.js';
 
 const ignore = () => undefined;
+const prepared = new WeakMap<PoolClient, Set<string>>();
 
 class HeldClient implements Held {
   isLost = false;
@@ -23,10 +24,13 @@ class HeldClient implements Held {
   async run(statements: Statement[]): Promise<string[]> {
     if (this.isReleased) throw new Error('the connection was closed');
     this.isInTransaction = true;
-    const text = statements.map(([sql]) => sql).join(';');
-    const results = [await this.client.query({ text, rowMode: 'array' })].flat();
+    const known = prepared.get(this.client) as Set<string>;
+    const isDue = (sql: string) =>
+      !sql.startsWith('PREPARE') || (!known.has(sql) && known.add(sql));
+    const texts = statements.map(([sql]) => sql).filter(isDue);
+    const results = [await this.client.query(texts.join(';'))].flat();
     this.isInTransaction = this.client.getTransactionStatus() !== 'I';
-    return (results.at(-1) as QueryArrayResult).rows.map((row) => String(row[0]));
+    return results.at(-1)?.rows.map((row) => String(Object.values(row)[0])) ?? [];
   }
 
   lend(loan: Loan): Connection {
@@ -59,7 +63,7 @@ class HeldClient implements Held {
 export function openPostgres(config: PoolConfig): Database {
   const pool = new Pool({ connectionTimeoutMillis: 30_000, keepAlive: true, ...config });
   // Without listeners, a connection that the server closes would end the process.
-  pool.on('error', ignore).on('connect', (client) => client.on('error', ignore));
+  pool.on('error', ignore).on('connect', (it) => prepared.set(it.on('error', ignore), new Set()));
   const take = async () => new HeldClient(await pool.connect());
   return { joinsStatements: true, take, close: () => void pool.end() };
 }

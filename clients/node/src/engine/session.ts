@@ -61,7 +61,8 @@ export async function runSession(plan: Plan, drain: boolean, becomeReady?: () =>
   };
 
   const handlers = plan.handlers.map((handler) => ({ ...handler, call: undefined }));
-  send(forEngine({ type: 'hello', version, drain, mostSteps: 1000, options, handlers }));
+  const speed = { mostSteps: 1000, prepares: true };
+  send(forEngine({ type: 'hello', version, drain, ...speed, options, handlers }));
   plan.stop.addEventListener('abort', stop);
   const crash = await ended;
 

@@ -30,6 +30,7 @@ struct Handler {
 
 struct Hello {
   bool drain = false;
+  bool prepares = false;
   std::size_t most_steps = 1;
   std::string options = "{}";  ///< As in `Handler`.
   std::vector<Handler> handlers{};
