@@ -51,7 +51,7 @@ export async function append<T extends Tag>(
 ): Promise<string> {
   const unknown = Object.keys(options).find((name) => !known.includes(name));
   if (unknown) throw new TypeError(`append has no option "${unknown}"; it has ${known.join(', ')}`);
-  const { key = null, timer, delay = '0s', maxDelay } = options;
+  const { key = null, timer, delay, maxDelay } = options;
   if (maxDelay !== undefined && timer === undefined) {
     throw new TypeError('only a timer has a maxDelay; name the timer, or leave that out');
   }
@@ -72,11 +72,12 @@ export async function append<T extends Tag>(
   const isPostgres = executor.dialect === 'postgres';
   const now = isPostgres ? "floor(date_part('epoch', statement_timestamp()) * 1000)" : Date.now();
   const mostMs = maxDelay === undefined ? Infinity : milliseconds(maxDelay);
-  const due = `${now} + ${Math.min(milliseconds(delay), mostMs)}`;
+  const due = `${now} + ${Math.min(milliseconds(delay ?? '0s'), mostMs)}`;
   const columns = 'id, event_tag, payload, ordering_key, group_key, headers';
   if (timer === undefined) {
-    const into = `${table('outbox_events', options)} (${columns}, available_at)`;
-    await execute(executor, `INSERT INTO ${into} VALUES (\0, \0, \0, \0, \0, \0, ${due})`, values);
+    const [time, value] = delay === undefined ? ['', ''] : [', available_at', `, ${due}`];
+    const into = `${table('outbox_events', options)} (${columns}${time})`;
+    await execute(executor, `INSERT INTO ${into} VALUES (\0, \0, \0, \0, \0, \0${value})`, values);
   } else {
     const latest = maxDelay === undefined ? 'excluded.due_at' : `t.created_at + ${mostMs}`;
     const sql = `INSERT INTO ${table('outbox_timers', options)} AS t (${columns}, name, due_at)
@@ -153,5 +154,6 @@ function nudgeAfterCommit(tx: Target): void {
     for (const nudgeRelay of relaysToNudge) nudgeRelay();
   };
   awaitingCommit.add(tx);
-  setImmediate(nudge);
+  if ('getTransactionStatus' in tx) nudge();
+  else setImmediate(nudge);
 }
