@@ -56,7 +56,8 @@ bool Subscriber::has(HandlerKind kind) const {
 }
 
 bool Subscriber::is_delegated() const {
-  return std::ranges::any_of(handlers, [](const Handler& each) { return each.delegate != nullptr; });
+  return std::ranges::any_of(handlers,
+                             [](const Handler& each) { return each.delegate != nullptr; });
 }
 
 const Handler* Subscriber::handler_for(std::string_view tag) const {

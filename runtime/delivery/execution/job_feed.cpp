@@ -73,6 +73,7 @@ void JobFeed::settle_in(TransactionCore& transaction, std::span<Job* const> jobs
 void JobFeed::settle_returned(Backend& backend) {
   if (returned_keyed_.empty()) return;
   std::vector<Settlement> settlements;
+  settlements.reserve(returned_keyed_.size());
   for (const RowRef& row : returned_keyed_) settlements.push_back({.ref = row});
   backend.settle(settlements);
   returned_keyed_.clear();
