@@ -134,15 +134,16 @@ class Run:
             self._check_deadline()
             self._send({"type": "prepare", "id": self.id, "step": 0, "event": place})
             answer = self.prepared.get()
+
+            def record(new: Sequence[Event], tx: Transaction) -> None:
+                self._send({"type": "started", "id": self.id, "step": 0})
+                if new:
+                    effect(tx)
+
             try:
                 if not answer.get("script"):
                     raise RuntimeError(answer["error"])
-                self._transact(
-                    answer["script"],
-                    [event],
-                    self._may_go_on,
-                    lambda new, tx: new and effect(tx),
-                )
+                self._transact(answer["script"], [event], self._may_go_on, record)
             except Exception as error:
                 self._failed_commit = failure_of(error)
                 raise

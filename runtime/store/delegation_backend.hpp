@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -69,6 +70,10 @@ class DelegationBackend {
   [[nodiscard]] virtual std::string schema() const = 0;
   /// The most connections that the other program should open.
   [[nodiscard]] virtual std::size_t connections() const = 0;
+
+  /// Waits for the right to one of those, as a transaction with these options would for one of the
+  /// store's own. It ends when it is let go, or the session is aborted. Throws `StoreError`.
+  virtual std::shared_ptr<const void> reserve_connection(const SessionOptions& session) = 0;
 
   virtual EffectScript script_for(const EffectTerms& terms) = 0;
   virtual SqlFault fault_of(const ForeignError& error) = 0;

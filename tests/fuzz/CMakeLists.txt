@@ -14,7 +14,7 @@ endif()
 
 add_library(fuzzed STATIC ${sources})
 target_include_directories(fuzzed PUBLIC "${PROJECT_SOURCE_DIR}")
-target_link_libraries(fuzzed PUBLIC onceward_cli)
+target_link_libraries(fuzzed PUBLIC onceward_cli Onceward::d1)
 
 foreach(target IN LISTS targets)
   add_executable(fuzz_${target} libfuzzer.cpp)

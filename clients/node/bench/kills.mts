@@ -10,7 +10,9 @@ import { check, isPostgres, type Bench } from './database.mts';
 const workerFile = new URL('worker.mts', import.meta.url);
 
 const spawnWorker = (bench: Bench, role: string) =>
-  fork(workerFile, [bench.db, role], { execArgv: ['--no-warnings'] });
+  fork(workerFile, [bench.db, role], { execArgv: ['--no-warnings'] }).on('exit', (status) => {
+    if (status !== null) throw new Error(`a worker has exited by itself, with ${status}`);
+  });
 
 async function awaitMessage(worker: ChildProcess, wanted: string): Promise<void> {
   for await (const [message] of on(worker, 'message')) if (message === wanted) return;

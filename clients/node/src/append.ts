@@ -56,7 +56,7 @@ export async function append<T extends Tag>(
     throw new TypeError('only a timer has a maxDelay; name the timer, or leave that out');
   }
   const inherited = currentAttempt.getStore()?.inherit;
-  const group = options.group ?? inherited?.group ?? null;
+  const group = options.group === undefined ? (inherited?.group ?? null) : options.group;
   const given: unknown = payload;
   const id = newId();
   const values = [

@@ -26,7 +26,7 @@ export class Attempt implements Delivery {
   #aborter?: AbortController;
 
   constructor(
-    readonly inherit: Step['inherit'],
+    public inherit: Step['inherit'],
     readonly schema: string | null,
     readonly stopping: AbortSignal,
   ) {}

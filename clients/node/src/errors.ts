@@ -1,4 +1,5 @@
 import { inspect } from 'node:util';
+import { DatabaseError } from 'pg';
 import type { Failure, SqlError } from './engine/protocol.js';
 import { milliseconds, type Duration } from './options.js';
 
@@ -52,18 +53,20 @@ const cut = (text: string) => text.slice(0, 8192).toWellFormed();
 
 type Thrown = { message?: unknown; cause?: unknown; errors?: unknown[] } & Record<string, unknown>;
 
-/** An ORM wraps the database's error, in one that quotes the statement's values. */
+/** The messages of an error and of its causes, and the code of the first that is the database's. */
 export function sqlErrorOf(thrown: unknown): SqlError {
-  const texts: string[] = [];
+  const texts: unknown[] = [];
+  let code: unknown;
   for (let at = thrown as Thrown | undefined; at && texts.length < 5;) {
-    const text = typeof at.message === 'string' ? at.message : '';
-    const code = at.code === 'ERR_SQLITE_ERROR' ? at.errcode : at.severity && at.code;
-    if (code) return { error: cut(text), code: String(code).slice(0, 20) };
-    texts.push(text);
+    // An ORM wraps the driver's error in one that quotes the statement's values.
+    texts.push(at.params && at.cause ? '' : at.message);
+    if (at instanceof DatabaseError) code ??= at.code;
+    if (at.code === 'ERR_SQLITE_ERROR') code ??= at.errcode;
     at = (at.cause ?? at.errors?.[0]) as Thrown | undefined;
   }
-  const text = texts.filter(Boolean).join(': ') || `the handler threw ${inspect(thrown)}`;
-  return { error: cut(text) };
+  const text = texts.filter((each) => each && typeof each === 'string').join(': ');
+  const what = thrown instanceof Error ? thrown.constructor.name : inspect(thrown);
+  return { error: cut(text || `the handler threw ${what}`), code: code ? String(code) : undefined };
 }
 
 export function failureOf(thrown: unknown): Failure {

@@ -6,13 +6,10 @@
 export interface Events {}
 
 /** The payload of `onceward.dead_letter`. */
-export interface DeadLetter {
-  event_id: string;
-  tag: string;
+export type DeadLetter = Record<'event_id' | 'tag' | 'error', string> & {
   subscriber: string | null;
   attempts: number;
-  error: string;
-}
+};
 
 type Declared = keyof Events & string;
 type Payloads = Events & { 'onceward.dead_letter': DeadLetter };

@@ -64,7 +64,7 @@ export class Relay<Tx = Connection> {
 /** Replaces each engine that ends before the stop. Rejects only if the first is never ready. */
 async function supervise(plan: Plan, ready: () => void): Promise<Message | undefined> {
   for (let waitMs = 0; ; waitMs = Math.min(2 * waitMs, longestRestartMs)) {
-    let cause = 'the last was told to stop';
+    let cause = 'the engine was stopped by a signal';
     try {
       const last = await runSession(plan, false, () => {
         waitMs = firstRestartMs;
@@ -75,7 +75,7 @@ async function supervise(plan: Plan, ready: () => void): Promise<Message | undef
       if (waitMs === 0 || plan.stop.aborted) throw error;
       cause = (error as Error).message;
     }
-    console.error(`onceward: starting another engine in ${waitMs} ms: ${cause}`);
+    console.error(`onceward: ${cause}; another starts in ${waitMs} ms`);
     await sleep(waitMs, undefined, { signal: plan.stop });
   }
 }

@@ -16,7 +16,8 @@ export interface Host {
 }
 
 type Prepared = { script?: Script; error?: string };
-type Commits = Map<number, { result: Promise<boolean>; failed?: Failed }>;
+/** For each event whose `commit` was called, how that has failed, if it has. */
+type Commits = Map<number, Failed | undefined>;
 
 /** Works through the steps of one of the engine's orders, and reports on them. */
 export class Run {
@@ -28,8 +29,10 @@ export class Run {
   private aborted?: Failed;
   private timer?: NodeJS.Timeout;
   private commitMs = 0;
-  private readonly open = new Set<Transactions>();
-  private readonly awaitingScript: ((prepared: Prepared) => void)[] = [];
+  private lastCommit: Promise<unknown> = Promise.resolve();
+  private open?: Transactions;
+  /** Takes the answer to `prepare`. */
+  notePrepared?: (prepared: Prepared) => void;
 
   constructor(
     private readonly order: Order,
@@ -46,19 +49,16 @@ export class Run {
       failure = failureOf(this.aborted ?? error);
     }
     clearTimeout(this.timer);
+    this.leave();
     const { order, step, commitMs } = this;
     this.host.send({ type: 'ended', id: order.id, step, failure, commit_ms: Math.floor(commitMs) });
   }
 
   abort(why: string): void {
     this.aborted ??= new Failed({ kind: 'timeout', error: `the handler ${why}` });
-    for (const transactions of this.open) transactions.close();
-    for (const answer of this.awaitingScript.splice(0)) answer({ error: this.aborted.message });
+    this.open?.close();
+    this.notePrepared?.({ error: this.aborted.message });
     this.attempt?.abort(this.aborted);
-  }
-
-  notePrepared(prepared: Prepared): void {
-    this.awaitingScript.shift()?.(prepared);
   }
 
   private readonly mayStart = (): boolean => {
@@ -74,7 +74,14 @@ export class Run {
     if (this.aborted) throw this.aborted;
   };
 
+  // A timer that the handler has started keeps its context, and may go on to append for anybody.
+  private leave(): void {
+    if (this.attempt) this.attempt.inherit = undefined;
+    this.attempt = undefined;
+  }
+
   private begin(step: Step): Attempt {
+    this.leave();
     this.start = performance.now();
     if (this.firstStart === undefined) {
       this.firstStart = this.start;
@@ -117,40 +124,41 @@ export class Run {
       try {
         await currentAttempt.run(attempt, call, this.given(step.events), batch ? calls : calls[0]);
       } catch (error) {
-        const failed = [...commits.values()].find((commit) => commit.failed?.cause === error);
-        throw failed?.failed ?? error;
+        throw [...commits.values()].find((failed) => failed && failed.cause === error) ?? error;
       } finally {
         // The handler may not have waited for its commits.
-        if (commits.size > 0) await Promise.allSettled([...commits.values()].map((c) => c.result));
-        this.attempt = undefined;
+        if (commits.size > 0) await this.lastCommit;
+        this.leave();
       }
-      for (const { failed } of commits.values()) if (failed) throw failed;
+      for (const failed of commits.values()) if (failed) throw failed;
       this.checkDeadline();
       this.step++;
     }
   }
 
   private commit(attempt: Attempt, commits: Commits, event: number, effect: Work) {
-    if (attempt !== this.attempt || (commits.has(event) && !commits.get(event)?.failed)) {
+    if (attempt !== this.attempt || (commits.has(event) && !commits.get(event))) {
       return Promise.reject(new Error('commit once for each event, before you return'));
     }
-    const result = this.commitCall(attempt, event, effect).catch((error: unknown) => {
+    const inTurn = this.lastCommit.then(() => this.commitCall(attempt, event, effect));
+    const result = inTurn.catch((error: unknown) => {
       const failed = error instanceof Failed ? error : new Failed(failureOf(error), error);
-      commits.set(event, { result, failed });
+      commits.set(event, failed);
       throw failed.cause ?? failed;
     });
-    commits.set(event, { result });
-    result.catch(() => undefined);
+    commits.set(event, undefined);
+    this.lastCommit = result.catch(() => undefined);
     return result;
   }
 
   private async commitCall(attempt: Attempt, event: number, effect: Work) {
     this.checkDeadline();
     this.host.send({ type: 'prepare', id: this.order.id, step: this.step, event });
-    const { script, error } = await new Promise<Prepared>((r) => this.awaitingScript.push(r));
+    const { script, error } = await new Promise<Prepared>((r) => (this.notePrepared = r));
     if (!script) throw new Error(error);
     return this.using(false, async (transactions) => {
       const isNew = Boolean((await transactions.begin(script, () => !this.aborted))?.length);
+      if (!this.aborted) this.host.send({ type: 'started', id: this.order.id, step: this.step });
       this.checkDeadline();
       await transactions.apply(script, attempt, isNew ? effect : null, this.checkDeadline);
       return isNew;
@@ -201,14 +209,8 @@ export class Run {
     return true;
   }
 
-  private async using<T>(isShared: boolean, use: (it: Transactions) => Promise<T>): Promise<T> {
-    const transactions = new Transactions(this.host.database, this.host.adapter, isShared);
-    this.open.add(transactions);
-    try {
-      return await use(transactions);
-    } finally {
-      transactions.close();
-      this.open.delete(transactions);
-    }
+  private using<T>(isShared: boolean, use: (it: Transactions) => Promise<T>): Promise<T> {
+    const it = (this.open = new Transactions(this.host.database, this.host.adapter, isShared));
+    return use(it).finally(() => it.close());
   }
 }

@@ -151,3 +151,93 @@ onStores('words that only look like the end of a transaction pass', async (it) =
   await drain(relay);
   assert.deepEqual(await it.effects(), [1]);
 });
+
+onStores(
+  'an iterator that a handler leaves open keeps no later handler from writing',
+  async (it) => {
+    await rows(it.own, 'CREATE TABLE two AS SELECT 1 AS n UNION SELECT 2');
+    const kept = [];
+    const relay = it.relay();
+    relay.on('s', ['a']).adds(({ payload }, tx) => {
+      kept.push(tx.prepare('SELECT n FROM two').iterate());
+      kept.at(-1).next();
+      return insert(tx, payload);
+    });
+    await relay.start();
+    for (const n of [1, 2, 3]) {
+      await append(it.own, 'a', n);
+      await eventually(async () => (await it.effects()).length === n);
+    }
+  },
+  ['sqlite'],
+);
+
+onStores(
+  "no handler runs inside another's synchronous transaction",
+  async (it) => {
+    for (let n = 0; n < 500; n++) await append(it.own, 'a', n);
+    let steps = 0;
+    let mixed = 0;
+    const relay = it.relay();
+    relay.on('s', ['a']).adds(() => {
+      const before = steps;
+      queueMicrotask(() => (mixed += steps - before));
+    });
+    relay.on('t', ['a']).calls(() => steps++);
+    assert.equal((await relay.drainOnce()).processed, 1000);
+    assert.equal(mixed, 0);
+  },
+  ['sqlite'],
+);
+
+onStores(
+  'a late query with a callback gets its error there',
+  async (it) => {
+    await append(it.own, 'a', 1);
+    let kept;
+    const relay = it.relay();
+    relay.on('s', ['a']).adds((_, tx) => {
+      kept = tx;
+      return new Promise((done) => tx.query('INSERT INTO effects VALUES (1)', done));
+    });
+    await relay.drainOnce();
+    assert.match(String(await new Promise((done) => kept.query('SELECT 1', done))), /is over/);
+    assert.deepEqual(await it.effects(), [1]);
+  },
+  ['postgres'],
+);
+
+onStores(
+  'only what a running handler appends inherits its group, unless it says no',
+  async (it) => {
+    await append(it.own, 'a', 'cause', { group: 'acme' });
+    const { promise: over, resolve: goOn } = Promise.withResolvers();
+    let later;
+    const relay = it.relay();
+    relay.on('s', ['*']).calls(async ({ tag }) => {
+      if (tag !== 'a') return;
+      await append(it.own, 'b', 'inherits');
+      await append(it.own, 'b', 'none', { group: null });
+      later = over.then(() => append(it.own, 'b', 'later'));
+    });
+    await relay.drainOnce();
+    goOn();
+    await later;
+    const grouped = "SELECT payload FROM outbox_events WHERE group_key = 'acme' ORDER BY 1";
+    assert.deepEqual(await it.column(grouped), ['"cause"', '"inherits"']);
+  },
+);
+
+onStores(
+  "another database's error uses an attempt, and a wrapped error keeps both messages",
+  async (it) => {
+    const raise = "DO $$ BEGIN RAISE 'elsewhere' USING ERRCODE = '40001'; END $$";
+    const cause = await it.own.query(raise).catch((error) => error);
+    await append(it.own, 'a', 1);
+    const relay = it.relay({ maxAttempts: 1 });
+    relay.on('s', ['a']).calls(() => Promise.reject(new Error('invoice 7', { cause })));
+    assert.equal((await relay.drainOnce()).failed, 1);
+    assert.deepEqual(await errors(it), ['invoice 7: elsewhere']);
+  },
+  ['postgres'],
+);

@@ -15,6 +15,7 @@ test('a start that is refused says why, with the names of this package', async (
     [/"concurrency" .* must be a whole number/, { db, concurrency: NaN }],
     [/"groupRate" in subscriber "max_size"/, { db }, { groupRate: 'fast' }],
     [/subscriber "max_size".*lease/, { db }, { lease: '1s' }],
+    [/would undo onConnect/, { db, driverOptions: { onConnect: nothing } }],
     [/no engine that can be run at \/absent/, { db, engine: '/absent' }],
   ]) {
     const relay = new Relay(options);
@@ -60,3 +61,13 @@ onStores('a relay runs once at a time, and can be stopped and started again', as
   }
   assert.deepEqual(seen, [1, 2]);
 });
+
+onStores(
+  'a URL that only the engine can use fails the start',
+  async (it) => {
+    const relay = it.relay({ db: `${it.db}?sslmode=prefer` });
+    relay.on('s', 'a').adds(nothing);
+    await assert.rejects(relay.start(), /pg cannot connect: .*SSL/);
+  },
+  ['postgres'],
+);

@@ -25,19 +25,20 @@ DelegatedRun::DelegatedRun(Execution& execution, Jobs jobs, Session::Finish how)
       end_{handler_->batch ? 1 : jobs_.size()} {}
 
 std::vector<DelegatedRun::Result> DelegatedRun::perform() {
-  const SteadyTime now = execution_->core.env().now();
-  for (const Job* job : jobs_) {
-    if (const auto late = job->lateness(now)) return all_left_get(*late);
-  }
   std::unique_ptr<Mission> mission;
   try {
+    if (is_effect_) connection_ = store_->reserve_connection(execution_->session);
+    const SteadyTime now = execution_->core.env().now();
+    for (const Job* job : jobs_) {
+      if (const auto late = job->lateness(now)) return all_left_get(*late);
+    }
     const Order whole = order();
     if (!execution_->assignment.enter(jobs_, execution_->core.env().now(), Entry::awaited)) {
       return all_left_get({Outcome::Kind::not_started});
     }
     mission = handler_->delegate->send(whole);
   } catch (const Error& error) {
-    execution_->assignment.leave(now);
+    execution_->assignment.leave(execution_->core.env().now());
     std::vector<Result> results = all_left_get(outcome_of_exception());
     // The others are not to fail with an event that cannot be read.
     const bool is_one_at_fault = dynamic_cast<const Undecodable*>(&error) != nullptr;
@@ -114,6 +115,7 @@ std::vector<DelegatedRun::Result> DelegatedRun::follow(Mission& mission) {
     } else if (const auto* ended = std::get_if<reports::Ended>(&report)) {
       return results_of(*ended);
     } else {
+      execution_->assignment.note_wait(false, execution_->core.env().now());
       execution_->assignment.leave(execution_->core.env().now());
       if (!since_) return all_left_get({Outcome::Kind::not_started});
       return all_left_get(
@@ -123,14 +125,23 @@ std::vector<DelegatedRun::Result> DelegatedRun::follow(Mission& mission) {
 }
 
 void DelegatedRun::note(const reports::Started& started) {
+  // A call says so once more when the transaction of its commit has begun.
+  if (!started.is_last) execution_->assignment.note_wait(false, execution_->core.env().now());
+  reach(started.step, started.is_last);
+}
+
+void DelegatedRun::reach(std::size_t step, bool is_last) {
   const SteadyTime now = execution_->core.env().now();
-  if (!since_ || started.step > current_) {
-    charge_up_to(started.step, now);
+  if (!since_ || step > current_) {
+    charge_up_to(step, now);
     since_ = now;
+    refusal_.reset();
+  } else if (!is_last) {
+    return;
   }
-  execution_->assignment.enter(jobs_of(current_, started.is_last ? current_ + 1 : end_), *since_,
+  execution_->assignment.enter(jobs_of(current_, is_last ? current_ + 1 : end_), *since_,
                                handler_->batch ? Entry::one_call : Entry::one_of_them);
-  if (started.is_last) put_back_from(current_ + 1);
+  if (is_last) put_back_from(current_ + 1);
   if (is_shared_) return;
   for (Result& result : results_up_to(current_, nullptr)) {
     conclude_attempt(*execution_, result.jobs, std::move(result.attempted));
@@ -138,13 +149,19 @@ void DelegatedRun::note(const reports::Started& started) {
 }
 
 void DelegatedRun::answer(Mission& mission, const reports::WantsScript& wish) {
-  note({wish.step});
+  reach(wish.step, false);
   const std::span<Job* const> job = jobs_of(wish.step, wish.step + 1).subspan(wish.event, 1);
   try {
     if (store_ == nullptr) throw InvalidInput{"on D1, another program's call cannot commit"};
+    execution_->assignment.note_wait(true, execution_->core.env().now());
+    SessionOptions session = execution_->session;
+    session.too_late.reset();
+    if (!connection_) connection_ = store_->reserve_connection(session);
     mission.grant(script_for(job, nullptr));
     committers_.insert(job.front());
   } catch (const Error& error) {
+    execution_->assignment.note_wait(false, execution_->core.env().now());
+    refusal_ = outcome_of_exception();
     mission.refuse(error.what());
   }
 }
@@ -152,7 +169,9 @@ void DelegatedRun::answer(Mission& mission, const reports::WantsScript& wish) {
 std::vector<DelegatedRun::Result> DelegatedRun::results_of(const reports::Ended& ended) {
   const SteadyTime now = execution_->core.env().now();
   const std::size_t ran = ended.step + (ended.failure ? 1 : 0);
+  waited_ = execution_->assignment.waited(now);
   charge_up_to(ran, std::max(since_.value_or(now), now - ended.commit_time));
+  connection_.reset();
   if (ran == 0) {
     const auto late = jobs_.front()->lateness(now + Duration{1});
     return all_left_get(late.value_or(Outcome{Outcome::Kind::not_started}));
@@ -162,6 +181,8 @@ std::vector<DelegatedRun::Result> DelegatedRun::results_of(const reports::Ended&
 }
 
 void DelegatedRun::charge_up_to(std::size_t step, SteadyTime now) {
+  if (!is_effect_) connection_.reset();
+  execution_->assignment.note_wait(false, now);
   execution_->assignment.enter(jobs_of(current_, step), since_.value_or(now), Entry::one_of_them);
   execution_->assignment.leave(now);
   current_ = step;
@@ -221,9 +242,11 @@ DelegatedRun::Result DelegatedRun::result_of(std::span<Job* const> jobs,
   if (is_effect_ && count(RowFate::leased) < std::ssize(fates)) {
     outcome = {count(RowFate::taken_over) == 0 ? committed : taken_over};
   } else if (failure != nullptr) {
-    Judgement judged = judge(*failure, store_, handler_->kind, jobs.size(),
-                             execution_->subscriber.settings.timeout);
-    outcome = std::move(judged.outcome);
+    // A call that commits nothing can only have met the errors of some other database.
+    const bool used_store = is_effect_ || !committers_.empty();
+    Judgement judged = judge(*failure, used_store ? store_ : nullptr, handler_->kind, jobs.size(),
+                             execution_->subscriber.settings.timeout, waited_);
+    outcome = refusal_ && judged.outcome.kind == failed ? *refusal_ : std::move(judged.outcome);
     if (!is_effect_) return result;
     if (judged.fault == SqlFault::outage) execution_->feed.note_outage(outcome);
     // Part of its effect may have been committed.

@@ -37,6 +37,7 @@ class DelegatedRun {
   std::vector<Result> follow(Mission& mission);
 
   void note(const reports::Started& started);
+  void reach(std::size_t step, bool is_last);
   void answer(Mission& mission, const reports::WantsScript& wish);
   std::vector<Result> results_of(const reports::Ended& ended);
 
@@ -59,10 +60,16 @@ class DelegatedRun {
   bool is_shared_;
 
   // Of the steps, in this order:
-  std::size_t first_open_ = 0;       ///< Those before it have their results.
-  std::size_t current_ = 0;          ///< The last that is known to have started.
-  std::size_t end_;                  ///< Those from it on were put back.
-  std::optional<SteadyTime> since_;  ///< When the current one started.
+  std::size_t first_open_ = 0;              ///< Those before it have their results.
+  std::size_t current_ = 0;                 ///< The last that is known to have started.
+  std::size_t end_;                         ///< Those from it on were put back.
+  std::optional<SteadyTime> since_;         ///< When the current one started.
+  std::shared_ptr<const void> connection_;  ///< The right to one, while the program needs it.
+
+  // Of the current step of a `calls` handler:
+  SteadyDuration waited_{};         ///< For its commits to begin, once it has ended.
+  std::optional<Outcome> refusal_;  ///< If it was refused a script.
+
   std::set<const Job*> committers_;  ///< The calls that have asked for a script.
 };
 

@@ -3,10 +3,10 @@
 namespace onceward::detail {
 
 Judgement judge(const reports::Failure& failure, DelegationBackend* store, HandlerKind kind,
-                std::size_t events, Duration timeout) {
+                std::size_t events, Duration timeout, SteadyDuration waited) {
   using enum Outcome::Kind;
   const std::string& error = failure.outcome.error;
-  if (failure.is_timeout) return {timed_out(timeout, kind, events, {})};
+  if (failure.is_timeout) return {timed_out(timeout, kind, events, waited)};
   if (failure.outcome.kind == put_off) return {failure.outcome, SqlFault::outage};
   if (store == nullptr) return {failure.outcome};
 

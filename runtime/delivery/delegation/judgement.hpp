@@ -10,8 +10,8 @@ struct Judgement {
 };
 
 /// What a failure that another program reports means for its `events`, if their rows are still
-/// leased. Without a `store`, no error is the database's.
+/// leased. Without a `store`, no error is the database's. `waited` is as in `timed_out`.
 Judgement judge(const reports::Failure& failure, DelegationBackend* store, HandlerKind kind,
-                std::size_t events, Duration timeout);
+                std::size_t events, Duration timeout, SteadyDuration waited);
 
 }  // namespace onceward::detail

@@ -30,6 +30,12 @@ Pool::Pool(PoolSettings settings)
 
 Pool::~Pool() = default;
 
+Duration Pool::longest_wait(const detail::SessionOptions& session, detail::SteadyTime now) const {
+  if (!session.too_late) return wait_timeout();
+  return std::clamp(std::chrono::floor<Duration>(*session.too_late - now) / 2, Duration{},
+                    wait_timeout());
+}
+
 std::size_t Pool::application_share() const {
   return settings_.max_connections - relay_share(settings_.max_connections) - 1;
 }

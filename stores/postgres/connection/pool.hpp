@@ -40,6 +40,9 @@ class Pool {
   [[nodiscard]] std::size_t application_share() const;
   [[nodiscard]] const detail::Env& env() const { return *settings_.env; }
   [[nodiscard]] Duration wait_timeout() const { return settings_.wait_timeout; }
+  /// For a connection, from `now`.
+  [[nodiscard]] Duration longest_wait(const detail::SessionOptions& session,
+                                      detail::SteadyTime now) const;
 
  private:
   friend class PooledConnection;

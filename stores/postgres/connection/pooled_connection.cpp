@@ -13,11 +13,7 @@ PooledConnection::PooledConnection(Pool& pool, Pool::Use use, const detail::Sess
     : pool_{&pool} {
   const std::stop_token& abort = session.abort;
   const detail::SteadyTime start = pool.env().now();
-  Duration wait = pool.wait_timeout();
-  if (session.too_late) {
-    wait =
-        std::clamp(std::chrono::floor<Duration>(*session.too_late - start) / 2, Duration{}, wait);
-  }
+  const Duration wait = pool.longest_wait(session, start);
   if (!session.subscriber.empty()) share_.emplace(pool.handlers_, session, start + wait);
   detail::Semaphore& semaphore = use == Pool::Use::application ? pool.application_
                                  : use == Pool::Use::relay     ? pool.relay_

@@ -37,10 +37,26 @@ constexpr std::string_view finish_all =
     "THEN 'role' ELSE 'the event is not leased here' END)";
 
 constexpr std::string_view require_processed =
-    "SELECT current_setting('it is not the turn of ' || id) FROM {}.outbox_events "
+    "SELECT current_setting('its turn has not come: ' || id) FROM {}.outbox_events "
     "WHERE id = '{}' AND processed_at IS NULL";
 
+class Reservation {
+ public:
+  Reservation(HandlerShares& shares, const SessionOptions& session, SteadyTime until)
+      : share_{std::in_place, shares, session, until},
+        on_abort_{session.abort, [this] { share_.reset(); }} {}
+
+ private:
+  std::optional<HandlerShares::Share> share_;
+  std::stop_callback<std::function<void()>> on_abort_;
+};
+
 }  // namespace
+
+std::shared_ptr<const void> PostgresDelegation::reserve_connection(const SessionOptions& session) {
+  const SteadyTime now = pool_->env().now();
+  return std::make_shared<Reservation>(shares_, session, now + pool_->longest_wait(session, now));
+}
 
 EffectScript PostgresDelegation::script_for(const EffectTerms& terms) {
   // Deferred triggers may need the handler's role and settings, so they run before the resets.

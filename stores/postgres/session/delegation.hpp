@@ -11,10 +11,12 @@ namespace onceward::postgres {
 /// Its statements have no values, so that a client can send several in one round trip.
 class PostgresDelegation final : public detail::DelegationBackend {
  public:
-  PostgresDelegation(Pool& pool, const Outbox& outbox) : pool_{&pool}, outbox_{&outbox} {}
+  PostgresDelegation(Pool& pool, const Outbox& outbox)
+      : pool_{&pool}, outbox_{&outbox}, shares_{pool.application_share(), pool.env()} {}
 
   [[nodiscard]] std::string schema() const override { return outbox_->schema_name; }
   [[nodiscard]] std::size_t connections() const override { return pool_->application_share(); }
+  std::shared_ptr<const void> reserve_connection(const detail::SessionOptions& session) override;
 
   detail::EffectScript script_for(const detail::EffectTerms& terms) override;
   detail::SqlFault fault_of(const detail::ForeignError& error) override;
@@ -32,6 +34,7 @@ class PostgresDelegation final : public detail::DelegationBackend {
 
   Pool* pool_;
   const Outbox* outbox_;
+  HandlerShares shares_;
   std::mutex mutex_;
   std::optional<Server> server_;
   std::atomic<bool> deallocates_ = false;  ///< The client has lost a prepared statement.

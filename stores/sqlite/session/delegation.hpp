@@ -13,6 +13,10 @@ class SqliteDelegation final : public detail::DelegationBackend {
 
   [[nodiscard]] std::string schema() const override { return {}; }
   [[nodiscard]] std::size_t connections() const override { return 1; }
+  std::shared_ptr<const void> reserve_connection(
+      const detail::SessionOptions& /*session*/) override {
+    return nullptr;
+  }
 
   detail::EffectScript script_for(const detail::EffectTerms& terms) override;
   detail::SqlFault fault_of(const detail::ForeignError& error) override;

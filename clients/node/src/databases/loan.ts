@@ -1,7 +1,7 @@
 import { PermanentError } from '../errors.js';
 
 const stringOrComment =
-  /\bE'(\\.|''|[^'\\])*'|'[^']*'|"[^"]*"|(\$\w*\$).*?\2|--[^\n]*|\/\*.*?\*\//gis;
+  /\bE'[^'\\]*((?:\\.|'')[^'\\]*)*'|'[^']*'|"[^"]*"|(\$\w*\$).*?\2|--[^\n]*|\/\*.*?\*\//gis;
 const selfEnded = 'the handler ended its transaction by itself; do not commit or roll back in it';
 
 /** A handler's right to use the transaction. Without it, its statements could commit by themselves. */
@@ -31,6 +31,7 @@ export class Loan {
 
 // The engine learns of such a statement too, but only once a part of the effect may have committed.
 function endsTransaction(sql: string): boolean {
+  if (!/\b(commit|abort|rollback|end)\b/i.test(sql)) return false;
   const code = sql.replace(stringOrComment, ' ');
   const ending = /(^|;)\s*(commit|abort|rollback(?!\s+(\w+\s+)?to\b))\b/i;
   return ending.test(code) || (/(^|;)\s*end\b/i.test(code) && !/\b(trigger|atomic)\b/i.test(code));

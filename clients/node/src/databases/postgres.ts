@@ -25,9 +25,8 @@ class HeldClient implements Held {
     if (this.isReleased) throw new Error('the connection was closed');
     this.isInTransaction = true;
     const known = prepared.get(this.client) as Set<string>;
-    const isDue = (sql: string) =>
-      !sql.startsWith('PREPARE') || (!known.has(sql) && known.add(sql));
-    const texts = statements.map(([sql]) => sql).filter(isDue);
+    const isNew = (sql: string) => !known.has(sql) && known.add(sql);
+    const texts = statements.map(([sql]) => sql).filter((s) => !/^PREPARE/.test(s) || isNew(s));
     const results = [await this.client.query(texts.join(';'))].flat();
     this.isInTransaction = this.client.getTransactionStatus() !== 'I';
     return results.at(-1)?.rows.map((row) => String(Object.values(row)[0])) ?? [];
@@ -36,19 +35,21 @@ class HeldClient implements Held {
   lend(loan: Loan): Connection {
     const { client } = this;
     const query = (...args: unknown[]) => {
-      const first = args[0] as { text?: string; submit?: unknown } | undefined;
+      const first = args[0] as { text?: string; handleError?: () => void } | undefined;
       const sql = String(first?.text ?? first);
       const send = (): unknown => {
         loan.check(sql, client.getTransactionStatus() !== 'I');
         return Reflect.apply(client.query, client, args);
       };
-      if (first?.submit || typeof args.at(-1) === 'function') return send();
       if (loan.absorbs(sql)) return Promise.resolve({ rows: [] });
       // One at a time, as each may end the transaction. After an error, the server says whether it
       // has only with its next answer.
       const result = (loan.idle ?? Promise.resolve()).then(send);
       loan.idle = result.catch(() => (loan.isOver ? undefined : client.query('').catch(ignore)));
-      return result;
+      // A cursor and a callback take their errors themselves.
+      const callback = first?.handleError?.bind(first) ?? args.find((a) => typeof a === 'function');
+      if (callback) result.catch(callback as () => void);
+      return callback ? first : result;
     };
     return overlay(client, { query, release: ignore, end: async () => undefined }) as Connection;
   }

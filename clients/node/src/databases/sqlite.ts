@@ -1,5 +1,5 @@
 import type { DatabaseSync, DatabaseSyncOptions, StatementSync } from 'node:sqlite';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { currentAttempt } from '../attempt.js';
 import type { Statement } from '../engine/protocol.js';
 import type { Connection } from '../options.js';
@@ -7,6 +7,7 @@ import type { Database, Held } from './database.js';
 import { overlay, type Loan } from './loan.js';
 
 const busy = 5;
+const runs = ['run', 'get', 'all', 'iterate'] as const;
 
 /** The one connection, which runs get in the order in which they asked. */
 class Sqlite implements Database {
@@ -14,6 +15,8 @@ class Sqlite implements Database {
   private readonly prepared = new Map<string, StatementSync>();
   private line: Promise<unknown> = Promise.resolve();
   private loan?: Loan;
+  /** One that is left open would hold an old snapshot, and so keep the connection from writing. */
+  private readonly iterators: Iterator<unknown>[] = [];
 
   constructor(private readonly connect: () => DatabaseSync) {}
 
@@ -25,7 +28,8 @@ class Sqlite implements Database {
     const before = this.line;
     const { promise, resolve: passOn } = Promise.withResolvers<undefined>();
     this.line = promise;
-    await before;
+    // In a turn of its own, the transaction has no other code of the program's between its awaits.
+    await before.then(() => nextTurn());
     let isHeld = true;
     const run = async (statements: Statement[]) => {
       if (!isHeld) throw new Error('the transaction was rolled back');
@@ -47,7 +51,7 @@ class Sqlite implements Database {
         if (!isHeld) return;
         isHeld = false;
         passOn(undefined);
-        if (this.opened?.isTransaction) this.opened.exec('ROLLBACK');
+        this.run(this.opened?.isTransaction ? [['ROLLBACK']] : []);
       },
     };
   }
@@ -67,6 +71,7 @@ class Sqlite implements Database {
   }
 
   private run(statements: Statement[]): string[] {
+    for (const iterator of this.iterators.splice(0)) iterator.return?.();
     let rows: unknown[] = [];
     for (const [sql, ...values] of statements) {
       let statement = this.prepared.get(sql);
@@ -90,16 +95,14 @@ class Sqlite implements Database {
         const loan = now && now.owner === currentAttempt.getStore() ? now : own;
         if (loan.absorbs(sql)) return { changes: 0, lastInsertRowid: 0 };
         loan.check(sql, db.isOpen && db.isTransaction);
-        return Reflect.apply(method, target, args);
+        const result = Reflect.apply(method, target, args);
+        if (method.name === 'iterate') this.iterators.push(result);
+        return result;
       };
     const prepare = (sql: string, ...options: []) => {
       const statement = db.prepare(sql, ...options);
-      return overlay(statement, {
-        run: guarded(sql, statement, statement.run),
-        get: guarded(sql, statement, statement.get),
-        all: guarded(sql, statement, statement.all),
-        iterate: guarded(sql, statement, statement.iterate),
-      });
+      const guard = (name: (typeof runs)[number]) => guarded(sql, statement, statement[name]);
+      return overlay(statement, Object.fromEntries(runs.map((name) => [name, guard(name)])));
     };
     const exec = (sql: string) => void guarded(sql, db, db.exec)(sql);
     return overlay(db, { prepare, exec, close: () => undefined }) as Connection;
@@ -110,15 +113,9 @@ export function openSqlite(path: string, options: DatabaseSyncOptions): Database
   return new Sqlite(() => {
     // Loaded only now, as Node.js 22 warns that it is experimental.
     const db = new (process.getBuiltinModule('node:sqlite').DatabaseSync)(path, options);
-    try {
-      // The engine makes the checkpoints, in a way that is safe with every version of SQLite.
-      db.exec(
-        'PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 0; PRAGMA temp_store = MEMORY',
-      );
-    } catch (error) {
-      db.close();
-      throw error;
-    }
+    db.exec('PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY');
+    // The engine makes the checkpoints, in a way that is safe with every version of SQLite.
+    db.exec('PRAGMA wal_autocheckpoint = 0');
     return db;
   });
 }

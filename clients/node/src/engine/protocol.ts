@@ -1,16 +1,9 @@
 // The messages of docs/protocol.md.
 
-export const version = 1;
-
 /** Its text, and then its values. */
 export type Statement = [string, ...string[]];
 
-export interface Script {
-  first: Statement[];
-  receipts: Statement | null;
-  last: Statement[];
-  undo: Statement[];
-}
+export type Script = Record<'first' | 'last' | 'undo', Statement[]> & { receipts?: Statement };
 
 export interface SentEvent {
   id: string;
@@ -41,10 +34,7 @@ export interface Order {
   steps: Step[];
 }
 
-export interface SqlError {
-  error: string;
-  code?: string;
-}
+export type SqlError = { error: string; code?: string };
 
 export interface Failure extends SqlError {
   kind: 'error' | 'permanent' | 'retry_after' | 'snooze' | 'pause' | 'timeout' | 'unavailable';
