@@ -37,5 +37,11 @@ function forTakeover(): Relay {
 }
 
 process.on('disconnect', () => process.exit());
-await (role === 'chaos' ? forChaos() : forTakeover()).start();
+const own = role === 'chaos' ? forChaos() : forTakeover();
+// An engine that is killed before it is ready fails the start.
+const start = (): Promise<void> =>
+  own
+    .start()
+    .catch((error: Error) => (/SIGKILL/.test(error.message) ? start() : Promise.reject(error)));
+await start();
 process.send?.('ready');
