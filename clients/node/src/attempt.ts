@@ -32,12 +32,29 @@ export class Attempt implements Delivery {
   ) {}
 
   // Made on first use, as that takes longer than the rest of a delivery.
-  get signal(): AbortSignal {
-    return (this.#aborter ??= new AbortController()).signal;
+  get aborter(): AbortController {
+    return (this.#aborter ??= new AbortController());
   }
 
-  abort(reason: Error): void {
-    (this.#aborter ??= new AbortController()).abort(reason);
+  get signal(): AbortSignal {
+    return this.aborter.signal;
+  }
+}
+
+/** It is a class, as an object with a getter of its own is slow to make. */
+export class AttemptedCall {
+  readonly stopping: AbortSignal;
+
+  constructor(
+    private readonly attempt: Attempt,
+    readonly idempotencyKey: string | undefined,
+    readonly commit: Call<unknown>['commit'],
+  ) {
+    this.stopping = attempt.stopping;
+  }
+
+  get signal(): AbortSignal {
+    return this.attempt.signal;
   }
 }
 

@@ -10,18 +10,17 @@ export function drizzleAdapter<Tx>(
   return async (connection, work) => connect(connection).transaction(work);
 }
 
+type Runs<Method extends string> = Record<Method, (query: never) => unknown>;
+
 /** For `append` and `cancel`, in a Drizzle transaction on `pg` or on SQLite. */
-export function fromDrizzle(
-  tx: { execute(query: never): unknown } | { all(query: never): unknown },
-): Executor {
+export function fromDrizzle(tx: Runs<'execute'> | Runs<'all'>): Executor {
   const query: Executor['rowsOf'] = (parts, values) => sql(parts, ...values) as never;
   if ('all' in tx) {
     return { dialect: 'sqlite', rowsOf: (...args) => tx.all(query(...args) as never) as unknown[] };
   }
-  return {
-    dialect: 'postgres',
-    rowsOf: async (...args) => ((await tx.execute(query(...args) as never)) as { rows: [] }).rows,
-  };
+  const rowsOf: Executor['rowsOf'] = async (...args) =>
+    ((await tx.execute(query(...args) as never)) as { rows: [] }).rows;
+  return { dialect: 'postgres', rowsOf };
 }
 
 /** What `drizzle` of `drizzle-orm/sqlite-proxy` needs, to work on `node:sqlite`. */

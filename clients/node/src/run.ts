@@ -1,4 +1,4 @@
-import { Attempt, currentAttempt, eventOf } from './attempt.js';
+import { Attempt, AttemptedCall, currentAttempt, eventOf } from './attempt.js';
 import type { Database } from './databases/database.js';
 import type { Failure, Order, Script, SentEvent, Step } from './engine/protocol.js';
 import { Failed, failureOf } from './errors.js';
@@ -58,7 +58,7 @@ export class Run {
     this.aborted ??= new Failed({ kind: 'timeout', error: `the handler ${why}` });
     this.open?.close();
     this.notePrepared?.({ error: this.aborted.message });
-    this.attempt?.abort(this.aborted);
+    this.attempt?.aborter.abort(this.aborted);
   }
 
   private readonly mayStart = (): boolean => {
@@ -113,14 +113,10 @@ export class Run {
       if (!this.mayStart()) return;
       const attempt = this.begin(step);
       const commits: Commits = new Map();
-      const calls = step.events.map((event, at) => ({
-        idempotencyKey: event.idempotency_key,
-        commit: (effect: Work) => this.commit(attempt, commits, at, effect),
-        stopping: attempt.stopping,
-        get signal() {
-          return attempt.signal;
-        },
-      }));
+      const calls = step.events.map((event, at) => {
+        const commit = (effect: Work) => this.commit(attempt, commits, at, effect);
+        return new AttemptedCall(attempt, event.idempotency_key, commit);
+      });
       try {
         await currentAttempt.run(attempt, call, this.given(step.events), batch ? calls : calls[0]);
       } catch (error) {

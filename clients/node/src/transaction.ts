@@ -93,7 +93,7 @@ export class Transactions {
     const connection = held.lend(loan);
     const { adapter } = this;
     try {
-      await (adapter ? throughAdapter(adapter, connection, loan, work) : work(connection));
+      await (adapter ? viaOrm(adapter, connection, loan, work) : work(connection));
     } finally {
       // The handler may not have waited for all of its statements.
       for (let awaited; awaited !== loan.idle;) await (awaited = loan.idle);
@@ -102,12 +102,7 @@ export class Transactions {
   }
 }
 
-async function throughAdapter(
-  adapter: Adapter<unknown>,
-  connection: Connection,
-  loan: Loan,
-  work: Work,
-): Promise<void> {
+async function viaOrm(adapter: Adapter<unknown>, connection: Connection, loan: Loan, work: Work) {
   let worked: Promise<void> | undefined;
   const once = async (tx: unknown) => {
     loan.isWithOrm = false;

@@ -1,21 +1,17 @@
 // The messages of docs/protocol.md.
 
+import type { DeadLetter, Event } from '../events.js';
+
 /** Its text, and then its values. */
 export type Statement = [string, ...string[]];
 
 export type Script = Record<'first' | 'last' | 'undo', Statement[]> & { receipts?: Statement };
 
-export interface SentEvent {
-  id: string;
-  tag: string;
+export interface SentEvent extends Omit<Event<string>, 'rawPayload' | 'createdAt'> {
   payload: string;
-  key: string | null;
-  group: string | null;
-  headers: Record<string, string>;
-  attempt: number;
   created_at: number;
   idempotency_key?: string;
-  failure?: { subscriber: string; attempts: number; error: string };
+  failure?: Pick<DeadLetter, 'subscriber' | 'attempts' | 'error'>;
 }
 
 export interface Step {
@@ -24,12 +20,9 @@ export interface Step {
   script?: Script;
 }
 
-export interface Order {
+export interface Order extends Record<'start_by' | 'within_ms' | 'timeout_ms', number> {
   id: number;
   handler: number;
-  start_by: number;
-  within_ms: number;
-  timeout_ms: number;
   shared: boolean;
   steps: Step[];
 }
