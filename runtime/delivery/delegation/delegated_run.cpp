@@ -244,9 +244,9 @@ DelegatedRun::Result DelegatedRun::result_of(std::span<Job* const> jobs,
   } else if (failure != nullptr) {
     // A call that commits nothing can only have met the errors of some other database.
     const bool used_store = is_effect_ || !committers_.empty();
-    Judgement judged = judge(*failure, used_store ? store_ : nullptr, handler_->kind, jobs.size(),
-                             execution_->subscriber.settings.timeout, waited_);
-    outcome = refusal_ && judged.outcome.kind == failed ? *refusal_ : std::move(judged.outcome);
+    const Judgement judged = judge(*failure, used_store ? store_ : nullptr, handler_->kind,
+                                   jobs.size(), execution_->subscriber.settings.timeout, waited_);
+    outcome = refusal_ && judged.outcome.kind == failed ? *refusal_ : judged.outcome;
     if (!is_effect_) return result;
     if (judged.fault == SqlFault::outage) execution_->feed.note_outage(outcome);
     // Part of its effect may have been committed.
