@@ -98,12 +98,15 @@ TEST_CASE("the manual's C++, CMake and TypeScript are taken from examples that a
 TEST_CASE("every page of the manual is in the README, and a test takes its samples") {
   const std::string readme = read_file(source_root / "README.md");
   const std::string tests = read_file(source_root / "tests/manual/samples_test.cpp") +
-                            read_file(source_root / "tests/packaging/outside_test.cpp");
+                            read_file(source_root / "tests/packaging/outside_test.cpp") +
+                            read_file(source_root / "tests/clients/protocol/samples.mjs");
   for (const fs::path& path : pages()) {
     INFO(path);
     if (path != "README.md") CHECK(readme.find("(" + path.string() + ")") != std::string::npos);
-    if (!Page{path}.left().empty())
-      CHECK(tests.find('"' + path.string() + '"') != std::string::npos);
+    const auto is_quoted = [&](char quote) {
+      return tests.find(quote + path.string() + quote) != std::string::npos;
+    };
+    if (!Page{path}.left().empty()) CHECK((is_quoted('"') || is_quoted('\'')));
   }
 }
 

@@ -85,8 +85,9 @@ void add_foreign_settings(const BareRoot& root) {
 void check_postgres(const BareRoot& root) {
   const TestDatabase database{StoreKind::postgres};
   const std::string address = with(database.address(), "127.0.0.1", "server.test");
-  CHECK_THAT(root.inside("LD_DEBUG=files onceward migrate --db '" + address +
-                         "' 2>&1 | grep 'calling init'"),
+  // Kerberos leaks the text of its error about a plug-in that it could not load.
+  CHECK_THAT(root.inside("LSAN_OPTIONS=detect_leaks=0 LD_DEBUG=files onceward migrate --db '" +
+                         address + "' 2>&1 | grep 'calling init'"),
              contains("/lib/onceward/libpq.so") && !contains("foreign"));
 }
 

@@ -54,6 +54,15 @@ void listen_in_background(const attach::Client& client, const Shutdown& shutdown
   }}.detach();
 }
 
+/// A frozen engine could not notice that its client has gone. The signal must not come while the
+/// program exits: it would cancel a stop that a tracer, such as a leak checker, is waiting for.
+struct ThawedByClientsEnd {
+  ThawedByClientsEnd() { ::prctl(PR_SET_PDEATHSIG, SIGCONT); }
+  ThawedByClientsEnd(const ThawedByClientsEnd&) = delete;
+  ThawedByClientsEnd& operator=(const ThawedByClientsEnd&) = delete;
+  ~ThawedByClientsEnd() { ::prctl(PR_SET_PDEATHSIG, 0); }
+};
+
 std::string_view protocol_name(any::Kind kind) {
   return std::to_array({"sqlite", "postgres", "d1"}).at(static_cast<std::size_t>(kind));
 }
@@ -103,8 +112,7 @@ void serve_client(const attach::Client& client, const attach::Hello& hello,
 void run_attach() {
   keep_footprint_small();
   raise_descriptor_limit();
-  // A frozen engine could not notice that its client has gone.
-  ::prctl(PR_SET_PDEATHSIG, SIGCONT);
+  const ThawedByClientsEnd thawed;
   const Shutdown shutdown;
   const attach::Client client{standard_streams(shutdown)};
   try {

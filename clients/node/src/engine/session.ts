@@ -53,7 +53,7 @@ export async function runSession(plan: Plan, drain: boolean, becomeReady?: () =>
   };
 
   const { send, kill, ended } = startEngine(findEngine(path), plan.cwd, (message) => {
-    last = message;
+    if (/^(stopped|drained|error)$/.test(message.type)) last = message;
     if (message.type === 'ready') {
       graceMs = message.shutdown_grace_ms;
       opened = open(message);
