@@ -3,6 +3,7 @@
 
 #include "actors/common/runners.hpp"
 #include "actors/common/unsettled.hpp"
+#include "runtime/delivery/execution/epilogue.hpp"
 #include "runtime/delivery/execution/flight.hpp"
 #include "runtime/delivery/flow/slack.hpp"
 #include "runtime/delivery/holding/flights.hpp"
@@ -223,6 +224,7 @@ class SubscriberActor final : public ActorOf<SubscriberActor> {
     }
     job.handler_time = ending->outcome.handler_time;
     learn_call_time(job.handler_time.value_or(0ns));
+    if (!ending->effect) tell_end(job, ending->outcome);
     if (!ending->outcome.succeeded()) return conclude({std::move(job.row), ending->outcome});
     if (context_.config->options().deliver_twice && !std::exchange(job.is_repeat, true)) {
       job.queued_at = handlers_ran_;

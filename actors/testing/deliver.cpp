@@ -11,8 +11,10 @@
 #include "runtime/base/text/text.hpp"
 #include "runtime/delivery/config/relay_config.hpp"
 #include "runtime/delivery/execution/commit_rule.hpp"
+#include "runtime/delivery/execution/epilogue.hpp"
 #include "runtime/delivery/execution/flight.hpp"
 #include "runtime/delivery/execution/invocation.hpp"
+#include "runtime/delivery/report/attempt_log.hpp"
 #include "runtime/transaction/cause.hpp"
 #include "runtime/transaction/transaction_core.hpp"
 
@@ -33,13 +35,14 @@ Verdict with_receipt(detail::StoreCore& core, const Delivery& delivery, const de
 
 class ReceiptCommitter final : public detail::CallCommitter {
  public:
-  ReceiptCommitter(detail::StoreCore& core, const detail::RelayConfig& config)
-      : core_{&core}, config_{&config} {}
+  ReceiptCommitter(detail::StoreCore& core, const detail::RelayConfig& config,
+                   const detail::AttemptState& state)
+      : core_{&core}, config_{&config}, state_{&state} {}
 
   Verdict commit_call(const Delivery& delivery, const detail::Work& work) override {
     rule_.check(delivery);
     const detail::Work wrapped = [&](detail::TransactionCore& transaction) {
-      detail::invoke_commit(*config_, delivery, transaction, work);
+      detail::invoke_commit(*config_, delivery, transaction, work, *state_);
     };
     return with_receipt(*core_, delivery, wrapped, [&](detail::TransactionCore& transaction) {
       rule_.note(transaction, delivery);
@@ -49,22 +52,80 @@ class ReceiptCommitter final : public detail::CallCommitter {
  private:
   detail::StoreCore* core_;
   const detail::RelayConfig* config_;
+  const detail::AttemptState* state_;
   detail::CommitRule rule_;
 };
 
+void tell(detail::Epilogue& epilogue, const detail::Outcome& outcome, const Event& event) {
+  epilogue.tell(detail::end_of(outcome), detail::redacted_error(outcome.error, event));
+}
+
 /// Gives what the call has to commit, if anything.
-detail::Work await_end(detail::Flight& flight, const detail::Env& env, const Poll& poll) {
+detail::Work await_end(detail::Flight& flight, const detail::Env& env, const Poll& poll,
+                       detail::Epilogue& epilogue, const Event& event) {
   const auto doorbell = std::make_shared<detail::Doorbell>();
   flight.watch([doorbell] { doorbell->ring(); });
   doorbell->wait(env, flight.deadline(), poll);
   std::optional<detail::Flight::Ending> ending = flight.close();
   if (!ending) {
     flight.stop();
+    epilogue.tell(AttemptEnd::Outcome::timed_out, {});
     throw Error{"the handler has not ended its Pending before the deadline"};
   }
   if (ending->outcome.succeeded()) return std::move(ending->effect);
+  tell(epilogue, ending->outcome, event);
   throw Error{ending->outcome.error.empty() ? "the handler snoozed the event"
                                             : ending->outcome.error};
+}
+
+/// Middleware may change the headers of `event`.
+void call_handler(const AnyRelay& relay, std::string_view subscriber, Event& event,
+                  const Poll& poll, detail::Epilogue& epilogue) {
+  const auto [core, config, health] = detail::Access::parts(relay);
+  const auto& all = config->subscribers();
+  const auto found = std::ranges::find(all, subscriber, &detail::Subscriber::name);
+  const detail::Handler* handler = found == all.end() ? nullptr : found->handler_for(event.tag);
+  if (handler == nullptr) {
+    throw InvalidInput{fmt::format("the relay has no subscriber {} that handles the tag {}",
+                                   detail::excerpt(subscriber), detail::excerpt(event.tag))};
+  }
+  const Delivery delivery{event, subscriber};
+  const detail::AttemptState state{&epilogue};
+  const auto invoke = [&, &relay_config = *config](detail::Invocation invocation) {
+    invocation.state = &state;
+    detail::invoke_wrapped(relay_config, invocation, [&] { handler->invoke(invocation); });
+  };
+  const detail::Work work = [&](detail::TransactionCore& transaction) {
+    invoke({{&delivery, 1}, &transaction});
+  };
+  ReceiptCommitter committer{*core, *config, state};
+  // A store tells a handler's transaction from the application's by its having an abort token.
+  const std::stop_source never;
+  const detail::SessionOptions options{never.get_token()};
+  const detail::ThreadScope scope{*core, options};
+  switch (handler->kind) {
+    case detail::HandlerKind::sets:
+      detail::transact(*core, work, detail::Purpose::effect);
+      break;
+    case detail::HandlerKind::adds:
+      with_receipt(*core, delivery, work);
+      break;
+    case detail::HandlerKind::calls:
+      invoke({{&delivery, 1}, nullptr, &committer});
+      break;
+    case detail::HandlerKind::calls_async: {
+      const auto flight =
+          std::make_shared<detail::Flight>(core->backend().shared_env(), found->settings.timeout);
+      const Delivery timed{{.stop = flight->stop_token(), .deadline = flight->deadline()},
+                           event,
+                           subscriber,
+                           subscriber};
+      invoke({.deliveries = {&timed, 1}, .flight = flight});
+      if (const detail::Work effect = await_end(*flight, core->env(), poll, epilogue, event)) {
+        committer.commit_call(delivery, effect);
+      }
+    }
+  }
 }
 
 void deliver_concurrently(const AnyRelay& relay, std::string_view subscriber, const Event& event) {
@@ -98,48 +159,14 @@ Verdict AnyTestDelivery::commit_call(const Delivery& delivery, const detail::Wor
 
 void deliver(const AnyRelay& relay, std::string_view subscriber, const Event& event,
              const Poll& poll) {
-  const auto [core, config, health] = detail::Access::parts(relay);
-  const auto& all = config->subscribers();
-  const auto found = std::ranges::find(all, subscriber, &detail::Subscriber::name);
-  const detail::Handler* handler = found == all.end() ? nullptr : found->handler_for(event.tag);
-  if (handler == nullptr) {
-    throw InvalidInput{fmt::format("the relay has no subscriber {} that handles the tag {}",
-                                   detail::excerpt(subscriber), detail::excerpt(event.tag))};
-  }
-  const Delivery delivery{event, subscriber};
-  const auto invoke = [&, &relay_config = *config](const detail::Invocation& invocation) {
-    detail::invoke_wrapped(relay_config, invocation, [&] { handler->invoke(invocation); });
-  };
-  const detail::Work work = [&](detail::TransactionCore& transaction) {
-    invoke({{&delivery, 1}, &transaction});
-  };
-  ReceiptCommitter committer{*core, *config};
-  // A store tells a handler's transaction from the application's by its having an abort token.
-  const std::stop_source never;
-  const detail::SessionOptions options{never.get_token()};
-  const detail::ThreadScope scope{*core, options};
-  switch (handler->kind) {
-    case detail::HandlerKind::sets:
-      detail::transact(*core, work, detail::Purpose::effect);
-      break;
-    case detail::HandlerKind::adds:
-      with_receipt(*core, delivery, work);
-      break;
-    case detail::HandlerKind::calls:
-      invoke({{&delivery, 1}, nullptr, &committer});
-      break;
-    case detail::HandlerKind::calls_async: {
-      const auto flight =
-          std::make_shared<detail::Flight>(core->backend().shared_env(), found->settings.timeout);
-      const Delivery timed{{.stop = flight->stop_token(), .deadline = flight->deadline()},
-                           event,
-                           subscriber,
-                           subscriber};
-      invoke({.deliveries = {&timed, 1}, .flight = flight});
-      if (const detail::Work effect = await_end(*flight, core->env(), poll)) {
-        committer.commit_call(delivery, effect);
-      }
-    }
+  Event own = event;
+  detail::Epilogue epilogue;
+  try {
+    call_handler(relay, subscriber, own, poll, epilogue);
+    epilogue.tell(AttemptEnd::Outcome::succeeded, {});
+  } catch (...) {
+    tell(epilogue, detail::outcome_of_exception(), own);
+    throw;
   }
 }
 

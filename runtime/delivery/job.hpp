@@ -12,6 +12,8 @@
 
 namespace onceward::detail {
 
+class Epilogue;
+
 /// A claimed row on its way to a handler.
 struct Job {
   ClaimedRow row;
@@ -26,6 +28,8 @@ struct Job {
   std::vector<RowRef> returned_ahead{};
   /// Under a rate, its first call must start by then.
   SteadyTime admitted_until = SteadyTime::max();
+  /// Of its last call, if the relay has middleware. The runner sets it under the assignment's lock.
+  std::shared_ptr<Epilogue> epilogue{};
 
   // These are for an asynchronous handler.
   std::shared_ptr<Flight> flight{};  ///< While its call is unfinished.

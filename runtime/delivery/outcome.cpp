@@ -45,8 +45,9 @@ Outcome timed_out(Duration timeout, HandlerKind kind, std::size_t events,
     return {put_off, "the handler passed its deadline of " + format_duration(timeout) +
                          " after a long wait for the database"};
   }
-  return {kind != HandlerKind::calls && events > 1 ? in_hung_batch : failed,
-          "the handler passed its deadline of " + format_duration(timeout)};
+  return {.kind = kind != HandlerKind::calls && events > 1 ? in_hung_batch : failed,
+          .error = "the handler passed its deadline of " + format_duration(timeout),
+          .passed_deadline = true};
 }
 
 }  // namespace onceward::detail

@@ -37,6 +37,7 @@ struct Outcome {
   /// In a batch that failed as a whole, its first event. Such a batch is one failure to a breaker.
   std::optional<EventId> stands_for{};
   bool was_late = false;  ///< It did not start, as its time under a rate had passed.
+  bool passed_deadline = false;
 
   /// Whether the rows that its subscriber has claimed are not to start before it is stored.
   [[nodiscard]] bool halts() const { return kind == Kind::pauses || hold != Hold::event; }

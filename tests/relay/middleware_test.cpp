@@ -86,6 +86,147 @@ TEST_CASE("middleware can neither hide a failure, nor skip or repeat a handler")
   CHECK(box.effects() == Numbers{-5, 5});
 }
 
+/// Notes how each attempt ends, by the number of its first event.
+void note_ends(Relay& relay, const Journal<std::string>& ends) {
+  relay.around([ends](const AnyAttempt& attempt, const Next& next) {
+    static constexpr std::array names{"succeeded", "failed",  "failed for good",
+                                      "timed out", "snoozed", "put off"};
+    if (attempt.is_commit()) return next();
+    attempt.on_end([ends, n = decode<Ping>(attempt.event()).n](const AttemptEnd& end) {
+      ends.add(std::to_string(n) + " " + names.at(static_cast<std::size_t>(end.outcome)) +
+               (end.error.empty() ? "" : ": " + std::string{end.error}));
+      throw std::runtime_error{"this changes nothing"};
+    });
+    next();
+  });
+}
+
+Steps in_order(Steps steps) {
+  std::ranges::sort(steps);
+  return steps;
+}
+
+TEST_CASE("middleware learns once how each attempt ends, without the payload") {
+  ON_EACH_STORE(kind);
+  Outbox box{kind};
+  box.append_all({1, 2, 3, 4});
+  const Journal<std::string> ends;
+  Relay relay{box.store, box.logged({.retry_delay = 1h})};
+  note_ends(relay, ends);
+  const auto work = [](const Ping& ping) {
+    if (ping.n == 2) throw std::runtime_error{R"(bad {"n":2})"};
+    if (ping.n == 3) throw PermanentError{"never"};
+    if (ping.n == 4) throw Snooze{1h};
+  };
+  SECTION("adds") {
+    relay.on<Ping>("s").adds([&](const Ping& ping, Transaction&) { work(ping); });
+  }
+  SECTION("calls") { relay.on<Ping>("s").calls(work); }
+  SECTION("calls_async, in its commit") {
+    relay.on<Ping>("s").calls_async([&](const Ping& ping, Pending pending) {
+      pending.commit([&work, ping](Transaction&) { work(ping); });
+    });
+  }
+  CHECK(describe(testing::drain(relay)) == "1 processed, 1 retried, 1 failed, 1 snoozed");
+  CHECK(in_order(ends.entries()) ==
+        Steps{"1 succeeded", "2 failed: bad <hidden>", "3 failed for good: never", "4 snoozed"});
+}
+
+TEST_CASE("middleware learns of an end that comes later: a Pending's, a deadline's or a stop's") {
+  ON_EACH_STORE(kind);
+  Outbox box{kind};
+  box.append(1);
+  const Journal<std::string> ends;
+  const CallsOut calls;
+  const auto ended = [&] { return eventually([&] { return !ends.entries().empty(); }); };
+  Relay relay{box.store, box.logged({.retry_delay = 1h, .shutdown_grace = 1ms})};
+  note_ends(relay, ends);
+  std::string expected = "1 timed out: the handler passed its deadline of 100ms";
+  SECTION("a Pending fails") {
+    relay.on<Ping>("s").calls_async(calls);
+    relay.start();
+    const Pending pending = calls.take(1);
+    CHECK(ends.entries().empty());
+    pending.fail(Error{"declined"});
+    expected = "1 failed: declined";
+  }
+  SECTION("a Pending never ends") {
+    relay.on<Ping>("s", {.timeout = 100ms}).calls_async(calls);
+    relay.start();
+  }
+  SECTION("a handler does not return before it is told") {
+    relay.on<Ping>("s", {.timeout = 100ms}).calls([&](const Ping&) { static_cast<void>(ended()); });
+    relay.start();
+  }
+  SECTION("the relay stops") {
+    relay.on<Ping>("s").calls_async(calls);
+    relay.start();
+    const Pending pending = calls.take(1);
+    relay.stop();
+    expected = "1 put off";
+  }
+  CHECK(ended());
+  relay.stop();
+  CHECK(ends.entries() == Steps{expected});
+}
+
+TEST_CASE("middleware learns that a commit failed after the handler had returned") {
+  Outbox box{StoreKind::postgres};
+  box.append(1);
+  box.db.sql("CREATE TABLE late (n integer UNIQUE DEFERRABLE INITIALLY DEFERRED)");
+  const Journal<std::string> ends;
+  Relay relay{box.store, box.logged({.retry_delay = 1h})};
+  note_ends(relay, ends);
+  relay.on<Ping>("s", {.shared_commit = false}).adds([](const Ping&, Transaction& tx) {
+    any::execute(tx, "INSERT INTO late VALUES (1), (1)");
+  });
+  CHECK(describe(testing::drain(relay)) == "1 retried");
+  REQUIRE(ends.entries().size() == 1);
+  CHECK_THAT(ends.entries().front(), contains("1 failed: ") && contains("duplicate key"));
+}
+
+TEST_CASE("a header that middleware sets reaches the handler and its appends, and is not stored") {
+  ON_EACH_STORE(kind);
+  Outbox box{kind};
+  const Headers stored{{"traceparent", trace}, {"tracestate", "a=1"}};
+  box.append_all({1, 2}, {.headers = stored});
+  const Journal<Headers> met;
+  Relay relay{box.store, box.logged()};
+  relay.around([=](const AnyAttempt& attempt, const Next& next) {
+    if (attempt.is_commit() || attempt.subscriber() != "s") return next();
+    met.add(attempt.event().headers);
+    attempt.set_header("traceparent", "mine");
+    attempt.set_header("tracestate", std::nullopt);
+    next();
+  });
+  const auto work = [](const Ping& ping, Transaction& tx) {
+    if (ping.n == 2) throw PermanentError{"never"};
+    append_next(tx);
+  };
+  SECTION("a batch, which is halved") {
+    relay.on<Ping>("s").adds_batch([&](std::span<const Ping> pings, Transaction& tx) {
+      for (const Ping& ping : pings) work(ping, tx);
+    });
+  }
+  SECTION("the commit of a Pending") {
+    relay.on<Ping>("s").calls_async([&](const Ping& ping, Pending pending) {
+      pending.commit([&work, ping](Transaction& tx) { work(ping, tx); });
+    });
+  }
+  const Journal<Headers> notices;
+  relay.on("mourner", {"onceward.dead_letter"}).calls([=](const Event& e) {
+    notices.add(e.headers);
+  });
+  relay.on("last", {"Next"}).calls([](const Event&) {});
+
+  testing::drain(relay);
+  CHECK(met.entries().size() >= 2);
+  for (const Headers& headers : met.entries()) CHECK(headers == stored);
+  CHECK(passed_on(box) == std::vector<Headers>{{{"traceparent", "mine"}}});
+  REQUIRE(notices.entries().size() == 1);
+  CHECK(notices.entries().front().at("traceparent") == trace);
+}
+
 TEST_CASE("a store's middleware sees every append, and may change or refuse it") {
   ON_EACH_STORE(kind);
   Outbox box{kind};

@@ -4,6 +4,8 @@
 #include <cassert>
 #include <utility>
 
+#include "runtime/delivery/execution/epilogue.hpp"
+
 namespace onceward::detail {
 namespace {
 
@@ -102,6 +104,11 @@ bool Assignment::is_committed(const Job& job) const {
   return committed_[&job - jobs_.data()];
 }
 
+void Assignment::change_jobs(const std::function<void()>& change) {
+  const std::scoped_lock lock{mutex_};
+  change();
+}
+
 void Assignment::finish() {
   const std::scoped_lock lock{mutex_};
   if (abandoned_ && !finished_) --*stuck_;
@@ -173,19 +180,25 @@ SteadyDuration Assignment::handler_time(SteadyTime now) const {
 
 bool Assignment::abandon(const Outcome& outcome, SteadyTime now,
                          std::optional<SteadyTime> only_since) {
-  const std::scoped_lock lock{mutex_};
+  std::unique_lock lock{mutex_};
   if (abandoned_ || (only_since && (running_.empty() || running_since_ != *only_since))) {
     return false;
   }
   abandoned_ = true;
   if (!finished_) ++*stuck_;
   charge_running_jobs(now);
+  const bool is_over = std::ranges::all_of(running_, [&](const Job* job) {
+    return decided_[job - jobs_.data()] || committed_[job - jobs_.data()];
+  });
+  const Tidings tidings{running_, is_over ? Outcome{Outcome::Kind::committed} : outcome};
   Outcome shared = outcome;
   if (!running_.empty()) shared.stands_for = running_.front()->row.event.id;
   for (const Job* job : running_) conclude_locked(*job, shared);
   for (std::size_t at = 0; at < end_; ++at) {
     conclude_locked(jobs_[at], {Outcome::Kind::not_started});
   }
+  lock.unlock();
+  tidings.tell();
   return true;
 }
 

@@ -50,6 +50,8 @@ class Assignment {
   /// The job's row is processed, so that is its outcome whatever else comes of the call.
   void note_committed(const Job& job);
   [[nodiscard]] bool is_committed(const Job& job) const;
+  /// Runs `change` while the subscriber reads no job.
+  void change_jobs(const std::function<void()>& change);
   /// The runner is done with the assignment, one way or another.
   void finish();
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/delivery/execution/commit_rule.hpp"
+#include "runtime/delivery/execution/epilogue.hpp"
 #include "runtime/delivery/execution/flight.hpp"
 #include "runtime/delivery/execution/handler_call.hpp"
 #include "runtime/delivery/execution/invocation.hpp"
@@ -20,11 +21,13 @@ class JobCommitter final : public CallCommitter {
     rule_.check(delivery);
     Job* const job = *std::ranges::find(*jobs_, &delivery.event(),
                                         [](const Job* called) { return &called->row.event; });
+    const AttemptState state{job->epilogue.get(), &execution_->assignment};
     Verdict verdict{};
     const Work with_receipt = [&](TransactionCore& transaction) {
       rule_.note(transaction, delivery);
-      verdict = once(transaction, execution_->subscriber.name, job->row.event.id.str(),
-                     [&] { invoke_commit(execution_->config, delivery, transaction, work); });
+      verdict = once(transaction, execution_->subscriber.name, job->row.event.id.str(), [&] {
+        invoke_commit(execution_->config, delivery, transaction, work, state);
+      });
       transaction.session().end_handler();
       execution_->feed.settle_in(transaction, {&job, 1}, how_);
       if (how_ != Session::Finish::processed) return;
@@ -103,6 +106,7 @@ std::optional<Outcome> start_call(Execution& execution, Job* job) {
   const bool goes_on = outcome.succeeded() || flight->was_answered();
   if (goes_on && execution.assignment.hand_over(*job, flight)) return std::nullopt;
   flight->stop();
+  if (goes_on) tell_end(*job, {Outcome::Kind::not_started});
   return outcome;
 }
 

@@ -2,8 +2,11 @@
 
 #include "runtime/delivery/execution/execution.hpp"
 
+#include <algorithm>
+
 #include "runtime/delivery/execution/attempt.hpp"
 #include "runtime/delivery/execution/batches.hpp"
+#include "runtime/delivery/execution/epilogue.hpp"
 #include "runtime/delivery/report/attempt_log.hpp"
 
 namespace onceward::detail {
@@ -29,12 +32,20 @@ void deliver(Execution& execution, Jobs jobs) {
   Attempted attempted = attempt(execution, jobs);
   if (jobs.size() > 1 && attempted.repeatable && may_be_fault_of_some(attempted.outcome) &&
       !execution.feed.met_outage()) {
+    tell_end(jobs, attempted.outcome);
     const auto middle = jobs.begin() + std::ssize(jobs) / 2;
     deliver(execution, {jobs.begin(), middle});
     deliver(execution, {middle, jobs.end()});
   } else {
     conclude_attempt(execution, jobs, std::move(attempted));
   }
+}
+
+// A call that has committed for all of its events has succeeded, whatever it did next.
+void tell_end_of_attempt(const Execution& execution, const Jobs& jobs, const Outcome& outcome) {
+  const auto is_committed = [&](const Job* job) { return execution.assignment.is_committed(*job); };
+  tell_end(jobs,
+           std::ranges::all_of(jobs, is_committed) ? Outcome{Outcome::Kind::committed} : outcome);
 }
 
 Jobs batch_from(Execution& execution, Job* first) {
@@ -57,6 +68,7 @@ void conclude_attempt(Execution& execution, const Jobs& jobs, Attempted attempte
     outcome = {Outcome::Kind::not_started};
   }
   if (jobs.size() > 1) outcome.stands_for = jobs.front()->row.event.id;
+  if (!execution.config.middleware().empty()) tell_end_of_attempt(execution, jobs, outcome);
   bool all_committed = true;
   for (const Job* job : jobs) {
     const bool committed = execution.assignment.is_committed(*job);

@@ -1,5 +1,6 @@
 #include "runtime/delivery/execution/handler_call.hpp"
 
+#include "runtime/delivery/execution/epilogue.hpp"
 #include "runtime/delivery/execution/flight.hpp"
 #include "runtime/delivery/execution/invocation.hpp"
 
@@ -34,13 +35,14 @@ void HandlerCaller::call(std::span<Job* const> jobs, Invocation invocation) {
   prepare_deliveries(jobs, curfew, start);
   invocation.deliveries = deliveries_;
   invocation.is_commit = jobs.front()->effect != nullptr;
+  if (!invocation.is_commit && !execution_->config.middleware().empty()) begin_for_middleware(jobs);
   if (!assignment.enter(jobs, start)) throw AttemptEnded{{Outcome::Kind::not_started}};
   env.reach(Failpoint::before_handler);
   if (!invocation.is_commit) {
     const auto mishap = env.instruments().take_mishap(execution_->subscriber.name);
     if (mishap) stage(*mishap, jobs, invocation);
   }
-  invoke(*jobs.front(), invocation);
+  invoke(*jobs.front(), std::move(invocation));
   const SteadyTime end = env.now();
   assignment.leave(end);
   if (timeout && end - start > *timeout) {
@@ -65,7 +67,21 @@ void HandlerCaller::prepare_deliveries(std::span<Job* const> jobs, const Curfew&
   }
 }
 
-void HandlerCaller::invoke(const Job& first, const Invocation& invocation) {
+void HandlerCaller::begin_for_middleware(std::span<Job* const> jobs) const {
+  // A call that is made again with no ending was undone by contention, or by `deliver_twice`.
+  tell_end(jobs, {Outcome::Kind::put_off});
+  const auto epilogue = std::make_shared<Epilogue>();
+  execution_->assignment.change_jobs([&] {
+    for (Job* job : jobs) {
+      if (job->epilogue) job->row.read();
+      job->epilogue = epilogue;
+    }
+  });
+}
+
+void HandlerCaller::invoke(const Job& first, Invocation invocation) {
+  const AttemptState state{first.epilogue.get(), &execution_->assignment};
+  invocation.state = &state;
   const auto body = [&] {
     first.effect ? first.effect(*invocation.transaction) : first.handler->invoke(invocation);
   };
@@ -88,7 +104,7 @@ void HandlerCaller::stage(Mishap mishap, std::span<Job* const> jobs, Invocation 
   invocation.deliveries = deliveries_;
   const SessionOptions aborted{stopped.get_token()};
   const ThreadScope scope{execution_->core, aborted, invocation.transaction};
-  invoke(*jobs.front(), invocation);
+  invoke(*jobs.front(), std::move(invocation));
   execution_->assignment.leave(env.now());
   if (mishap == Mishap::crash) throw AttemptEnded{{Outcome::Kind::left_leased}};
   throw AttemptEnded{timed_out(execution_->subscriber.settings.timeout, jobs.front()->handler->kind,

@@ -37,8 +37,10 @@ class HandlerCaller {
 
  private:
   void prepare_deliveries(std::span<Job* const> jobs, const Curfew& curfew, SteadyTime start);
+  /// Gives the jobs a new epilogue, and undoes what middleware did to them in an earlier call.
+  void begin_for_middleware(std::span<Job* const> jobs) const;
   /// Keeps what the handler throws.
-  void invoke(const Job& first, const Invocation& invocation);
+  void invoke(const Job& first, Invocation invocation);
   /// Calls the handler so that it can commit nothing, and ends the attempt as the mishap would.
   [[noreturn]] void stage(Mishap mishap, std::span<Job* const> jobs, Invocation invocation);
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <iterator>
 
+#include "runtime/delivery/execution/epilogue.hpp"
+
 namespace onceward::detail {
 
 Job* JobFeed::next(const Handler* handler) {
@@ -50,6 +52,7 @@ void JobFeed::conclude(const Job& job, const Outcome& outcome) {
   } else if (key && outcome.kind == Outcome::Kind::returned) {
     returned_keyed_.push_back(job.row.ref);
   }
+  tell_end(job, outcome);
   assignment_->conclude(job, outcome);
   if (outcome.halts() || (breaker_ && streak_->may_open(*breaker_, outcome))) {
     is_halted_ = true;

@@ -1,6 +1,7 @@
 // Quick `sets` and `adds` handlers in one transaction, each under a savepoint of its own.
 
 #include "runtime/delivery/execution/effect.hpp"
+#include "runtime/delivery/execution/epilogue.hpp"
 
 namespace onceward::detail {
 namespace {
@@ -17,6 +18,7 @@ class SharedCommit {
       return {};
     }
     if (next_ != nullptr) applied_.push_back(next_);
+    tell_end(applied_, outcome);
     // Any job's statement may have failed the commit, and halving finds which in few requests.
     if (execution_->config.tuning().fails_at_commit) return {applied_};
     std::vector<Jobs> singly;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <onceward/json.hpp>
 #include <onceward/redact.hpp>
 
@@ -85,10 +86,19 @@ std::optional<std::string_view> trace_id(std::string_view traceparent) {
 }
 
 std::string redacted_error(std::string_view error, const Event& event) {
-  const std::string key = json::quote(event.key.value_or(""));
-  const std::string group = json::quote(event.group.value_or(""));
-  const std::string headers = headers_column(event.headers).value_or("");
-  return redacted(error, std::array<std::string_view, 4>{event.payload, key, group, headers});
+  return redacted_error(error, std::array{&event});
+}
+
+std::string redacted_error(std::string_view error, std::span<const Event* const> events) {
+  std::vector<std::string_view> texts;
+  std::deque<std::string> made;
+  for (const Event* event : events) {
+    texts.emplace_back(event->payload);
+    texts.emplace_back(made.emplace_back(json::quote(event->key.value_or(""))));
+    texts.emplace_back(made.emplace_back(json::quote(event->group.value_or(""))));
+    texts.emplace_back(made.emplace_back(headers_column(event->headers).value_or("")));
+  }
+  return redacted(error, texts);
 }
 
 }  // namespace onceward::detail

@@ -2,6 +2,7 @@
 
 #include <onceward/log.hpp>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -22,5 +23,6 @@ std::optional<std::string_view> trace_id(std::string_view traceparent);
 
 /// As `redacted`, without the values of the event's payload, ordering key, group and headers.
 std::string redacted_error(std::string_view error, const Event& event);
+std::string redacted_error(std::string_view error, std::span<const Event* const> events);
 
 }  // namespace onceward::detail
