@@ -6,6 +6,7 @@ add_library(onceward_cli STATIC)
 onceward_sources(onceward_cli commands/** config/** import/** terminal/** worker/**)
 target_link_libraries(onceward_cli PUBLIC
   Onceward::any Onceward::webhook Onceward::inbox Onceward::admin onceward_attach
+  Onceward::trace
   Boost::headers CLI11::CLI11 tomlplusplus::tomlplusplus)
 target_compile_definitions(onceward_cli PRIVATE "ONCEWARD_VERSION=\"${PROJECT_VERSION}\"")
 

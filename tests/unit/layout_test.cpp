@@ -31,7 +31,7 @@ const std::vector<std::vector<std::string_view>> layers{
     {"stores/sqlite/", "stores/postgres/", "stores/d1/"},
     {"stores/any/"},
     {"actors/"},
-    {"connectors/http/"},
+    {"connectors/http/", "connectors/trace/"},
     {"connectors/webhook/", "connectors/inbox/", "connectors/admin/", "connectors/attach/"},
     {"apps/onceward/", "apps/billing/"},
 };

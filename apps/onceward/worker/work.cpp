@@ -12,6 +12,7 @@
 #include "apps/onceward/worker/footprint.hpp"
 #include "apps/onceward/worker/listeners.hpp"
 #include "apps/onceward/worker/shutdown.hpp"
+#include "apps/onceward/worker/tracing.hpp"
 
 namespace onceward::cli {
 namespace {
@@ -117,7 +118,9 @@ void run_work(const Settings& settings, const WorkFlags& flags) {
   } else if (!patience.until_up(open)) {
     return;
   }
+  const Tracing tracing{log};
   any::Relay relay{*store, options};
+  tracing.watch(relay);
   for (auto attach = handlers.begin(); const SubscriberConfig& each : config.subscribers) {
     (*attach++)(relay.on(each.name, each.tags, each.options));
   }

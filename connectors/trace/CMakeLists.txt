@@ -1,0 +1,2 @@
+onceward_library(trace ./**)
+target_link_libraries(onceward_trace PUBLIC Onceward::runtime PRIVATE Onceward::curl)
