@@ -4,6 +4,7 @@ import type { ClientBase, Pool } from 'pg';
 import { currentAttempt } from './attempt.js';
 import type { Payload, Tag } from './events.js';
 import { milliseconds, type Duration } from './options.js';
+import { isOfTrace, traceHeaders, withoutTrace } from './trace.js';
 
 export interface AppendOptions {
   /** Events with the same ordering key reach each subscriber one after another. */
@@ -40,7 +41,6 @@ export const relaysToNudge = new Set<() => void>();
 const known = ['key', 'group', 'headers', 'delay', 'timer', 'maxDelay', 'schema'];
 const isText = (text: unknown): text is string =>
   typeof text === 'string' && text.isWellFormed() && !text.includes('\0');
-const isOfTrace = (header: string) => /^trace(parent|state)$/i.test(header);
 
 /** Appends an event, which is delivered if and only if the transaction commits. Gives its id. */
 export async function append<T extends Tag>(
@@ -107,11 +107,14 @@ function checked(what: string, text: unknown, mostBytes = 255): string {
   throw new TypeError(`the ${what} must be 1 to ${mostBytes} bytes of well-formed text, no NUL`);
 }
 
-function headersOf(own: Record<string, string>, inherited: Record<string, string>): string | null {
+function headersOf(
+  given: Record<string, string>,
+  inherited: Record<string, string>,
+): string | null {
   // An event with a trace of its own gets no part of another.
-  const hasTrace = Object.keys(own).some(isOfTrace);
-  const passedOn = Object.entries(inherited).filter(([name]) => !(hasTrace && isOfTrace(name)));
-  const all = [...passedOn, ...Object.entries(own)];
+  const hasTrace = (headers: object) => Object.keys(headers).some(isOfTrace);
+  const own = hasTrace(given) ? given : { ...given, ...traceHeaders() };
+  const all = Object.entries({ ...(hasTrace(own) ? withoutTrace(inherited) : inherited), ...own });
   if (all.length === 0) return null;
   if (!all.flat().every(isText)) throw new TypeError('each header must be well-formed text');
   return checked('headers', JSON.stringify(Object.fromEntries(all)), 2 ** 16);

@@ -4,6 +4,7 @@ import type { Failure, Order, Script, SentEvent, Step } from './engine/protocol.
 import { Failed, failureOf } from './errors.js';
 import { longestTimerMs, type Adapter } from './options.js';
 import type { Handler } from './subscription.js';
+import { startSpan, type AttemptSpan } from './trace.js';
 import { Transactions, type Work } from './transaction.js';
 
 /** What the runs of one engine share. */
@@ -31,6 +32,8 @@ export class Run {
   private commitMs = 0;
   private lastCommit: Promise<unknown> = Promise.resolve();
   private open?: Transactions;
+  /** By step, until its outcome is known. */
+  private readonly spans = new Map<number, AttemptSpan>();
   /** Takes the answer to `prepare`. */
   notePrepared?: (prepared: Prepared) => void;
 
@@ -49,6 +52,7 @@ export class Run {
       failure = failureOf(this.aborted ?? error);
     }
     clearTimeout(this.timer);
+    this.endSpans(failure);
     this.leave();
     const { order, step, commitMs } = this;
     this.host.send({ type: 'ended', id: order.id, step, failure, commit_ms: Math.floor(commitMs) });
@@ -57,6 +61,7 @@ export class Run {
   abort(why: string): void {
     this.aborted ??= new Failed({ kind: 'timeout', error: `the handler ${why}` });
     this.open?.close();
+    this.endSpans(this.aborted.failure);
     this.notePrepared?.({ error: this.aborted.message });
     this.attempt?.aborter.abort(this.aborted);
   }
@@ -103,12 +108,23 @@ export class Run {
     this.timer = setTimeout(() => this.abort('ran out of time'), Math.max(leftMs, 1));
   }
 
-  private given(events: SentEvent[]): unknown {
-    return this.handler.batch ? events.map(eventOf) : eventOf(events[0] as SentEvent);
+  /** Calls the handler inside its span. `rest` are its arguments after the events. */
+  private invoke(events: SentEvent[], ...rest: unknown[]): unknown {
+    const { subscriber, batch, call } = this.handler;
+    const span = startSpan(subscriber, events);
+    if (span) this.spans.set(this.step, span);
+    const work = () => call(batch ? events.map(eventOf) : eventOf(events[0] as SentEvent), ...rest);
+    return span ? span.run(work) : work();
+  }
+
+  /** Ends the open spans of the first `steps`. */
+  private endSpans(failure?: Failure, steps = Infinity): void {
+    for (const [step, span] of this.spans) {
+      if (step < steps && this.spans.delete(step)) span.end(failure);
+    }
   }
 
   private async callAll(): Promise<void> {
-    const { call, batch } = this.handler;
     for (const step of this.order.steps) {
       if (!this.mayStart()) return;
       const attempt = this.begin(step);
@@ -118,7 +134,9 @@ export class Run {
         return new AttemptedCall(attempt, event.idempotency_key, commit);
       });
       try {
-        await currentAttempt.run(attempt, call, this.given(step.events), batch ? calls : calls[0]);
+        await currentAttempt.run(attempt, () =>
+          this.invoke(step.events, this.handler.batch ? calls : calls[0]),
+        );
       } catch (error) {
         throw [...commits.values()].find((failed) => failed && failed.cause === error) ?? error;
       } finally {
@@ -128,6 +146,7 @@ export class Run {
       }
       for (const failed of commits.values()) if (failed) throw failed;
       this.checkDeadline();
+      this.endSpans();
       this.step++;
     }
   }
@@ -168,7 +187,9 @@ export class Run {
         for (const step of steps) if (!(await this.apply(transactions, step))) break;
       } catch (error) {
         // The engine reads in the rows whether the steps before it have made it.
-        if (shared && this.step > 0) await transactions.commit().catch(() => undefined);
+        if (shared && this.step > 0) {
+          this.endSpans(await transactions.commit().then(() => undefined, failureOf), this.step);
+        }
         throw error;
       }
       if (!shared || this.step === 0) return;
@@ -194,13 +215,13 @@ export class Run {
       events = events.filter((event) => fresh.has(event.id));
     }
     const attempt = this.begin(step);
-    const { call, onDead } = this.handler;
     const work = (tx: unknown) =>
-      call(this.given(events), ...(onDead ? [events[0]?.failure, tx] : [tx, attempt]));
+      this.invoke(events, ...(this.handler.onDead ? [events[0]?.failure, tx] : [tx, attempt]));
     await transactions.apply(script, attempt, events.length > 0 ? work : null, () => {
       this.checkDeadline();
       return this.mayStart() ? this.order.steps[this.step + 1]?.script : undefined;
     });
+    if (!this.order.shared) this.endSpans();
     this.step++;
     return true;
   }
