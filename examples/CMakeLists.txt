@@ -27,6 +27,7 @@ onceward_example(payment)
 onceward_example(verify_idempotent Onceward::testing)
 onceward_example(inbox Onceward::inbox)
 onceward_example(admin Onceward::admin)
+include(opentelemetry.cmake)
 
 # tests/packaging builds and runs these outside the checkout. They are here for the linters.
 add_library(outside_examples OBJECT EXCLUDE_FROM_ALL

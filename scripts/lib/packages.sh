@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # The Debian 12 packages that the scripts need, and how they are installed.
 
+# shellcheck source=scripts/lib/opentelemetry.sh
+source "${root:?}/scripts/lib/opentelemetry.sh"
+
 build_packages=(
   g++ make cmake ninja-build pkg-config ccache
   libcaf-dev libsqlitecpp-dev libsqlite3-dev libpqxx-dev libspdlog-dev nlohmann-json3-dev
@@ -26,11 +29,15 @@ install_for_build() { install_missing "${build_packages[@]}"; }
 install_for_packaging() { install_missing "${build_packages[@]}" "${packaging_packages[@]}"; }
 install_for_fuzzing() { install_missing "${build_packages[@]}" mold clang-19 libclang-rt-19-dev; }
 install_for_simulation() { install_missing "${test_build_packages[@]}"; }
-install_for_test() { install_missing "${test_packages[@]}"; }
+install_for_test() {
+  install_missing "${test_packages[@]}"
+  install_opentelemetry
+}
 install_for_python_lint() { install_missing "${python_lint_packages[@]}"; }
 install_for_lint() {
   need_security_suite_for clang-tidy-22
   install_missing "${lint_packages[@]}"
+  install_opentelemetry
 }
 
 as_root() {
