@@ -13,6 +13,10 @@ foreach(store IN ITEMS sqlite postgres)
   endforeach()
   onceward_add_node_test("attach keeps to the protocol, on ${store}" tests/clients/protocol.mjs
     "ONCEWARD_TEST_STORE=${store}")
+  onceward_add_node_test("traces run through the TypeScript package, on ${store}"
+    tests/clients/traces/typescript.mjs "ONCEWARD_TEST_STORE=${store}")
 endforeach()
+onceward_add_node_test("the worker exports traces as OTLP" tests/clients/traces/worker.mjs
+  "ONCEWARD_TEST_STORE=sqlite")
 
 include(node.cmake)

@@ -19,8 +19,8 @@ export class Program {
   /** The exit status or the signal, once all processes that share its stderr have ended. */
   status;
 
-  constructor(command, args, { parse = JSON.parse, cwd } = {}) {
-    this.child = spawn(command, args, { cwd });
+  constructor(command, args, { parse = JSON.parse, cwd, env } = {}) {
+    this.child = spawn(command, args, { cwd, env });
     this.child.on('error', (error) => (this.log += error.message));
     this.child.on('close', (status, signal) => (this.status = signal ?? status));
     this.child.stdin.on('error', () => undefined);
