@@ -96,6 +96,10 @@ class Session {
   /// Inserts each row unless its id is taken, and then compares the tag and the payload.
   virtual std::vector<Insertion> insert_if_absent(std::span<const NewRow> rows) = 0;
 
+  /// Makes a dead letter of a row that this session has inserted: gives it `payload`, which need
+  /// not be JSON, leases it under the fence of `death`, and settles it so.
+  virtual void bury(const Settlement& death, std::string_view payload) = 0;
+
   /// Sets or replaces the `timer` of each row, in order. A failure may leave some of them set.
   virtual void set_timers(std::span<const NewRow> rows) = 0;
   /// Says whether there was one. Waits for a rival transaction.

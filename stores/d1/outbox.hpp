@@ -23,6 +23,9 @@ std::unique_ptr<detail::Session> borrow_session(Database& database, Migrate migr
 
 // settle.cpp
 void settle(Database& database, std::span<const detail::Settlement> settlements);
+/// For a row that was not processed. `now` is asked of the database if it is needed and not set.
+void add_end_of_lease(Batch& batch, Database& database, const detail::Settlement& settlement,
+                      std::optional<Timestamp>& now);
 std::vector<detail::RowRef> renew(Database& database, std::span<const detail::Renewal> renewals);
 /// Marks those of the rows processed whose fence is not stale.
 Statement process(const Database& database, std::span<const detail::RowRef> rows);

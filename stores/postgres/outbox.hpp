@@ -61,6 +61,8 @@ std::vector<detail::ClaimedRow> appended(PooledConnection& pooled, const Outbox&
 // settle.cpp
 void settle(PooledConnection& pooled, const Outbox& outbox,
             std::span<const detail::Settlement> settlements);
+/// The statements for those of the rows that were not processed, with their notices.
+std::string end_leases_sql(const Outbox& outbox, std::span<const detail::Settlement> settlements);
 detail::Unrenewed renew(PooledConnection& pooled, const Outbox& outbox,
                         std::span<const detail::Renewal> renewals);
 

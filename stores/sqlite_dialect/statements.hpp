@@ -69,6 +69,10 @@ inline constexpr std::string_view end_lease = R"(
       '$[#]', json_object('at', ?3, 'attempt', attempts, 'error', ?6)))
   WHERE id = ?1 AND fence = ?2 AND claimed_until IS NOT NULL)";
 
+/// For `Session::bury`. ?1 id, ?2 fence, ?3 payload.
+inline constexpr std::string_view lease_for_burial =
+    "UPDATE outbox_events SET claimed_until = 0, fence = ?2, payload = ?3 WHERE id = ?1";
+
 /// These go before `end_lease`, and append the notice if it is wanted.
 std::vector<Sql> append_notice(const detail::RowRef& row, const detail::DeathNotice& notice,
                                Timestamp now);

@@ -63,6 +63,9 @@ class ForwardingSession : public detail::Session {
   std::vector<Insertion> insert_if_absent(std::span<const detail::NewRow> rows) override {
     return inner->insert_if_absent(rows);
   }
+  void bury(const detail::Settlement& death, std::string_view payload) override {
+    inner->bury(death, payload);
+  }
   void set_timers(std::span<const detail::NewRow> rows) override { inner->set_timers(rows); }
   bool cancel_timer(std::string_view name) override { return inner->cancel_timer(name); }
   void ensure_slice(std::string_view slice) override { inner->ensure_slice(slice); }

@@ -71,6 +71,21 @@ Statement guard_fences(std::span<const RowRef> rows) {
   return guard(fmt::format("NOT EXISTS ({})", select_stale), {fences_of(rows)}, taken_over);
 }
 
+void add_end_of_lease(Batch& batch, Database& database, const Settlement& settlement,
+                      std::optional<Timestamp>& now) {
+  for (const detail::DeathNotice& notice : settlement.notices) {
+    now = now ? now : database.now();
+    for (const auto& sql : sqlite_dialect::append_notice(settlement.ref, notice, *now)) {
+      batch.add(statement_of(sql));
+    }
+  }
+  batch.add(
+      sqlite_dialect::end_lease,
+      {settlement.ref.id.str(), static_cast<std::int64_t>(settlement.ref.fence), database.time(),
+       to_string(settlement.action), settlement.delay.count(), fitting(settlement.recorded_error()),
+       settlement.suspect, settlement.refund, settlement.put_offs});
+}
+
 void settle(Database& database, std::span<const Settlement> settlements) {
   // Fences make a part of them as safe to store as all, and this bounds a request.
   constexpr std::size_t per_batch = 2000;
@@ -82,18 +97,9 @@ void settle(Database& database, std::span<const Settlement> settlements) {
          settlements.subspan(at, std::min(per_batch, settlements.size() - at))) {
       if (each.action == Settlement::Action::processed) {
         processed.push_back(each.ref);
-        continue;
+      } else {
+        add_end_of_lease(batch, database, each, now);
       }
-      for (const detail::DeathNotice& notice : each.notices) {
-        now = now ? now : database.now();
-        for (const auto& sql : sqlite_dialect::append_notice(each.ref, notice, *now)) {
-          batch.add(statement_of(sql));
-        }
-      }
-      batch.add(sqlite_dialect::end_lease,
-                {each.ref.id.str(), static_cast<std::int64_t>(each.ref.fence), database.time(),
-                 to_string(each.action), each.delay.count(), fitting(each.recorded_error()),
-                 each.suspect, each.refund, each.put_offs});
     }
     if (!processed.empty()) batch.add(process(database, processed));
     database.send(batch, {.repeatable = true});

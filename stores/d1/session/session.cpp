@@ -167,6 +167,13 @@ class BatchSession final : public Session {
     }
   }
 
+  void bury(const Settlement& death, std::string_view payload) override {
+    batch_->add(sqlite_dialect::lease_for_burial,
+                {death.ref.id.str(), static_cast<std::int64_t>(death.ref.fence), payload});
+    std::optional<Timestamp> now;
+    add_end_of_lease(*batch_, *database_, death, now);
+  }
+
   bool cancel_timer(std::string_view name) override {
     if (is_dropping_) return false;
     std::optional<bool>& known = has_timer_[std::string{name}];

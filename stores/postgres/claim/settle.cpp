@@ -33,17 +33,10 @@ std::string notices_sql(const Outbox& outbox, std::span<const Settlement> settle
 
 }  // namespace
 
-void settle(PooledConnection& pooled, const Outbox& outbox,
-            std::span<const Settlement> settlements) {
-  RowList processed;
-  RowList others;
+std::string end_leases_sql(const Outbox& outbox, std::span<const Settlement> settlements) {
   Array ids, fences, actions, delays, errors, suspects, refunds, put_offs;
   for (const Settlement& each : settlements) {
-    if (each.action == Settlement::Action::processed) {
-      processed.add(each.ref);
-      continue;
-    }
-    others.add(each.ref);
+    if (each.action == Settlement::Action::processed) continue;
     ids.add(each.ref.id);
     fences.add(each.ref.fence);
     actions.add(to_string(each.action));
@@ -53,17 +46,27 @@ void settle(PooledConnection& pooled, const Outbox& outbox,
     refunds.add(each.refund);
     put_offs.add(each.put_offs);
   }
-  std::string sql = notices_sql(outbox, settlements);
+  if (ids.empty()) return {};
+  return notices_sql(outbox, settlements) +
+         fmt::format("SELECT {}.outbox_end_leases({}, {}, {}, {}, {}, {}, {}, {}, {});",
+                     outbox.schema, outbox.now(), ids.literal(), fences.literal(),
+                     actions.literal(), delays.literal(), errors.literal(), suspects.literal(),
+                     refunds.literal(), put_offs.literal());
+}
+
+void settle(PooledConnection& pooled, const Outbox& outbox,
+            std::span<const Settlement> settlements) {
+  RowList processed;
+  RowList others;
+  for (const Settlement& each : settlements) {
+    (each.action == Settlement::Action::processed ? processed : others).add(each.ref);
+  }
+  std::string sql;
   if (!processed.empty()) {
-    sql += fmt::format("SELECT {}.outbox_finish({}, true, {});", outbox.schema,
-                       outbox.manual_ms().value_or("NULL"), processed.arguments());
+    sql = fmt::format("SELECT {}.outbox_finish({}, true, {});", outbox.schema,
+                      outbox.manual_ms().value_or("NULL"), processed.arguments());
   }
-  if (!ids.empty()) {
-    sql += fmt::format("SELECT {}.outbox_end_leases({}, {}, {}, {}, {}, {}, {}, {}, {});",
-                       outbox.schema, outbox.now(), ids.literal(), fences.literal(),
-                       actions.literal(), delays.literal(), errors.literal(), suspects.literal(),
-                       refunds.literal(), put_offs.literal());
-  }
+  sql += end_leases_sql(outbox, settlements);
   if (sql.empty()) return;
   // The first setting bounds the wait for the table, while the function looks at its rows.
   pooled.execute(fmt::format(R"(

@@ -168,6 +168,13 @@ std::vector<Session::Insertion> SqlSession::insert_if_absent(std::span<const New
   return insertions;
 }
 
+void SqlSession::bury(const Settlement& death, std::string_view payload) {
+  execute(fmt::format(
+      "UPDATE {}.outbox_events SET claimed_until = 0, fence = {}, payload = {} WHERE id = '{}'; {}",
+      outbox_.schema, static_cast<std::int64_t>(death.ref.fence), literal(payload),
+      death.ref.id.str(), end_leases_sql(outbox_, {&death, 1})));
+}
+
 void SqlSession::set_timers(std::span<const NewRow> rows) {
   while (!rows.empty()) {
     const std::optional<Duration> max_delay = rows.front().event->options.max_delay;

@@ -28,6 +28,7 @@ class SqlSession : public detail::Session {
                     std::span<const std::optional<std::string>> values) override;
   void insert(std::span<const detail::NewRow> rows) override;
   std::vector<Insertion> insert_if_absent(std::span<const detail::NewRow> rows) override;
+  void bury(const detail::Settlement& death, std::string_view payload) override;
   void set_timers(std::span<const detail::NewRow> rows) override;
   bool cancel_timer(std::string_view name) override;
   void ensure_slice(std::string_view slice) override;

@@ -72,6 +72,11 @@ class SqlSession : public Session {
     return insertions;
   }
 
+  void bury(const detail::Settlement& death, std::string_view payload) override {
+    sql().execute(sqlite_dialect::lease_for_burial, death.ref.id, death.ref.fence, payload);
+    settle(sql(), {&death, 1}, env_->store_time());
+  }
+
   void set_timers(std::span<const NewRow> rows) override {
     const Timestamp time = env_->store_time();
     for (const NewRow& row : rows) {
