@@ -39,7 +39,7 @@ endfunction()
 function(onceward_import_components)
   set(components ${Onceward_FIND_COMPONENTS} testing)
   if(NOT components MATCHES "sqlite|postgres|d1|any")
-    list(APPEND components sqlite postgres d1 any webhook inbox admin trace)
+    list(APPEND components sqlite postgres d1 any webhook inbox admin trace nats kafka)
   endif()
 
   onceward_import(runtime reason)

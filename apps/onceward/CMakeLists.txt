@@ -9,6 +9,15 @@ target_link_libraries(onceward_cli PUBLIC
   Onceward::trace
   Boost::headers CLI11::CLI11 tomlplusplus::tomlplusplus)
 target_compile_definitions(onceward_cli PRIVATE "ONCEWARD_VERSION=\"${PROJECT_VERSION}\"")
+foreach(broker IN ITEMS nats kafka)
+  if(TARGET Onceward::${broker})
+    string(TOUPPER ${broker} name)
+    target_link_libraries(onceward_cli PUBLIC Onceward::${broker})
+    target_compile_definitions(onceward_cli PRIVATE ONCEWARD_WITH_${name})
+  else()
+    set_source_files_properties(worker/brokers/${broker}.cpp PROPERTIES HEADER_FILE_ONLY ON)
+  endif()
+endforeach()
 
 add_executable(onceward)
 onceward_sources(onceward main.cpp)

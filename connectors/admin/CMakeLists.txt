@@ -1,6 +1,6 @@
 onceward_library(admin ./**)
 target_link_libraries(onceward_admin
-  PUBLIC Onceward::actors Onceward::http
+  PUBLIC Onceward::actors Onceward::broker Onceward::http
   PRIVATE OpenSSL::Crypto PkgConfig::ONCEWARD_PROMETHEUS)
 
 # The dashboard's files are compiled in.

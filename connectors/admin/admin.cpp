@@ -4,6 +4,7 @@
 #include <onceward/json.hpp>
 #include <onceward/wording.hpp>
 
+#include "connectors/admin/brokers.hpp"
 #include "connectors/admin/dashboard/api.hpp"
 #include "connectors/admin/dashboard/assets.hpp"
 #include "connectors/admin/guard.hpp"
@@ -15,6 +16,7 @@ namespace onceward::admin {
 namespace {
 
 constexpr std::string_view api_path = "/api/";
+constexpr std::string_view brokers_path = "/api/brokers";
 
 std::string media_type_of(std::string_view name) {
   if (name.ends_with(".js")) return "text/javascript";
@@ -68,8 +70,10 @@ class Admin::State {
     relay_health_ = relay.health;
   }
 
+  Brokers& brokers() { return brokers_; }
+
   std::string metrics() {
-    Readings readings{.relay = relay_health()};
+    Readings readings{.relay = relay_health(), .brokers = brokers_.statuses()};
     try {
       auto [backlog, age] = api_.backlog();
       readings.backlog = std::move(backlog);
@@ -85,7 +89,7 @@ class Admin::State {
  private:
   http::Response route(const http::Request& request) {
     const std::string_view path = request.path;
-    if (path.starts_with(api_path) && path != session_path) {
+    if (path.starts_with(api_path) && path != session_path && path != brokers_path) {
       return api_.answer(path.substr(api_path.size()), request);
     }
     if (request.method != "GET" && request.method != "HEAD") {
@@ -94,6 +98,7 @@ class Admin::State {
     if (path == "/healthz") return health();
     if (path == "/metrics") return {200, "text/plain; version=0.0.4; charset=utf-8", metrics()};
     if (path == session_path) return session(request);
+    if (path == brokers_path) return http::json_response(brokers_json(brokers_.statuses()));
     if (path == "/") return file("index.html");
     if (path.starts_with(assets_path)) return file(path.substr(assets_path.size()));
     return http::problem(404, "the routes are /, /metrics and /healthz");
@@ -125,6 +130,9 @@ class Admin::State {
     if (!relay.running) return http::try_again("the relay is not running");
     if (relay.fault) return http::try_again(*relay.fault);
     if (!relay.ok()) return http::try_again("too many of a subscriber's handlers are stuck");
+    if (std::ranges::any_of(brokers_.statuses(), is_unhealthy)) {
+      return http::try_again("messages do not get to or from a broker");
+    }
     return http::json_response(R"({"status":"ok"})");
   }
 
@@ -135,6 +143,7 @@ class Admin::State {
 
   Guard guard_;
   Metrics metrics_;
+  Brokers brokers_;
   Api api_;
   Paced<bool> ping_{10};
   std::string label_;
@@ -178,6 +187,8 @@ std::function<void(std::string_view, int)> Admin::inbox_observer(
   for (const std::string& source : sources) state_->expect_source(source);
   return std::bind_front(&State::observe_answer, state_);
 }
+
+void Admin::watch(broker::Probe probe) const { state_->brokers().watch(std::move(probe)); }
 
 void Admin::watch(const AnyRelay& relay) const { state_->watch(detail::Access::parts(relay)); }
 

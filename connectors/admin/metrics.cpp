@@ -93,6 +93,30 @@ void add_backlog(Registry& registry, const Backlog& backlog) {
   dead.Add(labels_of("")).Set(std::max(0.0, static_cast<double>(unmatched.failed)));
 }
 
+void add_brokers(Registry& registry, const std::vector<broker::Status>& statuses) {
+  using State = broker::Status::State;
+  auto& up =
+      gauges(registry, "broker_up", "1 if a publisher or a source gets through to its broker.");
+  auto& reading = gauges(registry, "source_reading", "1 if this process reads for the source.");
+  auto& lag =
+      gauges(registry, "source_lag_messages", "Messages that this process has yet to read.");
+  auto& messages = counters(registry, "source_messages_total",
+                            "Messages that this process received, by how they were stored.");
+  for (const broker::Status& each : statuses) {
+    const std::string name = printable(each.name);
+    up.Add({{"name", name}, {"role", std::string{to_string(each.role)}}, {"broker", each.broker}})
+        .Set(each.state == State::working || each.state == State::standby ? 1 : 0);
+    if (each.role != broker::Status::Role::source) continue;
+    reading.Add({{"source", name}}).Set(each.state == State::working ? 1 : 0);
+    if (each.lag) lag.Add({{"source", name}}).Set(static_cast<double>(*each.lag));
+    const auto& [stored, repeats, dead] = each.received;
+    for (const auto& [outcome, count] :
+         {std::pair{"stored", stored}, {"repeat", repeats}, {"dead", dead}}) {
+      messages.Add({{"source", name}, {"outcome", outcome}}).Increment(static_cast<double>(count));
+    }
+  }
+}
+
 }  // namespace
 
 struct Metrics::State {
@@ -209,6 +233,7 @@ std::string Metrics::text(const Readings& readings) const {
     add_backlog(now, *readings.backlog);
     add_flow(now, *readings.backlog);
   }
+  add_brokers(now, readings.brokers);
   if (readings.timer_lag) {
     gauges(now, "timer_lag_seconds", "How long the first timer has been due, or 0 if none is.")
         .Add({})

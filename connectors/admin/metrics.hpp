@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <memory>
+#include <onceward/broker.hpp>
 #include <onceward/observer.hpp>
 #include <onceward/operations.hpp>
 #include <onceward/relay.hpp>
@@ -17,6 +18,7 @@ struct Readings {
   std::chrono::duration<double> backlog_age{};
   std::optional<Duration> timer_lag{};  ///< None if the timers cannot be read.
   Health relay{};
+  std::vector<broker::Status> brokers{};
   bool healthy = false;
 };
 

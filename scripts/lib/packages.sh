@@ -8,13 +8,13 @@ build_packages=(
   g++ make cmake ninja-build pkg-config ccache
   libcaf-dev libsqlitecpp-dev libsqlite3-dev libpqxx-dev libspdlog-dev nlohmann-json3-dev
   libssl-dev libcli11-dev libtomlplusplus-dev libboost1.81-dev libcurl4-openssl-dev prometheus-cpp-dev
-  libutfcpp-dev libhowardhinnant-date-dev
+  libutfcpp-dev libhowardhinnant-date-dev libnats-dev librdkafka-dev
 )
 packaging_packages=(dpkg-dev file)
 # What it takes to compile the tests, which clang-tidy does too.
-test_build_packages=("${build_packages[@]}" mold catch2 librapidcheck-dev libnats-dev)
+test_build_packages=("${build_packages[@]}" mold catch2 librapidcheck-dev)
 test_packages=(
-  "${test_build_packages[@]}" "${packaging_packages[@]}" postgresql pgbouncer nats-server libfaketime
+  "${test_build_packages[@]}" "${packaging_packages[@]}" postgresql pgbouncer nats-server kcat libfaketime
   sqlite3 openssl chromium fonts-dejavu-core prometheus git curl nginx time strace
   python3 python3-psycopg
 )

@@ -32,7 +32,9 @@ const std::vector<std::vector<std::string_view>> layers{
     {"stores/any/"},
     {"actors/"},
     {"connectors/http/", "connectors/trace/"},
-    {"connectors/webhook/", "connectors/inbox/", "connectors/admin/", "connectors/attach/"},
+    {"connectors/webhook/", "connectors/inbox/", "connectors/attach/"},
+    {"connectors/broker/"},
+    {"connectors/nats/", "connectors/kafka/", "connectors/admin/"},
     {"apps/onceward/", "apps/billing/"},
 };
 

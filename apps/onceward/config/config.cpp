@@ -93,11 +93,12 @@ Config read_config(const std::string& path) {
   Input input{path};
   const toml::table document = parse(input);
   const Section top{document, input.name(), ""};
-  top.allow({"db", "schema", "migrate", "relay", "retention", "subscriber", "inbox", "admin", "log",
-             "postgres", "d1"});
+  top.allow({"db", "schema", "migrate", "relay", "retention", "subscriber", "source", "inbox",
+             "admin", "log", "postgres", "d1"});
   const std::optional<Section> relay = top.table("relay");
   Config config = read_tables(top, relay ? read_relay(*relay) : RelayOptions{});
   config.subscribers = read_subscribers(top, config.relay);
+  config.sources = read_sources(top);
   return config;
 }
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "apps/onceward/config/secret.hpp"
-#include "apps/onceward/worker/subscribers/types.hpp"
+#include "apps/onceward/worker/brokers/brokers.hpp"
 
 namespace onceward::cli {
 
@@ -63,6 +63,7 @@ struct Config {
   RelayOptions relay{};
   Placed<RetentionConfig> retention{};
   std::vector<SubscriberConfig> subscribers{};
+  std::vector<PrepareSource> sources{};
   std::optional<InboxConfig> inbox{};
   std::optional<AdminConfig> admin{};
   LogConfig log{};

@@ -103,7 +103,7 @@ std::string identity_of(const Section& section, const SubscriberType& type) {
 }
 
 SubscriberConfig read_subscriber(const Section& untitled, const RelayOptions& relay,
-                                 bool relay_sets_attempts) {
+                                 const std::optional<Section>& relay_table) {
   const auto name = untitled.text("name");
   const Section section = name ? untitled.titled("subscriber " + in_quotes(name->value)) : untitled;
   const SubscriberType* type = read_type(section);
@@ -122,9 +122,11 @@ SubscriberConfig read_subscriber(const Section& untitled, const RelayOptions& re
   subscriber.make_handler = type->read(section);
   subscriber.options.identity = identity_of(section, *type);
   if (!subscriber.options.concurrency) subscriber.options.concurrency = type->concurrency;
-  if (!relay_sets_attempts && !subscriber.options.max_attempts) {
-    subscriber.options.max_attempts = type->max_attempts;
-  }
+  const auto is_unset = [&](std::string_view key) {
+    return !section.has(key) && !(relay_table && relay_table->has(key));
+  };
+  if (is_unset("max_attempts")) subscriber.options.max_attempts = type->max_attempts;
+  if (is_unset("timeout")) subscriber.options.timeout = type->timeout;
   section.check([&] { validate(relay, subscriber.options, type->handlers); });
   return subscriber;
 }
@@ -197,8 +199,7 @@ std::vector<SubscriberConfig> read_subscribers(const Section& top, const RelayOp
   std::vector<SubscriberConfig> subscribers;
   const std::vector<Section> sections = top.tables("subscriber");
   for (const Section& section : sections) {
-    SubscriberConfig subscriber =
-        read_subscriber(section, relay, relay_table && relay_table->has("max_attempts"));
+    SubscriberConfig subscriber = read_subscriber(section, relay, relay_table);
     if (std::ranges::count(subscribers, subscriber.name, &SubscriberConfig::name) > 0) {
       throw InvalidInput{section.place("name") + "there is already a subscriber " +
                          in_quotes(subscriber.name) + "; give each its own name"};

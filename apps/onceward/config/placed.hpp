@@ -1,6 +1,7 @@
 #pragma once
 
 #include <onceward/wording.hpp>
+#include <optional>
 #include <string>
 
 namespace onceward::cli {
@@ -16,6 +17,15 @@ struct Placed {
 template <class Options>
 void validate_at(const std::string& place, const Options& options) {
   located(place, [&] { validate(options); });
+}
+
+/// Sets `option`, which is a part of `options`, if it is given, and has the library validate that.
+template <class Options, class Option>
+void set_checked(Options& options, Option& option,
+                 const std::optional<Placed<std::string>>& given) {
+  if (!given) return;
+  option = given->value;
+  validate_at(given->place, options);
 }
 
 }  // namespace onceward::cli

@@ -51,6 +51,38 @@ std::vector<Placed<std::string>> Section::texts(std::string_view key, Empty empt
   return texts;
 }
 
+std::optional<Placed<std::string>> Section::text_or_variable(const std::string& key,
+                                                             std::string_view example) const {
+  const std::string variable_key = key + "_env";
+  if (!has(variable_key)) require(key, example);
+  if (has(variable_key) && has(key)) {
+    throw InvalidInput{place(variable_key) + "give " + in_quotes(key) + " or " +
+                       in_quotes(variable_key) + ", and not both"};
+  }
+  return text(key);
+}
+
+std::map<std::string, Placed<std::string>> Section::entries(std::string_view key) const {
+  if (!has(key)) return {};
+  const toml::table* table = table_->get_as<toml::table>(key);
+  if (table == nullptr) expect(key, R"(a table, such as { "name" = "value" })");
+  const Section inner{*table, file_, in_quotes(key)};
+  std::map<std::string, Placed<std::string>> found;
+  for (const auto& [part, value] : *table) {
+    const std::string name{part.str()};
+    if (value.is_table()) {
+      for (auto& [rest, entry] : inner.entries(name)) found[name + '.' + rest] = std::move(entry);
+    } else if (const auto* number = value.as_integer()) {
+      found[name] = {std::to_string(number->get()), place(value)};
+    } else if (const auto* yes = value.as_boolean()) {
+      found[name] = {yes->get() ? "true" : "false", place(value)};
+    } else {
+      found[name] = inner.text(name).value();
+    }
+  }
+  return found;
+}
+
 std::optional<bool> Section::flag(std::string_view key) const {
   if (!has(key)) return std::nullopt;
   const auto* flag = table_->get_as<bool>(key);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <onceward/limits.hpp>
 #include <onceward/time.hpp>
 #include <onceward/wording.hpp>
@@ -36,10 +37,17 @@ class Section {
 
   [[nodiscard]] bool has(std::string_view key) const { return table_->contains(key); }
   [[nodiscard]] std::optional<Placed<std::string>> text(std::string_view key) const;
+  /// The text of `key`, or nothing if the table has `KEY_env` in its place. It must have one of
+  /// them.
+  [[nodiscard]] std::optional<Placed<std::string>> text_or_variable(const std::string& key,
+                                                                    std::string_view example) const;
   enum class Empty : std::uint8_t { refused, allowed };
   /// One string, or a list of them.
   [[nodiscard]] std::vector<Placed<std::string>> texts(std::string_view key,
                                                        Empty empty = Empty::refused) const;
+  /// A table of strings, whole numbers and flags, as text. A name may have dots, with or without
+  /// quotes.
+  [[nodiscard]] std::map<std::string, Placed<std::string>> entries(std::string_view key) const;
   [[nodiscard]] std::optional<bool> flag(std::string_view key) const;
   [[nodiscard]] std::optional<Duration> duration(std::string_view key) const;
   [[nodiscard]] std::optional<Rate> rate(std::string_view key) const;

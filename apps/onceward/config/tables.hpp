@@ -9,7 +9,7 @@
 namespace onceward::cli {
 
 // config.cpp
-/// Reads all of the file's `top` but the subscribers and `[relay]`, which is given.
+/// Reads all of the file's `top` but the subscribers, the sources and `[relay]`, which is given.
 Config read_tables(const Section& top, const RelayOptions& relay);
 
 // delivery.cpp
@@ -20,6 +20,10 @@ SubscriberOptions read_options(const Section& section, const std::string& subscr
                                const Keys& further);
 /// Reads each `[[subscriber]]` of the file's `top`.
 std::vector<SubscriberConfig> read_subscribers(const Section& top, const RelayOptions& relay);
+
+// sources.cpp
+/// Reads each `[[source]]` of the file's `top`.
+std::vector<PrepareSource> read_sources(const Section& top);
 
 // listeners.cpp
 AdminConfig read_admin(const Section& section);

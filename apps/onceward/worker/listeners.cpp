@@ -40,10 +40,15 @@ admin::Admin make_admin(const AdminConfig& config, const std::shared_ptr<LateSto
 
 }  // namespace
 
+void Listeners::watch(broker::Probe probe) {
+  admin_ ? admin_->watch(std::move(probe)) : early_probes_.push_back(std::move(probe));
+}
+
 void Listeners::start(const Settings& settings, const std::shared_ptr<LateStore>& store,
                       const LogSink& sink) {
   const Config& config = settings.config;
   if (config.admin) admin_ = make_admin(*config.admin, store, settings.database.kind);
+  for (broker::Probe& probe : std::exchange(early_probes_, {})) watch(std::move(probe));
   std::optional<http::Service> inbox;
   if (config.inbox) inbox = inbox_service(*config.inbox, store, sink, admin_);
 

@@ -18,6 +18,9 @@ class Listeners {
   void start(const Settings& settings, const std::shared_ptr<LateStore>& store,
              const LogSink& sink);
 
+  /// Has the admin listener show it, if there is one or once there is.
+  void watch(broker::Probe probe);
+
   [[nodiscard]] bool empty() const noexcept { return servers_.empty(); }
   [[nodiscard]] const std::optional<admin::Admin>& admin() const noexcept { return admin_; }
 
@@ -26,6 +29,7 @@ class Listeners {
 
  private:
   std::optional<admin::Admin> admin_;
+  std::vector<broker::Probe> early_probes_;
   std::optional<TokenFile> token_file_;
   std::list<http::Server> servers_;
 };

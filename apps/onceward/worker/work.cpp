@@ -12,6 +12,7 @@
 #include "apps/onceward/worker/footprint.hpp"
 #include "apps/onceward/worker/listeners.hpp"
 #include "apps/onceward/worker/shutdown.hpp"
+#include "apps/onceward/worker/sources.hpp"
 #include "apps/onceward/worker/tracing.hpp"
 
 namespace onceward::cli {
@@ -22,14 +23,15 @@ using namespace std::chrono_literals;
 constexpr Duration first_reconnect_delay = 250ms;
 constexpr Duration longest_reconnect_delay = 30s;
 
-std::vector<Attach> make_handlers(const Settings& settings, const Shutdown& shutdown) {
+std::vector<Attach> make_handlers(const Settings& settings, const Shutdown& shutdown,
+                                  const Log& log, const WatchBroker& watch) {
   const RelayOptions& relay = settings.config.relay;
   std::vector<Attach> handlers;
   handlers.reserve(settings.config.subscribers.size());
   for (const SubscriberConfig& each : settings.config.subscribers) {
     handlers.push_back(each.make_handler(
         {settings.database.kind, shutdown, each.options.timeout.value_or(relay.timeout),
-         each.options.max_retry_delay.value_or(relay.max_retry_delay)}));
+         each.options.max_retry_delay.value_or(relay.max_retry_delay), each.name, log, watch}));
   }
   return handlers;
 }
@@ -72,17 +74,20 @@ void drain(AnyRelay& relay, const Shutdown& shutdown, const Log& log) {
   }
 }
 
-void check_has_work(const Config& config, const Listeners& listeners) {
-  if (!config.subscribers.empty() || !listeners.empty()) return;
+void check_has_work(const Config& config, const Listeners& listeners, const Sources& sources) {
+  if (!config.subscribers.empty() || !sources.empty() || !listeners.empty()) return;
   throw InvalidInput{
-      "work needs --config FILE with at least one [[subscriber]], or without --once a listener; "
+      "work needs --config FILE with at least one [[subscriber]], or without --once a listener or "
+      "a [[source]]; "
       "onceward work --help shows such a file"};
 }
 
-void serve(AnyRelay& relay, Listeners& listeners, const Shutdown& shutdown, const Log& log) {
+void serve(AnyRelay& relay, Listeners& listeners, const Sources& sources, const Shutdown& shutdown,
+           const Log& log) {
   log.info("working until SIGTERM, SIGINT or SIGHUP");
   shutdown.wait();
   log.info("stopping");
+  sources.request_stop();
   listeners.stop();
   const Stopped stopped = relay.stop();
   log.info(fmt::format("stopped, with {} abandoned", counted(stopped.abandoned, "handler")));
@@ -95,16 +100,18 @@ void run_work(const Settings& settings, const WorkFlags& flags) {
   raise_descriptor_limit();
   const Config& config = settings.config;
   const Shutdown shutdown;
-  const std::vector<Attach> handlers = make_handlers(settings, shutdown);
+  const Log log{make_log_sink(config.log)};
+  Listeners listeners;
+  const WatchBroker watch = std::bind_front(&Listeners::watch, &listeners);
+  const std::vector<Attach> handlers = make_handlers(settings, shutdown, log, watch);
+  Sources sources{flags.once ? std::vector<PrepareSource>{} : config.sources, log};
   check_retention(settings);
 
   RelayOptions options = config.relay;
-  const Log log{make_log_sink(config.log)};
   options.log_sink = log;
   const auto late_store = std::make_shared<LateStore>();
-  Listeners listeners;
   if (!flags.once) listeners.start(settings, late_store, options.log_sink);
-  check_has_work(config, listeners);
+  check_has_work(config, listeners, sources);
   if (listeners.admin()) options.observer = listeners.admin()->observer();
 
   const Patience patience{settings.database.kind, shutdown, late_store, log};
@@ -131,7 +138,8 @@ void run_work(const Settings& settings, const WorkFlags& flags) {
     store_retention(*store, config, log);
   } else if (patience.until_up([&] { start_with_retention(relay, *store, config, log); })) {
     late_store->set(store);
-    serve(relay, listeners, shutdown, log);
+    sources.start(*store, watch);
+    serve(relay, listeners, sources, shutdown, log);
   }
   shutdown.rethrow_failure();
 }

@@ -36,6 +36,18 @@ interface Backlog extends Size {
   subscribers: Subscriber[];
 }
 
+interface BrokerClient {
+  name: string;
+  broker: 'nats' | 'kafka';
+  role: 'publisher' | 'source';
+  state: 'connecting' | 'working' | 'standby' | 'down';
+  problem: string;
+  stored: number;
+  repeats: number;
+  dead_letters: number;
+  lag: number | null;
+}
+
 interface Series {
   name: string;
   processed: number[];

@@ -1,11 +1,15 @@
 #include "apps/onceward/worker/subscribers/types.hpp"
 
-#include <array>
+#include "apps/onceward/worker/brokers/brokers.hpp"
 
 namespace onceward::cli {
 
 std::span<const SubscriberType> subscriber_types() {
-  static const std::array types{stdout_type(), sql_type(), webhook_type()};
+  static const std::vector<SubscriberType> types = [] {
+    std::vector all{stdout_type(), sql_type(), webhook_type()};
+    for (const Broker& broker : brokers()) all.push_back(broker.subscriber);
+    return all;
+  }();
   return types;
 }
 

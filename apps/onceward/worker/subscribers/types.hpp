@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <onceward/any.hpp>
+#include <onceward/broker.hpp>
 #include <onceward/validate.hpp>
 #include <span>
 #include <string_view>
@@ -10,10 +11,13 @@
 #include "apps/onceward/worker/shutdown.hpp"
 
 /// The values of a subscriber's `type` in the worker's file. Each has a source file of its name in
-/// this folder, and a line in types.cpp.
+/// this folder, and a line in types.cpp, but for the brokers.
 namespace onceward::cli {
 
 class Section;
+
+/// Has the admin listener show a publisher or a source.
+using WatchBroker = std::function<void(broker::Probe)>;
 
 /// What a handler may need to know of its worker and its subscriber.
 struct Surroundings {
@@ -21,6 +25,9 @@ struct Surroundings {
   Shutdown shutdown;
   Duration timeout;
   Duration max_retry_delay;
+  std::string subscriber;
+  LogSink log;
+  WatchBroker watch;
 };
 
 /// Gives a subscription its handler.
@@ -38,8 +45,9 @@ struct SubscriberType {
   Handlers handlers = Handlers::only_call;
   /// Unless the subscriber sets it.
   std::optional<int> concurrency{};
-  /// Unless the subscriber or `[relay]` sets it.
+  /// These two, unless the subscriber or `[relay]` sets them.
   std::optional<int> max_attempts{};
+  std::optional<Duration> timeout{};
   /// Those of its keys that say where the events go. Each holds text, or a list of it.
   std::vector<std::string_view> destination{};
 };

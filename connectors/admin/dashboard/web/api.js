@@ -66,6 +66,7 @@ async function send(url, options = {}) {
  * @property {Session} session
  * @property {{}} pulse
  * @property {Activity} activity
+ * @property {BrokerClient[]} brokers
  * @property {Diagnosis} doctor
  * @property {Rows} events
  * @property {EventHistory} event

@@ -1,5 +1,6 @@
 import { pauseButton, resumeButton, retryButton } from './actions.js';
 import { getLatest } from './api.js';
+import { brokers } from './brokers.js';
 import { barChart, sparkline } from './chart.js';
 import { findingLine } from './doctor.js';
 import { formFields, h } from './dom.js';
@@ -216,14 +217,16 @@ export async function overview(backlog, query) {
   const limited = backlog.subscribers.some(({ state }) => state === 'limited');
   const unserved = backlog.lag_ms > longLagMs && backlog.running === 0 && !limited;
   const trouble = troubled > 0 || backlog.failed > 0 || backlog.retrying > 0 || unserved || overdue;
-  const [diagnosis, activity] = await Promise.all([
+  const [diagnosis, activity, clients = []] = await Promise.all([
     trouble ? getLatest(10_000, 'doctor') : undefined,
     getLatest(5000, 'activity', { range }),
+    getLatest(1000, 'brokers'),
   ]);
+  const isBrokerDown = clients.some(({ state }) => state === 'down');
   const all = counted(backlog.subscribers.length, 'subscriber');
   let summary = `${troubled} of ${all} ${troubled === 1 ? 'needs' : 'need'} attention.`;
   if (troubled === 0)
-    summary = trouble ? 'Some events are not being delivered.' : 'Nothing is stuck.';
+    summary = trouble || isBrokerDown ? 'Some events are not being delivered.' : 'Nothing is stuck.';
   return {
     title: 'Overview',
     at: backlog.at,
@@ -234,6 +237,7 @@ export async function overview(backlog, query) {
       tiles(backlog),
       h('div.optional', {}, attention(diagnosis?.findings ?? [])),
       h('section', {}, h('h2', {}, 'Subscribers'), subscribers(backlog, activity)),
+      h('div.optional', {}, brokers(clients)),
       charts(backlog, activity, range, query.subscriber),
     ],
   };

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <onceward/broker.hpp>
 #include <onceward/http.hpp>
 #include <onceward/relay.hpp>
 #include <optional>
@@ -47,6 +48,10 @@ class Admin {
   /// From now on it is healthy only while this relay is. It watches one relay, the last that
   /// it was given. Add the subscribers first. The relay may be moved or destroyed afterwards.
   void watch(const AnyRelay& relay) const;
+
+  /// Shows a broker's publisher or source, given its `probe()`. It is unhealthy once that has been
+  /// down for 5 s.
+  void watch(broker::Probe probe) const;
 
   /// In Prometheus's text format. It asks the database for the backlog, but only now and then if
   /// that is slow.

@@ -1,0 +1,204 @@
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <map>
+#include <onceward/kafka.hpp>
+#include <onceward/wording.hpp>
+#include <span>
+
+#include "connectors/broker/receiving/reader.hpp"
+#include "connectors/kafka/client.hpp"
+
+namespace onceward::kafka {
+namespace {
+
+using Partitions = std::unique_ptr<rd_kafka_topic_partition_list_t,
+                                   decltype(&rd_kafka_topic_partition_list_destroy)>;
+using Record = std::unique_ptr<rd_kafka_message_t, decltype(&rd_kafka_message_destroy)>;
+
+Partitions no_partitions() {
+  return {rd_kafka_topic_partition_list_new(0), rd_kafka_topic_partition_list_destroy};
+}
+
+std::string bytes_at(const void* start, std::size_t size) {
+  return {static_cast<const char*>(start), size};
+}
+
+broker::MessageHeaders headers_in(const rd_kafka_message_t& record) {
+  broker::MessageHeaders headers;
+  rd_kafka_headers_t* list = nullptr;
+  if (rd_kafka_message_headers(&record, &list) != RD_KAFKA_RESP_ERR_NO_ERROR) return headers;
+  const char* given = nullptr;
+  const void* value = nullptr;
+  std::size_t size = 0;
+  for (std::size_t at = 0;
+       rd_kafka_header_get_all(list, at, &given, &value, &size) == RD_KAFKA_RESP_ERR_NO_ERROR;
+       ++at) {
+    if (value == nullptr) continue;
+    std::string name = given;
+    if (name.starts_with(attribute_prefix))
+      name.replace(0, attribute_prefix.size(), broker::attribute_prefix);
+    headers.emplace_back(std::move(name), bytes_at(value, size));
+  }
+  return headers;
+}
+
+broker::Message message_of(const rd_kafka_message_t& record) {
+  const std::string topic = rd_kafka_topic_name(record.rkt);
+  return {.channel = topic,
+          .place = fmt::format("offset {} of partition {} of the topic {}", record.offset,
+                               record.partition, topic),
+          .time = rd_kafka_message_timestamp(&record, nullptr),
+          .key = record.key != nullptr ? std::optional{bytes_at(record.key, record.key_len)}
+                                       : std::nullopt,
+          .headers = headers_in(record),
+          // A tombstone has no body, and says that its key was deleted.
+          .body = record.payload != nullptr ? bytes_at(record.payload, record.len) : "null"};
+}
+
+/// librdkafka commits the offsets that `confirm` has noted: now and then, before it gives up a
+/// partition, and when it closes. Whoever gets a partition starts from there.
+class GroupFeed final : public broker::Feed {
+ public:
+  GroupFeed(const Settings& settings, const std::vector<std::string>& topics,
+            const std::shared_ptr<broker::Monitor>& monitor)
+      : monitor_{monitor}, client_{RD_KAFKA_CONSUMER, settings, monitor} {
+    rd_kafka_poll_set_consumer(client_.get());
+    const Partitions wanted = no_partitions();
+    for (const std::string& topic : topics) {
+      rd_kafka_topic_partition_list_add(wanted.get(), topic.c_str(), RD_KAFKA_PARTITION_UA);
+    }
+    const rd_kafka_resp_err_t error = rd_kafka_subscribe(client_.get(), wanted.get());
+    if (error != RD_KAFKA_RESP_ERR_NO_ERROR) {
+      throw broker::Outage{
+          fmt::format("cannot subscribe to the topics: {}", rd_kafka_err2str(error))};
+    }
+  }
+
+  broker::Batch next(const std::stop_token& /*stop*/) override {
+    constexpr int longest_wait_ms = 100;
+    broker::Batch batch;
+    while (!batch.full()) {
+      const Record record{
+          rd_kafka_consumer_poll(client_.get(), batch.empty() ? longest_wait_ms : 0),
+          rd_kafka_message_destroy};
+      if (!record) break;
+      if (record->err != RD_KAFKA_RESP_ERR_NO_ERROR) {
+        note_error(*record);
+        break;
+      }
+      next_offsets_[{rd_kafka_topic_name(record->rkt), record->partition}] = record->offset + 1;
+      batch.add(message_of(*record));
+    }
+    if (const auto error = client_.fatal_error()) throw broker::Outage{*error};
+    if (broker::Clock::now() >= review_at_) review();
+    return batch;
+  }
+
+  // It fails for a partition that has gone to another worker, who then gets repeats.
+  void confirm() override {
+    const Partitions offsets = no_partitions();
+    for (const auto& [partition, offset] : std::exchange(next_offsets_, {})) {
+      rd_kafka_topic_partition_list_add(offsets.get(), partition.first.c_str(), partition.second)
+          ->offset = offset;
+    }
+    rd_kafka_offsets_store(client_.get(), offsets.get());
+  }
+
+ private:
+  void note_error(const rd_kafka_message_t& record) {
+    if (record.err == RD_KAFKA_RESP_ERR__PARTITION_EOF) return;
+    complaint_ = fmt::format("Kafka says: {}", rd_kafka_message_errstr(&record));
+    monitor_->hitch(complaint_);
+  }
+
+  void review() {
+    using State = broker::Status::State;
+    const std::optional<std::string> outage = client_.outage();
+    review_at_ = broker::Clock::now() + Duration{250};
+    if (outage) {
+      monitor_->outage(*outage);
+      return;
+    }
+    rd_kafka_topic_partition_list_t* assigned = nullptr;
+    if (rd_kafka_assignment(client_.get(), &assigned) != RD_KAFKA_RESP_ERR_NO_ERROR) return;
+    const Partitions partitions{assigned, rd_kafka_topic_partition_list_destroy};
+    if (partitions->cnt > 0) complaint_.clear();
+    // librdkafka tells only once of a topic that is missing.
+    if (!complaint_.empty()) {
+      monitor_->outage(complaint_);
+      return;
+    }
+    monitor_->connected(partitions->cnt > 0 ? State::working : State::standby);
+    monitor_->set_lag(lag_of(*partitions));
+  }
+
+  /// It asks no broker.
+  std::int64_t lag_of(rd_kafka_topic_partition_list_t& partitions) const {
+    rd_kafka_position(client_.get(), &partitions);
+    std::int64_t lag = 0;
+    for (const auto& each : std::span{partitions.elems, static_cast<std::size_t>(partitions.cnt)}) {
+      std::int64_t first = 0;
+      std::int64_t end = 0;
+      rd_kafka_get_watermark_offsets(client_.get(), each.topic, each.partition, &first, &end);
+      if (each.offset >= 0) lag += std::max<std::int64_t>(end - each.offset, 0);
+    }
+    return lag;
+  }
+
+  std::shared_ptr<broker::Monitor> monitor_;
+  Client client_;
+  std::map<std::pair<std::string, std::int32_t>, std::int64_t> next_offsets_;
+  std::string complaint_;
+  broker::Clock::time_point review_at_;
+};
+
+Settings settings_of(const SourceOptions& options) {
+  return {options.brokers,
+          {{"group.id", options.group.value_or("onceward-" + options.name)},
+           {"enable.auto.offset.store", "false"},
+           {"auto.commit.interval.ms", "250"},
+           {"auto.offset.reset", "earliest"},
+           {"check.crcs", "true"},
+           // How long the partitions of a worker that was killed stay unread.
+           {"session.timeout.ms", "10000"},
+           {"heartbeat.interval.ms", "1000"},
+           {"queued.max.messages.kbytes", "16384"},
+           {"queued.min.messages", "20000"}},
+          options.properties,
+          options.secret_properties};
+}
+
+std::shared_ptr<broker::Reader> reader_for(const AnyStore& store, const SourceOptions& options) {
+  validate(options);
+  const Settings settings = settings_of(options);
+  const auto monitor = std::make_shared<broker::Monitor>(
+      broker::Status{options.name, "kafka", broker::Status::Role::source}, settings.secrets(),
+      options.log_sink);
+  return std::make_shared<broker::Reader>(
+      store, monitor, [settings, topics = options.topics, monitor] {
+        return std::make_unique<GroupFeed>(settings, topics, monitor);
+      });
+}
+
+}  // namespace
+
+void validate(const SourceOptions& options) {
+  broker::validate_source_name(options.name);
+  if (options.topics.empty()) throw InvalidInput{"there are no topics; give at least one"};
+  for (const std::string& topic : options.topics) {
+    if (const auto defect = topic.starts_with('^') ? std::nullopt : topic_defect(topic)) {
+      throw InvalidInput{fmt::format("the topic {} {}", in_quotes(topic), *defect)};
+    }
+    if (std::ranges::count(options.topics, topic) > 1) {
+      throw InvalidInput{fmt::format("the topic {} is given twice; remove one", in_quotes(topic))};
+    }
+  }
+  if (options.group == "") throw InvalidInput{"the group is empty; give a name, or leave it out"};
+  check_fit(RD_KAFKA_CONSUMER, settings_of(options));
+}
+
+Source::Source(const AnyStore& store, const SourceOptions& options)
+    : broker::Source{reader_for(store, options)} {}
+
+}  // namespace onceward::kafka

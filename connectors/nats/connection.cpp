@@ -1,0 +1,238 @@
+#include "connectors/nats/connection.hpp"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+#include <set>
+
+#include "stores/curl/authorities.hpp"
+
+namespace onceward::nats {
+namespace {
+
+using broker::Outage;
+
+constexpr Duration answer_timeout = std::chrono::seconds{2};
+/// Two pings with no answer end a connection, and so does a write that takes this long.
+constexpr Duration ping_interval = std::chrono::seconds{5};
+
+/// libnats's words for what went wrong on this thread, without their place in its source.
+std::string last_error(natsStatus status) {
+  natsStatus last = NATS_OK;
+  const char* const text = nats_GetLastError(&last);
+  if (text == nullptr || last != status) return natsStatus_GetText(status);
+  const std::string_view whole{text};
+  const std::size_t place_end = whole.starts_with('(') ? whole.find("): ") : std::string_view::npos;
+  return std::string{place_end == std::string_view::npos ? whole : whole.substr(place_end + 3)};
+}
+
+void set(natsStatus status) {
+  if (status != NATS_OK) throw Outage{"libnats refused a setting: " + last_error(status)};
+}
+
+void set_tls(natsOptions* options, const Server& server) {
+  const Security& security = server.security();
+  if (server.requires_tls()) set(natsOptions_SetSecure(options, true));
+  if (security.ca_file) {
+    set(natsOptions_LoadCATrustedCertificates(options, security.ca_file->c_str()));
+  } else if (const auto file =
+                 server.requires_tls() ? curl::system_authorities().file : std::nullopt) {
+    set(natsOptions_LoadCATrustedCertificates(options, file->c_str()));
+  }
+  if (security.cert_file && security.key_file) {
+    set(natsOptions_LoadCertificatesChain(options, security.cert_file->c_str(),
+                                          security.key_file->c_str()));
+  }
+}
+
+natsStatus give_jwt(char** jwt, char** /*error*/, void* credentials) {
+  *jwt = strdup(static_cast<const Credentials*>(credentials)->jwt.c_str());
+  return *jwt != nullptr ? NATS_OK : NATS_NO_MEMORY;
+}
+
+natsStatus sign(char** /*error*/, unsigned char** signature, int* length, const char* nonce,
+                void* credentials) {
+  return nats_Sign(static_cast<const Credentials*>(credentials)->seed.c_str(), nonce, signature,
+                   length);
+}
+
+/// libnats uses `credentials` only while it connects.
+void set_login(natsOptions* options, const Security& security, Credentials* credentials) {
+  if (security.token) set(natsOptions_SetToken(options, security.token->c_str()));
+  if (security.user && security.password) {
+    set(natsOptions_SetUserInfo(options, security.user->c_str(), security.password->c_str()));
+  }
+  if (security.credentials_file) {
+    set(natsOptions_SetUserCredentialsFromFiles(options, security.credentials_file->c_str(),
+                                                nullptr));
+  }
+  if (credentials != nullptr) {
+    set(natsOptions_SetUserCredentialsCallbacks(options, give_jwt, credentials, sign, credentials));
+  }
+}
+
+Owned<natsOptions, natsOptions_Destroy> options_for(const Server& server) {
+  natsOptions* options = nullptr;
+  set(natsOptions_Create(&options));
+  Owned<natsOptions, natsOptions_Destroy> owned{options};
+  std::vector<const char*> urls;
+  for (const std::string& url : server.urls()) urls.push_back(url.c_str());
+  set(natsOptions_SetServers(options, urls.data(), static_cast<int>(urls.size())));
+  set(natsOptions_SetName(options, "onceward"));
+  set(natsOptions_SetAllowReconnect(options, false));
+  set(natsOptions_SetTimeout(options, answer_timeout.count()));
+  set(natsOptions_SetPingInterval(options, ping_interval.count()));
+  set(natsOptions_SetWriteDeadline(options, ping_interval.count()));
+  set_tls(options, server);
+  return owned;
+}
+
+}  // namespace
+
+std::string_view body_of(natsMsg* message) {
+  return {natsMsg_GetData(message), static_cast<std::size_t>(natsMsg_GetDataLength(message))};
+}
+
+Answer::Answer(std::string_view text) : json_(nlohmann::json::parse(text, nullptr, false)) {
+  if (!json_.is_object()) json_ = nlohmann::json::object();
+}
+
+bool Answer::failed_with(Code code) const { return of_error("err_code") == static_cast<int>(code); }
+
+bool Answer::is_servers_fault() const {
+  const nlohmann::json status = of_error("code");
+  return status.is_number() && (status >= 500 || status == 429);
+}
+
+std::string Answer::error() const {
+  const nlohmann::json description = of_error("description");
+  return description.is_string() ? description.get<std::string>() : "no reason was given";
+}
+
+nlohmann::json Answer::of_error(const char* member) const {
+  return failed() && json_["error"].contains(member) ? json_["error"][member] : nlohmann::json{};
+}
+
+/// What the server says on its own. libnats tells it on a thread that may outlive the connection.
+struct Connection::Complaints {
+  using Share = std::shared_ptr<Complaints>;
+
+  static void note(natsConnection* /*from*/, natsSubscription* /*about*/, natsStatus status,
+                   void* share) {
+    constexpr std::string_view before_subject = "Publish to \"";
+    Complaints& complaints = **static_cast<Share*>(share);
+    const std::string text = last_error(status);
+    const std::scoped_lock lock{complaints.mutex};
+    if (const std::size_t at = text.find(before_subject); at != std::string::npos) {
+      const std::size_t start = at + before_subject.size();
+      complaints.denied.insert(text.substr(start, text.rfind('"') - start));
+    } else if (status == NATS_NOT_PERMITTED) {
+      complaints.crippling = text;
+    }
+  }
+
+  /// It is the last call that libnats makes for a connection.
+  static void release(natsConnection* /*closed*/, void* share) {
+    const std::unique_ptr<Share> owned{static_cast<Share*>(share)};
+  }
+
+  std::mutex mutex;
+  std::set<std::string> denied;
+  std::string crippling;  ///< A subscription was refused.
+};
+
+Connection::Connection(const Server& server)
+    : address_{server.address()}, complaints_{std::make_shared<Complaints>()} {
+  const auto options = options_for(server);
+  std::optional<Credentials> credentials = server.credentials();
+  set_login(options.get(), server.security(), credentials ? &*credentials : nullptr);
+  auto share = std::make_unique<Complaints::Share>(complaints_);
+  set(natsOptions_SetErrorHandler(options.get(), Complaints::note, share.get()));
+  set(natsOptions_SetClosedCB(options.get(), Complaints::release, share.get()));
+  natsConnection* made = nullptr;
+  if (const natsStatus status = natsConnection_Connect(&made, options.get()); status != NATS_OK) {
+    throw Outage{fmt::format("cannot connect to NATS at {}: {}", address_, last_error(status))};
+  }
+  connection_.reset(made);
+  std::ignore = share.release();
+}
+
+void Connection::check() const {
+  if (natsConnection_IsClosed(connection_.get())) require(NATS_CONNECTION_CLOSED);
+  const std::scoped_lock lock{complaints_->mutex};
+  if (!complaints_->crippling.empty()) throw Outage{"NATS says: " + complaints_->crippling};
+}
+
+void Connection::publish(const std::string& subject, const std::string& reply,
+                         const broker::MessageHeaders& headers, std::string_view body) const {
+  natsMsg* made = nullptr;
+  require(natsMsg_Create(&made, subject.c_str(), reply.empty() ? nullptr : reply.c_str(),
+                         body.data(), static_cast<int>(body.size())));
+  const Received message{made};
+  for (const auto& [name, value] : headers) {
+    require(natsMsgHeader_Set(made, name.c_str(), value.c_str()));
+  }
+  const natsStatus status = natsConnection_PublishMsg(connection_.get(), made);
+  if (status == NATS_MAX_PAYLOAD) {
+    throw PermanentError{fmt::format(
+        "with its headers, the message is larger than the {} bytes that NATS takes; raise the "
+        "server's max_payload, and then requeue the event",
+        natsConnection_GetMaxPayload(connection_.get()))};
+  }
+  require(status);
+}
+
+Answer Connection::ask(const std::string& call, const nlohmann::json& request) const {
+  const std::string subject = "$JS.API." + call;
+  const std::string body = request.is_null() ? "" : request.dump();
+  natsMsg* reply = nullptr;
+  const natsStatus status =
+      natsConnection_Request(&reply, connection_.get(), subject.c_str(), body.data(),
+                             static_cast<int>(body.size()), answer_timeout.count());
+  const Received owned{reply};
+  if (status == NATS_NO_RESPONDERS) {
+    throw Outage{fmt::format("JetStream does not answer at {}; is it enabled there?", address_)};
+  }
+  if (status == NATS_TIMEOUT) {
+    if (was_denied(subject)) throw Denied{"NATS does not let this user publish to " + subject};
+    check();
+  }
+  require(status);
+  return Answer{body_of(reply)};
+}
+
+bool Connection::was_denied(const std::string& subject) const {
+  const std::scoped_lock lock{complaints_->mutex};
+  return complaints_->denied.erase(subject) > 0;
+}
+
+void Connection::require(natsStatus status) const {
+  if (status == NATS_OK) return;
+  throw Outage{
+      fmt::format("the connection to NATS at {} failed: {}", address_, last_error(status))};
+}
+
+Inbox::Inbox(const Connection& connection, std::string_view suffix, Handler handler)
+    : connection_{&connection}, subject_{std::string{prefix} + EventId::generate().str()} {
+  const auto call = [](natsConnection* /*from*/, natsSubscription* /*on*/, natsMsg* message,
+                       void* kept) { (*static_cast<Handler*>(kept))(Received{message}); };
+  const auto release = [](void* kept) {
+    const std::unique_ptr<Handler> owned{static_cast<Handler*>(kept)};
+  };
+  auto kept = std::make_unique<Handler>(std::move(handler));
+  natsSubscription* made = nullptr;
+  connection.require(natsConnection_Subscribe(&made, connection.connection_.get(),
+                                              (subject_ + std::string{suffix}).c_str(), call,
+                                              kept.get()));
+  subscription_.reset(made);
+  connection.require(natsSubscription_SetOnCompleteCB(made, release, kept.get()));
+  std::ignore = kept.release();
+}
+
+void Inbox::end_after(int messages) const {
+  connection_->require(natsSubscription_AutoUnsubscribe(subscription_.get(), messages));
+}
+
+}  // namespace onceward::nats
