@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::size_t response_bytes = std::size_t{64} * 1024;
 
-const std::string& checked_url(const std::string& url) {
+std::string checked_url(const std::string& url) {
   if (const auto defect = curl::url_defect(url))
     throw InvalidInput{"the collector's URL " + *defect};
   return url;
