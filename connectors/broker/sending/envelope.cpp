@@ -29,7 +29,7 @@ std::string Route::destination_of(std::string_view tag) const {
   std::string name = filled(pattern, tag);
   if (const std::optional<std::string> defect = defect_of(name)) {
     throw PermanentError{fmt::format(
-        "the tag makes the {0} {1}, which {2}. Give the subscriber a {0} without {{tag}}, or "
+        "the tag makes a {0} that {2}: {1}. Give the subscriber a {0} without {{tag}}, or "
         "correct the tag, and then requeue the event",
         noun, in_quotes(name), *defect)};
   }

@@ -1,0 +1,2 @@
+include(nats.cmake)
+include(kafka.cmake)
