@@ -37,5 +37,6 @@ set(CPACK_DEBIAN_LIBRARY_DESCRIPTION "The static libraries, their headers and th
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS
   "libcaf-dev, libspdlog-dev, libssl-dev, nlohmann-json3-dev, libsqlite3-dev, libsqlitecpp-dev")
-set(CPACK_DEBIAN_LIBRARY_PACKAGE_RECOMMENDS "libpqxx-dev, pkg-config, libcurl4-openssl-dev, prometheus-cpp-dev")
+set(CPACK_DEBIAN_LIBRARY_PACKAGE_RECOMMENDS
+  "libpqxx-dev, pkg-config, libcurl4-openssl-dev, prometheus-cpp-dev, libnats-dev, librdkafka-dev")
 include(CPack)

@@ -14,11 +14,20 @@ groups:
           summary: A worker cannot be scraped.
 
       - alert: OncewardDatabaseUnusable
-        expr: onceward_healthy == 0 unless on (job, instance) onceward_handlers_stuck == 1
+        expr: >
+          onceward_database_up == 0
+          or (onceward_healthy == 0 unless on (job, instance) (onceward_handlers_stuck == 1 or onceward_broker_up == 0))
         for: 2m
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.instance }} cannot use its database."
+
+      - alert: OncewardBrokerDown
+        expr: onceward_broker_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "No messages get through for the {{ $labels.role }} {{ $labels.name }} of {{ $labels.instance }}."
 
       - alert: OncewardHandlersStuck
         expr: onceward_handlers_stuck == 1

@@ -1,6 +1,3 @@
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(libnats REQUIRED IMPORTED_TARGET libnats)
-
 # Builds `path`.cpp as the target example_`name`, with further libraries if any are given.
 function(onceward_example path)
   string(REPLACE / _ name ${path})
@@ -17,7 +14,7 @@ onceward_example(tenants Onceward::postgres)
 onceward_example(asio_service Onceward::testing Boost::headers)
 onceward_example(own_actor CAF::core)
 onceward_example(d1 Onceward::d1)
-onceward_example(nats_inbox PkgConfig::libnats)
+onceward_example(nats_inbox PkgConfig::ONCEWARD_NATS)
 onceward_example(saga)
 onceward_example(order Onceward::testing)
 onceward_example(limits)
@@ -31,9 +28,10 @@ include(opentelemetry.cmake)
 
 # tests/packaging builds and runs these outside the checkout. They are here for the linters.
 add_library(outside_examples OBJECT EXCLUDE_FROM_ALL
-  quickstart.cpp shop/main.cpp shop/shop_test.cpp webhook.cpp append_only.cpp)
+  quickstart.cpp shop/main.cpp shop/shop_test.cpp webhook.cpp append_only.cpp brokers.cpp)
 target_link_libraries(outside_examples PRIVATE
-  Onceward::sqlite Onceward::testing Onceward::any Onceward::inbox Onceward::webhook)
+  Onceward::sqlite Onceward::testing Onceward::any Onceward::inbox Onceward::webhook
+  Onceward::kafka Onceward::nats)
 
 set_directory_properties(PROPERTIES LABELS examples)
 set(scripts "${PROJECT_SOURCE_DIR}/scripts")

@@ -239,6 +239,25 @@ tests:
             exp_annotations: { summary: The inbox refuses most requests to /events. }
       - { alertname: OncewardInboxRefusing, eval_time: 35m, exp_alerts: [] }
 
+  - name: a broker that is down is not taken for the database
+    interval: 1m
+    input_series:
+      - { series: 'onceward_healthy{job="onceward", instance="a"}', values: 0x9 }
+      - { series: 'onceward_database_up{job="onceward", instance="a"}', values: 1x4 0x4 }
+      - { series: 'onceward_broker_up{job="onceward", instance="a", name="shop", role="source"}', values: 0x9 }
+    alert_rule_test:
+      - alertname: OncewardBrokerDown
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: onceward, instance: a, name: shop, role: source }
+            exp_annotations: { summary: No messages get through for the source shop of a. }
+      - { alertname: OncewardDatabaseUnusable, eval_time: 4m, exp_alerts: [] }
+      - alertname: OncewardDatabaseUnusable
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: onceward, instance: a }
+            exp_annotations: { summary: a cannot use its database. }
+
   - name: a timer that does not fire is reported once for all replicas, until it has fired
     interval: 1m
     input_series:

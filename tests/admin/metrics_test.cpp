@@ -2,6 +2,7 @@
 #include <csignal>
 
 #include "tests/admin/admin_worker.hpp"
+#include "tests/support/loopback.hpp"
 #include "tests/support/servers.hpp"
 
 namespace onceward::test {
@@ -153,11 +154,16 @@ TEST_CASE("the alerts use only real metrics, and the manual explains every alert
   const std::string rules = read_file(source / "deploy/alerts.yml");
   const std::string manual = read_file(source / "docs/operations.md");
   const CliOutbox box{StoreKind::sqlite};
+  const Socket no_broker = Socket::reserve();
+  const std::string reading =
+      "[[source]]\nname = 's'\ntype = 'nats'\nstream = 'S'\nurl = '127.0.0.1:" +
+      std::to_string(static_cast<int>(no_broker.port())) + "'\n";
   const AdminWorker worker{
-      box.worker(admin_on_loopback + print_all + "max_running = 8\nrate = '5/1s'\n" +
+      box.worker(admin_on_loopback + print_all + "max_running = 8\nrate = '5/1s'\n" + reading +
                  "[inbox]\nlisten = '127.0.0.1:0'\ntoken_env = 'TOKEN'"),
       {.env = {{"TOKEN", "a-token"}}}};
-  const std::string scrape = worker.metrics_with({R"(onceward_paused{subscriber="print"} 0)"});
+  const std::string scrape = worker.metrics_with(
+      {R"(onceward_paused{subscriber="print"} 0)", R"(onceward_source_reading{source="s"} 0)"});
   check_with_promtool(scrape);
   for (const std::string& metric : words_with("onceward_", rules)) {
     CHECK_THAT(scrape, contains("# TYPE " + metric + " "));

@@ -229,6 +229,48 @@ TEST_CASE("manual: receiving, behind nginx") {
   page.check_none_left();
 }
 
+/// Put before a sample that needs brokers. The files in the directory get their addresses.
+const std::string brokers_start = R"(
+  source "$SOURCE/tests/brokers/start.sh"
+  sed -i "s/127.0.0.1:9092/$KAFKA/; s/127.0.0.1:4222/$NATS/" ./*.toml
+)";
+
+TEST_CASE("manual: publishing to brokers, and consuming from them") {
+  Page publishing{"docs/publishing.md"};
+  Page consuming{"docs/consuming.md"};
+  Shell shell;
+  shell.write("out.toml", publishing.take("toml"));
+  shell.write("in.toml", consuming.take("toml"));
+  // Nothing listens there, so this only shows that librdkafka takes the properties.
+  const Socket nobody = Socket::reserve();
+  shell.write("cloud.toml",
+              with(with(publishing.take("toml"), "kafka-1.example.com:9093", address_of(nobody)),
+                   "kafka-2.example.com:9093", address_of(nobody)));
+  shell.env["KAFKA_PASSWORD"] = "secret";
+  CHECK(lines_of(shell.succeed(brokers_start + R"sh(
+    onceward work --once --db cloud.db --config cloud.toml
+    onceward append --db out.db order.placed '{"id":1}' >&2
+    onceward work --once --db out.db --config out.toml
+    onceward work --db in.db --config in.toml >lines &
+    await '"shop[^"]*"' lines
+    await '"depot[^"]*"' lines)sh")) == Lines{R"("shop.order.placed")", R"("depot.order.placed")"});
+  publishing.check_none_left();
+  consuming.check_none_left();
+}
+
+TEST_CASE("manual: coming from Debezium") {
+  Page page{"docs/debezium.md"};
+  const CliOutbox outbox{StoreKind::postgres};
+  outbox.succeed({"migrate"});
+  for (int sample = 0; sample < 3; ++sample) outbox.sql(page.take("sql"));
+  Shell shell;
+  shell.env["ONCEWARD_DB"] = outbox.address();
+  shell.write("onceward.toml", page.take("toml"));
+  CHECK(shell.succeed(brokers_start + "onceward work --once --config onceward.toml\n" +
+                      with(page.take("sh"), "127.0.0.1:9092", "$KAFKA")) == page.take("text"));
+  page.check_none_left();
+}
+
 TEST_CASE("manual: operations") {
   Page page{"docs/operations.md"};
   const CliOutbox outbox{StoreKind::sqlite};
@@ -242,7 +284,7 @@ TEST_CASE("manual: operations") {
   shell.write("prometheus.yml", with(page.take("yaml"), "/etc/prometheus/", ""));
   CHECK_THAT(shell.succeed(R"(touch onceward-token; cp "$SOURCE/deploy/alerts.yml" .
                               promtool check config prometheus.yml)"),
-             contains("15 rules found"));
+             contains("16 rules found"));
 
   // The test may have no systemd, and must not touch the machine's.
   const std::string installing = with(

@@ -104,6 +104,50 @@ TEST_CASE("a project of its own sends a signed webhook to its own inbox route") 
              contains("received shop.order.placed ") && contains(R"("data":{"id":7})"));
 }
 
+TEST_CASE("a project of its own publishes to Kafka and NATS, and consumes from them") {
+  const Outside outside;
+  outside.install();
+  outside.write_project(R"(
+    find_package(Onceward REQUIRED COMPONENTS sqlite kafka nats)
+    add_executable(app "$ENV{SOURCE}/examples/brokers.cpp")
+    target_link_libraries(app Onceward::sqlite Onceward::kafka Onceward::nats))");
+  CHECK(outside.succeed(R"(
+    { cmake -B build && cmake --build build; } >&2
+    source "$SOURCE/tests/brokers/start.sh"
+    build/app "$KAFKA" "nats://$NATS" | sort)") ==
+        "received depot.order.placed {\"id\":7}\nreceived shop.order.placed {\"id\":7}\n");
+}
+
+TEST_CASE("without the brokers' client libraries, all else builds and links") {
+  Outside outside;
+  outside.install();
+  outside.succeed(R"(
+    mkdir known
+    for folder in $(pkg-config --variable pc_path pkg-config | tr : ' '); do
+      if [[ -d $folder ]]; then find "$folder/" -name '*.pc' -exec ln -sf {} known \; ; fi
+    done
+    rm known/libnats.pc known/rdkafka.pc)");
+  outside.env["PKG_CONFIG_LIBDIR"] = outside.file("known");
+
+  outside.write_project(R"(
+    find_package(Onceward REQUIRED)
+    add_executable(app "$ENV{SOURCE}/examples/admin.cpp")
+    target_include_directories(app PRIVATE "$ENV{SOURCE}")
+    target_link_libraries(app Onceward::sqlite Onceward::admin))");
+  CHECK_THAT(
+      outside.succeed("{ cmake -B build && cmake --build build && build/app; } >&2; ldd build/app"),
+      contains("libsqlite3") && !contains("libnats") && !contains("librdkafka"));
+
+  outside.write_project("find_package(Onceward REQUIRED COMPONENTS kafka)");
+  CHECK_THAT(outside.run("cmake --fresh -B build").err, contains("librdkafka-dev"));
+
+  CHECK_THAT(
+      outside.succeed(
+          R"(cmake -S "$SOURCE" -B whole >&2; ninja -C whole -t commands onceward onceward-bench)"),
+      contains("libonceward_admin") && !contains("-lnats") && !contains("libnats") &&
+          !contains("rdkafka"));
+}
+
 TEST_CASE("a project that only appends neither finds nor links CAF") {
   const Outside outside;
   outside.install();

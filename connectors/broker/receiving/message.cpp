@@ -89,7 +89,10 @@ std::string payload_of(const Message& message, Headers& headers) {
 
 /// What tells the message from others with the same channel, type and payload.
 std::string identity_of(const Message& message, const Headers& headers) {
-  if (const auto id = value_in(headers, id_header)) return "id " + *id;
+  // As it came, since the escapes of a binary id could also be another id's text.
+  const auto own = std::ranges::find(message.headers.rbegin(), message.headers.rend(), id_header,
+                                     &MessageHeaders::value_type::first);
+  if (own != message.headers.rend() && !own->second.empty()) return "id " + own->second;
   const std::optional<std::string> source = value_in(headers, "ce-source");
   if (const auto id = value_in(headers, "ce-id"); id && source) {
     return "cloudevent " + json::quote(*source) + *id;
