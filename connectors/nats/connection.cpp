@@ -4,8 +4,10 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <iomanip>
 #include <mutex>
 #include <set>
+#include <sstream>
 
 #include "stores/curl/authorities.hpp"
 
@@ -89,6 +91,12 @@ Owned<natsOptions, natsOptions_Destroy> options_for(const Server& server) {
   return owned;
 }
 
+/// A source publishes there without asking for an answer, so nothing else would tell of a refusal.
+bool is_sources_own(std::string_view subject) {
+  return subject.starts_with("$JS.ACK.") || subject.starts_with("$JS.FC.") ||
+         subject.starts_with(Inbox::prefix);
+}
+
 }  // namespace
 
 std::string_view body_of(natsMsg* message) {
@@ -125,9 +133,11 @@ struct Connection::Complaints {
     Complaints& complaints = **static_cast<Share*>(share);
     const std::string text = last_error(status);
     const std::scoped_lock lock{complaints.mutex};
-    if (const std::size_t at = text.find(before_subject); at != std::string::npos) {
-      const std::size_t start = at + before_subject.size();
-      complaints.denied.insert(text.substr(start, text.rfind('"') - start));
+    const std::size_t at = text.find(before_subject);
+    const std::string subject =
+        at == std::string::npos ? "" : text.substr(at + before_subject.size());
+    if (!subject.empty() && !is_sources_own(subject)) {
+      complaints.denied.insert(subject);
     } else if (status == NATS_NOT_PERMITTED) {
       complaints.crippling = text;
     }
@@ -139,8 +149,9 @@ struct Connection::Complaints {
   }
 
   std::mutex mutex;
+  /// What follows the opening quote of each subject. libnats cuts a long one short.
   std::set<std::string> denied;
-  std::string crippling;  ///< A subscription was refused.
+  std::string crippling;  ///< The server refused what the connection is of no use without.
 };
 
 Connection::Connection(const Server& server)
@@ -204,8 +215,12 @@ Answer Connection::ask(const std::string& call, const nlohmann::json& request) c
 }
 
 bool Connection::was_denied(const std::string& subject) const {
+  std::ostringstream as_written;
+  as_written << std::quoted(subject);
+  const std::string whole = as_written.str().substr(1);
   const std::scoped_lock lock{complaints_->mutex};
-  return complaints_->denied.erase(subject) > 0;
+  return std::erase_if(complaints_->denied,
+                       [&](const std::string& start) { return whole.starts_with(start); }) > 0;
 }
 
 void Connection::require(natsStatus status) const {

@@ -27,6 +27,7 @@ std::optional<Handover> Consumer::take_over(const std::string& subject) {
   const std::string path = options_.stream + '.' + name_;
   const Answer info = connection_->ask("CONSUMER.INFO." + path);
   if (info.failed() && !info.failed_with(Answer::Code::no_consumer)) give_up(info);
+  if (!info.failed()) check_is_ours(info.json().value("config", Json::object()));
   if (info.json().value("push_bound", false)) {
     watch_reader(info.json());
     return std::nullopt;
@@ -40,6 +41,21 @@ std::optional<Handover> Consumer::take_over(const std::string& subject) {
                   count_at(info.json(), "/delivered/stream_seq"),
                   count_at(info.json(), "/num_ack_pending"),
                   static_cast<std::int64_t>(count_at(changed.json(), "/num_pending"))};
+}
+
+void Consumer::check_is_ours(const Json& config) const {
+  constexpr std::string_view cure = R"(give the source another "consumer", or delete that one)";
+  if (!config.value("deliver_subject", "").starts_with(Inbox::prefix)) {
+    give_up(fmt::format("another program made it; {}", cure));
+  }
+  // Its place has passed what the former subject left out. And nats-server 2.9 takes a new wildcard
+  // literally, and so skips every message.
+  const std::string subject = config.value("filter_subject", "");
+  if (subject != options_.subject.value_or("")) {
+    give_up(fmt::format("it was made for {}; {}",
+                        subject.empty() ? "all subjects" : "the subject " + in_quotes(subject),
+                        cure));
+  }
 }
 
 Json Consumer::config_for(const std::string& subject, const Answer& info) const {
@@ -67,19 +83,18 @@ void Consumer::watch_reader(const Json& info) {
   if (now - progress_seen_at_ < displace_after) return;
   progress_seen_at_ = now;
   const std::string subject = info.at("config").at("deliver_subject");
-  // Any other subject is that of another program's consumer, which is not ours to disturb.
-  if (!subject.starts_with(Inbox::prefix)) return;
   for (int sent = 0; sent < allowance; ++sent) connection_->publish(subject);
 }
 
 void Consumer::give_up(const Answer& answer) const {
-  const std::string stream = in_quotes(options_.stream);
-  if (answer.failed_with(Answer::Code::no_stream)) {
-    throw broker::Outage{
-        fmt::format("NATS has no stream {}; create it, or correct its name", stream)};
-  }
+  if (!answer.failed_with(Answer::Code::no_stream)) give_up(answer.error());
+  throw broker::Outage{fmt::format("NATS has no stream {}; create it, or correct its name",
+                                   in_quotes(options_.stream))};
+}
+
+void Consumer::give_up(const std::string& cause) const {
   throw broker::Outage{fmt::format("cannot use the consumer {} of the stream {}: {}",
-                                   in_quotes(name_), stream, answer.error())};
+                                   in_quotes(name_), in_quotes(options_.stream), cause)};
 }
 
 }  // namespace onceward::nats

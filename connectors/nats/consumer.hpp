@@ -39,8 +39,10 @@ class Consumer {
 
  private:
   [[nodiscard]] nlohmann::json config_for(const std::string& subject, const Answer& info) const;
+  void check_is_ours(const nlohmann::json& config) const;
   void watch_reader(const nlohmann::json& info);
   [[noreturn]] void give_up(const Answer& answer) const;
+  [[noreturn]] void give_up(const std::string& cause) const;
 
   const Connection* connection_;
   SourceOptions options_;
