@@ -4,10 +4,8 @@
 
 #include <cstdlib>
 #include <cstring>
-#include <iomanip>
 #include <mutex>
 #include <set>
-#include <sstream>
 
 #include "stores/curl/authorities.hpp"
 
@@ -24,7 +22,7 @@ constexpr Duration ping_interval = std::chrono::seconds{5};
 std::string last_error(natsStatus status) {
   natsStatus last = NATS_OK;
   const char* const text = nats_GetLastError(&last);
-  if (text == nullptr || last != status) return natsStatus_GetText(status);
+  if (text == nullptr || *text == '\0' || last != status) return natsStatus_GetText(status);
   const std::string_view whole{text};
   const std::size_t place_end = whole.starts_with('(') ? whole.find("): ") : std::string_view::npos;
   return std::string{place_end == std::string_view::npos ? whole : whole.substr(place_end + 3)};
@@ -137,7 +135,7 @@ struct Connection::Complaints {
     const std::string subject =
         at == std::string::npos ? "" : text.substr(at + before_subject.size());
     if (!subject.empty() && !is_sources_own(subject)) {
-      complaints.denied.insert(subject);
+      complaints.denied.insert(subject.substr(0, subject.find('\\')));
     } else if (status == NATS_NOT_PERMITTED) {
       complaints.crippling = text;
     }
@@ -149,7 +147,8 @@ struct Connection::Complaints {
   }
 
   std::mutex mutex;
-  /// What follows the opening quote of each subject. libnats cuts a long one short.
+  /// Each subject with its closing quote, or only its start: the server escapes odd characters, and
+  /// libnats cuts a long text short.
   std::set<std::string> denied;
   std::string crippling;  ///< The server refused what the connection is of no use without.
 };
@@ -209,15 +208,14 @@ Answer Connection::ask(const std::string& call, const nlohmann::json& request) c
   if (status == NATS_TIMEOUT) {
     if (was_denied(subject)) throw Denied{"NATS does not let this user publish to " + subject};
     check();
+    throw Outage{fmt::format("JetStream did not answer in time at {}", address_)};
   }
   require(status);
   return Answer{body_of(reply)};
 }
 
 bool Connection::was_denied(const std::string& subject) const {
-  std::ostringstream as_written;
-  as_written << std::quoted(subject);
-  const std::string whole = as_written.str().substr(1);
+  const std::string whole = subject + '"';
   const std::scoped_lock lock{complaints_->mutex};
   return std::erase_if(complaints_->denied,
                        [&](const std::string& start) { return whole.starts_with(start); }) > 0;

@@ -1,11 +1,14 @@
 #include "connectors/nats/headers.hpp"
 
+#include <boost/algorithm/string/replace.hpp>
 #include <cstring>
 
 #include "connectors/http/text.hpp"
 
 namespace onceward::nats {
 namespace {
+
+constexpr std::string_view message_id_header = "Nats-Msg-Id";
 
 bool is_unfit_in_name(unsigned char byte) { return byte <= ' ' || byte > '~' || byte == ':'; }
 
@@ -24,11 +27,18 @@ std::string fit_value(std::string_view name, std::string_view value) {
   });
 }
 
+// nats-server 2.9 looks for the id where its name first occurs, even within another header. If it
+// is not there, the server stores a repeat.
+void mask_id_name(std::string& text) {
+  if (text.find(message_id_header) == std::string::npos) return;
+  boost::replace_all(text, message_id_header, "Nats-Msg%2DId");
+}
+
 }  // namespace
 
 broker::MessageHeaders headers_to_send(const broker::Envelope& envelope, const Delivery& delivery) {
   const Event& event = delivery.event();
-  broker::MessageHeaders headers{{"Nats-Msg-Id", delivery.idempotency_key()}};
+  broker::MessageHeaders headers;
   if (event.key)
     headers.emplace_back(broker::key_header, fit_value(broker::key_header, *event.key));
   for (const auto& [name, value] : envelope.headers_of(event)) {
@@ -38,6 +48,11 @@ broker::MessageHeaders headers_to_send(const broker::Envelope& envelope, const D
     if (name.empty() || value.empty()) continue;
     headers.emplace_back(broker::escaped(name, is_unfit_in_name), fit_value(name, value));
   }
+  for (auto& [name, value] : headers) {
+    mask_id_name(name);
+    mask_id_name(value);
+  }
+  headers.emplace_back(message_id_header, delivery.idempotency_key());
   return headers;
 }
 

@@ -11,7 +11,11 @@ test('the overview shows each publisher and source, and why one is down', async 
   const repeated = { headers: { id: '1' } };
   await server.publish(repeated, repeated, repeated, { body: 'not JSON' });
   const lost = source(server, { name: 'lost', stream: '<b' });
-  const worker = new Worker(t, db, publisher(server, { tags: ['order.*'] }) + source(server) + lost);
+  const worker = new Worker(
+    t,
+    db,
+    publisher(server, { tags: ['order.*'] }) + source(server) + lost,
+  );
   await server.allAcknowledged();
   await complains(worker, 'lost', /no stream/);
   await worker.reaches('bus', 'working');
@@ -22,17 +26,17 @@ test('the overview shows each publisher and source, and why one is down', async 
   page.setDefaultTimeout(60_000);
   const errors = [];
   page.on('pageerror', (error) => errors.push(error));
-  await page.goto(`${await worker.adminUrl()}/#token=${Worker.token}`);
+  await page.goto(await worker.adminUrl());
+  await page.getByLabel('Admin token').fill(Worker.token);
+  await page.getByRole('button', { name: 'Sign in' }).click();
   const rows = page.getByRole('table', { name: 'Brokers' }).locator('tbody tr');
   const row = (name) => rows.filter({ has: page.getByRole('link', { name, exact: true }) });
   await shows(row('bus'), /Publishes to NATS.*Connected/);
   await shows(row('lost'), /Reads from NATS.*NATS has no stream "<b".*Down/);
   const cells = await row('shop').locator('td').allTextContents();
   assert.deepEqual(cells.slice(-5), ['Connected', '1', '2', '1', '0']);
-  await page.screenshot({ path: '/tmp/h19/nats-w/desk.png', fullPage: true }); // SHOT
 
   await page.setViewportSize({ width: 375, height: 800 });
-  await page.screenshot({ path: '/tmp/h19/nats-w/phone.png', fullPage: true }); // SHOT
   assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
 
   await row('shop').getByRole('link').click();

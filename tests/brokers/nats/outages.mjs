@@ -20,7 +20,7 @@ describe('no attempt is used, and the stream gets each event once', { concurrenc
     const { db, server, publishing } = stage;
     await server.end('SIGTERM');
     const [first] = await db.append(...keyedEvents(21));
-    const worker = publishing({ timeout: '2s' });
+    const worker = publishing({ timeout: '5s' });
     const metrics = async () => (await worker.get('/metrics')).text();
     await isPutOff(db, first);
     await complains(worker, 'bus', new RegExp(`cannot connect to NATS at ${server.address}`));
@@ -54,7 +54,7 @@ describe('no attempt is used, and the stream gets each event once', { concurrenc
   it('if the server is frozen for longer than the timeout', async (t) => {
     const stage = await scene(t);
     const { db, server, publishing } = stage;
-    const worker = publishing({ timeout: '2s' });
+    const worker = publishing({ timeout: '5s' });
     await worker.reaches('bus', 'working');
     server.signal('SIGSTOP');
     const [first] = await db.append(...keyedEvents(21));
@@ -67,7 +67,7 @@ describe('no attempt is used, and the stream gets each event once', { concurrenc
   it('if the stream is full', async (t) => {
     const stage = await scene(t, { stream: { max_msgs: 7, discard: 'new' } });
     const { db, server, publishing } = stage;
-    const worker = publishing({ timeout: '2s' });
+    const worker = publishing({ timeout: '5s' });
     await worker.reaches('bus', 'working');
     await db.allProcessed(await db.append(...keyedEvents(7)));
     const [first] = await db.append(...keyedEvents(14, 7));

@@ -107,7 +107,7 @@ describe('a message', { concurrency: true }, () => {
   });
 
   it('is known to the server by its id, even if other headers speak of Nats-Msg-Id', async (t) => {
-    const mentions = range(20).map((n) => [`Former-Nats-Msg-Id-${n}`, 'see Nats-Msg-Id']);
+    const mentions = range(50).map((n) => [`Former-Nats-Msg-Id-${n}`, 'see Nats-Msg-Id']);
     const event = { tag: 'a', headers: Object.fromEntries(mentions) };
     const { server, messageId } = await sent(t, event);
     await server.publish({ headers: { 'Nats-Msg-Id': messageId } });
@@ -121,7 +121,7 @@ describe('a message', { concurrency: true }, () => {
     await db.append({ id, tag: 'a' });
     new Worker(t, db, publisher(receiver, { type: 'webhook' }));
     await db.processed(id);
-    assert.equal(receiver.requests[0].headers['webhook-id'], messageId);
+    assert.equal(receiver.requests[0].headers['idempotency-key'], messageId);
   });
 
   it('is a CloudEvent if that is asked for', async (t) => {
@@ -206,7 +206,7 @@ describe('one message fails alone', { concurrency: true }, () => {
     failAloneAs(
       t,
       ['events.a', '$JS.API.STREAM.NAMES'],
-      ['private.a', 'private."é\\', `private.${'x'.repeat(240)}`].map((tag) => [
+      ['private.a', 'private.b"é\u00a0', `private.${'x'.repeat(240)}`].map((tag) => [
         { tag },
         /does not let this user publish to "events\.private\./,
       ]),

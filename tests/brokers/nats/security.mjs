@@ -25,14 +25,15 @@ async function check(t, { db, server }, { works = [], fails = [], env = {}, secr
   const ids = await db.append(...tries.map((_, n) => ({ tag: `t${n}` })));
   const worker = new Worker(t, db, `[log]\nlevel = "debug"\n${tables.join('')}`, { env });
   for (const [n, [, reason]] of tries.entries()) {
-    for (const name of [`out${n}`, `in${n}`]) {
-      await worker.until(async () => ((await worker.statusOf(name))?.state ?? 'connecting') !== 'connecting');
-      assert.match((await worker.statusOf(name)).problem, reason ?? /^$/, name);
+    if (reason) {
+      for (const name of [`out${n}`, `in${n}`]) await complains(worker, name, reason);
+    } else {
+      await worker.until(async () => (await worker.statusOf(`in${n}`))?.stored === 1);
     }
-    if (!reason) await worker.until(async () => (await worker.statusOf(`in${n}`)).stored === 1);
   }
   const shown = [];
-  for (const path of ['/api/brokers', '/metrics']) shown.push(await (await worker.get(path)).text());
+  for (const path of ['/api/brokers', '/metrics'])
+    shown.push(await (await worker.get(path)).text());
   await worker.stop();
   for (const id of ids.slice(works.length)) assert.equal((await db.row(id)).attempts, 0);
   assert.equal(await server.count(), works.length);

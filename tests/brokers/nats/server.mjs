@@ -108,7 +108,8 @@ export class Server {
     });
   }
 
-  allAcknowledged() {
-    return this.consumerWhen((info) => info.num_pending + info.num_ack_pending === 0);
+  async allAcknowledged() {
+    const { last_seq } = (await this.api.streams.info('EVENTS')).state;
+    await this.consumerWhen((it) => it.delivered.stream_seq >= last_seq && !it.num_ack_pending);
   }
 }

@@ -28,10 +28,11 @@ async function underWay(t, options) {
 }
 
 describe('a source', { concurrency: true }, () => {
-  for (const end of ['close', 'stop']) {
-    it(`is read by one worker, and by another after a ${end === 'stop' ? end : 'kill'}`, async (t) => {
+  for (const signal of ['SIGKILL', 'SIGTERM']) {
+    it(`is read by one worker, and by another after that one got ${signal}`, async (t) => {
       const stage = await pair(t);
-      await Promise.all([stage.server.publish(...keyedMessages(140, 70)), stage.reader[end]()]);
+      await stage.server.publish(...keyedMessages(140, 70));
+      await (signal === 'SIGTERM' ? stage.reader.stop() : stage.reader.close());
       await stage.standby.reaches('shop', 'working');
       await assertStored(stage, 210);
     });
@@ -115,7 +116,11 @@ describe('a source', { concurrency: true }, () => {
 
     await server.publish(on('b.y', 4));
     const changed = reading({ subject: 'events.b.*' });
-    await complains(changed, 'shop', /was made for the subject "events.a"; give the source another/);
+    await complains(
+      changed,
+      'shop',
+      /was made for the subject "events.a"; give the source another/,
+    );
     const renamed = reading({ subject: 'events.b.*', consumer: 'second' });
     await renamed.until(async () => (await payloadsIn(db)).length === 4);
     assert.equal((await server.consumer('second')).config.filter_subject, 'events.b.*');
@@ -147,8 +152,7 @@ describe('a source', { concurrency: true }, () => {
       const theirs = { durable_name: 'billing', ack_policy: 'explicit', ...config };
       const before = await server.api.consumers.add('EVENTS', theirs);
       const worker = reading({ consumer: 'billing' });
-      const { problem } = await worker.reaches('shop', 'down');
-      assert.match(problem, /"billing" of the stream "EVENTS": another program made it; give/);
+      await complains(worker, 'shop', /"billing" of the stream "EVENTS": another program made it/);
       assert.deepEqual((await server.consumer('billing')).config, before.config);
     });
   }

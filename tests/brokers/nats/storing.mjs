@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
 import { isPostgres, store } from '../../clients/support/stores.mjs';
-import { assertStored, keyedMessages, payloadsIn, received, scene } from './scene.mjs';
+import { assertStored, complains, keyedMessages, payloadsIn, received, scene } from './scene.mjs';
 
 /** Has the messages read, and gives their events and the source's status. */
 async function stored(t, messages) {
@@ -72,7 +72,12 @@ describe('a source', { concurrency: true }, () => {
       { headers, body: 1 },
     ]);
     const dead = events.filter((event) => event.failed_at);
-    assert.deepEqual(dead.map(({ payload }) => payload).sort(), ['', '', 'base64:/wA=', 'not JSON']);
+    assert.deepEqual(dead.map(({ payload }) => payload).sort(), [
+      '',
+      '',
+      'base64:/wA=',
+      'not JSON',
+    ]);
     for (const { key, last_error } of dead) {
       assert.equal(key, null);
       assert.match(last_error, /at sequence [1-4] of the stream EVENTS .* not JSON/);
@@ -112,6 +117,22 @@ describe('a source', { concurrency: true }, () => {
     await assertStored(stage, 770);
   });
 
+  it('goes on if the stream drops some of what a killed worker left', async (t) => {
+    const stage = await scene(t);
+    const { db, server, reading } = stage;
+    const worker = reading();
+    await worker.logs(/working until/);
+    const unlock = await lock(db);
+    await server.publish({ body: -1 }, ...keyedMessages(70));
+    await server.consumerWhen((info) => info.num_ack_pending === 71);
+    await worker.close();
+    await unlock();
+    await server.api.streams.deleteMessage('EVENTS', 1);
+    await server.publish(...keyedMessages(70, 70));
+    reading();
+    await assertStored(stage, 140);
+  });
+
   it('waits for a database that refuses events, and says so', async (t) => {
     const stage = await scene(t);
     const { db, server, reading } = stage;
@@ -119,7 +140,7 @@ describe('a source', { concurrency: true }, () => {
     await worker.logs(/working until/);
     await db.query('ALTER TABLE outbox_events RENAME TO elsewhere');
     await server.publish(...keyedMessages(70));
-    assert.match((await worker.reaches('shop', 'down')).problem, /the database did not store/);
+    await complains(worker, 'shop', /the database did not store/);
     assert.equal((await server.consumer()).ack_floor.stream_seq, 0);
 
     await db.query('ALTER TABLE elsewhere RENAME TO outbox_events');
