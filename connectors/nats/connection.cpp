@@ -4,9 +4,11 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <future>
 #include <mutex>
 #include <set>
 
+#include "connectors/broker/background.hpp"
 #include "stores/curl/authorities.hpp"
 
 namespace onceward::nats {
@@ -153,20 +155,38 @@ struct Connection::Complaints {
   std::string crippling;  ///< The server refused what the connection is of no use without.
 };
 
+// libnats gives a TLS handshake no time limit, so a thread that can be left behind does the work.
 Connection::Connection(const Server& server)
     : address_{server.address()}, complaints_{std::make_shared<Complaints>()} {
+  const auto task =
+      std::make_shared<std::packaged_task<Handle()>>(std::bind_front(connect, server, complaints_));
+  std::future<Handle> made = task->get_future();
+  if (std::shared_ptr<const void> turn = server.turn_to_connect()) {
+    const broker::Background connecting{
+        "to connect", [task, held = std::move(turn)](const std::stop_token&) { (*task)(); }};
+    made.wait_for(2 * answer_timeout * server.urls().size());
+  }
+  if (made.wait_for(Duration{}) != std::future_status::ready) {
+    throw Outage{fmt::format("cannot connect to NATS at {}: the handshake does not end", address_)};
+  }
+  connection_ = made.get();
+}
+
+Connection::Handle Connection::connect(const Server& server,
+                                       const std::shared_ptr<Complaints>& complaints) {
   const auto options = options_for(server);
   std::optional<Credentials> credentials = server.credentials();
   set_login(options.get(), server.security(), credentials ? &*credentials : nullptr);
-  auto share = std::make_unique<Complaints::Share>(complaints_);
+  auto share = std::make_unique<Complaints::Share>(complaints);
   set(natsOptions_SetErrorHandler(options.get(), Complaints::note, share.get()));
   set(natsOptions_SetClosedCB(options.get(), Complaints::release, share.get()));
   natsConnection* made = nullptr;
   if (const natsStatus status = natsConnection_Connect(&made, options.get()); status != NATS_OK) {
-    throw Outage{fmt::format("cannot connect to NATS at {}: {}", address_, last_error(status))};
+    throw Outage{
+        fmt::format("cannot connect to NATS at {}: {}", server.address(), last_error(status))};
   }
-  connection_.reset(made);
   std::ignore = share.release();
+  return Handle{made};
 }
 
 void Connection::check() const {

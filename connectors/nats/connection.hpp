@@ -78,12 +78,14 @@ class Connection {
  private:
   friend class Inbox;
   struct Complaints;
+  using Handle = Owned<natsConnection, natsConnection_Destroy>;
 
+  static Handle connect(const Server& server, const std::shared_ptr<Complaints>& complaints);
   void require(natsStatus status) const;
 
   std::string address_;
   std::shared_ptr<Complaints> complaints_;
-  Owned<natsConnection, natsConnection_Destroy> connection_;
+  Handle connection_;
 };
 
 /// A subscription to a subject that no other has. It must not outlive its connection.

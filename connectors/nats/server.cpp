@@ -46,6 +46,13 @@ Server::Server(std::string_view urls, Security security)
   if (security_.password) secrets_.push_back(*security_.password);
 }
 
+std::shared_ptr<const void> Server::turn_to_connect() const {
+  constexpr int most_threads = 16;
+  if (*connecting_ >= most_threads) return nullptr;
+  ++*connecting_;
+  return {connecting_.get(), [count = connecting_](const void*) { --*count; }};
+}
+
 void Server::add_url(std::string_view url) {
   if (url.ends_with('/')) url.remove_suffix(1);
   urls_.emplace_back(url);

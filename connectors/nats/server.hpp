@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <memory>
 #include <onceward/nats.hpp>
 #include <string>
 #include <vector>
@@ -26,6 +28,9 @@ class Server {
   [[nodiscard]] const std::string& address() const { return address_; }
   [[nodiscard]] const std::vector<std::string>& secrets() const { return secrets_; }
 
+  /// What a thread holds while it connects. Null while too many are stuck in that.
+  [[nodiscard]] std::shared_ptr<const void> turn_to_connect() const;
+
  private:
   void add_url(std::string_view url);
   void check_security() const;
@@ -36,6 +41,7 @@ class Server {
   bool requires_tls_;
   std::string address_;
   std::vector<std::string> secrets_;
+  std::shared_ptr<std::atomic<int>> connecting_ = std::make_shared<std::atomic<int>>();
 };
 
 }  // namespace onceward::nats

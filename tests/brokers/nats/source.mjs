@@ -1,8 +1,12 @@
 // Which messages a `nats` source reads, and which of several workers does.
 
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { createServer } from 'node:net';
 import { describe, it } from 'node:test';
-import { assertStored, complains, keyedMessages, payloadsIn, scene } from './scene.mjs';
+import { Database } from '../../clients/support/database.mjs';
+import { Worker } from '../worker.mjs';
+import { assertStored, complains, keyedMessages, payloadsIn, scene, source } from './scene.mjs';
 
 /** Two workers, of which the first has read 70 messages. */
 async function pair(t) {
@@ -67,6 +71,21 @@ describe('a source', { concurrency: true }, () => {
     const { server, worker } = await underWay(t);
     server.signal('SIGSTOP');
     await worker.reaches('shop', 'down');
+    await worker.stop();
+  });
+
+  it('gives up on a TLS handshake that never ends, and connects again', async (t) => {
+    const sockets = [];
+    const silent = createServer((socket) => {
+      sockets.push(socket.on('error', () => undefined));
+      socket.write('INFO {"tls_required":true}\r\n');
+    });
+    await once(silent.listen(0, '127.0.0.1'), 'listening');
+    t.after(() => silent.close() && sockets.forEach((socket) => socket.destroy()));
+    const url = `tls://127.0.0.1:${silent.address().port}`;
+    const worker = new Worker(t, await Database.for(t), source({ url }));
+    await complains(worker, 'shop', /the handshake does not end/);
+    await worker.until(() => sockets.length > 1);
     await worker.stop();
   });
 
