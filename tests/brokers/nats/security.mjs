@@ -157,7 +157,7 @@ describe('a subscriber and a source', { concurrency: true }, () => {
     };
     const others = ['events.>', '$JS.API.STREAM.NAMES', '$JS.FC.EVENTS.>', '_INBOX.*'];
     const user = (name, subscribe = '_INBOX.>') => {
-      const publish = [...others, ...Object.values(needed)].filter((it) => it !== needed[name]);
+      const publish = [...others, ...Object.values(needed)].filter((one) => one !== needed[name]);
       return JSON.stringify({ user: name, password: RIGHT, permissions: { publish, subscribe } });
     };
     const users = [...['all', ...Object.keys(needed)].map((name) => user(name)), user('deaf', 'x')];
