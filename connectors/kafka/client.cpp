@@ -4,8 +4,14 @@
 #include <syslog.h>
 
 #include <array>
+#include <onceward/wording.hpp>
 
 namespace onceward::kafka {
+namespace {
+
+constexpr int metadata_wait_ms = 1000;
+
+}  // namespace
 
 Client::Client(rd_kafka_type_t type, const Settings& settings,
                std::shared_ptr<broker::Monitor> monitor, OnReport on_report)
@@ -23,6 +29,25 @@ Client::Client(rd_kafka_type_t type, const Settings& settings,
   std::ignore = conf.release();
 }
 
+Topic Client::topic(const std::string& name) const {
+  Topic made{rd_kafka_topic_new(get(), name.c_str(), nullptr), rd_kafka_topic_destroy};
+  if (made) return made;
+  throw broker::Outage{fmt::format("librdkafka cannot use the topic {}: {}", in_quotes(name),
+                                   rd_kafka_err2str(rd_kafka_last_error()))};
+}
+
+bool Client::finds(const std::string& name) const {
+  const rd_kafka_metadata_t* metadata = nullptr;
+  if (rd_kafka_metadata(get(), 0, topic(name).get(), &metadata, metadata_wait_ms) !=
+      RD_KAFKA_RESP_ERR_NO_ERROR) {
+    return false;
+  }
+  const bool found =
+      metadata->topic_cnt == 1 && metadata->topics->err == RD_KAFKA_RESP_ERR_NO_ERROR;
+  rd_kafka_metadata_destroy(metadata);
+  return found;
+}
+
 std::optional<std::string> Client::fatal_error() const {
   std::array<char, 512> reason{};
   if (rd_kafka_fatal_error(get(), reason.data(), reason.size()) == RD_KAFKA_RESP_ERR_NO_ERROR) {
@@ -32,11 +57,10 @@ std::optional<std::string> Client::fatal_error() const {
 }
 
 std::optional<std::string> Client::outage() {
-  constexpr Duration longest_wait = std::chrono::seconds{1};
   if (!in_doubt_.exchange(false)) return std::nullopt;
   const rd_kafka_metadata_t* metadata = nullptr;
   const rd_kafka_resp_err_t error =
-      rd_kafka_metadata(get(), 0, nullptr, &metadata, static_cast<int>(longest_wait.count()));
+      rd_kafka_metadata(get(), 0, nullptr, &metadata, metadata_wait_ms);
   const std::scoped_lock lock{mutex_};
   if (error == RD_KAFKA_RESP_ERR_NO_ERROR) {
     rd_kafka_metadata_destroy(metadata);

@@ -13,6 +13,8 @@
 
 namespace onceward::kafka {
 
+using Topic = std::unique_ptr<rd_kafka_topic_t, decltype(&rd_kafka_topic_destroy)>;
+
 /// A producer or a consumer of librdkafka, which reconnects by itself. Whoever has it must poll it.
 class Client {
  public:
@@ -27,6 +29,13 @@ class Client {
   ~Client() = default;
 
   [[nodiscard]] rd_kafka_t* get() const { return handle_.get(); }
+
+  /// The first call for a name also asks for the topic's leaders. librdkafka would otherwise leave
+  /// that to a scan that it makes once a second. Throws `Outage`.
+  [[nodiscard]] Topic topic(const std::string& name) const;
+
+  /// Whether a broker says that the topic is there for this client. It waits up to a second.
+  [[nodiscard]] bool finds(const std::string& name) const;
 
   /// Why it can never be used again, if that is so.
   [[nodiscard]] std::optional<std::string> fatal_error() const;

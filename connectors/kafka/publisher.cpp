@@ -63,12 +63,13 @@ class Producer {
     const auto& [pending, topic] = *parcel.cargo;
     const Event& event = pending.event();
     const char* const key = event.key ? event.key->data() : nullptr;
+    const Topic handle = client_.topic(topic);
     rd_kafka_headers_t* const list = rd_kafka_headers_new(headers.size());
     for (const auto& [name, value] : headers) {
       rd_kafka_header_add(list, name.data(), std::ssize(name), value.data(), std::ssize(value));
     }
     const rd_kafka_resp_err_t error = rd_kafka_producev(
-        client_.get(), RD_KAFKA_VTYPE_TOPIC, topic.c_str(), RD_KAFKA_VTYPE_MSGFLAGS,
+        client_.get(), RD_KAFKA_VTYPE_RKT, handle.get(), RD_KAFKA_VTYPE_MSGFLAGS,
         RD_KAFKA_MSG_F_COPY, RD_KAFKA_VTYPE_KEY, key, event.key ? event.key->size() : 0,
         RD_KAFKA_VTYPE_VALUE, event.payload.data(), event.payload.size(), RD_KAFKA_VTYPE_HEADERS,
         list, RD_KAFKA_VTYPE_OPAQUE, std::bit_cast<void*>(parcel.ticket), RD_KAFKA_VTYPE_END);
@@ -83,7 +84,7 @@ class Producer {
     } else if (blame_for(error) == Blame::topic) {
       flights_->refuse(parcel.ticket, refusal(error, topic));
     } else {
-      flights_->bounce(parcel.ticket, rd_kafka_err2str(error));
+      flights_->bounce(parcel.ticket, client_.fatal_error().value_or(rd_kafka_err2str(error)));
     }
   }
 
@@ -97,6 +98,8 @@ class Producer {
     const std::string_view topic = rd_kafka_topic_name(report.rkt);
     const Blame blame = blame_for(report.err);
     if (blame == Blame::cluster) {
+      // The producer that follows this one sends it again.
+      if (client_.fatal_error()) return;
       flights_->put_off(ticket, fmt::format("Kafka did not store a message to the topic {}: {}",
                                             in_quotes(topic), rd_kafka_err2str(report.err)));
     } else if (blame == Blame::batch && !is_for_singles_) {
@@ -128,17 +131,18 @@ class ProducerLink final : public broker::Link {
         flights_{std::move(flights)} {}
 
   void connect() override {
-    if (!batches_ || batches_->client().fatal_error()) {
-      batches_.reset();
-      singles_.reset();
-      flights_->resend_all();
-      batches_ = std::make_unique<Producer>(settings_, false, monitor_, flights_);
-    }
+    if (!batches_) start_over();
     check_connection();
   }
 
   void check_connection() override {
-    if (const auto error = batches_->client().fatal_error()) throw broker::Outage{*error};
+    // The new producer connects even if it is about to fail in the same way. So only a message that
+    // gets through shows that the trouble is over.
+    if (const auto error = batches_->client().fatal_error()) {
+      monitor_->hitch(*error);
+      broker::rest({}, Duration{500});
+      start_over();
+    }
     if (const auto outage = batches_->client().outage()) throw broker::Outage{*outage};
   }
 
@@ -148,6 +152,13 @@ class ProducerLink final : public broker::Link {
   }
 
  private:
+  void start_over() {
+    batches_.reset();
+    singles_.reset();
+    flights_->resend_all();
+    batches_ = std::make_unique<Producer>(settings_, false, monitor_, flights_);
+  }
+
   // An idempotent producer pauses after each refusal. A key's order needs none, as the relay has
   // only one of its events in flight.
   Producer& singles() {

@@ -107,30 +107,59 @@ class GroupFeed final : public broker::Feed {
 
  private:
   void note_error(const rd_kafka_message_t& record) {
-    if (record.err == RD_KAFKA_RESP_ERR__PARTITION_EOF) return;
-    complaint_ = fmt::format("Kafka says: {}", rd_kafka_message_errstr(&record));
-    monitor_->hitch(complaint_);
+    // The second follows from a slow database, and this poll has the worker join its group again.
+    if (record.err == RD_KAFKA_RESP_ERR__PARTITION_EOF ||
+        record.err == RD_KAFKA_RESP_ERR__MAX_POLL_EXCEEDED) {
+      return;
+    }
+    std::string complaint = fmt::format("Kafka says: {}", rd_kafka_message_errstr(&record));
+    if (record.rkt != nullptr && record.partition == RD_KAFKA_PARTITION_UA) {
+      missing_topics_[rd_kafka_topic_name(record.rkt)] = std::move(complaint);
+      return;
+    }
+    monitor_->hitch(complaint);
+    complaint_ = std::move(complaint);
   }
 
   void review() {
     using State = broker::Status::State;
-    const std::optional<std::string> outage = client_.outage();
-    review_at_ = broker::Clock::now() + Duration{250};
-    if (outage) {
-      monitor_->outage(*outage);
-      return;
-    }
+    const bool is_member = has_joined();
+    const std::optional<std::string> trouble = find_trouble(is_member);
+    // To look for a topic holds up the reading of the others.
+    review_at_ = broker::Clock::now() + Duration{missing_topics_.empty() ? 250 : 1000};
+    if (trouble) monitor_->outage(*trouble);
+    if (trouble || !is_member) return;
     rd_kafka_topic_partition_list_t* assigned = nullptr;
     if (rd_kafka_assignment(client_.get(), &assigned) != RD_KAFKA_RESP_ERR_NO_ERROR) return;
     const Partitions partitions{assigned, rd_kafka_topic_partition_list_destroy};
-    if (partitions->cnt > 0) complaint_.clear();
-    // librdkafka tells only once of a topic that is missing.
-    if (!complaint_.empty()) {
-      monitor_->outage(complaint_);
-      return;
-    }
     monitor_->connected(partitions->cnt > 0 ? State::working : State::standby);
     monitor_->set_lag(lag_of(*partitions));
+  }
+
+  [[nodiscard]] bool has_joined() const {
+    char* const id = rd_kafka_memberid(client_.get());
+    const bool has_id = id != nullptr && *id != '\0';
+    rd_kafka_mem_free(client_.get(), id);
+    return has_id;
+  }
+
+  std::optional<std::string> find_trouble(bool is_member) {
+    constexpr std::chrono::seconds time_to_join{5};
+    if (is_member) {
+      outside_since_.reset();
+      complaint_.clear();
+    }
+    if (auto outage = client_.outage()) return outage;
+    // A pattern that matches nothing is a trouble only if there is nothing else to join for.
+    std::erase_if(missing_topics_, [&](const auto& each) {
+      return each.first.starts_with('^') ? is_member : client_.finds(each.first);
+    });
+    if (!missing_topics_.empty()) return missing_topics_.begin()->second;
+    if (is_member) return std::nullopt;
+    if (!outside_since_) outside_since_ = broker::Clock::now();
+    if (broker::Clock::now() < *outside_since_ + time_to_join) return std::nullopt;
+    return "the source cannot join its consumer group. " +
+           (complaint_.empty() ? "The group's coordinator does not answer" : complaint_);
   }
 
   /// It asks no broker.
@@ -149,7 +178,10 @@ class GroupFeed final : public broker::Feed {
   std::shared_ptr<broker::Monitor> monitor_;
   Client client_;
   std::map<std::pair<std::string, std::int32_t>, std::int64_t> next_offsets_;
-  std::string complaint_;
+  /// What Kafka said of each. librdkafka tells only once of a topic that is missing or forbidden.
+  std::map<std::string, std::string> missing_topics_;
+  std::string complaint_;  ///< The last other one, since the worker was last seen in its group.
+  std::optional<broker::Clock::time_point> outside_since_;
   broker::Clock::time_point review_at_;
 };
 
