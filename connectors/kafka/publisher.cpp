@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <onceward/kafka.hpp>
-#include <onceward/wording.hpp>
 
 #include "connectors/broker/sending/courier.hpp"
 #include "connectors/kafka/client.hpp"
@@ -41,9 +40,10 @@ Blame blame_for(rd_kafka_resp_err_t error) {
   }
 }
 
+// The log would hide a name in quotes. A topic has only harmless characters.
 std::exception_ptr refusal(rd_kafka_resp_err_t error, std::string_view topic) {
   return std::make_exception_ptr(Error{fmt::format("Kafka refused the message to the topic {}: {}",
-                                                   in_quotes(topic), rd_kafka_err2str(error))});
+                                                   topic, rd_kafka_err2str(error))});
 }
 
 /// A producer, and the thread that takes its reports.
@@ -101,7 +101,7 @@ class Producer {
       // The producer that follows this one sends it again.
       if (client_.fatal_error()) return;
       flights_->put_off(ticket, fmt::format("Kafka did not store a message to the topic {}: {}",
-                                            in_quotes(topic), rd_kafka_err2str(report.err)));
+                                            topic, rd_kafka_err2str(report.err)));
     } else if (blame == Blame::batch && !is_for_singles_) {
       flights_->resend_alone(ticket);
     } else {

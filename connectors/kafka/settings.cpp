@@ -70,8 +70,6 @@ void set_property(rd_kafka_conf_t& conf, const std::string& name, const std::str
 
 Properties common_defaults() {
   return {{"client.id", "onceward"},
-          // Brokers close idle connections.
-          {"log.connection.close", "false"},
           {"socket.keepalive.enable", "true"},
           {"socket.nagle.disable", "true"},
           {"reconnect.backoff.max.ms", "1000"},

@@ -11,6 +11,7 @@ export const api = {
   metadata: 3,
   offsetCommit: 8,
   findCoordinator: 10,
+  joinGroup: 11,
   saslHandshake: 17,
   apiVersions: 18,
   initProducerId: 22,

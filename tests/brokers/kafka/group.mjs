@@ -139,6 +139,17 @@ describe('a kafka source in its group', together, () => {
     await worker.reaches('shop', 'working');
   });
 
+  it('says why it may not join its group', async (t) => {
+    const scene = await SourceScene.for(t);
+    await scene.cluster.keepFailing(api.joinGroup, 'GROUP_AUTHORIZATION_FAILED');
+    await scene.produceRounds(1);
+    const worker = scene.start();
+    await hasProblem(worker, 'shop', /cannot join its consumer group.*Group authorization failed/);
+    await scene.cluster.stopFailing(api.joinGroup);
+    await scene.finishesAll();
+    await worker.reaches('shop', 'working');
+  });
+
   it('waits for brokers that are down, at its start and later, and stops without them', async (t) => {
     const scene = await SourceScene.for(t, { size: 2 });
     await scene.cluster.down();

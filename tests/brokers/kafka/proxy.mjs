@@ -42,6 +42,26 @@ function batchIn(body) {
   };
 }
 
+/** The mock lists the partitions of a topic that has an error, as no broker does. */
+function withoutForbiddenPartitions(metadata) {
+  const rackAt = afterString(metadata, 8) + 4;
+  let at = afterString(metadata, afterString(metadata, rackAt)) + 8;
+  const parts = [metadata.subarray(0, at)];
+  const skipNumbers = () => (at += 4 + 4 * metadata.readInt32BE(at));
+  while (at < metadata.length) {
+    const [topicAt, countAt] = [at, afterString(metadata, at + 2) + 1];
+    at = countAt + 4;
+    for (let left = metadata.readInt32BE(countAt); left > 0; left--) {
+      at += 10;
+      skipNumbers();
+      skipNumbers();
+    }
+    const partitions = metadata.readInt16BE(topicAt) ? int32(0) : metadata.subarray(countAt, at);
+    parts.push(metadata.subarray(topicAt, countAt), partitions);
+  }
+  return parts;
+}
+
 // A mechanism is given the client's messages in turn, and gives its answer, or null to refuse.
 const mechanisms = {
   PLAIN:
@@ -73,6 +93,8 @@ const mechanisms = {
 export class Proxy {
   /** Those that were sent to it, answered or not. */
   batches = [];
+  /** All that consumers were given. */
+  fetched = '';
   /** No batch is passed on until this is fulfilled. */
   gate;
   /** Gives the code of an error for a batch that is to be refused. */
@@ -146,6 +168,7 @@ export class Proxy {
     const answer = await pass();
     if (kind === api.metadata) answer.writeInt32BE(this.port, afterString(answer, 8));
     if (kind === api.findCoordinator) answer.writeInt32BE(this.port, answer.length - 4);
-    return [answer];
+    if (kind === api.fetch) this.fetched += answer.toString('latin1');
+    return kind === api.metadata ? withoutForbiddenPartitions(answer) : [answer];
   }
 }

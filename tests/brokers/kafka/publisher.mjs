@@ -196,7 +196,7 @@ describe('a kafka subscriber', together, () => {
   ]) {
     it(`fails only the events of a topic with ${error}, until that is mended`, async (t) => {
       const closed = `${topic}.closed`;
-      const { db, cluster, start, publish } = await scene(t, { topics: { [topic]: 1, [closed]: 1 } });
+      const { db, cluster, start, publish } = await scene(t, { topics: { [topic]: 1, [closed]: 1 }, proxied: true });
       await cluster.setTopicError(closed, error);
       const worker = start();
       // The first waits for the metadata, and the second is refused at once.
@@ -204,9 +204,10 @@ describe('a kafka subscriber', together, () => {
         const [refused] = await db.append({ tag: 'order.closed', payload: { turn } });
         await publish({ tag });
         const { last_error } = await db.dead(refused);
-        assert.match(last_error, /Kafka refused the message to the topic "outbox.event.order.closed"/);
+        assert.match(last_error, /Kafka refused the message to the topic outbox.event.order.closed:/);
         assert.match(last_error, text);
       }
+      await worker.logs(/dead letter: .*the topic outbox.event.order.closed:/);
       assert.equal((await worker.statusOf('log')).state, 'working');
       await cluster.setTopicError(closed);
       const sent = await worker.until(async () => {

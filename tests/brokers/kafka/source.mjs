@@ -5,6 +5,7 @@ import { createHash } from 'node:crypto';
 import { describe, it } from 'node:test';
 import { CloudEvent, Kafka } from 'cloudevents';
 import { isPostgres, store } from '../../clients/support/stores.mjs';
+import { Proxy } from './proxy.mjs';
 import {
   debugLog,
   hasProblem,
@@ -72,6 +73,23 @@ describe('a kafka source', together, () => {
     await scene.finishesAll();
     await worker.reaches('shop', 'working');
     await worker.stop();
+  });
+
+  it('reads no further than its queue holds while the database fails', async (t) => {
+    const scene = await SourceScene.for(t, { topics: { orders: 1 } });
+    const proxy = await Proxy.for(t, scene.cluster);
+    // The mock answers a fetch with one batch.
+    for (const batch of ['first', 'second', 'third']) {
+      const messages = Array(500).fill({ body: `"${batch}"` });
+      await scene.cluster.produce('orders', messages, { 'linger.ms': '10000' });
+    }
+    const mend = await breakDown(scene.db);
+    const properties = { 'queued.min.messages': '1' };
+    await healthBecomes(scene.start({ brokers: proxy.brokers, properties }), 503);
+    assert.ok(proxy.fetched.includes('first') && !proxy.fetched.includes('third'));
+    await mend();
+    await scene.commits(1500);
+    assert.equal((await scene.events()).length, 1500);
   });
 
   it('stores a message once, by each kind of id', async (t) => {
