@@ -56,6 +56,14 @@ broker::Message message_of(const rd_kafka_message_t& record) {
           .body = record.payload != nullptr ? bytes_at(record.payload, record.len) : "null"};
 }
 
+/// An error of a fetch has an offset.
+bool tells_of_missing_topic(const rd_kafka_message_t& record) {
+  return record.rkt != nullptr && record.offset == RD_KAFKA_OFFSET_INVALID &&
+         (record.err == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART ||
+          record.err == RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC ||
+          record.err == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED);
+}
+
 /// librdkafka commits the offsets that `confirm` has noted: now and then, before it gives up a
 /// partition, and when it closes. Whoever gets a partition starts from there.
 class GroupFeed final : public broker::Feed {
@@ -113,11 +121,11 @@ class GroupFeed final : public broker::Feed {
       return;
     }
     std::string complaint = fmt::format("Kafka says: {}", rd_kafka_message_errstr(&record));
-    if (record.rkt != nullptr && record.partition == RD_KAFKA_PARTITION_UA) {
+    if (tells_of_missing_topic(record)) {
       missing_topics_[rd_kafka_topic_name(record.rkt)] = std::move(complaint);
       return;
     }
-    monitor_->hitch(complaint);
+    if (has_joined()) monitor_->hitch(complaint);
     complaint_ = std::move(complaint);
   }
 

@@ -21,7 +21,8 @@ import {
 const tag = 'order';
 const topic = 'outbox.event.order';
 const keys = range(8).map((n) => `key-${n}`);
-const rounds = (numbers) => numbers.flatMap((n) => keys.map((key) => ({ tag, key, payload: { n } })));
+const rounds = (numbers) =>
+  numbers.flatMap((n) => keys.map((key) => ({ tag, key, payload: { n } })));
 
 async function scene(t, { topics = { [topic]: 4 }, size, proxied } = {}) {
   const [db, cluster] = await Promise.all([Database.for(t), Cluster.for(t, topics, size)]);
@@ -47,7 +48,9 @@ async function assertPublished(cluster, numbers) {
 /** Waits until the event has been put off, which makes it due later than at first. */
 function isPutOff(db, id) {
   const sql = 'SELECT created_at, available_at FROM outbox_events WHERE id = ?';
-  return until(async () => (await db.query(sql, id)).some((it) => it.available_at > it.created_at));
+  return until(async () =>
+    (await db.query(sql, id)).some((row) => row.available_at > row.created_at),
+  );
 }
 
 // From testMurmur2 in Apache Kafka's UtilsTest.java.
@@ -77,17 +80,22 @@ function murmur2(key) {
 
 describe('a kafka subscriber', together, () => {
   for (const [outage, begin, end, cause] of [
-    ['all brokers are down', (it) => it.down(), (it) => it.up(), /no Kafka broker answers at/],
+    [
+      'all brokers are down',
+      (cluster) => cluster.down(),
+      (cluster) => cluster.up(),
+      /no Kafka broker answers at/,
+    ],
     [
       'too few replicas are in sync',
-      (it) => it.keepFailing(api.produce, 'NOT_ENOUGH_REPLICAS'),
-      (it) => it.stopFailing(api.produce),
+      (cluster) => cluster.keepFailing(api.produce, 'NOT_ENOUGH_REPLICAS'),
+      (cluster) => cluster.stopFailing(api.produce),
       /did not store a message to the topic|did not acknowledge/,
     ],
     [
       'the brokers do not answer',
-      (it) => it.delayAnswers(600_000),
-      (it) => it.delayAnswers(0).then(() => Promise.all([it.down(), it.up()])),
+      (cluster) => cluster.delayAnswers(600_000),
+      (cluster) => cluster.delayAnswers(0).then(() => Promise.all([cluster.down(), cluster.up()])),
       /did not store a message to the topic|did not acknowledge|no Kafka broker answers/,
     ],
   ]) {
@@ -136,7 +144,7 @@ describe('a kafka subscriber', together, () => {
     const { attempts, claimed_until } = await db.row(ids[0]);
     assert.deepEqual({ attempts, claimed_until }, { attempts: 0, claimed_until: null });
 
-    const second = start({ timeout: '2s' });
+    const second = start({ timeout: '3s' });
     await second.reaches('log', 'down');
     await cluster.up();
     await db.allProcessed(ids);
@@ -147,7 +155,10 @@ describe('a kafka subscriber', together, () => {
   it('serves the other partitions while one leader is down, and follows its successor', async (t) => {
     const { db, cluster, start, publish } = await scene(t, { topics: { [topic]: 2 }, size: 2 });
     await Promise.all([cluster.setLeader(topic, 0, 1), cluster.setLeader(topic, 1, 2)]);
-    const [onFirst, onSecond] = [{ tag, key: 'foobar' }, { tag, key: 'abc' }];
+    const [onFirst, onSecond] = [
+      { tag, key: 'foobar' },
+      { tag, key: 'abc' },
+    ];
     start({ timeout: '3s' });
     await publish(onFirst, onSecond);
     await cluster.down([2]);
@@ -196,7 +207,10 @@ describe('a kafka subscriber', together, () => {
   ]) {
     it(`fails only the events of a topic with ${error}, until that is mended`, async (t) => {
       const closed = `${topic}.closed`;
-      const { db, cluster, start, publish } = await scene(t, { topics: { [topic]: 1, [closed]: 1 }, proxied: true });
+      const { db, cluster, start, publish } = await scene(t, {
+        topics: { [topic]: 1, [closed]: 1 },
+        proxied: true,
+      });
       await cluster.setTopicError(closed, error);
       const worker = start();
       // The first waits for the metadata, and the second is refused at once.
@@ -204,7 +218,10 @@ describe('a kafka subscriber', together, () => {
         const [refused] = await db.append({ tag: 'order.closed', payload: { turn } });
         await publish({ tag });
         const { last_error } = await db.dead(refused);
-        assert.match(last_error, /Kafka refused the message to the topic outbox.event.order.closed:/);
+        assert.match(
+          last_error,
+          /Kafka refused the message to the topic outbox.event.order.closed:/,
+        );
         assert.match(last_error, text);
       }
       await worker.logs(/dead letter: .*the topic outbox.event.order.closed:/);
@@ -212,7 +229,9 @@ describe('a kafka subscriber', together, () => {
       await cluster.setTopicError(closed);
       const sent = await worker.until(async () => {
         const [id] = await db.append({ tag: 'order.closed' });
-        return (await db.rowWhen(id, (row) => row.processed_at ?? row.failed_at)).processed_at && id;
+        return (
+          (await db.rowWhen(id, (row) => row.processed_at ?? row.failed_at)).processed_at && id
+        );
       });
       assert.deepEqual(idsIn(await cluster.read(closed)), [sent]);
     });
@@ -223,7 +242,10 @@ describe('a kafka subscriber', together, () => {
     ['invalidRecord', /failed to validate record/],
   ]) {
     it(`fails only the one message for which a batch is refused as ${error}`, async (t) => {
-      const { db, cluster, proxy, start } = await scene(t, { topics: { [topic]: 1 }, proxied: true });
+      const { db, cluster, proxy, start } = await scene(t, {
+        topics: { [topic]: 1 },
+        proxied: true,
+      });
       const isBad = ({ records }) => records.includes('unwanted');
       proxy.objectionTo = (batch) => isBad(batch) && errorCodes[error];
       const ids = await db.append(
