@@ -92,7 +92,13 @@ class Producer {
   void take(const rd_kafka_message_t& report) const {
     const auto ticket = std::bit_cast<Ticket>(report._private);
     if (report.err == RD_KAFKA_RESP_ERR_NO_ERROR) {
-      flights_->acknowledge(ticket);
+      // librdkafka also reports success, with no offset, for a batch that failed if a later one was
+      // stored. That proves nothing, as a broker takes any batch as the first of a new producer.
+      if (report.offset == RD_KAFKA_OFFSET_INVALID) {
+        flights_->bounce(ticket, {});
+      } else {
+        flights_->acknowledge(ticket);
+      }
       return;
     }
     const std::string_view topic = rd_kafka_topic_name(report.rkt);

@@ -7,7 +7,7 @@ import { connect, createServer } from 'node:net';
 import { createServer as createTlsServer } from 'node:tls';
 import { api } from './cluster.mjs';
 
-export const errorCodes = { messageTooLarge: 10, saslFailed: 58, invalidRecord: 87 };
+export const errorCodes = { timedOut: 7, messageTooLarge: 10, saslFailed: 58, invalidRecord: 87 };
 
 const int16 = (number) => Buffer.from(Int16Array.of(number).buffer).reverse();
 const int32 = (number) => Buffer.from(Int32Array.of(number).buffer).reverse();

@@ -189,6 +189,19 @@ describe('a kafka subscriber', together, () => {
     await assertPublished(cluster, range(5 * troubles.length));
   });
 
+  it("does not take a later batch's acknowledgement for that of one that timed out", async (t) => {
+    const { db, cluster, proxy, start } = await scene(t, { topics: { [topic]: 1 }, proxied: true });
+    let open;
+    proxy.gate = new Promise((resolve) => (open = resolve));
+    proxy.objectionTo = (batch) => batch === proxy.batches[0] && errorCodes.timedOut;
+    const ids = await db.append({ tag }, { tag });
+    const worker = start({ timeout: '10m', properties: { 'batch.num.messages': '1' } });
+    await worker.until(() => proxy.batches.length === 2);
+    open();
+    await db.allProcessed(ids);
+    assert.deepEqual(idsIn(await cluster.read(topic)).sort(), ids.sort());
+  });
+
   it("starts over after a fatal error of the producer, with each key's order", async (t) => {
     const { cluster, start, publish } = await scene(t);
     const worker = start();
