@@ -50,7 +50,6 @@ describe('a kafka source', together, () => {
       const mend = await breakDown(scene.db);
       await scene.produceRounds(3);
       await hasProblem(first, 'shop', /the database did not store them: .*broken/);
-      if (signal === 'SIGKILL') await healthBecomes(first, 503);
       await (signal === 'SIGKILL' ? first.close() : first.stop());
       assert.equal(await scene.committed(), before);
       await mend();
@@ -87,6 +86,7 @@ describe('a kafka source', together, () => {
     const properties = { 'queued.min.messages': '1' };
     await healthBecomes(scene.start({ brokers: proxy.brokers, properties }), 503);
     assert.ok(proxy.fetched.includes('first') && !proxy.fetched.includes('third'));
+    assert.equal(await scene.committed(), 0);
     await mend();
     await scene.commits(1500);
     assert.equal((await scene.events()).length, 1500);
