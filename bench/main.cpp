@@ -27,8 +27,9 @@ struct Entry {
 };
 
 constexpr std::string_view relay_flags = "--workers --handler-wait";
+constexpr std::string_view soak_flags = "--workers --seed --kills --verbose --to-db";
 
-constexpr std::array<Entry, 22> catalogue{{
+constexpr std::array<Entry, 26> catalogue{{
     {"drain", Workload::drain, drain, 100'000, relay_flags, "a calls handler that does nothing"},
     {"effect", Workload::effect, drain, 100'000, relay_flags,
      "an adds handler that increments a counter"},
@@ -63,10 +64,18 @@ constexpr std::array<Entry, 22> catalogue{{
      "POST /events to onceward work, on 32 connections"},
     {"webhook", Workload::webhook, webhook, 100'000, "",
      "drain through a webhook subscriber to a server on loopback"},
+    {"nats", Workload::nats, publish, 100'000, "--broker",
+     "drain through a nats subscriber, beside libnats alone"},
+    {"kafka", Workload::kafka, publish, 100'000, "--broker",
+     "drain through a kafka subscriber, beside librdkafka alone"},
     {"chaos", Workload::chaos, chaos, 20'000, "--workers --seed --kills --verbose",
      "kills and freezes producers and workers, and checks a ledger"},
     {"timer-chaos", Workload::timer_chaos, timer_chaos, 100'000,
      "--workers --seed --kills --verbose", "the same while timers are set, replaced and cancelled"},
+    {"nats-chaos", Workload::nats_chaos, broker_chaos, 20'000, soak_flags,
+     "through NATS into a second database, under kills and restarts"},
+    {"kafka-chaos", Workload::kafka_chaos, broker_chaos, 20'000, soak_flags,
+     "the same through a mock of Kafka, with outages and errors"},
     {"steady", Workload::steady, steady, 100'000,
      "--workers --handler-wait --duration --rate --retention",
      "appends, delivers and cleans at once, and samples lag and sizes"},
@@ -126,7 +135,8 @@ Command parse(CLI::App& app, int argc, char** argv) {
   app.add_option("--child", child)->expected(3)->group("");
   const std::array particular{
       app.add_option("--workers", settings.workers,
-                     "Worker processes (none: the relay runs in this one; 3 in chaos)")
+                     "Worker processes (none: the relay runs in this one; 3 in chaos, 2 a side "
+                     "with a broker)")
           ->check(between(1, 64)),
       add_duration(app, "--handler-wait", settings.handler_wait, "How long each handler waits"),
       app.add_option("--crowd", settings.crowd, "crowded, timer-latency: how many others (1000000)")
@@ -136,6 +146,10 @@ Command parse(CLI::App& app, int argc, char** argv) {
       app.add_option("--kills", settings.kills, "chaos: how many workers to kill (20)")
           ->check(between(0, billion)),
       app.add_flag("--verbose", settings.verbose, "chaos: show the workers' warnings"),
+      app.add_option("--broker", settings.broker,
+                     "nats, kafka: a server's URL, or HOST:PORT (none: one is started)"),
+      app.add_option("--to-db", settings.to_db,
+                     "nats-chaos, kafka-chaos: the second database (a temporary SQLite file)"),
       add_duration(app, "--duration", settings.duration, "steady: how long to run (20m)"),
       app.add_option("--rate", settings.rate_per_s,
                      "steady: events a second (half of what a trial drain reaches)")
@@ -157,11 +171,15 @@ Command parse(CLI::App& app, int argc, char** argv) {
   if (settings.duration < std::chrono::seconds{1} || settings.duration > std::chrono::days{1}) {
     throw CLI::ValidationError{"--duration", "it must be from 1s to 1d"};
   }
+  if (settings.to_db == settings.db) {
+    throw CLI::ValidationError{"--to-db", "it must be another database than --db"};
+  }
   settings.workload = command.entry->workload;
   if (settings.events == 0) settings.events = command.entry->events;
   const bool is_chaos =
       settings.workload == Workload::chaos || settings.workload == Workload::timer_chaos;
   if (is_chaos && settings.workers == 0) settings.workers = 3;
+  if (command.entry->run == broker_chaos && settings.workers == 0) settings.workers = 2;
   settings.arguments.assign(argv, argv + argc);
   if (!child.empty()) settings.child = {static_cast<Role>(child[0]), child[1], child[2]};
   return command;

@@ -1,11 +1,13 @@
 #include "bench/process.hpp"
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <csignal>
+#include <ctime>
 #include <fstream>
 #include <stdexcept>
 #include <string>
@@ -15,7 +17,7 @@
 namespace onceward::bench {
 namespace {
 
-pid_t spawn(const char* program, std::vector<std::string> arguments, int log_fd) {
+pid_t spawn(const char* program, std::vector<std::string> arguments, int log_fd, int kept_fd) {
   std::vector<char*> argv;
   argv.reserve(arguments.size() + 1);
   for (std::string& argument : arguments) argv.push_back(argument.data());
@@ -27,6 +29,11 @@ pid_t spawn(const char* program, std::vector<std::string> arguments, int log_fd)
   if (child == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     dup2(log_fd, STDERR_FILENO);
+    // A connection of the mock cluster that a worker inherited would outlive its broker.
+    constexpr int most_fds = 1024;
+    for (int fd = STDERR_FILENO + 1; fd < most_fds; ++fd) {
+      if (fd != kept_fd) fcntl(fd, F_SETFD, FD_CLOEXEC);
+    }
     if (getppid() == parent) execv(program, argv.data());
     _exit(127);
   }
@@ -54,17 +61,27 @@ Memory memory_of(pid_t process) {
   return memory;
 }
 
+std::chrono::nanoseconds cpu_time_of(pid_t process) {
+  clockid_t clock{};
+  timespec used{};
+  if (clock_getcpuclockid(process, &clock) == 0) clock_gettime(clock, &used);
+  return std::chrono::seconds{used.tv_sec} + std::chrono::nanoseconds{used.tv_nsec};
+}
+
 Child::Child(const Settings& settings, ChildSettings part)
-    : role_{part.role},
-      pid_{spawn("/proc/self/exe", arguments_for(settings, part), STDERR_FILENO)} {}
+    : who_{part.role == Role::worker ? "a worker" : "a producer"},
+      pid_{spawn("/proc/self/exe", arguments_for(settings, part), STDERR_FILENO, part.ledger_fd)} {}
 
-Child::Child(const std::vector<std::string>& command, int log_fd)
-    : role_{Role::worker}, pid_{spawn(command.front().c_str(), command, log_fd)} {}
+Child::Child(const std::vector<std::string>& command, int log_fd, int file_fd)
+    : who_{command.front()}, pid_{spawn(command.front().c_str(), command, log_fd, file_fd)} {}
 
-Child::~Child() {
+Child::~Child() { end(SIGKILL); }
+
+void Child::end(int number) {
   if (reaped_) return;
-  kill(pid_, SIGKILL);
+  kill(pid_, number);
   waitpid(pid_, nullptr, 0);
+  reaped_ = true;
 }
 
 bool Child::running() {
@@ -73,10 +90,9 @@ bool Child::running() {
   if (waitpid(pid_, &status, WNOHANG) == 0) return true;
   reaped_ = true;
   if (status == 0) return false;
-  const std::string who = role_ == Role::worker ? "a worker" : "a producer";
   throw std::runtime_error{
-      WIFSIGNALED(status) ? who + " died of signal " + std::to_string(WTERMSIG(status))
-                          : who + " exited with status " + std::to_string(WEXITSTATUS(status))};
+      WIFSIGNALED(status) ? who_ + " died of signal " + std::to_string(WTERMSIG(status))
+                          : who_ + " exited with status " + std::to_string(WEXITSTATUS(status))};
 }
 
 void Child::signal(int number) const {

@@ -16,14 +16,17 @@ struct Memory {
 
 Memory memory_of(pid_t process);
 
+/// Of all its threads so far.
+std::chrono::nanoseconds cpu_time_of(pid_t process);
+
 /// A process that the bench started. It is killed on destruction, and when its parent dies.
 /// Create it on the main thread, since the kernel takes the creating thread for the parent.
 class Child {
  public:
   /// Another process of this program.
   Child(const Settings& settings, ChildSettings part);
-  /// A worker that is another program, whose stderr goes to `log_fd`.
-  Child(const std::vector<std::string>& command, int log_fd);
+  /// Another program, whose stderr goes to `log_fd`. It inherits `file_fd`.
+  Child(const std::vector<std::string>& command, int log_fd, int file_fd);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child();
@@ -35,8 +38,11 @@ class Child {
 
   void signal(int number) const;
 
+  /// Sends the signal, and waits for it to end in whatever way.
+  void end(int number);
+
  private:
-  Role role_;
+  std::string who_;
   pid_t pid_;
   bool reaped_ = false;
 };

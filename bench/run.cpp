@@ -46,17 +46,19 @@ void refuse_foreign(Sql& sql, const std::string& what, const std::string& table,
                 std::to_string(prefix.size()) + ") <> '" + prefix + "' LIMIT 1");
   if (found.empty()) return;
   throw InvalidInput{"the database holds " + what + " that are not the bench's own, such as \"" +
-                     found[0][0] + "\"; give --db a database that nothing else uses"};
+                     found[0][0] + "\"; give the bench a database that nothing else uses"};
 }
 
 }  // namespace
 
+bool is_postgres(std::string_view db) {
+  return db.starts_with("postgres://") || db.starts_with("postgresql://");
+}
+
 std::unique_ptr<Target> target_for(const Settings& settings) {
-  if (settings.db.starts_with("postgres://") || settings.db.starts_with("postgresql://")) {
-    return postgres_target(settings);
-  }
+  if (is_postgres(settings.db)) return postgres_target(settings);
   if (settings.db.empty() || settings.db.find("://") != std::string::npos) {
-    throw InvalidInput{"--db takes a SQLite file or a postgres:// URL"};
+    throw InvalidInput{"--db and --to-db take a SQLite file or a postgres:// URL"};
   }
   return sqlite_target(settings);
 }
@@ -80,6 +82,9 @@ void append_samples(const Run& run, std::int64_t first, std::int64_t end) {
       event.options.group = std::to_string(n % organisations);
     } else if (run.settings.workload == Workload::ordered) {
       event.options.key = std::to_string(n % organisations);
+    } else if (run.settings.workload == Workload::nats_chaos ||
+               run.settings.workload == Workload::kafka_chaos) {
+      event.options.key = std::to_string(skewed_key(n));
     } else if (run.settings.workload == Workload::timers) {
       event.options.timer = timer_name(n);
     }
@@ -133,6 +138,13 @@ Clock::time_point await_settled(const Run& run, std::int64_t deliveries,
     std::this_thread::sleep_for(
         std::clamp<Clock::duration>((asked_at - handled_at) / 10, 1ms, 100ms));
   }
+}
+
+void audit_count(const std::string& place, std::int64_t found, std::int64_t due,
+                 Problems& problems) {
+  if (found == due) return;
+  problems.push_back(place + ": " + std::to_string(std::abs(found - due)) +
+                     (found < due ? " lost" : " doubled"));
 }
 
 void audit_dead_letters(Target& target, Problems& problems) {

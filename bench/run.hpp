@@ -18,6 +18,8 @@ struct Run {
   std::shared_ptr<Ledger> ledger;
 };
 
+bool is_postgres(std::string_view db);
+
 /// Throws `InvalidInput` for an address that is neither a file nor PostgreSQL.
 std::unique_ptr<Target> target_for(const Settings& settings);
 
@@ -41,6 +43,10 @@ void await_handled(const Run& run, std::int64_t deliveries, const std::function<
 /// The same, and then waits for the last settle. Gives the time by which that had happened.
 Clock::time_point await_settled(const Run& run, std::int64_t deliveries,
                                 const std::function<void()>& tick);
+
+/// Adds a problem unless `place` has as many as are due.
+void audit_count(const std::string& place, std::int64_t found, std::int64_t due,
+                 Problems& problems);
 
 /// Adds a problem if there are dead letters.
 void audit_dead_letters(Target& target, Problems& problems);

@@ -32,6 +32,11 @@ NewEvent make_sample(const Settings& settings, std::int64_t n) {
   return {std::string{Sample::tag}, std::move(payload)};
 }
 
+std::int64_t skewed_key(std::int64_t n) {
+  constexpr std::int64_t hot = 16;
+  return n % 2 == 0 ? n / 2 % hot : hot + n / 2 % (organisations - hot);
+}
+
 std::string timer_name(std::int64_t number) { return "timer-" + std::to_string(number); }
 
 std::int64_t epoch_ms_in(Duration delay) {

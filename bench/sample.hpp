@@ -39,6 +39,10 @@ std::string mixed_name(std::size_t subscriber);
 
 NewEvent make_sample(const Settings& settings, std::int64_t n);
 
+/// An ordering key below `organisations`. Half of the events share 16 keys, so that some keys
+/// always have a queue, while the others put many messages in flight.
+std::int64_t skewed_key(std::int64_t n);
+
 std::string timer_name(std::int64_t number);
 
 /// By this machine's clock.

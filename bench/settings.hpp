@@ -29,8 +29,12 @@ enum class Workload : std::uint8_t {
   floor,
   inbox,
   webhook,
+  nats,
+  kafka,
   chaos,
   timer_chaos,
+  nats_chaos,
+  kafka_chaos,
   steady,
 };
 
@@ -52,10 +56,14 @@ struct Settings {
   std::optional<std::size_t> payload_bytes;
   Duration handler_wait{};
   std::int64_t crowd = 1'000'000;
+  /// With none, the bench starts a broker of its own.
+  std::optional<std::string> broker;
 
   std::uint64_t seed = 1;
   std::int64_t kills = 20;
   bool verbose = false;
+  /// Where the sources store. With none, that is a temporary SQLite file.
+  std::optional<std::string> to_db;
 
   Duration duration = std::chrono::minutes{20};
   Duration retention = std::chrono::seconds{30};

@@ -49,6 +49,9 @@ class Subscribers {
                      std::function<void(const Sample&)> handler) = 0;
   virtual void calls_async(std::string name,
                            std::function<void(const Sample&, AnyPending)> handler) = 0;
+  /// The same with no decoding.
+  virtual void calls_async(std::string name, const SubscriberOptions& options,
+                           std::function<void(AnyPending)> handler) = 0;
   virtual void adds(std::string name, std::function<void(const Sample&, Sql&)> handler) = 0;
   virtual void adds_batch(std::string name,
                           std::function<void(std::span<const Sample>, Sql&)> handler) = 0;
@@ -80,6 +83,14 @@ class SubscribersOn final : public Subscribers {
   void calls_async(std::string name,
                    std::function<void(const Sample&, AnyPending)> handler) override {
     relay_.template on<Sample>(std::move(name)).calls_async(std::move(handler));
+  }
+
+  void calls_async(std::string name, const SubscriberOptions& options,
+                   std::function<void(AnyPending)> handler) override {
+    relay_.on(std::move(name), {std::string{Sample::tag}}, options)
+        .calls_async([handler = std::move(handler)](const Event&, Pending<Driver> pending) {
+          handler(std::move(pending));
+        });
   }
 
   void adds(std::string name, std::function<void(const Sample&, Sql&)> handler) override {

@@ -13,17 +13,6 @@ constexpr std::int64_t inbox_connections = 32;
 /// With large payloads there are fewer connections, so as to stay within the inbox's memory.
 constexpr std::size_t in_flight_bytes = std::size_t{48} << 20U;
 
-/// Serves as a token too. It is new for each run, as other users can reach loopback.
-std::string make_secret() {
-  std::string digits = EventId::generate().str();
-  std::erase(digits, '-');
-  return "whsec_" + digits;
-}
-
-std::string line(std::string_view key, std::string_view value) {
-  return std::string{key} + " = '" + std::string{value} + "'\n";
-}
-
 Report report_of(const Run& run, Clock::duration elapsed, const Memory& memory) {
   const std::int64_t events = run.settings.events;
   return {.figures = {count("events", events),
@@ -37,14 +26,15 @@ Report report_of(const Run& run, Clock::duration elapsed, const Memory& memory) 
 Report inbox(const Settings& settings, Target& target) {
   const Run run{settings, target, Ledger::create(1, settings.events)};
   const std::string token = make_secret();
-  Program worker{
-      settings,
-      "[inbox]\n" + line("listen", "127.0.0.1:0") + line("token_env", Program::secret_env), token};
+  Program worker{settings,
+                 "[inbox]\n" + toml_line("listen", "127.0.0.1:0") +
+                     toml_line("token_env", Program::secret_env),
+                 token};
   const auto fitting =
       static_cast<std::int64_t>(in_flight_bytes / settings.payload_bytes.value_or(1));
   Progress progress{"posting", settings.events};
   const Load load{
-      .port = worker.inbox_port(),
+      .port = worker.port_of("inbox"),
       .connections = static_cast<int>(std::min(inbox_connections, fitting)),
       .requests = settings.events,
       .head =
@@ -82,10 +72,11 @@ Report webhook(const Settings& settings, Target& target) {
       {},
       {.handle = receive,
        .limits = {.body_bytes = body_bytes, .in_flight_bytes = 16 * body_bytes}}};
-  const std::string file =
-      "[[subscriber]]\n" + line("name", subscriber_names(settings.workload)[0]) +
-      line("type", "webhook") + line("tags", Sample::tag) +
-      line("url", "http://" + endpoint.endpoint().str()) + line("secret_env", Program::secret_env);
+  const std::string file = "[[subscriber]]\n" +
+                           toml_line("name", subscriber_names(settings.workload)[0]) +
+                           toml_line("type", "webhook") + toml_line("tags", Sample::tag) +
+                           toml_line("url", "http://" + endpoint.endpoint().str()) +
+                           toml_line("secret_env", Program::secret_env);
 
   Progress progress{"delivering", settings.events};
   const Clock::time_point began = Clock::now();

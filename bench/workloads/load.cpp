@@ -35,14 +35,14 @@ class Connection {
     checked(setsockopt(fd_, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on), "setsockopt");
     const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
     checked(connect(fd_, reinterpret_cast<const sockaddr*>(&address), sizeof address),
-            "cannot connect to the inbox");
+            "cannot connect to the worker");
     return {fd_, POLLIN, 0};
   }
 
   void write(std::string_view bytes) const {
     while (!bytes.empty()) {
       bytes.remove_prefix(checked(::send(fd_, bytes.data(), bytes.size(), MSG_NOSIGNAL),
-                                  "cannot write to the inbox"));
+                                  "cannot write to the worker"));
     }
   }
 
@@ -60,12 +60,32 @@ class Connection {
     return true;
   }
 
+  [[nodiscard]] std::string read_to_end() const {
+    std::string text;
+    std::array<char, 1024> bytes;
+    while (const ssize_t got =
+               checked(recv(fd_, bytes.data(), bytes.size(), 0), "cannot read an answer")) {
+      text.append(bytes.data(), got);
+    }
+    return text;
+  }
+
  private:
   int fd_;
   std::string answer_;
 };
 
 }  // namespace
+
+std::string get(std::uint16_t port, const std::string& path, const std::string& token) {
+  const Connection connection;
+  (void)connection.open(port);
+  connection.write("GET " + path + " HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: close\r\n" +
+                   "Authorization: Bearer " + token + "\r\n\r\n");
+  const std::string answer = connection.read_to_end();
+  if (!answer.starts_with("HTTP/1.1 200")) throw std::runtime_error{path + " gave: " + answer};
+  return answer.substr(answer.find("\r\n\r\n"));
+}
 
 void send(const Load& load) {
   std::int64_t sent = 0;

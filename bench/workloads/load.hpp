@@ -19,4 +19,7 @@ struct Load {
 /// It knows only as much HTTP as the inbox's answers need, as it shares the machine with it.
 void send(const Load& load);
 
+/// The body of what a listener on 127.0.0.1 answers. Throws unless the status is 200.
+std::string get(std::uint16_t port, const std::string& path, const std::string& token);
+
 }  // namespace onceward::bench

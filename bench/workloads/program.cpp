@@ -6,6 +6,7 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <onceward/event.hpp>
 #include <sstream>
 #include <system_error>
 #include <thread>
@@ -13,6 +14,16 @@
 namespace onceward::bench {
 
 using namespace std::chrono_literals;
+
+std::string make_secret() {
+  std::string digits = EventId::generate().str();
+  std::erase(digits, '-');
+  return "whsec_" + digits;
+}
+
+std::string toml_line(std::string_view key, std::string_view value) {
+  return std::string{key} + " = '" + std::string{value} + "'\n";
+}
 
 Program::Scratch::Scratch() : fd_{memfd_create("onceward-bench", 0)} {
   if (fd_ < 0) throw std::system_error{errno, std::generic_category(), "cannot make a file"};
@@ -36,8 +47,12 @@ Program::Program(const Settings& settings, const std::string& file, const std::s
   setenv("ONCEWARD_DB", settings.db.c_str(), 1);
   setenv("no_proxy", "*", 1);
   setenv(secret_env, secret.c_str(), 1);
-  child_.emplace(std::vector<std::string>{program, "work", "--config", file_.path()}, log_.fd());
+  child_.emplace(std::vector<std::string>{program, "work", "--config", file_.path()}, log_.fd(),
+                 file_.fd());
 }
+
+Program::Program(const std::vector<std::string>& command)
+    : child_{std::in_place, command, log_.fd(), -1} {}
 
 bool Program::running() {
   try {
@@ -48,16 +63,19 @@ bool Program::running() {
 }
 
 void Program::check() {
-  if (!running()) throw std::runtime_error{"the worker ended early: " + log_.text()};
+  if (!running()) throw std::runtime_error{"a process ended early: " + log_.text()};
 }
 
-std::uint16_t Program::inbox_port() {
-  constexpr std::string_view listening = "inbox listening on http://127.0.0.1:";
+std::uint16_t Program::port_of(const std::string& listener) {
+  return await_port(listener + " listening on http://127.0.0.1:", "working until");
+}
+
+std::uint16_t Program::await_port(std::string_view listening, std::string_view ready) {
   const auto deadline = std::chrono::steady_clock::now() + 1min;
-  while (log_.text().find("working until") == std::string::npos) {
+  while (log_.text().find(ready) == std::string::npos) {
     check();
     if (std::chrono::steady_clock::now() > deadline) {
-      throw std::runtime_error{"the worker did not start: " + log_.text()};
+      throw std::runtime_error{"a process did not start: " + log_.text()};
     }
     std::this_thread::sleep_for(5ms);
   }
@@ -67,6 +85,10 @@ std::uint16_t Program::inbox_port() {
 
 void Program::stop() {
   child_->signal(SIGTERM);
+  await_end();
+}
+
+void Program::await_end() {
   while (running()) std::this_thread::sleep_for(5ms);
 }
 

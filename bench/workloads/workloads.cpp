@@ -49,10 +49,7 @@ Figure percentile(std::string name, const std::vector<Clock::duration>& sorted, 
 }
 
 void expect_rows(Sql& sql, const std::string& table, std::int64_t due, Problems& problems) {
-  const std::int64_t rows = sql.number("SELECT count(*) FROM " + table);
-  if (rows == due) return;
-  problems.push_back(table + ": " + std::to_string(std::abs(rows - due)) +
-                     (rows < due ? " lost" : " doubled"));
+  audit_count(table, sql.number("SELECT count(*) FROM " + table), due, problems);
 }
 
 }  // namespace

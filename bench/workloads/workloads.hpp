@@ -16,8 +16,10 @@ Report append(const Settings& settings, Target& target);
 Report floor(const Settings& settings, Target& target);
 Report inbox(const Settings& settings, Target& target);
 Report webhook(const Settings& settings, Target& target);
+Report publish(const Settings& settings, Target& target);
 Report steady(const Settings& settings, Target& target);
 Report chaos(const Settings& settings, Target& target);
 Report timer_chaos(const Settings& settings, Target& target);
+Report broker_chaos(const Settings& settings, Target& target);
 
 }  // namespace onceward::bench

@@ -103,6 +103,17 @@ TEST_CASE("the bench posts to an inbox and receives webhooks, and catches a lost
   }
 }
 
+TEST_CASE("the bench publishes beside a baseline, and catches what the broker lacks") {
+  const std::string workload = GENERATE("nats", "kafka");
+  ON_EACH_STORE(kind);
+  const TestDatabase db{kind};
+  CHECK(measure(db, workload, 2500).at("baseline_per_s") > 0);
+  // One event goes ahead of those that are timed.
+  CHECK(processed(db) == 2501);
+  tamper(db, 7, lose);
+  check_caught(bench(db.address(), workload, {"--events", "20"}), "the broker: 1 lost");
+}
+
 TEST_CASE("the bench has asynchronous calls wait side by side, and catches a lost one") {
   ON_EACH_STORE(kind);
   const TestDatabase db{kind};
@@ -219,6 +230,48 @@ TEST_CASE("under kills and freezes, each timer is replaced, is cancelled or fire
   CHECK(db.count("outbox_timers") == 0);
 }
 
+TEST_CASE("under kills and faults, each event passes through a broker once and in order") {
+  const auto [workload, from_kind, to_kind] = GENERATE(table<std::string, StoreKind, StoreKind>(
+      {{"nats-chaos", StoreKind::postgres, StoreKind::sqlite},
+       {"kafka-chaos", StoreKind::sqlite, StoreKind::postgres}}));
+  const TestDatabase from{from_kind};
+  const TestDatabase to{to_kind};
+  const auto figures = measure(from, workload, 900, {"--kills", "2", "--to-db", to.address()});
+  for (const char* name : {"publisher_kills", "consumer_kills", "broker_faults"}) {
+    CHECK(figures.at(name) == 1);
+  }
+  CHECK(processed(from) == 900);
+  CHECK(processed(to) == 900);
+  CHECK(to.count("onceward_bench_effects") == 900);
+}
+
+TEST_CASE("the chaos of a broker fails on an effect that is lost, doubled or out of order") {
+  const TestDatabase from{StoreKind::sqlite};
+  const TestDatabase to{StoreKind::sqlite};
+  // The events 0 and 32 have the same key.
+  tamper(to, "%",
+         std::string{lose} + " AND payload ->> 'n' = 7; " +
+             "INSERT INTO outbox_events (event_tag, payload, attempts) "
+             "SELECT NEW.event_tag, NEW.payload, 1 WHERE NEW.payload ->> 'n' = 9; "
+             "UPDATE outbox_events SET payload = json_object('n', 32 - (payload ->> 'n')) "
+             "WHERE id = NEW.id AND payload ->> 'n' IN (0, 32)");
+  const Finished finished = bench(from.address(), GENERATE("nats-chaos", "kafka-chaos"),
+                                  {"--events", "50", "--kills", "0", "--to-db", to.address()});
+  check_caught(finished, "effects: 1 lost, such as n=7");
+  check_caught(finished, "effects: 1 doubled, such as n=9");
+  check_caught(finished, "effects: 1 out of order, such as n=0");
+}
+
+TEST_CASE("the chaos of a broker fails on a dead letter on either side") {
+  const TestDatabase from{StoreKind::sqlite};
+  const TestDatabase to{StoreKind::sqlite};
+  tamper(GENERATE(true, false) ? from : to, 7,
+         "UPDATE outbox_events SET failed_at = 1, last_error = 'spoilt' WHERE id = NEW.id");
+  check_caught(bench(from.address(), "nats-chaos",
+                     {"--events", "50", "--kills", "0", "--to-db", to.address()}),
+               "1 dead letters, such as: spoilt");
+}
+
 TEST_CASE("the chaos of timers fails on one that is lost, doubled or early") {
   ON_EACH_STORE(kind);
   const TestDatabase db{kind};
@@ -319,6 +372,8 @@ TEST_CASE("the bench names the flag that it cannot use, and creates no database"
   refused(bench(db, "drain", {"--kills", "3"}), "--kills");
   refused(bench(db, "drain", {"--handler-wait", "soon"}), "--handler-wait");
   refused(bench(db, "drain", {"--payload-bytes", "99999999"}), "--payload-bytes");
+  refused(bench(db, "nats-chaos", {"--broker", "nats://127.0.0.1:1"}), "--broker");
+  refused(bench(db, "nats-chaos", {"--to-db", db}), "--to-db");
   refused(bench("d1://account/database", "drain"), "--db");
   CHECK(!std::filesystem::exists(db));
 }
