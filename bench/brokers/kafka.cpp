@@ -98,9 +98,10 @@ class KafkaBroker final : public Broker {
   }
 
   // The mock holds an empty fetch for its whole wait, and a rebalance for most of a session.
+  // It holds the first to join an empty group for 3 s, and never answers if the session ends sooner.
   [[nodiscard]] std::string source_lines() const override {
     return subscriber_lines() + toml_line("topics", topic_) + "[source.properties]\n" +
-           toml_line("'session.timeout.ms'", "2000") + toml_line("'heartbeat.interval.ms'", "200") +
+           toml_line("'session.timeout.ms'", "3200") + toml_line("'heartbeat.interval.ms'", "200") +
            toml_line("'fetch.wait.max.ms'", "10");
   }
 

@@ -115,25 +115,28 @@ class Passage {
   }
 
  private:
+  /// Only the side that is struck must have finished the rows that it had.
   void play(Blow blow, std::int64_t end) {
-    // The first effects of a round show that publishers are at work only if no older ones are due.
-    // Consumers are also struck while all recover from the blow before.
     const bool at_consumers = blow == Blow::kill_consumer || blow == Blow::freeze_consumer;
     const std::int64_t share = std::min(end - appended_, 2 * batch_events(from_.settings));
     append_up_to(end - share);
-    if (!at_consumers) await_effects(appended_);
-    const std::int64_t mark = last_effect() + below(share / (at_consumers ? 2 : 20));
+    await([&] { return !unsettled(at_consumers ? to_.target : from_.target); }, 20ms, 1s);
     publishers_.watch();
     consumers_.watch();
     append_up_to(end);
-    await([&] { return last_effect() > mark; }, 2ms, 1s);
+    if (at_consumers) {
+      const std::int64_t mark = last_effect() + below(share / 4);
+      await([&] { return last_effect() > mark; }, 2ms, 1s);
+    } else {
+      std::this_thread::sleep_for(Duration{5 + below(25)});
+    }
     if (at_consumers ? effects() < appended_ : unsettled(from_.target)) ++blows_amid_work_;
     strike(blow);
   }
 
   void strike(Blow blow) {
     // It outlasts a lease, and a session of Kafka's group.
-    constexpr Duration freeze = 3500ms;
+    constexpr Duration freeze = 4500ms;
     switch (blow) {
       case Blow::kill_publisher:
         return publishers_.kill();
