@@ -98,7 +98,8 @@ class KafkaBroker final : public Broker {
   }
 
   // The mock holds an empty fetch for its whole wait, and a rebalance for most of a session.
-  // It holds the first to join an empty group for 3 s, and never answers if the session ends sooner.
+  // It holds the first to join an empty group for 3 s, and never answers if the session ends
+  // sooner.
   [[nodiscard]] std::string source_lines() const override {
     return subscriber_lines() + toml_line("topics", topic_) + "[source.properties]\n" +
            toml_line("'session.timeout.ms'", "3200") + toml_line("'heartbeat.interval.ms'", "200") +
@@ -184,15 +185,16 @@ class KafkaBroker final : public Broker {
       must(rd_kafka_producev(producer.get(), RD_KAFKA_VTYPE_TOPIC, topic_.c_str(),
                              RD_KAFKA_VTYPE_VALUE, each.payload.data(), each.payload.size(),
                              RD_KAFKA_VTYPE_HEADER, "id", each.id.data(), std::ssize(each.id),
-                             RD_KAFKA_VTYPE_HEADER, "type", Sample::tag.data(),
-                             std::ssize(Sample::tag), RD_KAFKA_VTYPE_END),
+                             RD_KAFKA_VTYPE_HEADER, "type", tag_.data(), std::ssize(tag_),
+                             RD_KAFKA_VTYPE_END),
            "publish");
       ++in_flight;
     }
     while (in_flight > 0) rd_kafka_poll(producer.get(), longest_wait_ms);
   }
 
-  std::string topic_ = "outbox.event." + std::string{Sample::tag};
+  std::string tag_{Sample::tag};
+  std::string topic_ = "outbox.event." + tag_;
   std::string address_;
   KafkaClient mock_host_{nullptr, rd_kafka_destroy};
   std::unique_ptr<rd_kafka_mock_cluster_t, decltype(&rd_kafka_mock_cluster_destroy)> mock_{

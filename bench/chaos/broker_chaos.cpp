@@ -146,7 +146,7 @@ class Passage {
         return publishers_.freeze(freeze);
       case Blow::freeze_consumer:
         // Only after 15 s does another worker take over from the reader of a NATS stream.
-        return consumers_.freeze(++consumer_freezes_ % 5 == 2 ? 18s : freeze);
+        return consumers_.freeze(consumer_freezes_++ % 5 == 0 ? 18s : freeze);
       case Blow::broker_fault:
         // The long outage outlasts a publisher's timeout.
         const std::uint64_t turn = faults_++;
