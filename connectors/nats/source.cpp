@@ -89,7 +89,7 @@ class StreamFeed final : public broker::Feed {
 
   // What the former reader left comes first, and is put in order. It has all come when they are
   // counted, or else when a new message or a second copy follows.
-  void admit(Delivered delivered, broker::Batch& batch) {
+  void admit(Delivered&& delivered, broker::Batch& batch) {
     Handover& handover = handover_.value();
     const std::uint64_t sequence = delivered.sequence;
     const bool is_first_copy = sorting_.try_emplace(sequence, std::move(delivered)).second;

@@ -29,9 +29,12 @@ export function publisherTable(brokers, more) {
   );
 }
 
-/** The source `shop`. A rebalance of the mock takes nearly as long as a session. */
+/**
+ * The source `shop`. A rebalance of the mock takes nearly as long as a session. Its first takes
+ * 3 s, and never ends if the session is no longer.
+ */
 export function sourceTable(brokers, { properties, ...more } = {}) {
-  const brisk = { 'session.timeout.ms': '3000', 'heartbeat.interval.ms': '300' };
+  const brisk = { 'session.timeout.ms': '3200', 'heartbeat.interval.ms': '300' };
   const own = { name: 'shop', type: 'kafka', brokers, topics: ['orders'] };
   return table('[[source]]', { ...own, properties: { ...brisk, ...properties }, ...more });
 }

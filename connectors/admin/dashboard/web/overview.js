@@ -226,7 +226,8 @@ export async function overview(backlog, query) {
   const all = counted(backlog.subscribers.length, 'subscriber');
   let summary = `${troubled} of ${all} ${troubled === 1 ? 'needs' : 'need'} attention.`;
   if (troubled === 0)
-    summary = trouble || isBrokerDown ? 'Some events are not being delivered.' : 'Nothing is stuck.';
+    summary =
+      trouble || isBrokerDown ? 'Some events are not being delivered.' : 'Nothing is stuck.';
   return {
     title: 'Overview',
     at: backlog.at,
