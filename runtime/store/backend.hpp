@@ -51,6 +51,12 @@ struct Intent {
   std::string result;  ///< Any bytes.
 };
 
+/// An intent to write.
+struct NewIntent {
+  std::string key;
+  Intent intent;
+};
+
 /// Another claim has these rows, or they are gone, so the transaction must not commit.
 class TakenOver : public Error {
  public:
@@ -108,17 +114,18 @@ class Session {
   /// Creates and registers the slice's receipts table, if need be.
   virtual void ensure_slice(std::string_view slice) = 0;
 
-  /// Hints that save requests where each read is one. The first says that the claim saw no such
-  /// receipt; if there is one after all, `commit` throws `Contention`.
+  /// A hint that saves a request where each read is one: the claim saw no such receipt. If there is
+  /// one after all, `commit` throws `Contention`.
   virtual void presume_no_receipt(std::string_view /*consumer*/, const EventId& /*event*/) {}
-  virtual void foresee_intents(std::string_view /*kind*/, std::string_view /*scope*/,
-                               std::span<const std::string> /*keys*/) {}
 
   /// Writes a receipt for each of the distinct `keys` that has none, and says which those were.
   virtual std::vector<bool> add_receipts(Consumer consumer, std::span<const std::string> keys) = 0;
 
-  /// Writes the intent unless it exists; if it does, returns it. Waits for a rival transaction.
-  virtual std::optional<Intent> add_intent(ScopedKey key, const Intent& intent) = 0;
+  /// Gives, for each, the intent that its key has already, perhaps from earlier in the list. Writes
+  /// the others. Waits for a rival transaction.
+  virtual std::vector<std::optional<Intent>> add_intents(std::string_view kind,
+                                                         std::string_view scope,
+                                                         std::span<const NewIntent> intents) = 0;
   virtual void set_intent_result(ScopedKey key, std::string_view result) = 0;
 
   enum class Advance : std::uint8_t { from_any_lower, from_the_one_before };

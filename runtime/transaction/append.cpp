@@ -1,6 +1,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <array>
 
 #include "runtime/base/bytes.hpp"
 #include "runtime/base/text/text.hpp"
@@ -26,33 +27,32 @@ bool is_timer(const NewEvent& event) { return event.options.timer.has_value(); }
 
 EventId event_of(const Intent& operation) { return EventId::parse(operation.result).value(); }
 
-void foresee_keys(Session& session, std::span<const NewEvent> events) {
-  std::vector<std::string> operations;
-  std::vector<std::string> own_ids;
-  for (const NewEvent& event : events) {
-    if (event.options.operation_id) operations.push_back(*event.options.operation_id);
-    if (event.options.id) own_ids.push_back(event.options.id->str());
+/// Keeps the intent that each operation id stands for its event's id. A repeat gets the id that it
+/// stood for first.
+void keep_operation_ids(Session& session, std::span<const NewEvent> events,
+                        std::span<Appended> results) {
+  std::vector<std::size_t> indexes;
+  std::vector<NewIntent> intents;
+  for (std::size_t index = 0; index < events.size(); ++index) {
+    const std::optional<std::string>& operation = events[index].options.operation_id;
+    if (!operation) continue;
+    indexes.push_back(index);
+    intents.push_back({*operation, {events[index].tag, results[index].id.str()}});
   }
-  session.foresee_intents(operation_kind, "", operations);
-  session.foresee_intents(own_id_kind, "", own_ids);
-}
-
-/// Keeps the intent that the event's operation id stands for `id`, or gives the id that it stood
-/// for first.
-std::optional<EventId> keep_operation_id(Session& session, const NewEvent& event, const EventId& id,
-                                         std::size_t index) {
-  const std::optional<std::string>& operation = event.options.operation_id;
-  if (!operation) return std::nullopt;
-  const auto first = session.add_intent({operation_kind, "", *operation}, {event.tag, id.str()});
-  if (!first) return std::nullopt;
-  if (!first->fingerprint.empty() && first->fingerprint != event.tag) {
-    throw Conflict{
-        fmt::format("the operation id {} belongs to an event with the tag {}, so one "
-                    "with the tag {} is no repeat; give each event an id of its own",
-                    excerpt(*operation), excerpt(first->fingerprint), excerpt(event.tag)),
-        index};
+  const auto firsts = session.add_intents(operation_kind, "", intents);
+  for (std::size_t at = 0; at < firsts.size(); ++at) {
+    const std::optional<Intent>& first = firsts[at];
+    if (!first) continue;
+    const std::string& tag = events[indexes[at]].tag;
+    if (!first->fingerprint.empty() && first->fingerprint != tag) {
+      throw Conflict{
+          fmt::format("the operation id {} belongs to an event with the tag {}, so one "
+                      "with the tag {} is no repeat; give each event an id of its own",
+                      excerpt(intents[at].key), excerpt(first->fingerprint), excerpt(tag)),
+          indexes[at]};
+    }
+    results[indexes[at]] = {event_of(*first), true};
   }
-  return event_of(*first);
 }
 
 [[noreturn]] void refuse_taken_id(const EventId& id, std::size_t index) {
@@ -62,21 +62,35 @@ std::optional<EventId> keep_operation_id(Session& session, const NewEvent& event
                  index};
 }
 
-/// Keeps the event's own id as an intent, which outlives its rows. Says whether it was known
-/// before.
-bool keep_own_id(Session& session, const NewEvent& event, std::size_t index) {
-  const std::optional<EventId>& id = event.options.id;
-  if (!id) return false;
-  const Intent intent{to_hex(sha256(sha256(event.payload) + event.tag)), ""};
-  const auto first = session.add_intent({own_id_kind, "", id->str()}, intent);
-  if (first && first->fingerprint != intent.fingerprint) refuse_taken_id(*id, index);
-  return first.has_value();
+/// Keeps the own id of each event that is no repeat so far, as an intent, which outlives its rows.
+void keep_own_ids(Session& session, std::span<const NewEvent> events, std::span<Appended> results) {
+  std::vector<std::size_t> indexes;
+  std::vector<NewIntent> intents;
+  for (std::size_t index = 0; index < events.size(); ++index) {
+    const NewEvent& event = events[index];
+    if (!event.options.id || results[index].duplicate) continue;
+    indexes.push_back(index);
+    intents.push_back(
+        {event.options.id->str(), {to_hex(sha256(sha256(event.payload) + event.tag)), ""}});
+  }
+  const auto firsts = session.add_intents(own_id_kind, "", intents);
+  for (std::size_t at = 0; at < firsts.size(); ++at) {
+    const std::optional<Intent>& first = firsts[at];
+    Appended& result = results[indexes[at]];
+    if (first && first->fingerprint != intents[at].intent.fingerprint)
+      refuse_taken_id(result.id, indexes[at]);
+    result.duplicate = first.has_value();
+  }
 }
 
-/// A session can read an intent only by trying to write it. So call this under a savepoint, and
+/// A session can read an intent only by trying to write it. So give it this under a savepoint, and
 /// undo that.
-std::optional<Intent> probe_operation(Session& session, std::string_view operation) {
-  return session.add_intent({operation_kind, "", operation}, {"probe", ""});
+NewIntent probe_for(std::string_view operation) { return {std::string{operation}, {"probe", ""}}; }
+
+bool is_known(Session& session, std::string_view operation) {
+  return session.add_intents(operation_kind, "", std::array{probe_for(operation)})
+      .front()
+      .has_value();
 }
 
 /// Whether `event` may be a repeat of the event `id`: its own operation id is unknown, and any row
@@ -86,7 +100,7 @@ bool may_repeat(Session& session, NewEvent event, const EventId& id) {
   event.options.id = id;
   const NewRow row{id, &event};
   session.savepoint();
-  const bool may = !(operation && probe_operation(session, *operation)) &&
+  const bool may = !(operation && is_known(session, *operation)) &&
                    session.insert_if_absent({&row, 1}).front() != Insertion::conflict;
   session.undo_savepoint();
   return may;
@@ -146,17 +160,18 @@ std::vector<Appended> TransactionCore::append_as_given(std::span<const NewEvent>
 }
 
 std::vector<Appended> TransactionCore::append_deduplicated(std::span<const NewEvent> events) {
-  foresee_keys(*session_, events);
   std::vector<Appended> results;
+  results.reserve(events.size());
+  for (const NewEvent& event : events) {
+    results.push_back({event.options.id ? *event.options.id : core_->env().new_event_id()});
+  }
+  keep_operation_ids(*session_, events, results);
+  keep_own_ids(*session_, events, results);
   std::vector<NewRow> rows;
   std::vector<NewRow> timers;
-  for (const NewEvent& event : events) {
-    const std::size_t index = results.size();
-    const EventId id = event.options.id ? *event.options.id : core_->env().new_event_id();
-    const std::optional<EventId> first = keep_operation_id(*session_, event, id, index);
-    const bool repeat = first || keep_own_id(*session_, event, index);
-    results.push_back({first.value_or(id), repeat});
-    if (!repeat) (is_timer(event) ? timers : rows).push_back({id, &event});
+  for (std::size_t index = 0; index < events.size(); ++index) {
+    if (results[index].duplicate) continue;
+    (is_timer(events[index]) ? timers : rows).push_back({results[index].id, &events[index]});
   }
   session_->set_timers(timers);
   // An id with no intent may still have a row: one whose id was generated, or that came by a plain
@@ -175,15 +190,16 @@ std::map<const NewEvent*, EventId> find_by_former_keys(TransactionCore& transact
   std::map<const NewEvent*, EventId> repeats;
   if (keys.empty()) return repeats;
   Session& session = transaction.session();
-  std::vector<std::string> operations;
-  for (const FormerKey& key : keys) operations.emplace_back(key.operation_id);
-  session.foresee_intents(operation_kind, "", operations);
+  std::vector<NewIntent> probes;
+  probes.reserve(keys.size());
+  for (const FormerKey& key : keys) probes.push_back(probe_for(key.operation_id));
   session.savepoint();
-  for (const auto& [event, operation] : keys) {
-    const std::optional<Intent> first = probe_operation(session, operation);
+  const auto firsts = session.add_intents(operation_kind, "", probes);
+  for (std::size_t at = 0; at < keys.size(); ++at) {
+    const std::optional<Intent>& first = firsts[at];
     if (!first || !first->fingerprint.empty()) continue;
     const EventId id = event_of(*first);
-    if (may_repeat(session, *event, id)) repeats.emplace(event, id);
+    if (may_repeat(session, *keys[at].event, id)) repeats.emplace(keys[at].event, id);
   }
   session.undo_savepoint();
   return repeats;

@@ -22,9 +22,10 @@ std::int64_t number(Version version) { return static_cast<std::int64_t>(version)
 Result<std::string> remember(TransactionCore& transaction, ScopedKey key, std::string_view what,
                              std::string_view body, const std::function<std::string()>& effect) {
   if (!key.scope.empty()) check_name("scope", key.scope);
-  const detail::Intent intent{detail::to_hex(detail::sha256(body)), ""};
-  if (auto first = transaction.session().add_intent(key, intent)) {
-    if (first->fingerprint == intent.fingerprint) {
+  const detail::NewIntent given{std::string{key.key}, {detail::to_hex(detail::sha256(body)), ""}};
+  auto firsts = transaction.session().add_intents(key.kind, key.scope, {&given, 1});
+  if (std::optional<detail::Intent>& first = firsts.front()) {
+    if (first->fingerprint == given.intent.fingerprint) {
       return {Verdict::duplicate, std::move(first->result)};
     }
     return {Verdict::conflict,

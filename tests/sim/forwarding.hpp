@@ -73,9 +73,10 @@ class ForwardingSession : public detail::Session {
                                  std::span<const std::string> keys) override {
     return inner->add_receipts(consumer, keys);
   }
-  std::optional<detail::Intent> add_intent(detail::ScopedKey key,
-                                           const detail::Intent& intent) override {
-    return inner->add_intent(key, intent);
+  std::vector<std::optional<detail::Intent>> add_intents(
+      std::string_view kind, std::string_view scope,
+      std::span<const detail::NewIntent> intents) override {
+    return inner->add_intents(kind, scope, intents);
   }
   void set_intent_result(detail::ScopedKey key, std::string_view result) override {
     inner->set_intent_result(key, result);

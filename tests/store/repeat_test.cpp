@@ -92,6 +92,31 @@ TEST_CASE("two tags under one operation id in one append_all append nothing, and
   CHECK(box.pings() == Numbers{2});
 }
 
+TEST_CASE("in a long list, each repeat of an operation id gets the first event's id") {
+  ON_EACH_STORE(kind);
+  Outbox box{kind};
+  const auto event = [](std::size_t number) {
+    return NewEvent{"Placed", "1", {.operation_id = R"(é'"\{, )" + std::to_string(number)}};
+  };
+  // More than PostgreSQL takes in one statement. D1 rations them.
+  const std::size_t distinct = kind == StoreKind::d1 ? 110 : 1100;
+  std::vector<NewEvent> earlier;
+  for (std::size_t number = 0; number < distinct; number += 3) earlier.push_back(event(number));
+  const std::vector<Appended> known = append_all(box, earlier);
+
+  std::vector<NewEvent> events;
+  for (std::size_t at = 0; at < distinct + 10; ++at) events.push_back(event(at % distinct));
+  const std::vector<Appended> results = append_all(box, events);
+  REQUIRE(results.size() == events.size());
+  for (std::size_t at = 0; at < results.size(); ++at) {
+    const std::size_t number = at % distinct;
+    CAPTURE(at);
+    REQUIRE(results[at].duplicate == (number % 3 == 0 || at >= distinct));
+    REQUIRE(results[at].id == (number % 3 == 0 ? known[number / 3] : results[number]).id);
+  }
+  CHECK(box.counts() == std::to_string(distinct) + " pending");
+}
+
 TEST_CASE("an operation id that was stored with no tag, as release 0.1 did, is a repeat") {
   ON_EACH_STORE(kind);
   Outbox box{kind};

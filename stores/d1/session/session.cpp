@@ -222,31 +222,20 @@ class BatchSession final : public Session {
     return fresh;
   }
 
-  void foresee_intents(std::string_view kind, std::string_view scope,
-                       std::span<const std::string> keys) override {
-    std::vector<std::string> unseen;
-    for (const std::string& key : keys) {
-      if (!intents_.contains(name_of({kind, scope, key}))) unseen.push_back(key);
+  std::vector<std::optional<Intent>> add_intents(std::string_view kind, std::string_view scope,
+                                                 std::span<const NewIntent> intents) override {
+    read_intents(kind, scope, intents);
+    std::vector<std::optional<Intent>> firsts;
+    for (const auto& [key, intent] : intents) {
+      std::optional<Intent>& known = intents_[name_of({kind, scope, key})];
+      firsts.push_back(known);
+      if (known) continue;
+      batch_->add(guard_absent(select_intents, {json_list(std::span{&key, 1}), kind, scope}));
+      batch_->add(sqlite_dialect::insert_intent, {kind, scope, key, intent.fingerprint,
+                                                  Value::blob(intent.result), database_->time()});
+      assign(known, std::optional{intent});
     }
-    in_lists(unseen, [&](const std::string& list) {
-      for (Record& found : read(select_intents, {list, kind, scope})) {
-        intents_[name_of({kind, scope, found["key"].text()})] =
-            Intent{found["fingerprint"].text(), found["result"].text()};
-      }
-    });
-    for (const std::string& key : unseen) intents_.try_emplace(name_of({kind, scope, key}));
-  }
-
-  std::optional<Intent> add_intent(ScopedKey key, const Intent& intent) override {
-    const std::array keys{std::string{key.key}};
-    foresee_intents(key.kind, key.scope, keys);
-    std::optional<Intent>& known = intents_[name_of(key)];
-    if (known) return known;
-    batch_->add(guard_absent(select_intents, {json_list(keys), key.kind, key.scope}));
-    batch_->add(sqlite_dialect::insert_intent, {key.kind, key.scope, key.key, intent.fingerprint,
-                                                Value::blob(intent.result), database_->time()});
-    assign(known, std::optional{intent});
-    return std::nullopt;
+    return firsts;
   }
 
   void set_intent_result(ScopedKey key, std::string_view result) override {
@@ -351,6 +340,20 @@ class BatchSession final : public Session {
 
   static Statement switch_off(std::string_view pragma) {
     return Statement{fmt::format("PRAGMA {} = OFF", pragma)};
+  }
+
+  void read_intents(std::string_view kind, std::string_view scope,
+                    std::span<const NewIntent> intents) {
+    std::vector<std::string> unseen;
+    for (const NewIntent& each : intents) {
+      if (!intents_.contains(name_of({kind, scope, each.key}))) unseen.push_back(each.key);
+    }
+    in_lists(unseen, [&](const std::string& list) {
+      for (Record& found : read(select_intents, {list, kind, scope})) {
+        intents_[name_of({kind, scope, found["key"].text()})] =
+            Intent{found["fingerprint"].text(), found["result"].text()};
+      }
+    });
   }
 
   void write_receipts(Batch& batch, Consumer consumer, std::span<const std::string> keys) const {

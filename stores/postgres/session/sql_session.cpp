@@ -3,6 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "runtime/base/bytes.hpp"
@@ -56,9 +57,15 @@ constexpr std::string_view insert_receipts = R"(
   INSERT INTO {0}.{2}_receipts (consumer, event_id, created_at)
   SELECT {3}, unnest({4}::text[]), {1} ON CONFLICT DO NOTHING RETURNING event_id)";
 
-constexpr std::string_view insert_intent = R"(
+constexpr std::size_t statement_intents = 1000;
+
+constexpr std::string_view insert_intents = R"(
   INSERT INTO {0}.outbox_intents (kind, scope, key, fingerprint, result, created_at)
-  VALUES ({2}, {3}, decode('{4}', 'hex'), {1}) ON CONFLICT DO NOTHING)";
+  VALUES {1} ON CONFLICT DO NOTHING RETURNING key)";
+
+constexpr std::string_view select_intents = R"(
+  SELECT key, fingerprint, encode(result, 'hex') FROM {0}.outbox_intents
+  WHERE kind = {1} AND scope = {2} AND key = ANY ({3}::text[]))";
 
 constexpr std::string_view upsert_version = R"(
   INSERT INTO {0}.outbox_versions AS v (kind, scope, key, version) VALUES ({1}, {2})
@@ -220,19 +227,44 @@ std::vector<bool> SqlSession::add_receipts(Consumer consumer, std::span<const st
   return fresh;
 }
 
-std::optional<Intent> SqlSession::add_intent(ScopedKey key, const Intent& intent) {
-  // The cleaner may delete the record between the two statements.
-  while (execute(fmt::format(insert_intent, outbox_.schema, outbox_.now(), columns_of(key),
-                             literal(intent.fingerprint), to_hex(intent.result)))
-             .affected_rows() == 0) {
-    const pqxx::result first =
-        execute(fmt::format("SELECT fingerprint, encode(result, 'hex') FROM {}.outbox_intents "
-                            "WHERE (kind, scope, key) = ({})",
-                            outbox_.schema, columns_of(key)));
-    if (!first.empty())
-      return Intent{std::string{text_of(first[0][0])}, from_hex(text_of(first[0][1]))};
+std::vector<std::optional<Intent>> SqlSession::add_intents(std::string_view kind,
+                                                           std::string_view scope,
+                                                           std::span<const NewIntent> intents) {
+  // Sorted, so that two calls with some of the same keys do not wait for each other in a circle.
+  std::map<std::string_view, std::size_t> first_at;
+  for (std::size_t at = 0; at < intents.size(); ++at) first_at.try_emplace(intents[at].key, at);
+  std::vector<std::optional<Intent>> firsts(intents.size());
+  // A key stays open if the cleaner deletes its record between the two statements.
+  for (auto open = first_at; !open.empty();) {
+    std::vector<std::string_view> keys;
+    std::vector<std::string> values;
+    for (auto each = open.begin(); each != open.end() && keys.size() < statement_intents; ++each) {
+      const auto& [key, intent] = intents[each->second];
+      keys.emplace_back(key);
+      values.push_back(fmt::format("({}, {}, decode('{}', 'hex'), {})",
+                                   columns_of({kind, scope, key}), literal(intent.fingerprint),
+                                   to_hex(intent.result), outbox_.now()));
+    }
+    const pqxx::result added =
+        execute(fmt::format(insert_intents, outbox_.schema, fmt::join(values, ", ")));
+    for (const auto& row : added) open.erase(text_of(row[0]));
+    if (static_cast<std::size_t>(added.size()) == keys.size()) continue;
+    Array taken;
+    for (const std::string_view key : keys) {
+      if (open.contains(key)) taken.add(key);
+    }
+    for (const auto& row : execute(fmt::format(select_intents, outbox_.schema, literal(kind),
+                                               literal(scope), taken.literal()))) {
+      firsts[open.at(text_of(row[0]))] =
+          Intent{std::string{text_of(row[1])}, from_hex(text_of(row[2]))};
+      open.erase(text_of(row[0]));
+    }
   }
-  return std::nullopt;
+  for (std::size_t at = 0; at < intents.size(); ++at) {
+    const std::size_t first = first_at.at(intents[at].key);
+    if (first != at) firsts[at] = firsts[first].value_or(intents[first].intent);
+  }
+  return firsts;
 }
 
 void SqlSession::set_intent_result(ScopedKey key, std::string_view result) {

@@ -34,8 +34,9 @@ class SqlSession : public detail::Session {
   void ensure_slice(std::string_view slice) override;
   std::vector<bool> add_receipts(detail::Consumer consumer,
                                  std::span<const std::string> keys) override;
-  std::optional<detail::Intent> add_intent(detail::ScopedKey key,
-                                           const detail::Intent& intent) override;
+  std::vector<std::optional<detail::Intent>> add_intents(
+      std::string_view kind, std::string_view scope,
+      std::span<const detail::NewIntent> intents) override;
   void set_intent_result(detail::ScopedKey key, std::string_view result) override;
   std::optional<Version> advance_version(detail::ScopedKey key, Version next,
                                          Advance rule) override;

@@ -106,16 +106,13 @@ class SqlSession : public Session {
     return fresh;
   }
 
-  std::optional<Intent> add_intent(ScopedKey key, const Intent& intent) override {
-    if (sql().execute(insert_intent, key.kind, key.scope, key.key, intent.fingerprint,
-                      Blob{intent.result}, env_->store_time()) > 0) {
-      return std::nullopt;
-    }
-    Query first = sql().query(
-        "SELECT fingerprint, result FROM outbox_intents WHERE kind = ? AND scope = ? AND key = ?",
-        key.kind, key.scope, key.key);
-    first.next();
-    return Intent{std::string{first.text(0)}, first.column(1).getString()};
+  std::vector<std::optional<Intent>> add_intents(std::string_view kind, std::string_view scope,
+                                                 std::span<const NewIntent> intents) override {
+    std::vector<std::optional<Intent>> firsts;
+    firsts.reserve(intents.size());
+    for (const auto& [key, intent] : intents)
+      firsts.push_back(add_intent({kind, scope, key}, intent));
+    return firsts;
   }
 
   void set_intent_result(ScopedKey key, std::string_view result) override {
@@ -196,6 +193,18 @@ class SqlSession : public Session {
   virtual SQLite::Database& db() = 0;
 
  private:
+  std::optional<Intent> add_intent(ScopedKey key, const Intent& intent) {
+    if (sql().execute(insert_intent, key.kind, key.scope, key.key, intent.fingerprint,
+                      Blob{intent.result}, env_->store_time()) > 0) {
+      return std::nullopt;
+    }
+    Query first = sql().query(
+        "SELECT fingerprint, result FROM outbox_intents WHERE kind = ? AND scope = ? AND key = ?",
+        key.kind, key.scope, key.key);
+    first.next();
+    return Intent{std::string{first.text(0)}, first.column(1).getString()};
+  }
+
   void insert_one(const NewRow& row, Timestamp time) {
     const auto& [tag, payload, options] = *row.event;
     sql().execute(insert_event, row.id, tag, payload, time, time + options.delay, options.key,
