@@ -35,7 +35,10 @@ http::Response file(std::string_view name) {
 class Admin::State {
  public:
   State(std::function<AnyStore()> store, const Options& options)
-      : guard_{options}, api_{http::failing_as_outage(std::move(store))}, label_{options.label} {}
+      : guard_{options},
+        api_{http::failing_as_outage(std::move(store))},
+        label_{options.label},
+        needs_brokers_{options.needs_brokers} {}
 
   [[nodiscard]] std::optional<http::Response> screen(const http::Request& request) const {
     if (auto refusal = guard_.refuse_stranger(request)) return hardened(std::move(*refusal));
@@ -130,7 +133,7 @@ class Admin::State {
     if (!relay.running) return http::try_again("the relay is not running");
     if (relay.fault) return http::try_again(*relay.fault);
     if (!relay.ok()) return http::try_again("too many of a subscriber's handlers are stuck");
-    if (std::ranges::any_of(brokers_.statuses(), is_unhealthy)) {
+    if (needs_brokers_ && std::ranges::any_of(brokers_.statuses(), is_unhealthy)) {
       return http::try_again("messages do not get to or from a broker");
     }
     return http::json_response(R"({"status":"ok"})");
@@ -147,6 +150,7 @@ class Admin::State {
   Api api_;
   Paced<bool> ping_{10};
   std::string label_;
+  bool needs_brokers_;
   mutable std::mutex mutex_;
   std::function<Health()> relay_health_;
 };

@@ -31,6 +31,7 @@ void check_not_reserved(std::string_view name, std::string_view value) {
       {"auto.commit.enable", offsets},
       {"enable.auto.offset.store", offsets},
       {"offset.store.method", offsets},
+      {"sasl.jaas.config", R"(librdkafka takes "sasl.username" and "sasl.password" in its place)"},
       {"transactional.id", "each message is acknowledged by itself"},
       {"bootstrap.servers", R"("brokers" says where they are)"},
       {"metadata.broker.list", R"("brokers" says where they are)"},
@@ -66,6 +67,26 @@ void set_property(rd_kafka_conf_t& conf, const std::string& name, const std::str
   }
   throw InvalidInput{fmt::format("librdkafka refuses the value of {}{}", in_quotes(name),
                                  is_hidden ? "" : ": " + printable(reason.data()))};
+}
+
+std::string value_in(const rd_kafka_conf_t& conf, const char* name) {
+  std::array<char, 256> value{};
+  std::size_t size = value.size();
+  rd_kafka_conf_get(&conf, name, value.data(), &size);
+  return value.data();
+}
+
+// Else librdkafka would not sign in at all, or would try Kerberos.
+void check_login(const rd_kafka_conf_t& conf) {
+  if (value_in(conf, "sasl.username").empty()) return;
+  if (!value_in(conf, "security.protocol").starts_with("sasl")) {
+    throw InvalidInput{
+        R"("sasl.username" has no effect as it is; set "security.protocol" to "SASL_SSL")"};
+  }
+  if (value_in(conf, "sasl.mechanisms") == "GSSAPI") {
+    throw InvalidInput{
+        R"("sasl.username" needs a "sasl.mechanism", such as "SCRAM-SHA-256" or "PLAIN")"};
+  }
 }
 
 Properties common_defaults() {
@@ -125,6 +146,7 @@ Conf Settings::conf() const {
   for (const auto& [name, value] : properties_) {
     set_property(*conf, name, value, std::ranges::count(secrets_, value) > 0);
   }
+  check_login(*conf);
   return conf;
 }
 

@@ -1,3 +1,4 @@
+#include <regex.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
@@ -193,9 +194,22 @@ class GroupFeed final : public broker::Feed {
   broker::Clock::time_point review_at_;
 };
 
+// librdkafka hands a pattern to regcomp too, but only once the source is running.
+std::optional<std::string> subscription_defect(const std::string& topic) {
+  if (!topic.starts_with('^')) {
+    return topic.find('*') == std::string::npos ? topic_defect(topic)
+                                                : "has a *; start a regular expression with ^";
+  }
+  regex_t pattern;
+  if (regcomp(&pattern, topic.c_str(), REG_EXTENDED | REG_NOSUB) != 0)
+    return "is no valid regular expression";
+  regfree(&pattern);
+  return std::nullopt;
+}
+
 Settings settings_of(const SourceOptions& options) {
   return {options.brokers,
-          {{"group.id", options.group.value_or("onceward-" + options.name)},
+          {{"group.id", group_of(options)},
            {"enable.auto.offset.store", "false"},
            {"auto.commit.interval.ms", "250"},
            {"auto.offset.reset", "earliest"},
@@ -223,11 +237,15 @@ std::shared_ptr<broker::Reader> reader_for(const AnyStore& store, const SourceOp
 
 }  // namespace
 
+std::string group_of(const SourceOptions& options) {
+  return options.group.value_or("onceward-" + options.name);
+}
+
 void validate(const SourceOptions& options) {
   broker::validate_source_name(options.name);
   if (options.topics.empty()) throw InvalidInput{"there are no topics; give at least one"};
   for (const std::string& topic : options.topics) {
-    if (const auto defect = topic.starts_with('^') ? std::nullopt : topic_defect(topic)) {
+    if (const auto defect = subscription_defect(topic)) {
       throw InvalidInput{fmt::format("the topic {} {}", in_quotes(topic), *defect)};
     }
     if (std::ranges::count(options.topics, topic) > 1) {

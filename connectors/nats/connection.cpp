@@ -119,6 +119,12 @@ std::string Answer::error() const {
   return description.is_string() ? description.get<std::string>() : "no reason was given";
 }
 
+std::string Answer::stream() const {
+  return json_.contains("stream") && json_["stream"].is_string()
+             ? json_["stream"].get<std::string>()
+             : "";
+}
+
 nlohmann::json Answer::of_error(const char* member) const {
   return failed() && json_["error"].contains(member) ? json_["error"][member] : nlohmann::json{};
 }

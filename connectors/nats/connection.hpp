@@ -40,6 +40,8 @@ class Answer {
   /// Whether the error is the server's own, so that the same request may succeed later.
   [[nodiscard]] bool is_servers_fault() const;
   [[nodiscard]] std::string error() const;
+  /// The name of the stream that answered a message.
+  [[nodiscard]] std::string stream() const;
 
   /// An object, which is empty if the reply was none.
   [[nodiscard]] const nlohmann::json& json() const { return json_; }

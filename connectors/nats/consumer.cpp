@@ -18,10 +18,12 @@ std::uint64_t count_at(const Json& info, const char* path) {
 
 }  // namespace
 
+std::string consumer_of(const SourceOptions& options) {
+  return options.consumer.value_or("onceward-" + options.name);
+}
+
 Consumer::Consumer(const Connection& connection, const SourceOptions& options)
-    : connection_{&connection},
-      options_{options},
-      name_{options.consumer.value_or("onceward-" + options.name)} {}
+    : connection_{&connection}, options_{options}, name_{consumer_of(options)} {}
 
 std::optional<Handover> Consumer::take_over(const std::string& subject) {
   const std::string path = options_.stream + '.' + name_;

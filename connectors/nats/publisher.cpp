@@ -31,7 +31,8 @@ void take_answer(const std::shared_ptr<Flights>& flights, const Received& reply)
   if (!answer.failed()) {
     flights->acknowledge(ticket);
   } else if (answer.is_servers_fault()) {
-    flights->bounce(ticket, "JetStream stores nothing for now: " + answer.error());
+    flights->bounce(ticket, fmt::format("the stream {} stores nothing for now: {}", answer.stream(),
+                                        answer.error()));
   } else {
     flights->refuse(
         ticket, std::make_exception_ptr(Error{"JetStream refused the message: " + answer.error()}));

@@ -64,7 +64,12 @@ TEST_CASE("a message is known by its id, its CloudEvent's, NATS's, or else its p
 
   Message elsewhere = message_with({{"id", "1"}, {"type", "orders"}});
   elsewhere.channel = "refunds";
+  Message keyed = message_with({{"id", "1"}});
+  keyed.key = "a";
   const std::vector distinct{
+      event_from(keyed).options.operation_id,
+      identity({{"id", "1"}, {"ce-partitionkey", "b"}}, "here"),
+      identity({{"id", "1"}, {"group", "a"}}, "here"),
       identity({{"id", "1"}}, "here"),
       identity({{"id", "1"}, {"type", "paid"}}, "here"),
       event_from(elsewhere).options.operation_id,
@@ -79,6 +84,18 @@ TEST_CASE("a message is known by its id, its CloudEvent's, NATS's, or else its p
       identity({}, "here", 1),
       identity({}, "there")};
   CHECK(std::set(distinct.begin(), distinct.end()).size() == distinct.size());
+}
+
+TEST_CASE("an event that has passed through a source twice is taken to go in a loop") {
+  const auto defect = [](const std::string& id, const char* type) {
+    const auto found =
+        broker::arrival_of("shop", message_with({{"id", id}, {"type", type}})).defect;
+    return found ? found->error : "";
+  };
+  const std::string id = EventId::generate().str();
+  CHECK(defect(id, "shop.depot.shop.placed").find("in a loop") != std::string::npos);
+  CHECK(defect(id, "shop.shopping.placed").empty());
+  CHECK(defect("no event's id", "shop.shop.placed").empty());
 }
 
 TEST_CASE("a message's key and headers may hold any bytes") {

@@ -254,6 +254,11 @@ TEST_CASE("manual: publishing to brokers, and consuming from them") {
     onceward work --db in.db --config in.toml >lines &
     await '"shop[^"]*"' lines
     await '"depot[^"]*"' lines)sh")) == Lines{R"("shop.order.placed")", R"("depot.order.placed")"});
+  shell.write("ignore.toml", consuming.take("toml"));
+  CHECK_THAT(shell.succeed(R"(onceward append --db ignore.db shop.unwanted
+    onceward work --once --db ignore.db --config ignore.toml
+    onceward list --db ignore.db --json)"),
+             contains(R"("state":"processed")"));
   publishing.check_none_left();
   consuming.check_none_left();
 }

@@ -20,8 +20,12 @@ void Section::allow(const Keys& known) const {
     if (first == nullptr || key.source().begin < first->source().begin) first = &key;
   }
   if (first == nullptr) return;
-  throw InvalidInput{place(first->str()) + "unknown key " + named(first->str()) + "; " +
-                     suggestion(first->str(), known)};
+  const std::string variable_key = std::string{first->str()} + "_env";
+  throw InvalidInput{
+      place(first->str()) + "unknown key " + named(first->str()) + "; " +
+      (std::ranges::count(known, variable_key) > 0
+           ? "put the value in an environment variable, and name that in " + in_quotes(variable_key)
+           : suggestion(first->str(), known))};
 }
 
 void Section::require(std::string_view key, std::string_view example) const {

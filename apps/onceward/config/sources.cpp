@@ -1,6 +1,7 @@
 // `[[source]]`
 
 #include <algorithm>
+#include <set>
 
 #include "apps/onceward/config/tables.hpp"
 
@@ -25,6 +26,7 @@ const SourceType& read_source_type(const Section& section) {
 std::vector<PrepareSource> read_sources(const Section& top) {
   std::vector<PrepareSource> sources;
   std::vector<std::string> names;
+  std::set<std::pair<std::string, std::string>> taken;
   for (const Section& untitled : top.tables("source")) {
     const auto name = untitled.text("name");
     const Section section = name ? untitled.titled("source " + in_quotes(name->value)) : untitled;
@@ -39,7 +41,13 @@ std::vector<PrepareSource> read_sources(const Section& top) {
                          "; give each its own name"};
     }
     names.push_back(name->value);
-    sources.push_back(type.read(section, name->value));
+    SourceTable table = type.read(section, name->value);
+    for (const std::string& part : table.reads) {
+      if (taken.emplace(table.server, part).second) continue;
+      throw InvalidInput{name->place + "another source reads " + part +
+                         ", so each would get only some of the messages; give each its own"};
+    }
+    sources.push_back(std::move(table.prepare));
   }
   return sources;
 }

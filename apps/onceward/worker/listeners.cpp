@@ -31,10 +31,11 @@ http::Service inbox_service(const InboxConfig& config, const std::shared_ptr<Lat
 }
 
 admin::Admin make_admin(const AdminConfig& config, const std::shared_ptr<LateStore>& store,
-                        any::Kind database) {
+                        const Settings& settings) {
   admin::Options options = config.options;
+  options.needs_brokers = !settings.config.inbox;
   options.token = read_token(config.token_env);
-  options.label = to_string(database);
+  options.label = to_string(settings.database.kind);
   return {[store] { return store->get(); }, options};
 }
 
@@ -47,7 +48,7 @@ void Listeners::watch(broker::Probe probe) {
 void Listeners::start(const Settings& settings, const std::shared_ptr<LateStore>& store,
                       const LogSink& sink) {
   const Config& config = settings.config;
-  if (config.admin) admin_ = make_admin(*config.admin, store, settings.database.kind);
+  if (config.admin) admin_ = make_admin(*config.admin, store, settings);
   for (broker::Probe& probe : std::exchange(early_probes_, {})) watch(std::move(probe));
   std::optional<http::Service> inbox;
   if (config.inbox) inbox = inbox_service(*config.inbox, store, sink, admin_);

@@ -87,7 +87,19 @@ std::string payload_of(const Message& message, Headers& headers) {
   return type == "application/cloudevents+json" ? unpack(body, headers) : std::string{body};
 }
 
-/// What tells the message from others with the same channel, type and payload.
+/// Each pass through a source adds its name to the type, and each publisher gives a new id. One
+/// such name may be chance, or that of a source in another database. Throws `InvalidInput`.
+void check_no_loop(std::string_view source, const Headers& headers) {
+  if (!EventId::parse(value_in(headers, id_header).value_or(""))) return;
+  const std::string type = value_in(headers, tag_header).value_or("");
+  if (std::ranges::count(http::split(type, "."), source) < 2) return;
+  throw InvalidInput{fmt::format(
+      "it goes in a loop. A subscriber publishes the events of the source {0} to where that reads; "
+      "give that subscriber tags that do not match {0}.*",
+      source)};
+}
+
+/// What tells the message from others with the same channel, type, key, group and payload.
 std::string identity_of(const Message& message, const Headers& headers) {
   // As it came, since the escapes of a binary id could also be another id's text.
   const auto own = std::ranges::find(message.headers.rbegin(), message.headers.rend(), id_header,
@@ -112,7 +124,9 @@ NewEvent outline_of(std::string_view source, const Message& message, Headers hea
   event.options.key = as_name(message.key ? message.key : value_in(headers, "ce-partitionkey"));
   event.options.group = as_name(take_from(headers, group_header));
   std::string digests;
-  for (const std::string& part : {channel, type, identity_of(message, headers)}) {
+  for (const std::string& part :
+       {channel, type, event.options.key.value_or(""), event.options.group.value_or(""),
+        identity_of(message, headers)}) {
     digests += detail::sha256(part);
   }
   digests += detail::sha256(content);
@@ -153,6 +167,7 @@ Arrival arrival_of(std::string_view source, const Message& message) {
   Headers headers = event_headers(message.headers);
   std::optional<Arrival> arrival;
   try {
+    check_no_loop(source, headers);
     std::string payload = payload_of(message, headers);
     arrival.emplace(outline_of(source, message, std::move(headers), payload));
     arrival->event.payload = std::move(payload);

@@ -125,9 +125,10 @@ class Inquiry {
     return Explanation{
         .reason = Reason::delayed,
         .until = row.available_at,
-        .text =
-            fmt::format("It is delayed on purpose, and due in {}.{}", wait,
-                        is_shared ? " Until then it has one row for all of its subscribers." : ""),
+        .text = fmt::format(
+            "It is delayed on purpose, and due in {}. Its append asked for that, or a handler did, "
+            "as one does while a broker is down.{}",
+            wait, is_shared ? " Until then it has one row for all of its subscribers." : ""),
         .command = command_for("hasten", row.id, is_shared ? std::nullopt : subscriber)};
   }
 

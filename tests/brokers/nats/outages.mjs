@@ -34,6 +34,21 @@ describe('no attempt is used, and the stream gets each event once', { concurrenc
     assert.match(worker.log, /messages wait[^]*messages flow again/);
   });
 
+  it('if the server is down beside an inbox, whose worker stays ready', async (t) => {
+    const stage = await scene(t);
+    const { db, server } = stage;
+    await server.end('SIGTERM');
+    await db.append(...keyedEvents(3));
+    const inbox = '[inbox]\nlisten = "127.0.0.1:0"\ntoken_env = "ADMIN_TOKEN"\n';
+    const worker = new Worker(t, db, publisher(server) + inbox);
+    await worker.reaches('bus', 'down');
+    const later = stage.publishing();
+    await later.until(async () => (await later.get('/healthz')).status === 503);
+    assert.equal((await worker.get('/healthz')).status, 200);
+    await server.start();
+    await assertPublished(stage, worker, 3);
+  });
+
   for (const signal of ['SIGKILL', 'SIGTERM']) {
     it(`if the server gets ${signal} midway`, async (t) => {
       const stage = await scene(t);
@@ -72,7 +87,7 @@ describe('no attempt is used, and the stream gets each event once', { concurrenc
     await db.allProcessed(await db.append(...keyedEvents(7)));
     const [first] = await db.append(...keyedEvents(14, 7));
     await isPutOff(db, first);
-    await complains(worker, 'bus', /JetStream stores nothing for now: maximum messages exceeded/);
+    await complains(worker, 'bus', /the stream EVENTS stores nothing for now: maximum messages/);
     await server.api.streams.update('EVENTS', { max_msgs: -1 });
     await assertPublished(stage, worker, 21);
   });

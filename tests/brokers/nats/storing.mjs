@@ -40,6 +40,19 @@ describe('a source', { concurrency: true }, () => {
     assert.match(metrics, /^onceward_source_lag_messages{source="shop"} 0$/m);
   });
 
+  it('ends a loop through a publisher of all tags with a dead letter', async (t) => {
+    const { db, publishing, reading } = await scene(t);
+    await db.append({ tag: 'a', payload: '1' });
+    const [worker] = [reading(), publishing()];
+    await worker.logs(/dead letter.*in a loop/);
+    const events = await received(db);
+    assert.deepEqual(events.map(({ tag, failed_at }) => [tag, failed_at !== null]).sort(), [
+      ['shop.a', false],
+      ['shop.shop.a', false],
+      ['shop.shop.shop.a', true],
+    ]);
+  });
+
   it('stores a repeat once, by each kind of id, but not another body or subject', async (t) => {
     const cloudEvent = (source) => ({ 'ce-specversion': '1.0', 'ce-source': source, 'ce-id': '1' });
     const firsts = [

@@ -19,13 +19,20 @@ using StartSource = std::function<broker::Source(const AnyStore&)>;
 /// As `MakeHandler`, for a `[[source]]`.
 using PrepareSource = std::function<StartSource(const LogSink&)>;
 
+struct SourceTable {
+  PrepareSource prepare;
+  std::string server;  ///< As the file names it. It may hold a secret.
+  /// What it reads there, in words. Two sources with the same would each get only a part of it.
+  std::vector<std::string> reads;
+};
+
 /// A value of a source's `type`.
 struct SourceType {
   std::string_view name;
   /// Its keys, beside `name` and `type`.
   std::vector<std::string_view> keys;
   /// Reads those keys. Throws `InvalidInput`.
-  PrepareSource (*read)(const Section&, const std::string& name);
+  SourceTable (*read)(const Section&, const std::string& name);
 };
 
 struct Broker {

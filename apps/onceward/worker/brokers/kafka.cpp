@@ -26,15 +26,15 @@ class KafkaAccess {
     brokers_ = boost::join(addresses, ",");
     validate_at(section.place("brokers"), kafka::Options{.brokers = brokers_});
     for (const auto& [name, value] : section.entries("properties")) {
+      located(value.place, [&, &property = name, &text = value.value] {
+        kafka::validate_property(property, text);
+      });
       if (kafka::is_secret(name) || variables_.contains(name)) {
         throw InvalidInput{value.place + "the property " + in_quotes(name) +
                            " is a secret; put it in an environment variable, and name that as in "
                            "properties_env = { " +
                            in_quotes(name) + R"( = "KAFKA_SECRET" })"};
       }
-      located(value.place, [&, &property = name, &text = value.value] {
-        kafka::validate_property(property, text);
-      });
       properties_[name] = value.value;
     }
   }
@@ -72,7 +72,7 @@ MakeHandler read_kafka_subscriber(const Section& section) {
   };
 }
 
-PrepareSource read_kafka_source(const Section& section, const std::string& name) {
+SourceTable read_kafka_source(const Section& section, const std::string& name) {
   const KafkaAccess access{section};
   section.require("topics", R"(["orders"])");
   kafka::SourceOptions options{.name = name, .brokers = access.brokers()};
@@ -80,11 +80,18 @@ PrepareSource read_kafka_source(const Section& section, const std::string& name)
     options.topics.push_back(topic.value);
   validate_at(section.place("topics"), options);
   set_checked(options, options.group, section.text("group"));
-  return [access, options](const LogSink& log) -> StartSource {
+  const auto prepare = [access, options](const LogSink& log) -> StartSource {
     return [whole = access.completing(options, log)](const AnyStore& store) {
       return kafka::Source{store, whole};
     };
   };
+  std::vector<std::string> reads;
+  reads.reserve(options.topics.size());
+  for (const std::string& topic : options.topics) {
+    reads.push_back("the topic " + in_quotes(topic) + " as the group " +
+                    in_quotes(kafka::group_of(options)));
+  }
+  return {prepare, access.brokers(), reads};
 }
 
 }  // namespace

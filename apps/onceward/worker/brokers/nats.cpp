@@ -41,6 +41,8 @@ class NatsAccess {
     if (password_env_) section.require("user", R"("orders")");
   }
 
+  [[nodiscard]] std::string server() const { return url_ ? url_->value : url_env_.value().value; }
+
   template <class Options>
   [[nodiscard]] Options completing(Options options, const LogSink& log) const {
     const Placed<std::string> url = url_ ? *url_ : read_secret(url_env_.value());
@@ -77,7 +79,7 @@ MakeHandler read_nats_subscriber(const Section& section) {
   };
 }
 
-PrepareSource read_nats_source(const Section& section, const std::string& name) {
+SourceTable read_nats_source(const Section& section, const std::string& name) {
   const NatsAccess access{section};
   section.require("stream", R"("ORDERS")");
   nats::SourceOptions options{.name = name, .url = stand_in_url};
@@ -87,11 +89,15 @@ PrepareSource read_nats_source(const Section& section, const std::string& name) 
   if (const auto start = section.text("start")) {
     options.start = choose<Start>(*start, Keys{"beginning", "now"}, "start");
   }
-  return [access, options](const LogSink& log) -> StartSource {
+  const auto prepare = [access, options](const LogSink& log) -> StartSource {
     return [whole = access.completing(options, log)](const AnyStore& store) {
       return nats::Source{store, whole};
     };
   };
+  return {prepare,
+          access.server(),
+          {"the stream " + in_quotes(options.stream) + " as the consumer " +
+           in_quotes(nats::consumer_of(options))}};
 }
 
 }  // namespace

@@ -21,6 +21,9 @@ struct Options {
   /// Set it if only this machine can connect. It then answers to no address but loopback, and with
   /// a random token `/metrics` needs none, as a scraper could not know it.
   bool on_loopback = false;
+  /// Whether it is unhealthy once a broker that it watches has been down for 5 s. Leave that off in
+  /// a process that takes requests, whose events can wait in the outbox.
+  bool needs_brokers = false;
   /// Shown in the dashboard's header, to those who have signed in.
   std::string label{};
 };
@@ -49,8 +52,7 @@ class Admin {
   /// it was given. Add the subscribers first. The relay may be moved or destroyed afterwards.
   void watch(const AnyRelay& relay) const;
 
-  /// Shows a broker's publisher or source, given its `probe()`. It is unhealthy once that has been
-  /// down for 5 s.
+  /// Shows a broker's publisher or source, given its `probe()`.
   void watch(broker::Probe probe) const;
 
   /// In Prometheus's text format. It asks the database for the backlog, but only now and then if

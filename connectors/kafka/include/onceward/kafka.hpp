@@ -68,6 +68,9 @@ struct SourceOptions {
 /// Throws the `InvalidInput` that `Source` would.
 void validate(const SourceOptions& options);
 
+/// Its `group`, or the default.
+std::string group_of(const SourceOptions& options);
+
 /// The sources of one group share the partitions.
 class Source : public broker::Source {
  public:

@@ -71,6 +71,9 @@ struct SourceOptions {
 /// Throws the `InvalidInput` that `Source` would.
 void validate(const SourceOptions& options);
 
+/// Its `consumer`, or the default.
+std::string consumer_of(const SourceOptions& options);
+
 /// Of all the sources with the same stream and consumer, one reads and the others stand by.
 class Source : public broker::Source {
  public:
