@@ -16,7 +16,6 @@ namespace {
 
 using broker::Outage;
 
-constexpr Duration answer_timeout = std::chrono::seconds{2};
 /// Two pings with no answer end a connection, and so does a write that takes this long.
 constexpr Duration ping_interval = std::chrono::seconds{5};
 
@@ -84,7 +83,7 @@ Owned<natsOptions, natsOptions_Destroy> options_for(const Server& server) {
   set(natsOptions_SetServers(options, urls.data(), static_cast<int>(urls.size())));
   set(natsOptions_SetName(options, "onceward"));
   set(natsOptions_SetAllowReconnect(options, false));
-  set(natsOptions_SetTimeout(options, answer_timeout.count()));
+  set(natsOptions_SetTimeout(options, Connection::patience.count()));
   set(natsOptions_SetPingInterval(options, ping_interval.count()));
   set(natsOptions_SetWriteDeadline(options, ping_interval.count()));
   set_tls(options, server);
@@ -103,49 +102,24 @@ std::string_view body_of(natsMsg* message) {
   return {natsMsg_GetData(message), static_cast<std::size_t>(natsMsg_GetDataLength(message))};
 }
 
-Answer::Answer(std::string_view text) : json_(nlohmann::json::parse(text, nullptr, false)) {
-  if (!json_.is_object()) json_ = nlohmann::json::object();
-}
-
-bool Answer::failed_with(Code code) const { return of_error("err_code") == static_cast<int>(code); }
-
-bool Answer::is_servers_fault() const {
-  const nlohmann::json status = of_error("code");
-  return status.is_number() && (status >= 500 || status == 429);
-}
-
-std::string Answer::error() const {
-  const nlohmann::json description = of_error("description");
-  return description.is_string() ? description.get<std::string>() : "no reason was given";
-}
-
-std::string Answer::stream() const {
-  return json_.contains("stream") && json_["stream"].is_string()
-             ? json_["stream"].get<std::string>()
-             : "";
-}
-
-nlohmann::json Answer::of_error(const char* member) const {
-  return failed() && json_["error"].contains(member) ? json_["error"][member] : nlohmann::json{};
-}
-
-/// What the server says on its own. libnats tells it on a thread that may outlive the connection.
-struct Connection::Complaints {
-  using Share = std::shared_ptr<Complaints>;
+/// What libnats's threads use, and so may outlive the connection. The server's complaints come
+/// here.
+struct Connection::Shared {
+  using Share = std::shared_ptr<Shared>;
 
   static void note(natsConnection* /*from*/, natsSubscription* /*about*/, natsStatus status,
                    void* share) {
     constexpr std::string_view before_subject = "Publish to \"";
-    Complaints& complaints = **static_cast<Share*>(share);
+    Shared& shared = **static_cast<Share*>(share);
     const std::string text = last_error(status);
-    const std::scoped_lock lock{complaints.mutex};
+    const std::scoped_lock lock{shared.mutex};
     const std::size_t at = text.find(before_subject);
     const std::string subject =
         at == std::string::npos ? "" : text.substr(at + before_subject.size());
     if (!subject.empty() && !is_sources_own(subject)) {
-      complaints.denied.insert(subject.substr(0, subject.find('\\')));
+      shared.denied.insert(subject.substr(0, subject.find('\\')));
     } else if (status == NATS_NOT_PERMITTED) {
-      complaints.crippling = text;
+      shared.crippling = text;
     }
   }
 
@@ -159,18 +133,21 @@ struct Connection::Complaints {
   /// libnats cuts a long text short.
   std::set<std::string> denied;
   std::string crippling;  ///< The server refused what the connection is of no use without.
+  /// libnats 3.4 reads freed memory if one is destroyed while a message for it arrives. By the time
+  /// of `release`, nothing more is read.
+  std::vector<Owned<natsSubscription, natsSubscription_Destroy>> subscriptions;
 };
 
 // libnats gives a TLS handshake no time limit, so a thread that can be left behind does the work.
 Connection::Connection(const Server& server)
-    : address_{server.address()}, complaints_{std::make_shared<Complaints>()} {
+    : address_{server.address()}, shared_{std::make_shared<Shared>()} {
   const auto task =
-      std::make_shared<std::packaged_task<Handle()>>(std::bind_front(connect, server, complaints_));
+      std::make_shared<std::packaged_task<Handle()>>(std::bind_front(connect, server, shared_));
   std::future<Handle> made = task->get_future();
   if (std::shared_ptr<const void> turn = server.turn_to_connect()) {
     const broker::Background connecting{
         "to connect", [task, held = std::move(turn)](const std::stop_token&) { (*task)(); }};
-    made.wait_for(2 * answer_timeout * server.urls().size());
+    made.wait_for(2 * patience * server.urls().size());
   }
   if (made.wait_for(Duration{}) != std::future_status::ready) {
     throw Outage{fmt::format("cannot connect to NATS at {}: the handshake does not end", address_)};
@@ -179,13 +156,13 @@ Connection::Connection(const Server& server)
 }
 
 Connection::Handle Connection::connect(const Server& server,
-                                       const std::shared_ptr<Complaints>& complaints) {
+                                       const std::shared_ptr<Shared>& shared) {
   const auto options = options_for(server);
   std::optional<Credentials> credentials = server.credentials();
   set_login(options.get(), server.security(), credentials ? &*credentials : nullptr);
-  auto share = std::make_unique<Complaints::Share>(complaints);
-  set(natsOptions_SetErrorHandler(options.get(), Complaints::note, share.get()));
-  set(natsOptions_SetClosedCB(options.get(), Complaints::release, share.get()));
+  auto share = std::make_unique<Shared::Share>(shared);
+  set(natsOptions_SetErrorHandler(options.get(), Shared::note, share.get()));
+  set(natsOptions_SetClosedCB(options.get(), Shared::release, share.get()));
   natsConnection* made = nullptr;
   if (const natsStatus status = natsConnection_Connect(&made, options.get()); status != NATS_OK) {
     throw Outage{
@@ -197,8 +174,8 @@ Connection::Handle Connection::connect(const Server& server,
 
 void Connection::check() const {
   if (natsConnection_IsClosed(connection_.get())) require(NATS_CONNECTION_CLOSED);
-  const std::scoped_lock lock{complaints_->mutex};
-  if (!complaints_->crippling.empty()) throw Outage{"NATS says: " + complaints_->crippling};
+  const std::scoped_lock lock{shared_->mutex};
+  if (!shared_->crippling.empty()) throw Outage{"NATS says: " + shared_->crippling};
 }
 
 void Connection::publish(const std::string& subject, const std::string& reply,
@@ -220,30 +197,10 @@ void Connection::publish(const std::string& subject, const std::string& reply,
   require(status);
 }
 
-Answer Connection::ask(const std::string& call, const nlohmann::json& request) const {
-  const std::string subject = "$JS.API." + call;
-  const std::string body = request.is_null() ? "" : request.dump();
-  natsMsg* reply = nullptr;
-  const natsStatus status =
-      natsConnection_Request(&reply, connection_.get(), subject.c_str(), body.data(),
-                             static_cast<int>(body.size()), answer_timeout.count());
-  const Received owned{reply};
-  if (status == NATS_NO_RESPONDERS) {
-    throw Outage{fmt::format("JetStream does not answer at {}; is it enabled there?", address_)};
-  }
-  if (status == NATS_TIMEOUT) {
-    if (was_denied(subject)) throw Denied{"NATS does not let this user publish to " + subject};
-    check();
-    throw Outage{fmt::format("JetStream did not answer in time at {}", address_)};
-  }
-  require(status);
-  return Answer{body_of(reply)};
-}
-
 bool Connection::was_denied(const std::string& subject) const {
   const std::string whole = subject + '"';
-  const std::scoped_lock lock{complaints_->mutex};
-  return std::erase_if(complaints_->denied,
+  const std::scoped_lock lock{shared_->mutex};
+  return std::erase_if(shared_->denied,
                        [&](const std::string& start) { return whole.starts_with(start); }) > 0;
 }
 
@@ -261,17 +218,19 @@ Inbox::Inbox(const Connection& connection, std::string_view suffix, Handler hand
     const std::unique_ptr<Handler> owned{static_cast<Handler*>(kept)};
   };
   auto kept = std::make_unique<Handler>(std::move(handler));
-  natsSubscription* made = nullptr;
-  connection.require(natsConnection_Subscribe(&made, connection.connection_.get(),
+  connection.require(natsConnection_Subscribe(&subscription_, connection.connection_.get(),
                                               (subject_ + std::string{suffix}).c_str(), call,
                                               kept.get()));
-  subscription_.reset(made);
-  connection.require(natsSubscription_SetOnCompleteCB(made, release, kept.get()));
+  {
+    const std::scoped_lock lock{connection.shared_->mutex};
+    connection.shared_->subscriptions.emplace_back(subscription_);
+  }
+  connection.require(natsSubscription_SetOnCompleteCB(subscription_, release, kept.get()));
   std::ignore = kept.release();
 }
 
 void Inbox::end_after(int messages) const {
-  connection_->require(natsSubscription_AutoUnsubscribe(subscription_.get(), messages));
+  connection_->require(natsSubscription_AutoUnsubscribe(subscription_, messages));
 }
 
 }  // namespace onceward::nats

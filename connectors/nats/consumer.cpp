@@ -23,11 +23,11 @@ std::string consumer_of(const SourceOptions& options) {
 }
 
 Consumer::Consumer(const Connection& connection, const SourceOptions& options)
-    : connection_{&connection}, options_{options}, name_{consumer_of(options)} {}
+    : connection_{&connection}, api_{connection}, options_{options}, name_{consumer_of(options)} {}
 
 std::optional<Handover> Consumer::take_over(const std::string& subject) {
   const std::string path = options_.stream + '.' + name_;
-  const Answer info = connection_->ask("CONSUMER.INFO." + path);
+  const Answer info = api_.ask("CONSUMER.INFO." + path);
   if (info.failed() && !info.failed_with(Answer::Code::no_consumer)) give_up(info);
   if (!info.failed()) check_is_ours(info.json().value("config", Json::object()));
   if (info.json().value("push_bound", false)) {
@@ -35,8 +35,8 @@ std::optional<Handover> Consumer::take_over(const std::string& subject) {
     return std::nullopt;
   }
   const Answer changed =
-      connection_->ask("CONSUMER.DURABLE.CREATE." + path,
-                       {{"stream_name", options_.stream}, {"config", config_for(subject, info)}});
+      api_.ask("CONSUMER.DURABLE.CREATE." + path,
+               {{"stream_name", options_.stream}, {"config", config_for(subject, info)}});
   if (changed.failed_with(Answer::Code::name_in_use)) return std::nullopt;
   if (changed.failed()) give_up(changed);
   return Handover{count_at(info.json(), "/delivered/consumer_seq"),

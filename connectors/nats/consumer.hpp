@@ -6,7 +6,7 @@
 #include <string>
 
 #include "connectors/broker/background.hpp"
-#include "connectors/nats/connection.hpp"
+#include "connectors/nats/api.hpp"
 
 namespace onceward::nats {
 
@@ -45,6 +45,7 @@ class Consumer {
   [[noreturn]] void give_up(const std::string& cause) const;
 
   const Connection* connection_;
+  Api api_;
   SourceOptions options_;
   std::string name_;
   std::uint64_t acknowledged_up_to_ = 0;

@@ -5,7 +5,7 @@
 #include <onceward/wording.hpp>
 
 #include "connectors/broker/sending/courier.hpp"
-#include "connectors/nats/connection.hpp"
+#include "connectors/nats/api.hpp"
 #include "connectors/nats/headers.hpp"
 #include "connectors/nats/subjects.hpp"
 
@@ -41,9 +41,12 @@ void take_answer(const std::shared_ptr<Flights>& flights, const Received& reply)
 
 struct Line {
   Line(const Server& server, const std::shared_ptr<Flights>& flights)
-      : connection{server}, answers{connection, ".*", std::bind_front(take_answer, flights)} {}
+      : connection{server},
+        api{connection},
+        answers{connection, ".*", std::bind_front(take_answer, flights)} {}
 
   Connection connection;
+  Api api;
   Inbox answers;
 };
 
@@ -86,10 +89,10 @@ class JetStreamLink final : public broker::Link {
   bool has_stream(const broker::Doubt& doubt) {
     if (!may_ask_) return !doubt.bounced;
     try {
-      const Answer answer = line_->connection.ask("STREAM.NAMES", {{"subject", doubt.destination}});
+      const Answer answer = line_->api.ask("STREAM.NAMES", {{"subject", doubt.destination}});
       if (answer.failed()) throw broker::Outage{"JetStream says: " + answer.error()};
       return answer.json().value("total", 0) > 0;
-    } catch (const Connection::Denied&) {
+    } catch (const Api::Denied&) {
       may_ask_ = false;
       return true;
     }

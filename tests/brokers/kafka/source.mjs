@@ -61,12 +61,12 @@ describe('a kafka source', together, () => {
   it('commits no offset while the database is locked, and rejoins the group that it had to leave', async (t) => {
     const scene = await SourceScene.for(t);
     await scene.produceRounds(2);
-    const worker = quiet(scene.start({ properties: { 'max.poll.interval.ms': '3000' } }, debugLog));
+    const worker = quiet(scene.start({ properties: { 'max.poll.interval.ms': '3200' } }, debugLog));
     await scene.finishesAll();
     const before = scene.produced;
     const unlock = await lock(scene.db);
     await scene.produceRounds(100);
-    await worker.logs(/maximum poll interval \(3000ms\) exceeded/);
+    await worker.logs(/maximum poll interval \(3200ms\) exceeded/);
     assert.equal(await scene.committed(), before);
     await unlock();
     await scene.finishesAll();
