@@ -105,6 +105,7 @@ TEST_CASE("in a long list, each repeat of an operation id gets the first event's
   const std::vector<Appended> known = append_all(box, earlier);
 
   std::vector<NewEvent> events;
+  events.reserve(distinct + 10);
   for (std::size_t at = 0; at < distinct + 10; ++at) events.push_back(event(at % distinct));
   const std::vector<Appended> results = append_all(box, events);
   REQUIRE(results.size() == events.size());
