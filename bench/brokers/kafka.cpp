@@ -1,8 +1,10 @@
 #include <librdkafka/rdkafka.h>
 #include <librdkafka/rdkafka_mock.h>
+#include <printf.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <onceward/kafka.hpp>
 #include <thread>
 
@@ -55,10 +57,28 @@ KafkaClient kafka_client(rd_kafka_type_t type, const kafka::Properties& properti
   return client;
 }
 
+/// The mock prints a member's address with `%p` to make its id, so a new member can get the id of
+/// one that has expired. When that one comes back, the mock aborts. This has `%p` print a new
+/// number each time, so that ids are unique, as a real broker's are.
+void make_member_ids_unique() {
+  register_printf_specifier(
+      'p',
+      [](FILE* out, const printf_info*, const void* const*) {
+        static std::atomic<std::uint64_t> printed;
+        const std::string id = std::to_string(++printed);
+        return static_cast<int>(std::fwrite(id.data(), 1, id.size(), out));
+      },
+      [](const printf_info*, std::size_t room, int* types, int*) {
+        if (room > 0) *types = PA_POINTER;
+        return 1;
+      });
+}
+
 class KafkaBroker final : public Broker {
  public:
   explicit KafkaBroker(const Settings& settings) : address_{settings.broker.value_or("")} {
     if (!settings.broker) {
+      make_member_ids_unique();
       mock_host_ = kafka_client(RD_KAFKA_PRODUCER, {});
       mock_.reset(rd_kafka_mock_cluster_new(mock_host_.get(), mock_brokers));
       if (!mock_) throw std::runtime_error{"cannot start librdkafka's mock cluster"};
