@@ -6,6 +6,7 @@
 #include <onceward/validate.hpp>
 
 #include "apps/onceward/config/tables.hpp"
+#include "apps/onceward/worker/brokers/brokers.hpp"
 
 namespace onceward::cli {
 namespace {
@@ -66,6 +67,7 @@ std::optional<Start> read_start(const Section& section) {
 const SubscriberType* read_type(const Section& section) {
   const auto given = section.text("type");
   if (!given) return nullptr;
+  check_built(*given);
   Keys names;
   for (const SubscriberType& type : subscriber_types()) {
     if (type.name == given->value) return &type;

@@ -11,6 +11,7 @@ namespace {
 const SourceType& read_source_type(const Section& section) {
   section.require("type", R"("kafka")");
   const Placed<std::string> given = section.text("type").value();
+  check_built(given);
   Keys names;
   for (const Broker& broker : brokers()) names.push_back(broker.source.name);
   if (section.has("secret_env")) {

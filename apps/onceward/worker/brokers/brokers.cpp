@@ -14,6 +14,16 @@ std::span<const Broker> brokers() {
   return built;
 }
 
+void check_built(const Placed<std::string>& type) {
+  if (type.value != "nats" && type.value != "kafka") return;
+  for (const Broker& broker : brokers()) {
+    if (broker.subscriber.name == type.value) return;
+  }
+  throw InvalidInput{type.place + "this program was built without " +
+                     (type.value == "nats" ? "libnats" : "librdkafka") +
+                     ", which that type needs; install it, and build again"};
+}
+
 SubscriberType as_publisher(SubscriberType type) {
   type.keys.insert(type.keys.end(), {"format", "source"});
   type.concurrency = broker::concurrency;

@@ -43,6 +43,9 @@ struct Broker {
 /// Those that this program was built with.
 std::span<const Broker> brokers();
 
+/// Throws `InvalidInput` if `type` names a broker that this program was built without.
+void check_built(const Placed<std::string>& type);
+
 Broker nats_broker();
 Broker kafka_broker();
 
