@@ -21,7 +21,7 @@ function commandFor(trial: Trial, db: string, { programs, scale }: Options): [st
   const script =
     contestant === 'TypeScript'
       ? [join(import.meta.dirname, '../clients/node/bench/main.mts')]
-      : [join(import.meta.dirname, 'peers/main.mts'), '--peer', contestant];
+      : [join(import.meta.dirname, 'dist/main.mjs'), '--peer', contestant];
   return [process.execPath, ['--no-warnings', ...script, ...common]];
 }
 

@@ -22,7 +22,7 @@ export const peerRows: Row[] = [
   { workload: 'drain', label: '`drain`: a `calls` handler that does nothing' },
   { workload: 'effect', label: '`effect`: an `adds` handler that counts' },
   { workload: 'effect-shared', label: '`effect-shared`: the same with `shared_commit`', against: 'effect', only },
-  { workload: 'effect-sql', label: '`effect-sql`: the same as a `sql` subscriber', against: 'effect' },
+  { workload: 'effect-sql', label: '`effect-sql`: the same, by a `sql` subscriber', against: 'effect' },
   { workload: 'effect-batch', label: '`effect-batch`: `effect` in the batch form' },
   { workload: 'pinned', label: '`pinned`: `drain` beside a long transaction', only },
   { workload: 'latency', label: '`latency` from append to handler, p50 and p99', shows: 'latency' },

@@ -7,7 +7,7 @@ const js = require('@eslint/js');
 const typescript = require('typescript-eslint');
 
 export default [
-  { ignores: ['build*/', 'clients/node/dist/'] },
+  { ignores: ['build*/', 'clients/node/dist/', 'compare/dist/'] },
   js.configs.recommended,
   ...typescript.configs.strict.map((config) => ({ ...config, files: ['**/*.{ts,mts}'] })),
   {
