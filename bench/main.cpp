@@ -29,12 +29,18 @@ struct Entry {
 constexpr std::string_view relay_flags = "--workers --handler-wait";
 constexpr std::string_view soak_flags = "--workers --seed --kills --verbose --to-db";
 
-constexpr std::array<Entry, 26> catalogue{{
+constexpr std::array<Entry, 30> catalogue{{
     {"drain", Workload::drain, drain, 100'000, relay_flags, "a calls handler that does nothing"},
     {"effect", Workload::effect, drain, 100'000, relay_flags,
      "an adds handler that increments a counter"},
+    {"effect-shared", Workload::effect_shared, drain, 100'000, relay_flags,
+     "effect with shared_commit"},
+    {"effect-sql", Workload::effect_sql, effect_sql, 100'000, "",
+     "effect-shared as a sql subscriber of onceward work"},
     {"effect-batch", Workload::effect_batch, drain, 100'000, relay_flags,
-     "the same with one statement for each batch"},
+     "effect with one statement for each batch"},
+    {"flow", Workload::flow, flow, 100'000, relay_flags,
+     "drain while four producers append, beside those alone"},
     {"latency", Workload::latency, latency, 500, "--workers",
      "from before an append to its handler's start"},
     {"insert-latency", Workload::insert_latency, latency, 500, "--workers",
@@ -48,6 +54,8 @@ constexpr std::array<Entry, 26> catalogue{{
     {"mixed", Workload::mixed, drain, 100'000, "--workers --handler-wait --seed",
      "drain with 20 subscribers of one tag each, in random order"},
     {"ordered", Workload::ordered, drain, 100'000, relay_flags, "drain with 1,000 ordering keys"},
+    {"ordered-pinned", Workload::ordered_pinned, drain, 100'000, relay_flags,
+     "ordered while another connection holds a snapshot"},
     {"grouped", Workload::grouped, drain, 100'000, relay_flags, "drain with 1,000 groups"},
     {"limited", Workload::limited, drain, 100'000, relay_flags,
      "grouped with four limits that are too high to bind"},

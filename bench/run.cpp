@@ -80,7 +80,7 @@ void append_samples(const Run& run, std::int64_t first, std::int64_t end) {
     NewEvent& event = events.emplace_back(make_sample(run.settings, n));
     if (run.settings.workload == Workload::grouped || run.settings.workload == Workload::limited) {
       event.options.group = std::to_string(n % organisations);
-    } else if (run.settings.workload == Workload::ordered) {
+    } else if (has_keys(run.settings.workload)) {
       event.options.key = std::to_string(n % organisations);
     } else if (run.settings.workload == Workload::nats_chaos ||
                run.settings.workload == Workload::kafka_chaos) {

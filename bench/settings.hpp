@@ -12,7 +12,10 @@ namespace onceward::bench {
 enum class Workload : std::uint8_t {
   drain,
   effect,
+  effect_shared,
+  effect_sql,
   effect_batch,
+  flow,
   latency,
   insert_latency,
   pinned,
@@ -20,6 +23,7 @@ enum class Workload : std::uint8_t {
   fanout,
   mixed,
   ordered,
+  ordered_pinned,
   grouped,
   limited,
   timers,
@@ -37,6 +41,10 @@ enum class Workload : std::uint8_t {
   kafka_chaos,
   steady,
 };
+
+inline bool has_keys(Workload workload) {
+  return workload == Workload::ordered || workload == Workload::ordered_pinned;
+}
 
 /// What a process that the bench started is for.
 enum class Role : std::uint8_t { worker, producer };

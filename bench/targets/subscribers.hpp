@@ -52,7 +52,8 @@ class Subscribers {
   /// The same with no decoding.
   virtual void calls_async(std::string name, const SubscriberOptions& options,
                            std::function<void(AnyPending)> handler) = 0;
-  virtual void adds(std::string name, std::function<void(const Sample&, Sql&)> handler) = 0;
+  virtual void adds(std::string name, const SubscriberOptions& options,
+                    std::function<void(const Sample&, Sql&)> handler) = 0;
   virtual void adds_batch(std::string name,
                           std::function<void(std::span<const Sample>, Sql&)> handler) = 0;
   virtual void raw(const RawSubscriber& subscriber) = 0;
@@ -93,8 +94,9 @@ class SubscribersOn final : public Subscribers {
         });
   }
 
-  void adds(std::string name, std::function<void(const Sample&, Sql&)> handler) override {
-    relay_.template on<Sample>(std::move(name)).adds(with_sql(std::move(handler)));
+  void adds(std::string name, const SubscriberOptions& options,
+            std::function<void(const Sample&, Sql&)> handler) override {
+    relay_.template on<Sample>(std::move(name), options).adds(with_sql(std::move(handler)));
   }
 
   void adds_batch(std::string name,

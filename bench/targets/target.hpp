@@ -25,7 +25,7 @@ class Target {
   /// Opens the store on first use. Call `reset` before that, here or in the parent process.
   virtual AnyStore& store() = 0;
   virtual void transact(const std::function<void(AnyTransaction&, Sql&)>& work) = 0;
-  /// In a transaction that does nothing else.
+  /// In a transaction that does nothing else. Once the store is open, any thread may call it.
   virtual void append(std::span<const NewEvent> events) = 0;
   virtual std::unique_ptr<Subscribers> subscribers(RelayOptions options) = 0;
 

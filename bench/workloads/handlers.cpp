@@ -19,7 +19,7 @@ class Receiver {
 
   void operator()(std::span<const Sample> samples) const {
     if (wait_ > 0ms) std::this_thread::sleep_for(wait_);
-    const bool keyed = workload_ == Workload::ordered;
+    const bool keyed = has_keys(workload_);
     for (const Sample& sample : samples) {
       ledger_->note(page_, sample.n, keyed ? std::optional{sample.org_id} : std::nullopt);
     }
@@ -46,27 +46,17 @@ class Receiver {
 };
 
 bool counts(Workload workload) {
-  return workload == Workload::effect || workload == Workload::effect_batch;
+  return workload == Workload::effect || workload == Workload::effect_shared ||
+         workload == Workload::effect_batch;
 }
 
 SubscriberOptions options_of(Workload workload) {
+  if (workload == Workload::effect_shared) return {.shared_commit = true};
   if (workload != Workload::limited) return {};
   return {.max_running = 10'000,
           .rate = "10000000/1s",
           .group_max_running = 10'000,
           .group_rate = "10000000/1s"};
-}
-
-void audit_counters(Sql& sql, std::int64_t events, Problems& problems) {
-  std::int64_t lost = 0;
-  std::int64_t doubled = 0;
-  for (const auto& row : sql.query("SELECT org_id, total FROM onceward_bench_counters")) {
-    const std::int64_t due = (events + organisations - 1 - std::stoll(row[0])) / organisations;
-    const std::int64_t excess = std::stoll(row[1]) - due;
-    (excess < 0 ? lost : doubled) += std::abs(excess);
-  }
-  if (lost > 0) problems.push_back("the counters show " + std::to_string(lost) + " lost");
-  if (doubled > 0) problems.push_back("the counters show " + std::to_string(doubled) + " doubled");
 }
 
 }  // namespace
@@ -89,8 +79,8 @@ std::unique_ptr<Subscribers> measured_subscribers(const Run& run) {
   std::size_t page = 0;
   for (const std::string& name : subscriber_names(workload)) {
     const Receiver receive{run, page++};
-    if (workload == Workload::effect) {
-      subscribers->adds(name, [receive](const Sample& sample, Sql& sql) {
+    if (workload == Workload::effect || workload == Workload::effect_shared) {
+      subscribers->adds(name, options_of(workload), [receive](const Sample& sample, Sql& sql) {
         sql.run(Statement::count_one, {std::to_string(sample.org_id)});
         receive({&sample, 1});
       });
@@ -108,6 +98,18 @@ std::unique_ptr<Subscribers> measured_subscribers(const Run& run) {
     }
   }
   return subscribers;
+}
+
+void audit_counters(Sql& sql, std::int64_t events, Problems& problems) {
+  std::int64_t lost = 0;
+  std::int64_t doubled = 0;
+  for (const auto& row : sql.query("SELECT org_id, total FROM onceward_bench_counters")) {
+    const std::int64_t due = (events + organisations - 1 - std::stoll(row[0])) / organisations;
+    const std::int64_t excess = std::stoll(row[1]) - due;
+    (excess < 0 ? lost : doubled) += std::abs(excess);
+  }
+  if (lost > 0) problems.push_back("the counters show " + std::to_string(lost) + " lost");
+  if (doubled > 0) problems.push_back("the counters show " + std::to_string(doubled) + " doubled");
 }
 
 Problems audit_measured(const Run& run, std::int64_t events) {

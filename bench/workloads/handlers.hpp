@@ -14,6 +14,9 @@ std::vector<std::string> subscriber_names(Workload workload);
 /// A relay with those subscribers and default settings, but for the cleaner's pace in `steady`.
 std::unique_ptr<Subscribers> measured_subscribers(const Run& run);
 
+/// Checks that the counters have each of `events` once.
+void audit_counters(Sql& sql, std::int64_t events, Problems& problems);
+
 /// Checks that each of those subscribers had each of `events` that is meant for it once.
 Problems audit_measured(const Run& run, std::int64_t events);
 

@@ -61,7 +61,9 @@ Report drain(const Settings& settings, Target& target) {
   const Run run{settings, target, Ledger::create(subscribers, settings.events)};
   if (settings.workload == Workload::crowded) crowd(run);
   preload(run);
-  const auto snapshot = settings.workload == Workload::pinned ? target.pin_snapshot() : nullptr;
+  const bool is_pinned =
+      settings.workload == Workload::pinned || settings.workload == Workload::ordered_pinned;
+  const auto snapshot = is_pinned ? target.pin_snapshot() : nullptr;
 
   Workers workers{run};
   Progress progress{"delivering", deliveries};

@@ -10,6 +10,8 @@ namespace onceward::bench {
 /// `drain`, and the workloads that differ from it only in their handlers or surroundings.
 Report drain(const Settings& settings, Target& target);
 
+Report effect_sql(const Settings& settings, Target& target);
+Report flow(const Settings& settings, Target& target);
 Report latency(const Settings& settings, Target& target);
 Report waiting(const Settings& settings, Target& target);
 Report append(const Settings& settings, Target& target);

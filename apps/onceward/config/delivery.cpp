@@ -165,6 +165,7 @@ SubscriberOptions read_options(const Section& section, const std::string& subscr
   section.allow(keys);
   SubscriberOptions options = read_policy(section);
   read_flow(section, options);
+  options.shared_commit = section.flag("shared_commit");
   options.start = read_start(section);
   options.formerly = read_formerly(section, subscriber);
   return options;

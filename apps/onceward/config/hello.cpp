@@ -49,7 +49,8 @@ toml::table parse_options(const std::string& text) {
 SubscriberOptions read_handler_options(const attach::Handler& handler) {
   const toml::table table = parse_options(handler.options);
   const Section section{table, "", "subscriber " + in_quotes(handler.subscriber)};
-  SubscriberOptions options = read_options(section, handler.subscriber, {"max_batch", "identity"});
+  SubscriberOptions options =
+      read_options(section, handler.subscriber, {"max_batch", "shared_commit", "identity"});
   options.max_batch = section.count("max_batch");
   if (const auto identity = section.text("identity")) options.identity = identity->value;
   return options;

@@ -26,7 +26,7 @@ MakeHandler read_sql(const Section& section) {
 
 SubscriberType sql_type() {
   return {.name = "sql",
-          .keys = {"sql"},
+          .keys = {"sql", "shared_commit"},
           .read = read_sql,
           .handlers = Handlers::hold_transactions,
           .destination = {"sql"}};
