@@ -24,6 +24,11 @@ void Semaphore::Leave::operator()(Semaphore* semaphore) const noexcept {
   semaphore->call_next();
 }
 
+bool Semaphore::has_waiters() {
+  const std::scoped_lock lock{mutex_};
+  return !line_.empty();
+}
+
 void Semaphore::call_next() {
   if (free_ > 0 && !line_.empty()) line_.front().notify_one();
 }

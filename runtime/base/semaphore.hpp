@@ -32,6 +32,8 @@ class Semaphore {
   Permit enter(const Env& env, Duration timeout, const std::stop_token& abort = {},
                Turn turn = Turn::last);
 
+  [[nodiscard]] bool has_waiters();
+
  private:
   void call_next();
 

@@ -48,12 +48,13 @@ Capacity capacity_of(const Subscriber& subscriber, const Tuning& tuning) {
     capacity.most_assignment_events = settings.max_batch;
     capacity.first.assignment_events = std::min(bounds::first_claim_rows, settings.max_batch);
   }
-  // A batch is worth waiting for: much of its time is the same whatever its size.
-  if (batches || tuning.long_assignments) {
+  if (batches && subscriber.handlers.front().is_sql) {
+    capacity.assignment_time = tuning.shared_commit_time;
+  } else if (batches || tuning.long_assignments) {
+    // A batch is worth waiting for: much of its time is the same whatever its size.
     capacity.assignment_time = std::clamp<Duration>(settings.timeout / 10, 1ms, 1s);
-  }
-  // Another program's transactions are slow, so 20 ms of them would not be worth a claim and a run.
-  if (!batches && !capacity.sized_by_handlers && subscriber.is_delegated()) {
+  } else if (!capacity.sized_by_handlers) {
+    // A transaction for each event is slow, so 20 ms of them would not be worth a claim.
     capacity.assignment_time = 60ms;
   }
   if (shares_commits && tuning.first_shared_assignment) {

@@ -3,6 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <cassert>
 #include <onceward/json.hpp>
 
 namespace onceward::detail {
@@ -12,6 +13,16 @@ TakenOver::TakenOver(std::vector<EventId> ids)
       ids_{std::move(ids)} {}
 
 bool TakenOver::includes(const EventId& id) const { return std::ranges::count(ids_, id) > 0; }
+
+void Session::run_handlers_sql(std::span<const std::vector<UserSql>> events) {
+  assert(events.size() == 1);
+  for (const auto& [sql, values] : events.front()) run_user_sql(*sql, values);
+}
+
+bool Session::commit_and_begin(const std::optional<Receipt>& /*receipt*/) {
+  commit();
+  return false;
+}
 
 void Session::must_finish(std::span<const RowRef> rows, Finish how) {
   if (auto lost = finish(rows, how); !lost.empty()) throw TakenOver{std::move(lost)};

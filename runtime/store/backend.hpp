@@ -57,6 +57,18 @@ struct NewIntent {
   Intent intent;
 };
 
+/// A statement of the user's. Each value is text or NULL.
+struct UserSql {
+  const std::string* sql = nullptr;
+  std::vector<std::optional<std::string>> values{};
+};
+
+/// The receipt of an event, which an `adds` handler's transaction writes first.
+struct Receipt {
+  Consumer consumer;
+  std::string key;
+};
+
 /// Another claim has these rows, or they are gone, so the transaction must not commit.
 class TakenOver : public Error {
  public:
@@ -88,11 +100,15 @@ class Session {
   /// Runs a statement of the user's on that database. Each value is text or NULL.
   virtual void run_user_sql(const std::string& sql,
                             std::span<const std::optional<std::string>> values) = 0;
+  /// Runs the statements of each event as a handler of its own would. Only a store with
+  /// `Tuning::batches_sql` takes several events, and its error need not say which has failed.
+  virtual void run_handlers_sql(std::span<const std::vector<UserSql>> events);
 
   /// Runs the checks that a handler has deferred, and then undoes its settings, before anything
   /// that follows. Whatever call does that throws the checks' errors.
   virtual void end_handler() {}
-  /// After `end_handler`: whether the next handler would find the transaction as the first did.
+  /// After `end_handler` and its savepoint: whether the next handler would find the transaction as
+  /// the first did. That one may then meet `Contention` where it would not on its own.
   virtual bool prepare_next_handler() { return true; }
 
   /// All or none.
@@ -159,6 +175,9 @@ class Session {
 
   /// Throws if the transaction failed or ended at any point, even if the user's code hid that.
   virtual void commit() = 0;
+  /// The same. If it gives true, the session has begun another transaction with the same options,
+  /// which must first add `receipt` if there is one. That saves a round trip.
+  virtual bool commit_and_begin(const std::optional<Receipt>& receipt);
 
   /// For what the user's statements throw. Inside a catch block, throws the current exception as
   /// `Contention` or `Unavailable` if it is one of those for this store, and otherwise as it is.

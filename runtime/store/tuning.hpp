@@ -36,6 +36,8 @@ struct Tuning {
   bool shared_commit = false;
   /// A shared commit takes no further event after this long, so that it holds its locks briefly.
   Duration shared_commit_time = std::chrono::milliseconds{50};
+  /// Handlers that only run known statements share a commit as one batch.
+  bool batches_sql = false;
   /// If set, a subscriber that shares commits starts with assignments of this many events.
   std::optional<std::size_t> first_shared_assignment{};
   /// A session only collects its statements. So the error of any of them, and an outage too, shows

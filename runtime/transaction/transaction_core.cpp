@@ -85,9 +85,10 @@ void TransactionCore::committed() {
 }
 
 void run_transaction(StoreCore& core, Purpose purpose, const SessionOptions& options,
-                     const Work& work) {
+                     const Work& work, Chain& chain) {
   const bool effect = purpose == Purpose::effect;
-  std::unique_ptr<Session> session = begin(core, options);
+  std::unique_ptr<Session> session = std::exchange(chain, {}).begun;
+  if (!session) session = begin(core, options);
   TransactionCore transaction{core, *session};
   try {
     const ThreadScope scope{core, options, &transaction};
@@ -99,10 +100,20 @@ void run_transaction(StoreCore& core, Purpose purpose, const SessionOptions& opt
   if (transaction.broken())
     throw StoreError{"the transaction failed part way, and was rolled back"};
   core.env().reach(effect ? Failpoint::before_effect_commit : Failpoint::before_commit);
-  session->commit();
+  if (!chain.goes_on) {
+    session->commit();
+  } else if (session->commit_and_begin(chain.next_receipt)) {
+    chain.begun = std::move(session);
+  }
   session.reset();
   core.env().reach(effect ? Failpoint::after_effect_commit : Failpoint::after_commit);
   transaction.committed();
+}
+
+void run_transaction(StoreCore& core, Purpose purpose, const SessionOptions& options,
+                     const Work& work) {
+  Chain none;
+  run_transaction(core, purpose, options, work, none);
 }
 
 void transact(StoreCore& core, const Work& work, Purpose purpose) {

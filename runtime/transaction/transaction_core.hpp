@@ -43,6 +43,7 @@ class TransactionCore {
   [[nodiscard]] bool guards_handler(std::string_view consumer, std::string_view key) const;
 
   void after_commit(std::function<void()> signal) { signals_.push_back(std::move(signal)); }
+  [[nodiscard]] std::size_t signals() const { return signals_.size(); }
 
   /// Whether something that failed could not be undone, so that only a rollback is left.
   [[nodiscard]] bool broken() const { return broken_; }
@@ -67,9 +68,20 @@ class TransactionCore {
 
 enum class Purpose : std::uint8_t { application, effect };
 
+/// Links a thread's transactions, so that one's commit may begin the next.
+struct Chain {
+  /// The last transaction has begun this one. Destroying it rolls that back.
+  std::unique_ptr<Session> begun{};
+  /// `work` sets these, if another transaction with the same options is to follow at once.
+  bool goes_on = false;
+  std::optional<Receipt> next_receipt{};
+};
+
 /// Runs `work` in a new transaction and commits it, once.
 void run_transaction(StoreCore& core, Purpose purpose, const SessionOptions& options,
                      const Work& work);
+void run_transaction(StoreCore& core, Purpose purpose, const SessionOptions& options,
+                     const Work& work, Chain& chain);
 
 /// Joins the transaction that this thread has open on `core`, if any. Otherwise as
 /// `run_transaction`, but again if `work` or the commit meets contention.

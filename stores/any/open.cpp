@@ -35,6 +35,21 @@ void execute(const AnyTransaction& tx, const std::string& sql,
   detail::Access::transaction(tx).session().run_user_sql(sql, values);
 }
 
+void adds_sql(const Subscription<Driver, Event>& subscription, std::vector<Statement> statements) {
+  const auto invoke = [all = std::move(statements)](const detail::Invocation& invocation) {
+    std::vector<std::vector<detail::UserSql>> events;
+    for (const Delivery& delivery : invocation.deliveries) {
+      std::vector<detail::UserSql>& own = events.emplace_back();
+      for (const auto& [sql, values] : all) own.push_back({&sql, values(delivery.event())});
+    }
+    invocation.transaction->session().run_handlers_sql(events);
+  };
+  detail::Access::add(
+      subscription,
+      detail::Handler{
+          .tags = {}, .kind = detail::HandlerKind::adds, .invoke = invoke, .is_sql = true});
+}
+
 std::string migration_sql(Kind kind, int from, const std::vector<std::string>& slices,
                           const std::string& schema) {
   if (kind == Kind::postgres) return postgres::migration_sql(from, slices, schema);

@@ -27,7 +27,8 @@ class PostgresBackend final : public Backend {
   [[nodiscard]] Tuning tuning() const override {
     return {.transactions_per_subscriber = std::max<std::size_t>(pool_.application_share() / 2, 1),
             .settlers = 2,
-            .beat_interval = std::chrono::seconds{15}};
+            .beat_interval = std::chrono::seconds{15},
+            .batches_sql = true};
   }
 
   std::unique_ptr<Session> begin(const SessionOptions& options) override {

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "runtime/store/backend.hpp"
+#include "runtime/store/delegation_backend.hpp"
 #include "runtime/store/migration.hpp"
 #include "stores/postgres/connection/pooled_connection.hpp"
 #include "stores/postgres/connection/pqxx/values.hpp"
@@ -63,6 +64,9 @@ void settle(PooledConnection& pooled, const Outbox& outbox,
             std::span<const detail::Settlement> settlements);
 /// The statements for those of the rows that were not processed, with their notices.
 std::string end_leases_sql(const Outbox& outbox, std::span<const detail::Settlement> settlements);
+/// As `DelegationBackend::fates_of`.
+std::vector<detail::RowFate> fates_of(PooledConnection& pooled, const Outbox& outbox,
+                                      std::span<const detail::RowRef> rows);
 detail::Unrenewed renew(PooledConnection& pooled, const Outbox& outbox,
                         std::span<const detail::Renewal> renewals);
 

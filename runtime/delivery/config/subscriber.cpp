@@ -95,6 +95,9 @@ void resolve_all(std::span<Subscriber> all, const RelayOptions& relay, const Tun
       const Handlers handlers =
           each.holds_transactions() ? Handlers::hold_transactions : Handlers::only_call;
       each.settings = resolve(relay, each.options, tuning, handlers, lock_time);
+      for (Handler& handler : each.handlers) {
+        if (handler.is_sql) handler.batch = each.settings.shared_commit && tuning.batches_sql;
+      }
       if (!each.settings.renews() || !tuning.has_one_write_lock) return;
       const Duration lease = each.settings.lease;
       if (locker != nullptr && lease < 2 * lock_time) refuse_lease(lease, *locker, lock_time);

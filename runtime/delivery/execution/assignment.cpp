@@ -44,6 +44,12 @@ Job* Assignment::take(const Handler* handler) {
   return &jobs_[next_++];
 }
 
+std::optional<Assignment::Upcoming> Assignment::peek(const Handler& handler) const {
+  const std::scoped_lock lock{mutex_};
+  if (abandoned_ || next_ == end_ || jobs_[next_].handler != &handler) return std::nullopt;
+  return Upcoming{&jobs_[next_], jobs_[next_].row.event.id};
+}
+
 const Job* Assignment::put_back(const Job& first) {
   const std::scoped_lock lock{mutex_};
   while (jobs_.data() + next_ > &first && !decided_[next_ - 1]) --next_;

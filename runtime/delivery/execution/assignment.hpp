@@ -35,6 +35,12 @@ class Assignment {
 
   /// The next job, unless there is none, or `handler` is given and is not that job's.
   Job* take(const Handler* handler = nullptr);
+  struct Upcoming {
+    const Job* job;  ///< Only to compare, as the subscriber may yet take it back.
+    EventId event;
+  };
+  /// What `take` would give now.
+  [[nodiscard]] std::optional<Upcoming> peek(const Handler& handler) const;
   /// Undoes the taking of `first` and of all after it, or of those after the last that has an
   /// outcome. Gives the first job that it has back. The runner must take those again to touch them.
   const Job* put_back(const Job& first);

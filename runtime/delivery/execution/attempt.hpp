@@ -24,6 +24,9 @@ struct Execution {
   /// Its `timeout` is also the handlers' deadline. They have none if it is unset.
   SessionOptions session;
   std::stop_token stopping;
+  /// A transaction that it has begun is for the job `chained` alone.
+  Chain chain{};
+  const Job* chained = nullptr;
 };
 
 /// How each call of the handler ends in one attempt. With `deliver_twice` there are two, and the

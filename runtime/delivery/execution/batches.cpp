@@ -22,9 +22,24 @@ Likeness likeness_of(const ClaimedRow& row, std::span<const std::string> inherit
   return likeness;
 }
 
+// Statements inherit nothing, so any events may go together. But what they append for an event that
+// was processed before is dropped, and that is set up for one handler at a time.
+std::vector<Jobs> sql_batches_of(const Jobs& jobs) {
+  if (std::ranges::none_of(jobs, [](const Job* job) { return job->row.had_before; })) return {jobs};
+  return singly(jobs);
+}
+
 }  // namespace
 
+std::vector<Jobs> singly(const Jobs& jobs) {
+  std::vector<Jobs> each;
+  each.reserve(jobs.size());
+  for (Job* job : jobs) each.push_back({job});
+  return each;
+}
+
 std::vector<Jobs> batches_of(const Jobs& jobs, std::span<const std::string> inherited) {
+  if (jobs.front()->handler->is_sql) return sql_batches_of(jobs);
   const auto is_like_first = [&first = jobs.front()->row](const Job* job) {
     return job->row.had_before == first.had_before && job->row.event.group == first.event.group;
   };

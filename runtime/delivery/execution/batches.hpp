@@ -13,4 +13,6 @@ namespace onceward::detail {
 /// order is kept. `jobs` is not empty.
 std::vector<Jobs> batches_of(const Jobs& jobs, std::span<const std::string> inherited);
 
+std::vector<Jobs> singly(const Jobs& jobs);
+
 }  // namespace onceward::detail

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/event/names.hpp"
+
 namespace onceward::detail {
 namespace {
 
@@ -34,6 +36,22 @@ Jobs without_receipts(const Execution& execution, TransactionCore& transaction,
   return unseen;
 }
 
+// Has the commit begin the transaction of the next job, if that has the same handler. The user's
+// signals and middleware run between the two, and might need the connection that it would keep.
+void chain_next(Execution& execution, const TransactionCore& transaction, const Handler& handler) {
+  if (handler.batch || execution.subscriber.settings.shared_commit || transaction.signals() > 1 ||
+      !execution.config.middleware().empty() || passes_of(execution).size() > 1) {
+    return;
+  }
+  const auto next = execution.assignment.peek(handler);
+  if (!next) return;
+  execution.chained = next->job;
+  execution.chain.goes_on = true;
+  if (handler.kind != HandlerKind::adds) return;
+  execution.chain.next_receipt = {{execution.first_name, slice_of(execution.first_name)},
+                                  next->event.str()};
+}
+
 }  // namespace
 
 void in_effect_transaction(Execution& execution, const Jobs& jobs, Session::Finish how,
@@ -50,12 +68,14 @@ void in_effect_transaction(Execution& execution, const Jobs& jobs, Session::Fini
   };
   bool began = false;
   try {
-    run_transaction(execution.core, Purpose::effect, execution.session,
-                    [&](TransactionCore& transaction) {
-                      began = true;
-                      transaction.after_commit(std::cref(conclude));
-                      work(transaction);
-                    });
+    run_transaction(
+        execution.core, Purpose::effect, execution.session,
+        [&](TransactionCore& transaction) {
+          began = true;
+          transaction.after_commit(std::cref(conclude));
+          work(transaction);
+        },
+        execution.chain);
     assignment.leave(env.now());
   } catch (const StoreError& error) {
     // The cause may be a receipt that was written after the claim saw none.
@@ -86,6 +106,7 @@ Attempted attempt_effect(Execution& execution, const Jobs& jobs) {
         apply_effect(execution, caller, transaction, std::span{jobs}.subspan(at, jobs_per_call));
       }
       execution.feed.settle_in(transaction, jobs, how);
+      chain_next(execution, transaction, *jobs.front()->handler);
     });
   };
   const Outcome outcome = caller.outcome_of([&] {

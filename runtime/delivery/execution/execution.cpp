@@ -3,6 +3,7 @@
 #include "runtime/delivery/execution/execution.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime/delivery/execution/attempt.hpp"
 #include "runtime/delivery/execution/batches.hpp"
@@ -95,6 +96,7 @@ void execute(StoreCore& core, const RelayConfig& config, const Subscriber& subsc
   if (deadlines == Deadlines::enforced) execution.session.timeout = subscriber.settings.timeout;
 
   while (Job* job = execution.feed.next()) {
+    if (job != std::exchange(execution.chained, nullptr)) execution.chain = {};
     if (deadlines == Deadlines::enforced) execution.session.too_late = job->start_by;
     const Handler& handler = *job->handler;
     if (job->is_async()) {

@@ -1,5 +1,6 @@
 // Quick `sets` and `adds` handlers in one transaction, each under a savepoint of its own.
 
+#include "runtime/delivery/execution/batches.hpp"
 #include "runtime/delivery/execution/effect.hpp"
 #include "runtime/delivery/execution/epilogue.hpp"
 
@@ -15,16 +16,14 @@ class SharedCommit {
     const Outcome outcome = caller_.outcome_of([&] { return commit(); });
     if (outcome.succeeded()) {
       for (const Job* job : applied_) execution_->feed.conclude(*job, outcome);
-      return {};
+      if (next_ == nullptr) return {};
+      return {{next_}};
     }
     if (next_ != nullptr) applied_.push_back(next_);
     tell_end(applied_, outcome);
     // Any job's statement may have failed the commit, and halving finds which in few requests.
     if (execution_->config.tuning().fails_at_commit) return {applied_};
-    std::vector<Jobs> singly;
-    singly.reserve(applied_.size());
-    for (Job* job : applied_) singly.push_back({job});
-    return singly;
+    return singly(applied_);
   }
 
  private:
@@ -47,8 +46,7 @@ class SharedCommit {
     const Env& env = execution_->core.env();
     const Handler* handler = next_->handler;
     const SteadyTime until = env.now() + execution_->config.tuning().shared_commit_time;
-    while (next_ != nullptr) {
-      apply_next(transaction);
+    while (next_ != nullptr && apply_next(transaction)) {
       if (env.now() < until && transaction.session().prepare_next_handler()) {
         next_ = execution_->feed.next(handler);
       }
@@ -56,7 +54,8 @@ class SharedCommit {
     execution_->feed.settle_in(transaction, applied_, Session::Finish::processed);
   }
 
-  void apply_next(TransactionCore& transaction) {
+  /// Gives false if the job must wait for the commit of those before it.
+  bool apply_next(TransactionCore& transaction) {
     const Outcome outcome = caller_.outcome_of([&]() -> Outcome {
       try {
         transaction.nested([&](TransactionCore&) {
@@ -68,7 +67,12 @@ class SharedCommit {
       return {Outcome::Kind::committed};
     });
     // The job stays in `next_`, and so gets a transaction of its own, which retries contention.
-    if (outcome.kind == Outcome::Kind::put_off) throw AttemptEnded{outcome};
+    if (outcome.kind == Outcome::Kind::put_off) {
+      if (applied_.empty() || transaction.broken()) throw AttemptEnded{outcome};
+      tell_end(*next_, outcome);
+      transaction.session().end_handler();
+      return false;
+    }
     if (outcome.succeeded()) {
       applied_.push_back(next_);
       execution_->feed.note_success();
@@ -78,6 +82,7 @@ class SharedCommit {
     next_ = nullptr;
     if (transaction.broken()) throw AttemptEnded{outcome};
     if (!outcome.succeeded()) transaction.session().end_handler();
+    return true;
   }
 
   Execution* execution_;

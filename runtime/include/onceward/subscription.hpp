@@ -30,6 +30,8 @@ struct Handler {
   /// Set if it is for the events of `tags` that have died. These are then its options.
   std::optional<SubscriberOptions> on_dead{};
   std::shared_ptr<Delegate> delegate{};  ///< In place of `invoke`, if it is in another program.
+  /// It only runs statements, and `invoke` takes any number of events. The relay sets `batch`.
+  bool is_sql = false;
 };
 
 using AddHandler = std::function<void(Handler)>;
@@ -141,6 +143,8 @@ class [[nodiscard]] Subscription {
   }
 
  private:
+  friend struct detail::Access;
+
   template <detail::HandlerKind kind, bool batch, class Fn>
   Handled<Driver, E> add(Fn handler) {
     add_({tags_, kind, batch,

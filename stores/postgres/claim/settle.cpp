@@ -76,6 +76,25 @@ void settle(PooledConnection& pooled, const Outbox& outbox,
                              sql));
 }
 
+std::vector<RowFate> fates_of(PooledConnection& pooled, const Outbox& outbox,
+                              std::span<const RowRef> rows) {
+  Array ids;
+  Array fences;
+  for (const RowRef& row : rows) {
+    ids.add(row.id);
+    fences.add(row.fence);
+  }
+  std::vector<RowFate> fates;
+  for (const auto& row : pooled.execute(fmt::format("SELECT {}.outbox_fates({}, {})", outbox.schema,
+                                                    ids.literal(), fences.literal()))) {
+    const std::string_view fate = text_of(row[0]);
+    fates.push_back(fate == "processed" ? RowFate::processed
+                    : fate == "leased"  ? RowFate::leased
+                                        : RowFate::taken_over);
+  }
+  return fates;
+}
+
 Unrenewed renew(PooledConnection& pooled, const Outbox& outbox, std::span<const Renewal> renewals) {
   // A settle waits only briefly for a row's lock, so each transaction is kept short.
   constexpr std::size_t per_transaction = 500;

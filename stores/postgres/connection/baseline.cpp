@@ -2,6 +2,7 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <array>
 #include <cctype>
 #include <cstdio>
 #include <cstdlib>
@@ -37,7 +38,8 @@ constexpr std::string_view read_session = R"(
     string_agg(format('SET %s = %L;', name, setting), '') FILTER (WHERE vartype <> 'string'),
     string_agg(format(', set_config(%L, %L, false)', name, setting), '') FILTER (WHERE vartype = 'string'),
     (SELECT array_agg(objid) {}),
-    (SELECT array_agg(concat_ws(' ', classid, objid, objsubid)) {})
+    (SELECT array_agg(concat_ws(' ', classid, objid, objsubid)) {}),
+    string_agg(format(', set_config(%L, %L, true)', name, setting), '')
   FROM pg_settings WHERE source = 'session' AND NOT starts_with(name, 'transaction_')
     AND (lower(name) = ANY ({}::text[]) OR {}))";
 
@@ -60,6 +62,8 @@ constexpr std::string_view functions_that_set = R"(
   WHERE pronamespace <> 'pg_catalog'::regnamespace
     AND (prosqlbody IS NOT NULL OR prosrc ~* 'set_config|set[[:space:]]'))";
 
+constexpr std::array to_login{"RESET SESSION AUTHORIZATION", "SET ROLE NONE"};
+
 // Drops the temporary objects, except those in {1}, which `on_connect` made.
 constexpr std::string_view drop_other_temporary = R"(
   DO $$ DECLARE statement text; BEGIN
@@ -67,7 +71,7 @@ constexpr std::string_view drop_other_temporary = R"(
       SELECT (SELECT format('DROP %s IF EXISTS %s CASCADE', type, identity)
               FROM pg_identify_object(classid, objid, 0)) {0} AND objid <> ALL ({1}::oid[]))
     LOOP EXECUTE statement; END LOOP;
-  END $$;)";
+  END $$)";
 
 // A lock may have been taken several times. Asking for one more release than that gives a warning.
 constexpr std::string_view release_other_locks = R"(
@@ -83,7 +87,7 @@ constexpr std::string_view release_other_locks = R"(
                  ELSE pg_advisory_unlock(held.high, held.low) END
       LOOP END LOOP;
     END LOOP;
-  END $$;)";
+  END $$)";
 
 /// Keeps all that a connection sends and receives while it lives.
 class Transcript {
@@ -180,6 +184,14 @@ std::string statement_for(const std::string& calls, pqxx::connection& connection
   return "EXECUTE onceward_settings;";
 }
 
+std::string local_call(std::string_view name, std::string_view value) {
+  return fmt::format(", set_config('{}', {}, true)", name, literal(value));
+}
+
+std::string calls_to_assume(const Identity& identity) {
+  return local_call("session_authorization", identity.user) + local_call("role", identity.role);
+}
+
 }  // namespace
 
 Identity Identity::of(const pqxx::result& result) {
@@ -189,6 +201,23 @@ Identity Identity::of(const pqxx::result& result) {
 std::string Identity::assume() const {
   return fmt::format("SET LOCAL SESSION AUTHORIZATION {}; SET LOCAL ROLE {};", identifier(user),
                      identifier(role));
+}
+
+std::string set_local(const LocalSettings& settings) {
+  std::string statements;
+  for (const auto& [name, value] : settings) {
+    statements += fmt::format("SET LOCAL {} = {};", name, value);
+  }
+  return statements;
+}
+
+std::vector<std::string> Baseline::restore_quickly(const LocalSettings& settings) const {
+  std::string calls = quick_calls;
+  for (const auto& [name, value] : settings) calls += local_call(name, value);
+  std::vector<std::string> statements = quick_statements;
+  // It gives no row, which would only have to be sent.
+  statements.push_back(fmt::format("SELECT WHERE ARRAY[{}] IS NULL", calls));
+  return statements;
 }
 
 std::string Baseline::check_and_unlock() const {
@@ -221,22 +250,35 @@ Baseline take_baseline(pqxx::connection& connection, std::string_view login, boo
   const bool chosen = on_connect && (identity != Identity::of(before) || named.contains("role") ||
                                      named.contains("authorization"));
   if (behind_pooler && !chosen) identity = {std::string{login}, "none"};
-  calls += text_of(session[0][3]);
   // Without a hook, these can only be what another client of a pooler has left.
   const std::string_view temporary = on_connect ? text_of(session[0][4]) : "";
   const std::string_view locks = on_connect ? text_of(session[0][5]) : "";
 
-  Baseline baseline{identity, locks.empty() ? "pg_advisory_unlock_all()" : "NULL",
-                    "RESET SESSION AUTHORIZATION; SET ROLE NONE; CLOSE ALL; UNLISTEN *;"};
-  baseline.reset += temporary.empty()
-                        ? "DISCARD TEMP;"
-                        : fmt::format(drop_other_temporary, temporary_objects, literal(temporary));
-  if (!locks.empty()) {
-    baseline.reset += fmt::format(release_other_locks, advisory_locks, literal(locks));
-  }
+  std::vector<std::string> drops{
+      "CLOSE ALL", temporary.empty()
+                       ? "DISCARD TEMP"
+                       : fmt::format(drop_other_temporary, temporary_objects, literal(temporary))};
+  if (!locks.empty())
+    drops.push_back(fmt::format(release_other_locks, advisory_locks, literal(locks)));
+  const std::string unlock = locks.empty() ? "pg_advisory_unlock_all()" : "NULL";
+  const Identity logins{std::string{login}, "none"};
   // The role comes last, as it may lack the right to make the settings.
-  baseline.reset += fmt::format("RESET ALL; {} {}", text_of(session[0][2]),
-                                statement_for(calls, connection, behind_pooler));
+  Baseline baseline{
+      .identity = identity,
+      .unlock = unlock,
+      .reset = fmt::format(
+          "{}; UNLISTEN *; {}; RESET ALL; {} {}", fmt::join(to_login, "; "), fmt::join(drops, "; "),
+          text_of(session[0][2]),
+          statement_for(calls + std::string{text_of(session[0][3])}, connection, behind_pooler)),
+      .quick_statements = drops,
+      .quick_calls = unlock + "::text" + calls_to_assume(logins) + calls +
+                     std::string{text_of(session[0][6])} +
+                     (identity == logins ? "" : calls_to_assume(identity))};
+  // Not every role may drop the objects one by one.
+  if (!temporary.empty())
+    baseline.quick_statements.insert(baseline.quick_statements.begin(), to_login.begin(),
+                                     to_login.end());
+  baseline.quick_statements.emplace_back("RESET ALL");
   const auto& [user, role] = baseline.identity;
   if (user != login)
     baseline.reset += fmt::format("SET SESSION AUTHORIZATION {};", identifier(user));

@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "stores/postgres/connection/pqxx/versions.hpp"
 
@@ -23,6 +24,11 @@ struct Identity {
   std::string role;  ///< `none` for the user's own.
 };
 
+/// Each name with its value.
+using LocalSettings = std::vector<std::pair<std::string_view, std::string>>;
+/// The statements that make them until the transaction ends. The values need no quotes.
+std::string set_local(const LocalSettings& settings);
+
 /// What has just finished with the connection.
 enum class After : std::uint8_t {
   handler,      ///< The statements fail if it has ended its transaction.
@@ -36,10 +42,16 @@ struct Baseline {
   [[nodiscard]] std::string restore(After after) const;
   /// The statement that goes before `reset` after a handler. It fails if the transaction has ended.
   [[nodiscard]] std::string check_and_unlock() const;
+  /// Fewer statements, for between two handlers of one transaction. They make `settings` too. Only
+  /// the last is worth preparing, and `restore` must follow before the commit.
+  [[nodiscard]] std::vector<std::string> restore_quickly(const LocalSettings& settings) const;
 
   Identity identity;
   std::string unlock;  ///< An expression that releases the other advisory locks.
   std::string reset;   ///< Statements for all else.
+  /// The parts of `restore_quickly`: statements, and then function calls.
+  std::vector<std::string> quick_statements{};
+  std::string quick_calls{};
 };
 
 using Hook = std::function<void(pqxx::connection&)>;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <libpq-fe.h>
 #include <poll.h>
+#include <spdlog/fmt/fmt.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -46,26 +47,31 @@ void Connection::set_up(const Hook& on_connect) {
 
 // Otherwise a statement that waits for a lock would outlive its connection, and still commit.
 void Connection::have_server_watch_client() {
-  const std::string setting = "client_connection_check_interval = '1s';";
+  const LocalSettings setting{{"client_connection_check_interval", "1000"}};
   try {
     if (behind_pooler) {
-      pqxx::work{pq}.exec("SET LOCAL " + setting);
-      local_settings = "SET LOCAL " + setting;
+      pqxx::work{pq}.exec(set_local(setting));
+      local_settings = setting;
     } else {
-      pqxx::nontransaction{pq}.exec("SET " + setting);
+      pqxx::nontransaction{pq}.exec(
+          fmt::format("SET {} = {}", setting[0].first, setting[0].second));
     }
   } catch (const pqxx::sql_error&) {
     // Ignored: the server's operating system cannot do that.
   }
 }
 
-std::string Connection::hidden_error() const {
-  // libpqxx lends libpq's handle only to its large objects.
+pg_conn* Connection::handle() const {
+  // libpqxx lends it only to its large objects.
   struct Handle : pqxx::largeobject {
     using largeobject::raw_connection;
   };
+  return static_cast<PGconn*>(Handle::raw_connection(statements.value()));
+}
+
+std::string Connection::hidden_error() const {
   if (!statements || pq.is_open()) return {};
-  return PQerrorMessage(static_cast<const PGconn*>(Handle::raw_connection(*statements)));
+  return PQerrorMessage(handle());
 }
 
 void Connection::cut() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -9,6 +10,8 @@
 #include "runtime/base/env.hpp"
 #include "stores/postgres/connection/baseline.hpp"
 #include "stores/postgres/connection/pqxx/versions.hpp"
+
+struct pg_conn;
 
 namespace onceward::postgres {
 
@@ -30,6 +33,9 @@ class Connection {
   /// An idle connection has nothing to read, unless the server has closed it.
   [[nodiscard]] bool is_quiet() const;
 
+  /// libpq's handle, once there are `statements`.
+  [[nodiscard]] pg_conn* handle() const;
+
   /// libpq's message if the connection is lost. libpqxx keeps that out of its exceptions.
   [[nodiscard]] std::string hidden_error() const;
 
@@ -38,11 +44,12 @@ class Connection {
   bool is_set_up = false;
   bool behind_pooler = true;  ///< Such as PgBouncer.
   /// For the start of each transaction. Behind a pooler, a session's settings would reach others.
-  std::string local_settings;
+  LocalSettings local_settings;
   bool has_transaction_timeout = false;  ///< The server knows that setting, as from version 17.
   Baseline baseline;
   std::set<std::string> prepared;
-  std::atomic<bool> retired{false};  ///< It is not to be used again.
+  std::map<std::string, std::string> names_of_texts;  ///< For `PooledConnection::prepare_text`.
+  std::atomic<bool> retired{false};                   ///< It is not to be used again.
   /// If a reply has not come by then, the pool cuts the connection.
   std::atomic<detail::SteadyTime> reply_due{detail::SteadyTime::max()};
 

@@ -40,6 +40,11 @@ HandlerShares::Share::~Share() {
   shares_->call_next();
 }
 
+bool HandlerShares::has_waiters() {
+  const std::scoped_lock lock{mutex_};
+  return !line_.empty();
+}
+
 // No subscriber has the empty name.
 std::string_view HandlerShares::account_of(std::string_view subscriber) const {
   return hanging_.contains(subscriber) ? std::string_view{} : subscriber;

@@ -44,6 +44,8 @@ class HandlerShares {
   HandlerShares(std::size_t connections, const detail::Env& env)
       : connections_{connections}, env_{&env} {}
 
+  [[nodiscard]] bool has_waiters();
+
  private:
   struct Waiter {
     explicit Waiter(std::string_view name) : subscriber{name} {}

@@ -1,7 +1,5 @@
 #include "stores/postgres/connection/pooled_connection.hpp"
 
-#include <spdlog/fmt/fmt.h>
-
 #include <algorithm>
 #include <system_error>
 
@@ -70,6 +68,22 @@ bool PooledConnection::prepare(const std::string& name,
   return true;
 }
 
+std::string PooledConnection::prepare_text(const std::string& sql) const {
+  auto& names = connection_->names_of_texts;
+  const std::string& name =
+      names.try_emplace(sql, "onceward_" + std::to_string(names.size())).first->second;
+  return prepare(name, [&] { return sql; }) ? name : "";
+}
+
+bool PooledConnection::has_prepared(const std::string& name) const {
+  return connection_->prepared.contains(name);
+}
+
+bool PooledConnection::may_be_kept() const {
+  return !connection_->retired && !pool_->handlers_.has_waiters() &&
+         !pool_->application_.has_waiters();
+}
+
 const Baseline& PooledConnection::baseline() const { return connection_->baseline; }
 
 bool PooledConnection::is_connected() const { return connection_->pq.is_open(); }
@@ -78,22 +92,22 @@ bool PooledConnection::is_behind_pooler() const { return connection_->behind_poo
 
 std::string PooledConnection::hidden_error() const { return connection_->hidden_error(); }
 
-std::string PooledConnection::local_settings(std::optional<Duration> timeout) const {
-  if (!timeout) return connection_->local_settings;
+LocalSettings PooledConnection::local_settings(std::optional<Duration> timeout) const {
+  LocalSettings settings = connection_->local_settings;
+  if (!timeout) return settings;
   // Only 0 stops the timer that BEGIN has started. Several handlers may share the transaction, so
   // it gets no limit as a whole.
-  return fmt::format(
-      "{0}{1}SET LOCAL statement_timeout = {2}; SET LOCAL idle_in_transaction_session_timeout = "
-      "{2};",
-      connection_->local_settings,
-      connection_->has_transaction_timeout ? "SET LOCAL transaction_timeout = 0;" : "",
-      timeout->count());
+  if (connection_->has_transaction_timeout) settings.emplace_back("transaction_timeout", "0");
+  for (const char* const name : {"statement_timeout", "idle_in_transaction_session_timeout"}) {
+    settings.emplace_back(name, std::to_string(timeout->count()));
+  }
+  return settings;
 }
 
 pqxx::result PooledConnection::execute(const std::string& sql) {
   // Claims rely on each statement seeing what was committed before it, whatever the default is.
   const std::string statements =
-      "SET LOCAL transaction_isolation = 'read committed'; " + local_settings() + sql;
+      "SET LOCAL transaction_isolation = 'read committed'; " + set_local(local_settings()) + sql;
   return run([&] {
     return connection_->statements ? connection_->statements->exec(statements)
                                    : pqxx::nontransaction{connection()}.exec(statements);

@@ -33,6 +33,14 @@ class PooledConnection {
   /// and once the user's code has deallocated any prepared statement.
   [[nodiscard]] bool prepare(const std::string& name,
                              const std::function<std::string()>& sql) const;
+  /// The same under a name of its own choice. Gives that, or nothing.
+  [[nodiscard]] std::string prepare_text(const std::string& sql) const;
+  [[nodiscard]] bool has_prepared(const std::string& name) const;
+
+  /// libpq's, for as long as `statements` is the connection's transaction.
+  [[nodiscard]] pg_conn* handle() const { return connection_->handle(); }
+  /// Whether a handler may go on to its next transaction with it, as nobody waits for one.
+  [[nodiscard]] bool may_be_kept() const;
 
   [[nodiscard]] const Baseline& baseline() const;
   [[nodiscard]] bool is_connected() const;
@@ -41,9 +49,9 @@ class PooledConnection {
   /// As in `Connection`.
   [[nodiscard]] std::string hidden_error() const;
 
-  /// The statements that start a transaction's settings. With a `timeout`, they put that in place
+  /// The settings that start a transaction. With a `timeout`, they put that in place
   /// of the server's own limits.
-  [[nodiscard]] std::string local_settings(std::optional<Duration> timeout = {}) const;
+  [[nodiscard]] LocalSettings local_settings(std::optional<Duration> timeout = {}) const;
 
   /// Runs Onceward's own calls: their wait is bounded, and their errors are `StoreError`s.
   template <class Calls>
@@ -64,6 +72,8 @@ class PooledConnection {
 
   /// Closes the connection at the end, and does not put it back.
   void retire();
+  /// The same, and no further statement reaches the server.
+  void cut() { connection_->cut(); }
 
  private:
   /// While it lives, the pool cuts the connection if a reply takes longer than `wait_timeout`.

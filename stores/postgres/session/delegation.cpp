@@ -134,22 +134,8 @@ SqlFault PostgresDelegation::fault_of(const ForeignError& error) {
 }
 
 std::vector<RowFate> PostgresDelegation::fates_of(std::span<const RowRef> rows) {
-  Array ids;
-  Array fences;
-  for (const RowRef& row : rows) {
-    ids.add(row.id);
-    fences.add(row.fence);
-  }
   PooledConnection pooled{*pool_, Pool::Use::relay};
-  std::vector<RowFate> fates;
-  for (const auto& row : pooled.execute(fmt::format(
-           "SELECT {}.outbox_fates({}, {})", outbox_->schema, ids.literal(), fences.literal()))) {
-    const std::string_view fate = text_of(row[0]);
-    fates.push_back(fate == "processed" ? RowFate::processed
-                    : fate == "leased"  ? RowFate::leased
-                                        : RowFate::taken_over);
-  }
-  return fates;
+  return postgres::fates_of(pooled, *outbox_, rows);
 }
 
 // With the first setting, a killed client's statement ends soon, and gives up the lock on its

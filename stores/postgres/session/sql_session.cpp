@@ -215,7 +215,9 @@ void SqlSession::ensure_slice(std::string_view slice) {
 }
 
 std::vector<bool> SqlSession::add_receipts(Consumer consumer, std::span<const std::string> keys) {
-  if (keys.size() == 1) return {add_receipt(consumer, keys.front())};
+  if (keys.size() == 1) {
+    return {execute(receipt_statement(consumer, keys.front())).affected_rows() > 0};
+  }
   Array given;
   for (const std::string& key : keys) given.add(key);
   const pqxx::result result =
@@ -339,17 +341,15 @@ pqxx::result SqlSession::insert_one(pqxx::transaction_base& transaction, const N
 
 // Most transactions of an `adds` handler start with this INSERT. It is prepared, as planning it
 // takes longer than running it.
-bool SqlSession::add_receipt(Consumer consumer, std::string_view key) {
+std::string SqlSession::receipt_statement(Consumer consumer, std::string_view key) {
   const auto insert = [&](std::string_view name, std::string_view event) {
     return receipt_sql(outbox_, consumer.slice, name, event);
   };
   const std::string name = fmt::format("onceward_receipt_{}", consumer.slice);
   const bool prepared =
       !outbox_.manual_ms() && prepare_first(name, [&] { return insert("$1", "$2"); });
-  return execute(prepared ? fmt::format("EXECUTE {} ({}, {})", name, literal(consumer.name),
-                                        literal(key))
-                          : insert(literal(consumer.name), literal(key)))
-             .affected_rows() > 0;
+  if (!prepared) return insert(literal(consumer.name), literal(key));
+  return fmt::format("EXECUTE {} ({}, {})", name, literal(consumer.name), literal(key));
 }
 
 pqxx::result SqlSession::execute(const std::string& sql) {

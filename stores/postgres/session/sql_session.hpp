@@ -54,13 +54,15 @@ class SqlSession : public detail::Session {
   [[nodiscard]] const Outbox& outbox() const { return outbox_; }
 
   pqxx::result insert_one(pqxx::transaction_base& transaction, const detail::NewRow& row);
+  /// It inserts one row, unless the receipt exists.
+  std::string receipt_statement(detail::Consumer consumer, std::string_view key);
 
   /// As `PooledConnection::prepare`.
   virtual bool prepare(const std::string& /*name*/, const std::function<std::string()>& /*sql*/) {
     return false;
   }
 
-  /// The same, but only before the transaction's first statement, and outside `run`.
+  /// The same, but outside `run`, and only if no setting of the user's could get in the way.
   virtual bool prepare_first(const std::string& /*name*/,
                              const std::function<std::string()>& /*sql*/) {
     return false;
@@ -79,7 +81,6 @@ class SqlSession : public detail::Session {
   template <class... Values>
   pqxx::result execute_with(const std::string& sql, const Values&... values);
   pqxx::result insert_many(std::span<const detail::NewRow> rows, std::string_view ending);
-  bool add_receipt(detail::Consumer consumer, std::string_view key);
   bool has_receipts(std::string_view slice);
 
   const Outbox& outbox_;

@@ -1,6 +1,6 @@
 #include "stores/postgres/session/transaction.hpp"
 
-#include <spdlog/fmt/fmt.h>
+#include <libpq-fe.h>
 
 namespace onceward::postgres {
 namespace {
@@ -8,35 +8,57 @@ namespace {
 constexpr std::string_view deferrable_constraints = R"(
   SELECT count(*) FILTER (WHERE condeferred), count(*) FROM pg_constraint WHERE condeferrable)";
 
+// A handler that follows others in a shared commit waits for a lock while it holds theirs, which
+// could be a deadlock. So it gives up soon, and runs again once they are committed.
+const LocalSettings::value_type followers_impatience{"lock_timeout", "10"};
+
 }  // namespace
 
 LazyTransaction::LazyTransaction(Pool& pool, const detail::SessionOptions& options)
     : abort_{options.abort}, pooled_{pool, Pool::Use::application, options} {
   pooled_.run([&] { return &pooled_.statements(); });
+  settings_ = pooled_.local_settings(options.timeout);
   // A transaction that can be aborted is a handler's, and will end by settling its row.
   if (abort_.stop_possible()) {
-    own_settings_ = mark;
+    settings_.push_back(mark);
     prepared_check_ = pooled_.run([&] {
       return pooled_.prepare("onceward_check",
                              [&] { return pooled_.baseline().check_and_unlock(); });
     });
   }
-  own_settings_ += pooled_.local_settings(options.timeout);
   if (options.lock_wait) {
-    own_settings_ += fmt::format("SET LOCAL lock_timeout = {};", options.lock_wait->count());
+    settings_.emplace_back("lock_timeout", std::to_string(options.lock_wait->count()));
   }
+  own_settings_ = set_local(settings_);
 }
 
 LazyTransaction::~LazyTransaction() {
-  if (state_ == State::untouched || state_ == State::committed) return;
   try {
-    // ROLLBACK keeps advisory locks, and any settings that the user made after a COMMIT of their
-    // own.
-    const std::string undo = lent_ ? pooled_.baseline().restore(After::rollback) : "";
-    pooled_.run([&] { pooled_.statements().exec("ROLLBACK;" + undo); });
+    roll_back();
   } catch (const std::exception&) {
     pooled_.retire();
   }
+}
+
+void LazyTransaction::roll_back() {
+  if (state_ == State::untouched || state_ == State::ended) return;
+  // ROLLBACK keeps advisory locks, and any settings that the user made after a COMMIT of their own.
+  const std::string undo = lent_ ? pooled_.baseline().restore(After::rollback) : "";
+  pooled_.run([&] { pooled_.statements().exec("ROLLBACK;" + undo); });
+  state_ = State::ended;
+}
+
+bool LazyTransaction::has_failed() const {
+  return PQtransactionStatus(pooled_.handle()) == PQTRANS_INERROR;
+}
+
+bool LazyTransaction::is_sound() const {
+  return PQtransactionStatus(pooled_.handle()) == PQTRANS_INTRANS;
+}
+
+void LazyTransaction::defer(std::string_view sql) {
+  if (std::exchange(undoing_, false)) waiting_ += own_settings_;
+  waiting_ += sql;
 }
 
 pqxx::result LazyTransaction::execute(const std::string& sql) {
@@ -79,33 +101,67 @@ pqxx::work& LazyTransaction::work() {
 // Deferred triggers may need the handler's role and settings, so they run first.
 void LazyTransaction::end_handler() {
   if (!lent_ || undoing_) return;
+  if (constraints_ != Constraints::none) waiting_ += "SET CONSTRAINTS ALL IMMEDIATE;";
+  in_handler_ = false;
+  if (!separator_.empty()) {
+    waiting_ += separator_;
+    return;
+  }
   const After after = abort_.stop_possible() ? After::handler : After::application;
   const Baseline& baseline = pooled_.baseline();
-  waiting_ += "SET CONSTRAINTS ALL IMMEDIATE;";
   waiting_ +=
       prepared_check_ ? "EXECUTE onceward_check;" + baseline.reset : baseline.restore(after);
   undoing_ = true;
-  in_handler_ = false;
+}
+
+LazyTransaction::Constraints LazyTransaction::constraints() {
+  if (constraints_) return *constraints_;
+  const pqxx::result counts = control(std::string{deferrable_constraints});
+  const std::int64_t deferred = integer_of(counts[0][0]);
+  const std::int64_t all = integer_of(counts[0][1]);
+  return constraints_.emplace(all == 0          ? Constraints::none
+                              : deferred == 0   ? Constraints::immediate
+                              : deferred == all ? Constraints::deferred
+                                                : Constraints::mixed);
 }
 
 // `end_handler` made all constraints immediate, and no statement gives each its declared mode
 // again. So another handler can share the transaction only if all have the same mode.
 bool LazyTransaction::prepare_next_handler() {
-  if (!lent_) return true;
-  if (!constraints_) {
-    const pqxx::result counts = control(std::string{deferrable_constraints});
-    const std::int64_t deferred = integer_of(counts[0][0]);
-    constraints_ = deferred == 0                          ? Constraints::immediate
-                   : deferred == integer_of(counts[0][1]) ? Constraints::deferred
-                                                          : Constraints::mixed;
-  }
-  if (constraints_ == Constraints::deferred) waiting_ += "SET CONSTRAINTS ALL DEFERRED;";
-  return constraints_ != Constraints::mixed;
+  if (constraints() == Constraints::mixed) return false;
+  if (separator_.empty()) begin_sharing();
+  if (constraints() == Constraints::deferred) defer("SET CONSTRAINTS ALL DEFERRED;");
+  return true;
+}
+
+void LazyTransaction::begin_sharing() {
+  LocalSettings settings = settings_;
+  settings.push_back(followers_impatience);
+  std::vector<std::string> statements = pooled_.baseline().restore_quickly(settings);
+  const std::string name = pooled_.run([&] { return pooled_.prepare_text(statements.back()); });
+  if (!name.empty()) statements.back() = "EXECUTE " + name;
+  for (const std::string& statement : statements) separator_ += statement + ';';
+  defer(set_local({followers_impatience}));
+}
+
+void LazyTransaction::end_sharing() {
+  if (!std::exchange(separator_, {}).empty()) defer("SET LOCAL lock_timeout = DEFAULT;");
 }
 
 void LazyTransaction::commit_after(const std::string& last) {
   end_handler();
   send_commit([&](pqxx::transaction_base& on) { return on.exec(with_waiting(last + "; COMMIT")); });
+}
+
+pqxx::result LazyTransaction::commit_and_begin(const std::string& last, const std::string& first) {
+  end_handler();
+  pqxx::result result = send_commit([&](pqxx::transaction_base& on) {
+    return on.exec(with_waiting(last + "; COMMIT; BEGIN;" + own_settings_ + first));
+  });
+  state_ = State::begun;
+  lent_ = false;
+  constraints_.reset();
+  return result;
 }
 
 void LazyTransaction::commit_alone(const Calls& statement) { send_commit(statement); }
@@ -115,9 +171,9 @@ pqxx::result LazyTransaction::send(const Calls& calls) {
   return pooled_.run([&] { return calls(pooled_.statements()); });
 }
 
-void LazyTransaction::send_commit(const Calls& calls) {
+pqxx::result LazyTransaction::send_commit(const Calls& calls) {
   const bool was_connected = pooled_.is_connected();
-  send([&](pqxx::transaction_base& on) {
+  pqxx::result result = send([&](pqxx::transaction_base& on) {
     try {
       return calls(on);
     } catch (const pqxx::failure& error) {
@@ -126,7 +182,8 @@ void LazyTransaction::send_commit(const Calls& calls) {
       throw;
     }
   });
-  state_ = State::committed;
+  state_ = State::ended;
+  return result;
 }
 
 // After a syntax error the server runs none of a text, not even its BEGIN. So BEGIN is sent again

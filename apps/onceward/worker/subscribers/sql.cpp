@@ -6,15 +6,14 @@ namespace onceward::cli {
 namespace {
 
 Attach make_executing(const std::vector<Placed<std::string>>& texts, const Surroundings& around) {
-  std::vector<Statement> statements;
+  std::vector<any::Statement> statements;
   for (const Placed<std::string>& sql : texts) {
-    located(sql.place, [&] { statements.emplace_back(sql.value, around.database); });
-  }
-  return [statements](auto subscription) {
-    subscription.adds([statements](const Event& event, any::Transaction& tx) {
-      for (const Statement& each : statements) any::execute(tx, each.sql(), each.arguments(event));
+    located(sql.place, [&] {
+      const Statement parsed{sql.value, around.database};
+      statements.push_back({parsed.sql(), std::bind_front(&Statement::arguments, parsed)});
     });
-  };
+  }
+  return [statements](const auto& subscription) { any::adds_sql(subscription, statements); };
 }
 
 MakeHandler read_sql(const Section& section) {

@@ -9,6 +9,10 @@ struct Access {
   static const auto& core(const auto& store) { return store.core_; }
   static TransactionCore& transaction(const auto& tx) { return tx.open_core(); }
   static auto parts(const auto& relay) { return relay.parts(); }
+  static void add(const auto& subscription, auto handler) {
+    handler.tags = subscription.tags_;
+    subscription.add_(handler);
+  }
   static auto adder(auto& relay, const auto& subscriber, const auto& options) {
     return relay.adder(subscriber, options);
   }

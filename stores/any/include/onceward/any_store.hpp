@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <onceward/pending.hpp>
 #include <onceward/store.hpp>
+#include <onceward/subscription.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -52,6 +54,16 @@ Store open(const std::string& address, const Options& options = {});
 /// first as `?1` on SQLite and D1, and as `$1` on PostgreSQL. Throws what the driver does.
 void execute(const AnyTransaction& tx, const std::string& sql,
              const std::vector<std::optional<std::string>>& values = {});
+
+/// A statement as `execute` takes it, and its values for an event.
+struct Statement {
+  std::string sql;
+  std::function<std::vector<std::optional<std::string>>(const Event&)> values;
+};
+
+/// Gives the subscription an `adds` handler that executes the statements. With `shared_commit`,
+/// PostgreSQL gets those of many events at once, and middleware sees these as a batch.
+void adds_sql(const Subscription<Driver, Event>& subscription, std::vector<Statement> statements);
 
 /// As that store's `migration_sql`.
 std::string migration_sql(Kind kind, int from = 0, const std::vector<std::string>& slices = {},
