@@ -97,6 +97,8 @@ class ClaimerActor final : public ActorOf<ClaimerActor> {
 
   void on(Claim claim, SteadyTime now) {
     planner_.learn(claim);
+    // Routing keyed rows takes longer than leasing them, so a backlog is routed beside the claims.
+    if (claim.has_more_keyed && !context_.routing.exchange(true)) port_.launch(RouteKeyed{});
     const bool found = claim.moved || !claim.rows.empty() || suspects_.is_a_turn();
     const bool run_suspects = suspects_.admit(claim.rows, now);
     log_.note(claim, planner_.denied(), now);

@@ -78,6 +78,8 @@ struct Context {
   std::atomic<bool> waking{false};
   /// The timekeeper has been sent one since its last look began.
   std::atomic<bool> waking_timekeeper{false};
+  /// A `RouteKeyed` is under way.
+  std::atomic<bool> routing{false};
   std::atomic<std::size_t> restarts{0};
   std::atomic<std::size_t> abandoned{0};
 };

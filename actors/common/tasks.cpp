@@ -55,6 +55,17 @@ struct Performer {
     return claim;
   }
 
+  Message operator()(RouteKeyed /*task*/) const {
+    try {
+      while (!context.halt.stop_requested() && core.backend().route_keyed(bounds::claim_bytes)) {
+      }
+    } catch (const StoreError&) {
+      // Ignored: claims route these rows too, and report what fails.
+    }
+    context.routing = false;
+    return TaskDone{};
+  }
+
   Message operator()(FireTimers& task) const {
     return fire_some(core, context.config->log(), std::move(task.cursor), context.halt.get_token());
   }

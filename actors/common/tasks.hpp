@@ -16,6 +16,8 @@ struct MakeClaim {
   /// If it finds nothing, it is followed by `fire_all`. What that appends counts as moved.
   bool fires_timers = false;
 };
+/// As `Backend::route_keyed`, until no more are waiting. It then clears `Context::routing`.
+struct RouteKeyed {};
 /// As `fire_some`. Gives `Fired` or `TaskFailed`.
 struct FireTimers {
   TimerCursor cursor;
@@ -63,9 +65,9 @@ struct StopFlight {
 /// Fires `Context::stopping`. Gives `TaskDone`.
 struct AnnounceStop {};
 
-using Task =
-    std::variant<RecordSubscribers, MakeClaim, FireTimers, StoreSettlements, RenewLeases, Clean,
-                 MakeRound, Leave, CatchUp, Watch, Execute, Interrupt, StopFlight, AnnounceStop>;
+using Task = std::variant<RecordSubscribers, MakeClaim, RouteKeyed, FireTimers, StoreSettlements,
+                          RenewLeases, Clean, MakeRound, Leave, CatchUp, Watch, Execute, Interrupt,
+                          StopFlight, AnnounceStop>;
 
 /// What it throws is a crash of the actor that asked.
 Message perform(Task task, StoreCore& core, Context& context, Deadlines deadlines);

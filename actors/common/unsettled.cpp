@@ -1,5 +1,6 @@
 #include "actors/common/unsettled.hpp"
 
+#include <algorithm>
 #include <cassert>
 #include <functional>
 
@@ -75,6 +76,7 @@ void Unsettled::send() {
   const std::optional<Fence> fence = unsent_fence();
   if (!fence || settlers_.empty()) return;
   Settle settle{{port_->self()}};
+  settle.settlements.reserve(std::min(unsent(), entries_.size()));
   bool has_key = false;
   for (auto entry = entries_.lower_bound(first_unsent_); entry != entries_.end(); ++entry) {
     const auto& [ticket, attempt] = *entry;
@@ -96,8 +98,10 @@ void Unsettled::meet(std::vector<SettlerAddress> settlers) {
 }
 
 void Unsettled::note(const Settled& settled) {
+  // A list of them all would take as much memory again.
+  constexpr std::size_t reported_at_once = 64;
   std::vector<EndedAttempt> stored;
-  stored.reserve(settled.tickets.size());
+  stored.reserve(std::min(settled.tickets.size(), reported_at_once));
   for (const Ticket ticket : settled.tickets) {
     unblocked_ |= suspects_.erase(ticket) > 0;
     halts_.erase(ticket);
@@ -113,6 +117,7 @@ void Unsettled::note(const Settled& settled) {
     bytes_ -= attempt.row.bytes();
     note_stored(attempt);
     if (settled.fate == Settled::Fate::stored) stored.push_back(std::move(attempt));
+    if (stored.size() == reported_at_once) context_->reporter.report(std::exchange(stored, {}));
   }
   assert(!entries_.empty() || (bytes_ == 0 && suspects_.empty()));
   context_->reporter.report(std::move(stored));

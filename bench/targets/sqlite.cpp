@@ -184,7 +184,10 @@ class SqliteTarget final : public TargetOn<sqlite::Driver, SqliteSql> {
   }
 
   void analyze_and_checkpoint() override {
-    sql().execute("ANALYZE; PRAGMA wal_checkpoint(TRUNCATE)");
+    // With its usual cache, this connection's pages would count as the worker's memory.
+    sql().execute(
+        "PRAGMA cache_size = 10; ANALYZE; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA cache_size = "
+        "-2000");
   }
 
   std::unique_ptr<Sql> pin_snapshot() override {

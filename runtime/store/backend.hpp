@@ -244,6 +244,9 @@ class Backend {
 
   /// Routes new rows and leases due ones, atomically. It need not be durable.
   virtual Claim claim(const ClaimRequest& request) = 0;
+  /// Routes some new keyed rows as a claim would, while claims go on. Says whether more are
+  /// waiting.
+  virtual bool route_keyed(std::size_t /*payload_bytes*/) { return false; }
   /// Safe to repeat.
   virtual void settle(std::span<const Settlement> settlements) = 0;
 

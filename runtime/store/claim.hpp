@@ -186,6 +186,8 @@ struct Claim {
   /// Some ordering keys whose new rows were left out, as another transaction has them locked.
   /// Other keys go on. Only PostgreSQL has such locks.
   std::vector<std::string> locked_keys{};
+  /// It has left new keyed rows that `Backend::route_keyed` could route meanwhile.
+  bool has_more_keyed = false;
   /// The `turn` for the next claim of each demand, and last that of the new rows. It may be empty
   /// if they are unchanged.
   std::vector<std::string> turns{};

@@ -44,6 +44,11 @@ class PostgresBackend final : public Backend {
     return postgres::claim(pooled, outbox_, request);
   }
 
+  bool route_keyed(std::size_t payload_bytes) override {
+    PooledConnection pooled{pool_, Pool::Use::relay};
+    return postgres::route_keyed(pooled, outbox_, payload_bytes);
+  }
+
   void settle(std::span<const Settlement> settlements) override {
     PooledConnection pooled{pool_, Pool::Use::relay};
     postgres::settle(pooled, outbox_, settlements);

@@ -57,6 +57,7 @@ std::unique_ptr<detail::Session> borrow_session(pqxx::transaction_base& transact
 // claim.cpp
 detail::Claim claim(PooledConnection& pooled, const Outbox& outbox,
                     const detail::ClaimRequest& request);
+bool route_keyed(PooledConnection& pooled, const Outbox& outbox, std::size_t payload_bytes);
 std::vector<detail::ClaimedRow> appended(PooledConnection& pooled, const Outbox& outbox);
 
 // settle.cpp

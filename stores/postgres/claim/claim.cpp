@@ -5,6 +5,7 @@
 #include <map>
 #include <onceward/json.hpp>
 #include <set>
+#include <unordered_map>
 
 #include "runtime/event/event_format.hpp"
 #include "runtime/event/names.hpp"
@@ -46,10 +47,9 @@ constexpr std::string_view select_appended = R"(
 // Without the timeout, a claim that waited for a lock could lease rows long after its relay
 // stopped. The server keeps a claim's locks until it has sent the rows, so it gives up on a frozen
 // worker that takes none.
-constexpr std::string_view claim_rows = R"(
+constexpr std::string_view as_claim = R"(
   SET LOCAL synchronous_commit = off; SET LOCAL lock_timeout = '2s'; SET LOCAL tcp_user_timeout = '10s';
-  SELECT pg_advisory_xact_lock_shared({});
-  SELECT * FROM {}.outbox_claim({}, {}, {}, {}))";
+  SELECT pg_advisory_xact_lock_shared({}); {})";
 
 // Just after an append, the oldest new row mostly has had no attempt, and has no group and one
 // subscriber with no gate. This leases such a row in half the time of `outbox_claim`, and changes
@@ -163,13 +163,15 @@ std::string claim_statement(const Outbox& outbox, const ClaimRequest& request,
   terms.add(outbox.manual_ms()).add(request.fence).add(request.skip.first).add(request.skip.last);
   terms.add(request.payload_bytes).add(limits::payload_bytes).add(limits::headers_bytes);
   terms.add(new_rows).add(request.only_new).add(names).add(new_rows_per_claim);
-  terms.add(wait_timeout).add(Array{}).add(Array{});
-  return fmt::format(claim_rows, outbox.claim_lock(), outbox.schema, terms.literal(),
-                     demands.literal(), takers.literal(), literal(array_of(cursors_of(request))));
+  terms.add(wait_timeout).add(Array{}).add(Array{}).add(request.cursor.empty());
+  return fmt::format(
+      as_claim, outbox.claim_lock(),
+      fmt::format("SELECT * FROM {}.outbox_claim({}, {}, {}, {})", outbox.schema, terms.literal(),
+                  demands.literal(), takers.literal(), literal(array_of(cursors_of(request)))));
 }
 
-ClaimedRow read_row(const ResultRow& found) {
-  const auto text = [&](int column) { return text_of(found[column]); };
+ClaimedRow read_row(Cells& found) {
+  const auto text = [&](int column) { return found.text(column); };
   ClaimedRow row;
   row.ref.id = EventId::parse(text(Column::id)).value();
   row.ref.hint = hint_of(text(Column::tid));
@@ -178,8 +180,8 @@ ClaimedRow read_row(const ResultRow& found) {
   row.event.payload = text(Column::payload);
   if (const std::string_view key = text(Column::ordering_key); !key.empty()) row.event.key = key;
   if (const std::string_view group = text(Column::group); !group.empty()) row.event.group = group;
-  row.event.created_at = Timestamp{Duration{integer_of(found[int{Column::created_at}])}};
-  row.event.attempt = static_cast<int>(integer_of(found[int{Column::attempts}]));
+  row.event.created_at = Timestamp{Duration{integer_in(text(Column::created_at))}};
+  row.event.attempt = static_cast<int>(integer_in(text(Column::attempts)));
   row.headers_json = text(Column::headers);
   if (const std::vector<std::int64_t> notes = integers_in(text(Column::notes)); !notes.empty()) {
     row.expired = notes.at(0) != 0;
@@ -192,9 +194,10 @@ ClaimedRow read_row(const ResultRow& found) {
   return row;
 }
 
-// The server gives rows in the order of its pages. Returns the rows' numbers: the groups in the
-// order of their turns, and each group's rows oldest first, with each key's rows together.
-std::vector<int> delivery_order(const pqxx::result& result, int rows, const ClaimRequest& request) {
+// The server gives rows in the order of its pages. This puts the groups in the order of their
+// turns, and each group's rows oldest first, with each key's rows together.
+void sort_for_delivery(std::vector<ClaimedRow>& rows, std::span<const std::int64_t> places,
+                       const ClaimRequest& request) {
   struct Rank {
     bool comes_round;  ///< Its group's turn comes after the last name.
     std::string_view group;
@@ -206,20 +209,19 @@ std::vector<int> delivery_order(const pqxx::result& result, int rows, const Clai
     Rank first_of_key;
     std::string_view key;
     std::int64_t place;
-    int row;
+    std::size_t row;
 
     auto operator<=>(const Entry&) const = default;
   };
   std::vector<Entry> entries;
-  std::map<std::string_view, Rank> firsts;
-  for (int at = 0; at < rows; ++at) {
-    const ResultRow row = result[at];
-    const std::int64_t place = integer_of(row[int{Column::place}]);
-    const std::string_view key = text_of(row[int{Column::ordering_key}]);
-    const std::string_view group = text_of(row[int{Column::group}]);
-    const std::size_t demand = integer_of(row[int{Column::demand}]) - 1;
-    const Rank rank{demand < request.demands.size() && group <= request.demands[demand].turn, group,
-                    place};
+  entries.reserve(rows.size());
+  std::unordered_map<std::string_view, Rank> firsts;
+  for (std::size_t at = 0; at < rows.size(); ++at) {
+    const ClaimedRow& row = rows[at];
+    const std::int64_t place = places[at];
+    const std::string_view key = row.event.key ? *row.event.key : std::string_view{};
+    const std::string_view group = row.event.group ? *row.event.group : std::string_view{};
+    const Rank rank{row.demand && group <= request.demands[*row.demand].turn, group, place};
     entries.push_back({rank, key, place, at});
     if (key.empty()) continue;
     Rank& first = firsts.try_emplace(key, rank).first->second;
@@ -228,10 +230,12 @@ std::vector<int> delivery_order(const pqxx::result& result, int rows, const Clai
   for (Entry& entry : entries) {
     if (!entry.key.empty()) entry.first_of_key = firsts[entry.key];
   }
+  if (std::ranges::is_sorted(entries)) return;
   std::ranges::sort(entries);
-  std::vector<int> order(entries.size());
-  std::ranges::transform(entries, order.begin(), &Entry::row);
-  return order;
+  std::vector<ClaimedRow> sorted;
+  sorted.reserve(rows.size());
+  for (const Entry& entry : entries) sorted.push_back(std::move(rows[entry.row]));
+  rows = std::move(sorted);
 }
 
 /// For each exact tag that only one demand names, the index of that demand, if it has room.
@@ -274,7 +278,8 @@ std::optional<Claim> claim_if_plain(PooledConnection& pooled, const Outbox& outb
                   subscribers.literal(), leases.literal(), bytes.literal()));
   if (result.empty()) return {};
 
-  ClaimedRow row = read_row(result[0]);
+  Cells cells{result, 0};
+  ClaimedRow row = read_row(cells);
   row.ref.fence = request.fence;
   row.demand = demands.at(row.event.tag);
   after[0] = integer_of(result[0][int{Column::available_at}]);
@@ -312,9 +317,10 @@ Claim claim_any(PooledConnection& pooled, const Outbox& outbox, const ClaimReque
   const pqxx::result result = pooled.execute(statement);
   const int rows = static_cast<int>(result.size()) - 1;
   const std::vector<std::int64_t> notes = integers_in(text_of(result[rows][int{Column::notes}]));
-  const std::span needs = std::span{notes}.subspan(2, request.demands.size() + 1);
+  const std::span needs = std::span{notes}.subspan(3, request.demands.size() + 1);
   Claim claim{.moved = notes[0] != 0,
-              .cursor = array_of(std::span{notes}.subspan(2 + needs.size()))};
+              .cursor = array_of(std::span{notes}.subspan(3 + needs.size()))};
+  claim.has_more_keyed = notes[2] != 0;
   for (std::size_t demand = 0; demand < request.demands.size(); ++demand) {
     if (needs[demand] > 0) claim.needed_bytes[demand] = needs[demand];
   }
@@ -329,12 +335,16 @@ Claim claim_any(PooledConnection& pooled, const Outbox& outbox, const ClaimReque
   }
 
   claim.rows.reserve(rows);
-  for (const int at : delivery_order(result, rows, request)) {
-    ClaimedRow& row = claim.rows.emplace_back(read_row(result[at]));
+  std::vector<std::int64_t> places;
+  for (int at = 0; at < rows; ++at) {
+    Cells cells{result, at};
+    ClaimedRow& row = claim.rows.emplace_back(read_row(cells));
     row.ref.fence = request.fence;
-    const std::size_t demand = integer_of(result[at][int{Column::demand}]) - 1;
+    const std::size_t demand = integer_in(cells.text(Column::demand)) - 1;
     if (demand < request.demands.size()) row.demand = demand;
+    places.push_back(integer_in(cells.text(Column::place)));
   }
+  sort_for_delivery(claim.rows, places, request);
   return claim;
 }
 
@@ -351,10 +361,18 @@ Claim claim(PooledConnection& pooled, const Outbox& outbox, const ClaimRequest& 
   return std::move(*claim);
 }
 
+bool route_keyed(PooledConnection& pooled, const Outbox& outbox, std::size_t payload_bytes) {
+  const std::string route =
+      fmt::format("SELECT {}.outbox_route_more({})", outbox.schema, payload_bytes);
+  return pooled.execute(fmt::format(as_claim, outbox.claim_lock(), route))[0][0].as<bool>();
+}
+
 std::vector<ClaimedRow> appended(PooledConnection& pooled, const Outbox& outbox) {
   std::vector<ClaimedRow> rows;
-  for (const auto& row : pooled.execute(fmt::format(select_appended, outbox.schema))) {
-    rows.push_back(read_row(row));
+  const pqxx::result result = pooled.execute(fmt::format(select_appended, outbox.schema));
+  for (int at = 0; std::cmp_less(at, result.size()); ++at) {
+    Cells cells{result, at};
+    rows.push_back(read_row(cells));
   }
   return rows;
 }

@@ -68,12 +68,17 @@ void settle(PooledConnection& pooled, const Outbox& outbox,
   }
   sql += end_leases_sql(outbox, settlements);
   if (sql.empty()) return;
-  // The first setting bounds the wait for the table, while the function looks at its rows.
-  pooled.execute(fmt::format(R"(
-    SET LOCAL lock_timeout = '50ms';
-    SELECT set_config('lock_timeout', {}.outbox_settle_timeout({}::tid[] || {}::tid[]), true); {})",
-                             outbox.schema, processed.ctids().literal(), others.ctids().literal(),
-                             sql));
+  // Other settles are waiting, so it soon gives up on a row that someone has locked.
+  constexpr std::string_view briefly = "SET LOCAL lock_timeout = '50ms';";
+  try {
+    pooled.execute(fmt::format("{} {}", briefly, sql));
+  } catch (const Contention&) {
+    const pqxx::result is_by_claim = pooled.execute(
+        fmt::format("{} SELECT {}.outbox_is_locked_by_claim({}::tid[] || {}::tid[])", briefly,
+                    outbox.schema, processed.ctids().literal(), others.ctids().literal()));
+    if (!is_by_claim[0][0].as<bool>()) throw;
+    pooled.execute("SET LOCAL lock_timeout = '2s';" + sql);
+  }
 }
 
 std::vector<RowFate> fates_of(PooledConnection& pooled, const Outbox& outbox,

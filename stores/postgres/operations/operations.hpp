@@ -73,10 +73,12 @@ class PostgresOperations final : public detail::OperationsBackend {
 
   /// The same, under the router's lock, so that no keyed row is routed and the registry cannot
   /// change. That holds up all new keyed rows, so it soon gives up on a row that someone has
-  /// locked.
+  /// locked. Old rows may become new, so the router then starts from the oldest.
   pqxx::result execute_as_router(const std::string& sql) {
-    return execute("SELECT FROM " + outbox_->schema +
-                   ".outbox_router FOR UPDATE; SET LOCAL lock_timeout = '250ms'; " + sql);
+    return execute(
+        "UPDATE " + outbox_->schema +
+        ".outbox_router SET start_seq = NULL, next_seq = NULL; SET LOCAL lock_timeout = '250ms'; " +
+        sql);
   }
 
   detail::RetentionSettings retention() {

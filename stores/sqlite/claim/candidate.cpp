@@ -28,7 +28,7 @@ Found Candidate::read() const {
   };
   detail::ClaimedRow row;
   // Reading a column as text changes the type that it reports.
-  if (query.column(Column::payload).isBlob())
+  if (query.type(Column::payload) == SQLITE_BLOB)
     row.defect = "the payload is a BLOB; insert it as text";
   row.ref.id = EventId::parse(query.text(Column::id)).value_or(EventId{});
   row.ref.hint = query.integer(Column::rowid);

@@ -124,6 +124,8 @@ void Leasing::take_write_lock() {
 
 void Leasing::add(ClaimedRow row, std::optional<DemandIndex> demand) {
   take_write_lock();
+  // Most claims have a few rows or are full.
+  if (demand && claim.rows.size() == 64) claim.rows.reserve(64 + room(*demand));
   row.ref.fence = request.fence;
   row.demand = demand;
   if (demand) {

@@ -16,12 +16,12 @@ constexpr std::string_view process_by_rowid = R"(
   WHERE rowid = ? AND id = ? AND fence = ? AND claimed_until IS NOT NULL)";
 
 // A VACUUM may renumber rows, but keeps their order. So a run whose ends are in place is whole.
-// It changes all of the run or none, so that the rows which were taken over can be told.
+// With ?7 it changes all of the run or none, so that the rows which were taken over can be told.
 constexpr std::string_view process_run = R"(
   UPDATE outbox_events SET processed_at = ?1, claimed_until = NULL
-  WHERE rowid BETWEEN ?2 AND ?3
-    AND (SELECT count(*) FROM outbox_events
-         WHERE rowid BETWEEN ?2 AND ?3 AND fence = ?4 AND claimed_until IS NOT NULL) = ?3 - ?2 + 1
+  WHERE rowid BETWEEN ?2 AND ?3 AND fence = ?4 AND claimed_until IS NOT NULL
+    AND (NOT ?7 OR (SELECT count(*) FROM outbox_events
+                    WHERE rowid BETWEEN ?2 AND ?3 AND fence = ?4 AND claimed_until IS NOT NULL) = ?3 - ?2 + 1)
     AND (SELECT id FROM outbox_events WHERE rowid = ?2) = ?5
     AND (SELECT id FROM outbox_events WHERE rowid = ?3) = ?6)";
 
@@ -46,10 +46,9 @@ bool finish_one(Statements& sql, const detail::RowRef& row, detail::Session::Fin
   return !process || sql.execute(process_by_rowid, now, rowid, row.id, row.fence) > 0;
 }
 
-}  // namespace
-
-std::vector<EventId> finish(Statements& sql, std::vector<detail::RowRef> rows,
-                            detail::Session::Finish how, Timestamp now) {
+/// Without `tells_all` it is quicker, but may leave out some of those whose fence is stale.
+std::vector<EventId> finish_rows(Statements& sql, std::vector<detail::RowRef> rows,
+                                 detail::Session::Finish how, Timestamp now, bool tells_all) {
   std::vector<EventId> lost;
   std::ranges::sort(rows, {}, &detail::RowRef::hint);
   for (auto first = rows.begin(), end = first; first != rows.end(); first = end) {
@@ -59,7 +58,7 @@ std::vector<EventId> finish(Statements& sql, std::vector<detail::RowRef> rows,
     });
     if (how == detail::Session::Finish::processed && run.size() > 1 &&
         sql.execute(process_run, now, run.first, run.last, first->fence, first->id,
-                    std::prev(end)->id) > 0) {
+                    std::prev(end)->id, tells_all) > 0) {
       continue;
     }
     for (const detail::RowRef& row : std::span{first, end}) {
@@ -67,6 +66,13 @@ std::vector<EventId> finish(Statements& sql, std::vector<detail::RowRef> rows,
     }
   }
   return lost;
+}
+
+}  // namespace
+
+std::vector<EventId> finish(Statements& sql, std::vector<detail::RowRef> rows,
+                            detail::Session::Finish how, Timestamp now) {
+  return finish_rows(sql, std::move(rows), how, now, true);
 }
 
 void settle(Statements& sql, std::span<const Settlement> settlements, Timestamp now) {
@@ -82,7 +88,7 @@ void settle(Statements& sql, std::span<const Settlement> settlements, Timestamp 
     sql.execute(sqlite_dialect::end_lease, each.ref.id, each.ref.fence, now, to_string(each.action),
                 each.delay, each.recorded_error(), each.suspect, each.refund, each.put_offs);
   }
-  finish(sql, std::move(processed), detail::Session::Finish::processed, now);
+  finish_rows(sql, std::move(processed), detail::Session::Finish::processed, now, false);
 }
 
 std::vector<detail::RowRef> renew(Statements& sql, std::span<const detail::Renewal> renewals,

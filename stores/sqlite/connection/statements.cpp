@@ -1,7 +1,5 @@
 #include "stores/sqlite/connection/statements.hpp"
 
-#include <sqlite3.h>
-
 #include <onceward/error.hpp>
 
 #include "runtime/base/text/text.hpp"
@@ -27,18 +25,20 @@ void fail(const SQLite::Exception& error, const std::string& file) {
   }
 }
 
+void Query::check(int result) const {
+  if (result != SQLITE_OK) owner_->refuse(result);
+}
+
 bool Query::next() {
-  try {
-    return statement_->executeStep();
-  } catch (const SQLite::Exception& error) {
-    owner_->rethrow(error);
-  }
+  const int result = sqlite3_step(statement_);
+  if (result != SQLITE_ROW && result != SQLITE_DONE) owner_->refuse(result);
+  return result == SQLITE_ROW;
 }
 
 std::string_view Query::text(int index) const {
-  const SQLite::Column value = column(index);
-  const char* const characters = value.getText();
-  return {characters, static_cast<std::size_t>(value.getBytes())};
+  const auto* const text = reinterpret_cast<const char*>(sqlite3_column_text(statement_, index));
+  if (text == nullptr) return "";
+  return {text, static_cast<std::size_t>(sqlite3_column_bytes(statement_, index))};
 }
 
 std::optional<std::string> Query::optional_text(int index) const {
@@ -46,10 +46,15 @@ std::optional<std::string> Query::optional_text(int index) const {
   return std::string{text(index)};
 }
 
+// A null pointer would bind NULL.
+void Query::bind(int index, std::string_view text) {
+  check(sqlite3_bind_text64(statement_, index, text.empty() ? "" : text.data(), text.size(),
+                            SQLITE_TRANSIENT, SQLITE_UTF8));
+}
+
 void Query::bind(int index, Blob blob) {
-  // A null pointer would bind NULL.
-  const void* const bytes = blob.bytes.empty() ? "" : blob.bytes.data();
-  statement_->bind(index, bytes, static_cast<int>(blob.bytes.size()));
+  check(sqlite3_bind_blob64(statement_, index, blob.bytes.empty() ? "" : blob.bytes.data(),
+                            blob.bytes.size(), SQLITE_TRANSIENT));
 }
 
 void Query::bind(int index, const sqlite_dialect::Cells& cells) {
@@ -75,15 +80,25 @@ void Statements::script(const std::string& sql) {
   }
 }
 
-SQLite::Statement& Statements::prepared(std::string_view sql) {
-  if (const auto found = cache_.find(sql); found != cache_.end()) return *found->second;
+void Statements::refuse(int result) const {
   try {
-    auto statement = std::make_unique<SQLite::Statement>(*db_, std::string{sql});
-    const std::string_view key = statement->getQuery();
-    return *(cache_[key] = std::move(statement));
+    throw SQLite::Exception{db_->getHandle(), result};
   } catch (const SQLite::Exception& error) {
     rethrow(error);
   }
+}
+
+sqlite3_stmt& Statements::prepared(std::string_view sql) {
+  if (const auto found = cache_.find(sql); found != cache_.end()) return *found->second->statement;
+  auto prepared = std::make_unique<Prepared>(std::string{sql});
+  sqlite3_stmt* statement = nullptr;
+  const int result =
+      sqlite3_prepare_v2(db_->getHandle(), prepared->sql.c_str(), -1, &statement, nullptr);
+  if (result != SQLITE_OK) refuse(result);
+  prepared->statement.reset(statement);
+  const std::string_view key = prepared->sql;
+  cache_.emplace(key, std::move(prepared));
+  return *statement;
 }
 
 }  // namespace onceward::sqlite

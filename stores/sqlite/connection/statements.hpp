@@ -1,7 +1,7 @@
 #pragma once
 
 #include <SQLiteCpp/Database.h>
-#include <SQLiteCpp/Statement.h>
+#include <sqlite3.h>
 
 #include <memory>
 #include <onceward/event.hpp>
@@ -25,32 +25,38 @@ struct Blob {
 
 class Statements;
 
-/// One execution of a prepared statement. Throws `StoreError`.
+/// One execution of a prepared statement. Throws `StoreError`. It calls SQLite itself, as a
+/// `SQLite::Column` for each value would take a tenth of a claim's time.
 class Query {
  public:
   template <class... Values>
-  Query(SQLite::Statement& statement, const Statements& owner, const Values&... values)
+  Query(sqlite3_stmt& statement, const Statements& owner, const Values&... values)
       : statement_{&statement}, owner_{&owner} {
     [[maybe_unused]] int index = 0;
     (bind(++index, values), ...);
   }
   Query(const Query&) = delete;
   Query& operator=(const Query&) = delete;
-  ~Query() { statement_->tryReset(); }
+  ~Query() { sqlite3_reset(statement_); }
 
   /// Moves to the next row, if there is one.
   bool next();
 
-  [[nodiscard]] SQLite::Column column(int index) const { return statement_->getColumn(index); }
-  [[nodiscard]] bool is_null(int index) const { return statement_->isColumnNull(index); }
-  [[nodiscard]] std::int64_t integer(int index) const { return column(index).getInt64(); }
+  /// As `SQLITE_BLOB`. Reading a column as another type changes this.
+  [[nodiscard]] int type(int index) const { return sqlite3_column_type(statement_, index); }
+  [[nodiscard]] bool is_null(int index) const { return type(index) == SQLITE_NULL; }
+  [[nodiscard]] std::int64_t integer(int index) const {
+    return sqlite3_column_int64(statement_, index);
+  }
   /// Empty for NULL. Valid until `next`.
   [[nodiscard]] std::string_view text(int index) const;
   [[nodiscard]] std::optional<std::string> optional_text(int index) const;
 
  private:
-  void bind(int index, const std::string& text) { statement_->bind(index, text); }
-  void bind(int index, std::string_view text) { bind(index, std::string{text}); }
+  void check(int result) const;
+
+  void bind(int index, const std::string& text) { bind(index, std::string_view{text}); }
+  void bind(int index, std::string_view text);
   void bind(int index, const EventId& id) { bind(index, id.str()); }
   void bind(int index, Duration duration) { bind(index, duration.count()); }
   void bind(int index, Timestamp time) { bind(index, time.time_since_epoch()); }
@@ -61,7 +67,7 @@ class Query {
   template <class Number>
     requires std::is_integral_v<Number> || std::is_enum_v<Number>
   void bind(int index, Number number) {
-    statement_->bind(index, static_cast<std::int64_t>(number));
+    check(sqlite3_bind_int64(statement_, index, static_cast<std::int64_t>(number)));
   }
 
   template <class Value>
@@ -69,11 +75,11 @@ class Query {
     if (value) {
       bind(index, *value);
     } else {
-      statement_->bind(index);
+      check(sqlite3_bind_null(statement_, index));
     }
   }
 
-  SQLite::Statement* statement_;
+  sqlite3_stmt* statement_;
   const Statements* owner_;
 };
 
@@ -102,14 +108,21 @@ class Statements {
 
   /// Inside a catch block: throws `error` as this connection's user is to get it.
   [[noreturn]] void rethrow(const SQLite::Exception& error) const;
+  /// The same for what a call has just returned.
+  [[noreturn]] void refuse(int result) const;
 
  private:
-  SQLite::Statement& prepared(std::string_view sql);
+  struct Prepared {
+    std::string sql;
+    std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)> statement{nullptr, sqlite3_finalize};
+  };
+
+  sqlite3_stmt& prepared(std::string_view sql);
 
   SQLite::Database* db_;
   detail::Errors errors_;
   /// The key is the statement's own copy of its text.
-  std::unordered_map<std::string_view, std::unique_ptr<SQLite::Statement>> cache_;
+  std::unordered_map<std::string_view, std::unique_ptr<Prepared>> cache_;
 };
 
 }  // namespace onceward::sqlite

@@ -13,10 +13,11 @@ constexpr std::string_view outbox_bytes = R"(
   SELECT sum((SELECT pgsize FROM dbstat('main', 1) WHERE name = m.name)) FROM sqlite_master m
   WHERE tbl_name GLOB 'outbox_*' OR tbl_name IN (SELECT name || '_receipts' FROM outbox_slices))";
 
-Cell cell_in(const SQLite::Column& column) {
-  if (column.isNull()) return {};
-  if (column.isInteger() || column.isFloat()) return Cell{column.getInt64()};
-  return Cell{column.getString()};
+Cell cell_in(const Query& query, int column) {
+  const int type = query.type(column);
+  if (type == SQLITE_NULL) return {};
+  if (type == SQLITE_INTEGER || type == SQLITE_FLOAT) return Cell{query.integer(column)};
+  return Cell{std::string{query.text(column)}};
 }
 
 }  // namespace
@@ -26,7 +27,7 @@ std::vector<Cells> StatementReader::select(std::size_t columns, const Sql& sql) 
   for (Query query = sql_->query(sql.text, sql.values); query.next();) {
     Cells& row = rows.emplace_back();
     row.reserve(columns);
-    while (row.size() < columns) row.push_back(cell_in(query.column(static_cast<int>(row.size()))));
+    while (row.size() < columns) row.push_back(cell_in(query, static_cast<int>(row.size())));
   }
   return rows;
 }

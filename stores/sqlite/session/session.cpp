@@ -1,3 +1,4 @@
+#include <SQLiteCpp/Statement.h>
 #include <spdlog/fmt/fmt.h>
 #include <sqlite3.h>
 
@@ -202,7 +203,7 @@ class SqlSession : public Session {
         "SELECT fingerprint, result FROM outbox_intents WHERE kind = ? AND scope = ? AND key = ?",
         key.kind, key.scope, key.key);
     first.next();
-    return Intent{std::string{first.text(0)}, first.column(1).getString()};
+    return Intent{std::string{first.text(0)}, std::string{first.text(1)}};
   }
 
   void insert_one(const NewRow& row, Timestamp time) {

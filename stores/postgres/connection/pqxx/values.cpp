@@ -53,9 +53,9 @@ std::string Elements::text() const {
   return whole += composite_ ? ')' : '}';
 }
 
-std::int64_t integer_of(const Field& field) {
+std::int64_t integer_in(std::string_view text) {
   std::int64_t value = 0;
-  std::from_chars(field.c_str(), field.c_str() + field.size(), value);
+  std::from_chars(text.data(), text.data() + text.size(), value);
   return value;
 }
 

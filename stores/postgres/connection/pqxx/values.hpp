@@ -58,7 +58,8 @@ struct Composite : Elements {
 inline std::string_view text_of(const Field& field) { return {field.c_str(), field.size()}; }
 
 /// 0 for NULL.
-std::int64_t integer_of(const Field& field);
+std::int64_t integer_in(std::string_view text);
+inline std::int64_t integer_of(const Field& field) { return integer_in(text_of(field)); }
 
 /// The numbers in the text of a `bigint[]`.
 std::vector<std::int64_t> integers_in(std::string_view array);

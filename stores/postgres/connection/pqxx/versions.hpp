@@ -18,6 +18,30 @@ using ResultRow = pqxx::row_ref;
 using Field = pqxx::field_ref;
 #endif
 
+/// Reads the text of one row's fields. NULL is empty.
+#if PQXX_VERSION_MAJOR < 8
+// Each field that libpqxx makes has a copy of the result, which costs more than reading it.
+class Cells : pqxx::field {
+ public:
+  Cells(const pqxx::result& result, int row) : field{result[row][0]} {}
+
+  std::string_view text(int column) {
+    m_col = column;
+    return {c_str(), size()};
+  }
+};
+#else
+class Cells {
+ public:
+  Cells(const pqxx::result& result, int row) : row_{result[row]} {}
+
+  std::string_view text(int column) { return row_[column].view(); }
+
+ private:
+  ResultRow row_;
+};
+#endif
+
 // Each version deprecates one of these calls, and the other version has nothing in its place.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"

@@ -15,6 +15,7 @@
 --   wait_timeout_ms         how long the worker waits for the result
 --   closed                  found here: the subscribers that may lease no new row where it lies
 --   shut                    found here: the groups whose suspects a demand may not take
+--   from_oldest             the cursors start over
 --
 -- `wants` are the demands: what the claim asks for each subscriber. The last one is named '*', and
 -- takes the rows that no subscription matches.
@@ -46,8 +47,8 @@
 -- One more row ends the result. It describes the claim itself. Its `payload` is NULL, or a JSON
 -- array of up to ten keys that someone has locked. Its `headers` are NULL, or `takers` as JSON,
 -- with times that count from the start of the statement. Its `notes` are:
---   {whether rows were moved, the milliseconds until one is due or 0, the `needed_bytes` of each
---    demand..., the new cursors...}
+--   {whether rows were moved, the milliseconds until one is due or 0, whether more new keyed rows
+--    wait, the `needed_bytes` of each demand..., the new cursors...}
 --
 -- The planner settings hold the plans to the indexes, whatever the statistics said when they were
 -- made. With no sort before a grouping, a group's rows stay in their order.
@@ -153,6 +154,7 @@ BEGIN
       'on_ramp', t.on_ramp IS TRUE, 'start_by', t.start_by - terms.now_ms))
     INTO last_row.headers FROM unnest(takers) AS t;
   END IF;
-  last_row.notes := ARRAY[(moved IS TRUE)::integer, coalesce(next_due_ms, 0)] || needs || cursors;
+  last_row.notes := ARRAY[(moved IS TRUE)::integer, coalesce(next_due_ms, 0), (waiting.has_more_keyed IS TRUE)::integer]
+    || needs || cursors;
   RETURN NEXT last_row;
 END $$;

@@ -5,11 +5,11 @@
 -- `most` is how many new rows should be routed afterwards, and `has_new_groups` whether any of those
 -- has a group. `moved` says whether rows or keys were moved. It is NULL if none were, but another claim
 -- is routing. `has_unmatched` says whether a row that no subscription matches is due. `locked_keys`
--- is as in `outbox_route_keyed`.
+-- and `has_more_keyed` are as in `outbox_route_keyed`.
 CREATE OR REPLACE FUNCTION outbox_pick_waiting(
   terms outbox_terms, INOUT wants outbox_want[], takers outbox_taker[], INOUT cursors bigint[], OUT most integer,
-  OUT moved boolean, OUT has_unmatched boolean, OUT locked_keys text[], OUT has_new_groups boolean,
-  OUT in_turns integer[], OUT gated text[], OUT closed text[])
+  OUT moved boolean, OUT has_unmatched boolean, OUT locked_keys text[], OUT has_more_keyed boolean,
+  OUT has_new_groups boolean, OUT in_turns integer[], OUT gated text[], OUT closed text[])
 LANGUAGE plpgsql AS $$
 DECLARE
   unmatched CONSTANT integer := cardinality(wants);
@@ -42,6 +42,7 @@ BEGIN
 
   SELECT (SELECT true FROM outbox_events
           WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
+            AND seq >= coalesce((SELECT start_seq FROM outbox_router WHERE NOT terms.from_oldest), -9223372036854775808)
           ORDER BY seq DESC LIMIT 1),
          (SELECT true FROM outbox_events
           WHERE lane = '*' AND NOT suspect AND outbox_turn(lane, suspect, group_key) = '' AND available_at <= terms.now_ms
@@ -54,7 +55,7 @@ BEGIN
          OR (SELECT true FROM outbox_keys WHERE parked_in IS NOT NULL ORDER BY parked_in DESC LIMIT 1)
   INTO has_new_keyed, has_unmatched, has_parked;
   IF has_new_keyed THEN
-    SELECT * INTO moved, locked_keys FROM outbox_route_keyed(terms.payload_bytes, '{}');
+    SELECT * INTO locked_keys, moved, has_more_keyed FROM outbox_route_keyed(terms.payload_bytes, terms.from_oldest, '{}');
   END IF;
   FOR mine IN 1 .. CASE WHEN has_parked THEN unmatched - 1 ELSE 0 END LOOP
     CONTINUE WHEN wants[mine].room = 0 OR wants[mine].subscriber = ANY (paused_names);

@@ -18,6 +18,7 @@ DECLARE
   taken integer;
   taken_bytes bigint;
   w integer;
+  shared_id text;
 BEGIN
   moved := false;
   read := 0;
@@ -44,7 +45,7 @@ BEGIN
            CASE WHEN subscriber IS NULL THEN outbox_targets(event_tag) ELSE ARRAY[subscriber] END AS targets
     FROM (
       SELECT *, sum(written) OVER (ROWS UNBOUNDED PRECEDING) - written AS bytes_before
-      FROM (SELECT *, bytes * coalesce((fan_out ->> event_tag)::bigint, 1) AS written FROM due, large) AS copied) AS sized
+      FROM (SELECT *, outbox_written(bytes, (SELECT fan_out FROM large), event_tag) AS written FROM due) AS copied) AS sized
     WHERE bytes_before < terms.payload_bytes
     GROUP BY event_tag, subscriber ORDER BY min(seq)
   LOOP
@@ -60,12 +61,13 @@ BEGIN
     FOR t IN REVERSE cardinality(alike.targets) .. 1 LOOP
       tids := alike.tids;
       IF t > 1 THEN
+        shared_id := outbox_uuid_v7();
         WITH copied AS (
-          INSERT INTO outbox_events (origin_id, seq, event_tag, payload, headers, created_at,
+          INSERT INTO outbox_events (id, origin_id, seq, event_tag, payload, headers, created_at,
                                      available_at, group_key, subscriber, lane)
-          SELECT id, seq, event_tag, payload, headers, created_at, available_at, group_key,
+          SELECT outbox_copy_id(shared_id, n), id, seq, event_tag, payload, headers, created_at, available_at, group_key,
                  alike.targets[t], alike.targets[t]
-          FROM unnest(alike.tids) AS tid JOIN outbox_events e ON e.ctid = tid RETURNING ctid)
+          FROM unnest(alike.tids) WITH ORDINALITY AS original (tid, n) JOIN outbox_events e ON e.ctid = tid RETURNING ctid)
         SELECT array_agg(ctid) INTO tids FROM copied;
       END IF;
       -- `w` is NULL if this claim has no demand for the subscriber, and then nothing is taken.
