@@ -46,6 +46,7 @@ ClaimRequest ClaimPlanner::plan(std::span<const Room> rooms) {
   ClaimRequest request{.unmatched_lease = config_->defaults().lease,
                        .payload_bytes = bounds::claim_bytes,
                        .route_ahead = route_ahead_,
+                       .has_keyed_supply = has_keyed_supply_,
                        .turn = turns_.back()};
   request.demands.reserve(rooms.size());
   for (std::size_t at = 0; at < rooms.size(); ++at) {
@@ -110,6 +111,9 @@ void ClaimPlanner::learn(Claim& claim) {
   }
   // A subscriber that got nothing may have its events behind another's backlog.
   route_ahead_ = claim.moved && served != asked_ ? bounds::claim_rows : 0;
+  const auto has_key = [](const ClaimedRow& row) { return row.event.key.has_value(); };
+  has_keyed_supply_ = claim.rows.size() >= asked_.size() * bounds::claim_rows &&
+                      std::ranges::all_of(claim.rows, has_key);
   short_of_bytes_ = denied_ || !claim.needed_bytes.empty();
   if (update_line(claim, served) && !line_.empty() && claim.rows.empty()) claim.moved = true;
 }

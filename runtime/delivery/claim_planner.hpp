@@ -69,6 +69,7 @@ class ClaimPlanner {
   const RelayConfig* config_;
   std::vector<bool> asked_;
   std::size_t route_ahead_ = 0;
+  bool has_keyed_supply_ = false;
   std::set<std::size_t> ever_served_;
   std::vector<std::string> turns_;  ///< As in `Claim`.
   std::vector<Waiter> line_;        ///< In the order in which they came.

@@ -107,6 +107,9 @@ struct ClaimRequest {
   std::size_t payload_bytes = 0;
   /// Route at least this many new rows, even if nobody here has room for them.
   std::size_t route_ahead = 0;
+  /// The last claim was of the largest size for every demand, and all of its rows had keys. More of
+  /// those then need not be routed yet.
+  bool has_keyed_supply = false;
   /// Look only at new rows without an ordering key. That is the quickest claim, and says nothing
   /// of the others.
   bool only_new = false;

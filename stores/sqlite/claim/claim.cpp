@@ -113,7 +113,10 @@ void take_new(Leasing& leasing, Cursor& cursor) {
 }
 
 void take_all(Leasing& leasing, std::vector<Cursor>& cursors) {
-  route_keyed(leasing);
+  // Rows that are routed long before they run make a large index, whose pages each round rewrites.
+  if (!leasing.request.has_keyed_supply ||
+      static_cast<std::uint64_t>(leasing.request.fence) % 6 == 0)
+    route_keyed(leasing);
   const Oldest fresh = oldest_of(leasing, new_lane, cursors.back());
   const bool has_parked = is_anything_parked(leasing.sql);
   std::vector<DemandIndex> in_turns;

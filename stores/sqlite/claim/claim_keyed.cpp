@@ -10,7 +10,8 @@ namespace {
 
 using detail::ClaimedRow;
 
-constexpr std::size_t rows_routed_at_once = 5000;
+/// So many stay in the page cache until they are leased.
+constexpr std::size_t rows_routed_at_once = 3000;
 constexpr std::size_t keys_changed_at_once = 5000;
 /// A long run of one key lies on many pages, where the first rows of many keys share a few.
 constexpr std::size_t short_run = 10;
