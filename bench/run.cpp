@@ -67,7 +67,7 @@ void take_over(Target& target) {
   if (target.has_outbox()) {
     refuse_foreign(target.sql(), "events", "outbox_events", "event_tag");
     refuse_foreign(target.sql(), "subscribers", "outbox_subscribers", "name");
-    if (target.sql().number("SELECT count(*) FROM outbox_migrations WHERE name = 'timers'") > 0) {
+    if (target.sql().number("SELECT count(*) FROM outbox_migrations WHERE name = 'tables'") > 0) {
       refuse_foreign(target.sql(), "timers", "outbox_timers", "event_tag");
     }
   }

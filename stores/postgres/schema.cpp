@@ -3,6 +3,7 @@
 
 #include "runtime/base/text/text.hpp"
 #include "stores/postgres/connection/pqxx/values.hpp"
+#include "stores/postgres/upgrade.hpp"
 #include "stores/postgres/upkeep/upkeep.hpp"
 
 namespace onceward::postgres {
@@ -10,14 +11,6 @@ namespace {
 
 constexpr int oldest_server_version = 14;
 constexpr std::size_t identifier_bytes = 63;
-
-detail::SchemaState schema_state(const Ask& ask, const Outbox& outbox) {
-  if (!ask("SELECT " + outbox.has_table("'outbox_migrations'"))[0][0].as<bool>()) return {};
-  const pqxx::result state = ask(fmt::format(
-      "SELECT max(version), max(version) FILTER (WHERE breaking) FROM {}.outbox_migrations",
-      outbox.schema));
-  return {static_cast<int>(integer_of(state[0][0])), static_cast<int>(integer_of(state[0][1]))};
-}
 
 /// For a schema that records no migration, and has Onceward's tables all the same: the script that
 /// takes them over. Throws `UnfitDatabase`.
@@ -32,14 +25,18 @@ std::optional<std::string> adoption(const std::vector<detail::Part>& found, cons
 
 // Tools that drop every table leave the functions and types, which the migrations would stumble on.
 std::string script_to_drop_leftovers(const std::vector<detail::Part>& found) {
-  std::string script;
+  // Migration 6 may have left these, which share their names with the blueprint's.
+  std::string script =
+      "DROP FUNCTION IF EXISTS outbox_claim(text, text, text), outbox_route_keyed(bigint), "
+      "outbox_pick_routed(outbox_terms, bigint, outbox_want, bigint[], boolean);";
   for (const auto& [kind, word] : {std::pair{detail::Part::Kind::function, "ROUTINE"},
                                    std::pair{detail::Part::Kind::type, "TYPE"}}) {
     std::vector<std::string> names = blueprint().names(kind);
     std::erase_if(names, [&](const std::string& name) {
       return std::ranges::count(found, name, &detail::Part::name) == 0;
     });
-    if (!names.empty()) script += fmt::format("DROP {} {};", word, fmt::join(names, ", "));
+    if (!names.empty())
+      script += fmt::format("DROP {} IF EXISTS {};", word, fmt::join(names, ", "));
   }
   return script;
 }
@@ -50,8 +47,8 @@ Ask asking(pqxx::connection& connection) {
       [&connection](const std::string& sql) { return pqxx::nontransaction{connection}.exec(sql); };
 }
 
-/// Says whether the schema needs anything. Throws if that is not to be had.
-bool needs_migrating(const Ask& ask, const Outbox& outbox) {
+/// Throws if the schema needs something that is not to be had.
+detail::SchemaState checked_state(const Ask& ask, const Outbox& outbox) {
   detail::SchemaState state;
   try {
     state = schema_state(ask, outbox);
@@ -68,10 +65,12 @@ bool needs_migrating(const Ask& ask, const Outbox& outbox) {
       if (state.version == 0) throw;
     }
   }
-  return !missing_migrations(migrations(), state, outbox.migrate).empty();
+  missing_migrations(migrations(), state, outbox.migrate);
+  return state;
 }
 
-void apply_migrations(pqxx::connection& connection, const Outbox& outbox) {
+/// Makes the tables in one transaction, unless another process was first.
+void create_tables(pqxx::connection& connection, const Outbox& outbox) {
   pqxx::work transaction{connection};
   transaction.exec("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; " + outbox.lock_for_ddl());
   // IF NOT EXISTS would ask for the right to create a schema even if it exists.
@@ -79,24 +78,32 @@ void apply_migrations(pqxx::connection& connection, const Outbox& outbox) {
           .empty()) {
     transaction.exec("CREATE SCHEMA " + outbox.schema);
   }
-  transaction.exec(fmt::format("SET LOCAL search_path = {}, pg_temp", outbox.schema));
-  // Another process may have been first.
+  transaction.exec(
+      fmt::format("SET LOCAL search_path = {}, pg_temp; SET LOCAL client_min_messages = warning",
+                  outbox.schema));
   const Ask ask = [&](const std::string& sql) { return transaction.exec(sql); };
-  const detail::SchemaState state = schema_state(ask, outbox);
-  if (state.version == 0) {
-    const std::vector<detail::Part> found = parts_in(ask, outbox);
-    const std::optional<std::string> script = adoption(found, ask, outbox);
-    transaction.exec(script.value_or("SELECT; " + script_to_drop_leftovers(found)));
-    if (script) return transaction.commit();
-  }
-  for (const detail::Migration& migration :
-       missing_migrations(migrations(), state, outbox.migrate)) {
-    transaction.exec(std::string{migration.sql});
+  if (schema_state(ask, outbox).version > 0) return;
+  const std::vector<detail::Part> found = parts_in(ask, outbox);
+  if (const std::optional<std::string> script = adoption(found, ask, outbox)) {
+    transaction.exec(*script);
+  } else {
+    transaction.exec(script_to_drop_leftovers(found));
+    for (const detail::Migration& migration : migrations()) {
+      transaction.exec(std::string{migration.sql});
+    }
   }
   transaction.commit();
 }
 
 }  // namespace
+
+detail::SchemaState schema_state(const Ask& ask, const Outbox& outbox) {
+  if (!ask("SELECT " + outbox.has_table("'outbox_migrations'"))[0][0].as<bool>()) return {};
+  const pqxx::result state = ask(fmt::format(
+      "SELECT max(version), max(version) FILTER (WHERE breaking) FROM {}.outbox_migrations",
+      outbox.schema));
+  return {static_cast<int>(integer_of(state[0][0])), static_cast<int>(integer_of(state[0][1]))};
+}
 
 std::optional<std::string> Outbox::manual_ms() const {
   const auto time = env->instruments().manual_time();
@@ -146,10 +153,15 @@ Outbox open_outbox(Pool& pool, const std::string& schema, Migrate migrate, const
   if (name.empty()) throw StoreError{"the search_path names no schema that exists; give a schema"};
 
   Outbox outbox{name, identifier(name), migrate, &env};
-  pooled.run([&] {
-    if (needs_migrating(asking(pooled.connection()), outbox))
-      apply_migrations(pooled.connection(), outbox);
+  const detail::SchemaState state = pooled.run([&] {
+    const Ask ask = asking(pooled.connection());
+    if (const auto found = checked_state(ask, outbox); found.version > 0) return found;
+    create_tables(pooled.connection(), outbox);
+    return schema_state(ask, outbox);
   });
+  for (const detail::Migration& migration : missing_migrations(migrations(), state, migrate)) {
+    upgrade(pool, pooled, outbox, migration);
+  }
   return outbox;
 }
 

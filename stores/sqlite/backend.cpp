@@ -10,6 +10,7 @@
 #include "stores/sqlite/operations/executor.hpp"
 #include "stores/sqlite/outbox.hpp"
 #include "stores/sqlite/session/delegation.hpp"
+#include "stores/sqlite/upgrade.hpp"
 #include "stores/sqlite_dialect/flow.hpp"
 #include "stores/sqlite_dialect/operations/operations.hpp"
 #include "stores/sqlite_dialect/operations/retention.hpp"
@@ -33,11 +34,14 @@ class SqliteBackend final : public Backend {
   SqliteBackend(const ConnectionSettings& settings, Migrate migrate)
       : Backend{settings.env}, settings_{settings}, migrate_{migrate}, writer_{settings} {
     const bool behind = !pending_script(executor_).empty();
+    const int version = behind ? schema_state(executor_).version : 0;
     const SharedReader::Turn turn{reader_};
     turn->use_wal();
     // Counting sorts every row, which must not take memory in proportion.
     turn->sort_in_files();
-    if (behind) {
+    if (version > 0) {
+      upgrade(writer_, version, env());
+    } else if (behind) {
       WriteTransaction transaction{writer_};
       StatementReader within{transaction.sql()};
       // Another process may have been first.

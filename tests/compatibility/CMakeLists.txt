@@ -1,4 +1,4 @@
-onceward_add_tests(compatibility_tests stored_test.cpp)
+onceward_add_tests(compatibility_tests stored_test.cpp upgrade_test.cpp)
 target_link_libraries(compatibility_tests PRIVATE manual_page)
 
 add_executable(compatibility_fill fill.cpp)

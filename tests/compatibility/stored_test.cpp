@@ -4,6 +4,7 @@
 
 #include "tests/cli/cli_outbox.hpp"
 #include "tests/compatibility/recording.hpp"
+#include "tests/compatibility/release.hpp"
 #include "tests/manual/page.hpp"
 #include "tests/support/outbox.hpp"
 #include "tests/support/servers.hpp"
@@ -15,23 +16,8 @@ using namespace std::chrono_literals;
 
 const std::string processed = R"({"is": "processed", "n": 1.10, "text": "é😀"})";
 
-std::filesystem::path folder_of(const std::string& release) {
-  return source_root / "tests/compatibility" / release;
-}
-
 #define FOR_EACH_RELEASE(folder) \
   const auto folder /* NOLINT(bugprone-macro-parentheses) */ = folder_of(GENERATE("0.1"))
-
-void restore(const std::filesystem::path& folder, const TestDatabase& database) {
-  if (database.kind() == StoreKind::sqlite) {
-    copy_file(folder / "outbox.sqlite", database.address());
-    return;
-  }
-  const Finished finished = run({postgres_tool("psql"), "--no-psqlrc", "--set=ON_ERROR_STOP=1",
-                                 "--file", folder / "postgres.sql", database.address()});
-  INFO(finished.err);
-  REQUIRE(finished.status == 0);
-}
 
 TEST_CASE("a release's database opens whole, and drains with each effect once") {
   FOR_EACH_RELEASE(folder);

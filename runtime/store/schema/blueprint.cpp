@@ -159,4 +159,14 @@ void Blueprint::drop(std::string_view name) {
   });
 }
 
+std::vector<Part> indexes_to_build_first(std::string_view migration) {
+  std::vector<Part> indexes;
+  for (const std::string& statement : statements_in(migration)) {
+    if (statement.starts_with("CREATE INDEX IF NOT EXISTS ")) {
+      indexes.push_back(Blueprint{statement}.parts().at(0));
+    }
+  }
+  return indexes;
+}
+
 }  // namespace onceward::detail

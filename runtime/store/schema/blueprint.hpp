@@ -50,4 +50,8 @@ class Blueprint {
   std::string records_;
 };
 
+/// The indexes that a migration makes `IF NOT EXISTS`. A store builds those before it runs the
+/// migration, in a way that holds appends up less.
+std::vector<Part> indexes_to_build_first(std::string_view migration);
+
 }  // namespace onceward::detail

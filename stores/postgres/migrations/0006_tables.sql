@@ -1,16 +1,228 @@
-INSERT INTO outbox_migrations (version, name, breaking) VALUES (11, 'turns', true);
+INSERT INTO outbox_migrations (version, name, breaking) VALUES (6, 'tables', true);
 
-ALTER TYPE outbox_terms ADD ATTRIBUTE wait_timeout_ms bigint, ADD ATTRIBUTE closed text[], ADD ATTRIBUTE shut text[];
+-- Appends wait while this runs, so it reads no row. It locks the tables in the order that a claim does.
+
+-- Whether the worker that last started it gave it a start.
+ALTER TABLE outbox_subscribers ADD COLUMN has_start boolean NOT NULL DEFAULT false;
+-- The id of the row that has the error with which a handler has paused it.
+ALTER TABLE outbox_subscribers ADD COLUMN pause_reason text;
+-- Whether the worker that last started it has only sets and adds handlers for it.
+ALTER TABLE outbox_subscribers ADD COLUMN can_rebuild boolean;
+-- 1 while a rebuild holds it, and 2 once that has reset it.
+ALTER TABLE outbox_subscribers ADD COLUMN rebuild smallint NOT NULL DEFAULT 0;
+
+-- The event's place among those of its key, where `position` does not tell it: on a row that waits
+-- for a subscription, and on one that was running when history was put before it.
+ALTER TABLE outbox_events ADD COLUMN first_position bigint;
+-- Whether the row has died before, and its subscriber's on_dead was told of that.
+ALTER TABLE outbox_events ADD COLUMN compensated boolean;
+-- Whether a rebuild delivers it again, so that what its handler appends is not kept.
+ALTER TABLE outbox_events ADD COLUMN had_before boolean;
+ALTER TABLE outbox_events ADD COLUMN group_key text COLLATE "C";
+ALTER TABLE outbox_events ADD CONSTRAINT group_key_is_1_to_255_bytes
+  CHECK (octet_length(group_key) BETWEEN 1 AND 255) NOT VALID;
+
+-- A key is parked, with no ready_at, while its first row has a tag that a worker did not handle.
+-- This is the lane that such a row would be parked in if it had no key.
+ALTER TABLE outbox_keys ADD COLUMN parked_in text COLLATE "C";
+-- The group of its first row, as the last claim that met it found.
+ALTER TABLE outbox_keys ADD COLUMN group_key text COLLATE "C" NOT NULL DEFAULT '';
+
+-- The next migration makes these anew.
+DROP INDEX outbox_events_due, outbox_keys_ready;
+
+-- `outbox_move_router` explains these.
+ALTER TABLE outbox_router ADD COLUMN start_seq bigint;
+ALTER TABLE outbox_router ADD COLUMN next_seq bigint;
+ALTER TABLE outbox_router ADD COLUMN appenders text[];
+
+-- Whether the worker that last started the subscriber does not handle the tag.
+ALTER TABLE outbox_subscriptions ADD COLUMN dropped boolean NOT NULL DEFAULT false;
+
+-- Counts the changes to the subscribers, so that one which was planned on an older state fails.
+ALTER TABLE outbox_settings ADD COLUMN registry_version bigint NOT NULL DEFAULT 0;
+-- The patterns of the tags that are never cleaned, as a JSON array.
+ALTER TABLE outbox_settings ADD COLUMN keep jsonb NOT NULL DEFAULT '[]';
+
+-- A subscriber keeps its receipts and idempotency keys under `first_name`. While `moving` is set,
+-- some of its rows still have the former name.
+CREATE TABLE outbox_renames (
+  former text COLLATE "C" PRIMARY KEY,
+  name text COLLATE "C" NOT NULL,
+  first_name text COLLATE "C" NOT NULL,
+  moving boolean NOT NULL
+);
+
+-- The subscriptions that are still to get their history. The copies are due at `due_at`, and none
+-- is made of an event from up to `forgotten_until`.
+CREATE TABLE outbox_catch_ups (
+  subscriber text COLLATE "C" NOT NULL,
+  tag text COLLATE "C" NOT NULL,
+  due_at bigint NOT NULL,
+  forgotten_until bigint,
+  PRIMARY KEY (subscriber, tag)
+);
+
+-- The deliveries that were given up, which a replay leaves out.
+CREATE TABLE outbox_discards (
+  event_id uuid NOT NULL,
+  subscriber text COLLATE "C" NOT NULL,
+  created_at bigint NOT NULL,
+  PRIMARY KEY (event_id, subscriber)
+);
+
+-- Each running relay says here that it is alive, and in JSON what it handles.
+CREATE TABLE outbox_workers (
+  id uuid PRIMARY KEY,
+  alive_until bigint NOT NULL,
+  about text NOT NULL
+);
+
+-- A subscriber's gates. The scope is '' for all of its events, '*' for each group, and ':' and a name
+-- for one group. The JSON in about is the whole gate. Claims read the other columns, which follow from it.
+CREATE TABLE outbox_limits (
+  subscriber text COLLATE "C" NOT NULL,
+  scope text COLLATE "C" NOT NULL,
+  max_running bigint,
+  held_until bigint,
+  ramp bigint,
+  rate_events bigint,
+  rate_window_ms bigint,
+  rate_slack_ms bigint,
+  rate_step_ms bigint,
+  about text NOT NULL,
+  PRIMARY KEY (subscriber, scope)
+);
+
+-- The rows that each claim leased under a limit on handlers. A row counts for as long as its lease lives.
+CREATE TABLE outbox_permits (
+  subscriber text COLLATE "C" NOT NULL,
+  fence bigint NOT NULL,
+  in_batch boolean NOT NULL,
+  row_ids uuid[] NOT NULL,
+  PRIMARY KEY (subscriber, fence)
+) WITH (autovacuum_vacuum_cost_delay = 0);
+
+-- How many events were leased under a rate in one step of time, and when they had started at the latest.
+CREATE TABLE outbox_starts (
+  subscriber text COLLATE "C" NOT NULL,
+  scope text COLLATE "C" NOT NULL,
+  step_ends bigint NOT NULL,
+  started_by bigint NOT NULL,
+  events bigint NOT NULL,
+  expires_at bigint NOT NULL,
+  PRIMARY KEY (subscriber, scope, step_ends)
+) WITH (autovacuum_vacuum_cost_delay = 0);
+CREATE INDEX outbox_starts_expiry ON outbox_starts (expires_at);
+
+-- The group that last had a turn at a subscriber's gates, in any worker.
+CREATE TABLE outbox_turns (subscriber text COLLATE "C" PRIMARY KEY, group_key text COLLATE "C" NOT NULL);
+
+-- The checks refuse all that would keep a timer from firing, or outbox_events from taking its row.
+CREATE TABLE outbox_timers (
+  name text COLLATE "C" PRIMARY KEY,
+  due_at bigint NOT NULL,
+  -- When it was first set.
+  created_at bigint NOT NULL DEFAULT floor(date_part('epoch', statement_timestamp()) * 1000),
+  -- Of its event, if the library has set it.
+  id uuid,
+  event_tag text COLLATE "C" NOT NULL,
+  ordering_key text COLLATE "C",
+  group_key text COLLATE "C",
+  headers text,
+  payload text NOT NULL,
+  CONSTRAINT name_is_1_to_255_bytes CHECK (octet_length(name) BETWEEN 1 AND 255),
+  CONSTRAINT due_at_is_epoch_milliseconds CHECK (due_at >= -9000000000000000000),
+  CONSTRAINT due_at_is_epoch_milliseconds_not_seconds CHECK (due_at NOT BETWEEN 1000000000 AND 9000000000),
+  CONSTRAINT due_at_is_epoch_milliseconds_not_micro_or_nanoseconds CHECK (
+    due_at NOT BETWEEN 1000000000000000 AND 8999999999999999
+    AND due_at NOT BETWEEN 1000000000000000000 AND 8999000000000000000),
+  CONSTRAINT ordering_key_is_1_to_255_bytes CHECK (octet_length(ordering_key) BETWEEN 1 AND 255),
+  CONSTRAINT group_key_is_1_to_255_bytes CHECK (octet_length(group_key) BETWEEN 1 AND 255)
+) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 10000);
+CREATE INDEX outbox_timers_due ON outbox_timers (due_at, name);
+
+ALTER TYPE outbox_terms DROP ATTRIBUTE take_suspect, ADD ATTRIBUTE most_new_rows integer,
+  ADD ATTRIBUTE wait_timeout_ms bigint, ADD ATTRIBUTE closed text[], ADD ATTRIBUTE shut text[],
+  ADD ATTRIBUTE from_oldest boolean;
+ALTER TYPE outbox_want ADD ATTRIBUTE take_suspect boolean, ADD ATTRIBUTE bytes bigint,
+  ADD ATTRIBUTE needed_bytes bigint;
 ALTER TYPE outbox_claimed ADD ATTRIBUTE group_key text;
 CREATE TYPE outbox_taker AS (
   turn text, places bigint, prompt_rows integer, takes_batch boolean, more_slack_ms bigint, is_new boolean,
   skips_lane boolean, leases jsonb, kept_back boolean, held boolean, shut_groups integer, opens_at bigint,
   rate_opens_at bigint, start_by bigint, on_ramp boolean);
 
-DROP FUNCTION outbox_claim, outbox_pick_rows, outbox_pick_runs, outbox_pick_waiting, outbox_park_keys,
-  outbox_park_rows, outbox_route;
-
 -- The functions are explained in ../functions/.
+DROP FUNCTION outbox_claim, outbox_own_attempts, outbox_pick_keyed, outbox_pick_routed, outbox_pick_rows,
+  outbox_pick_runs, outbox_pick_waiting, outbox_route, outbox_route_keyed;
+
+CREATE OR REPLACE FUNCTION outbox_binds(gate outbox_limits, now_ms bigint)
+RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+  SELECT num_nonnulls(gate.max_running, gate.rate_events, gate.ramp) > 0 OR gate.scope <> '' OR gate.held_until > now_ms
+$$;
+
+CREATE OR REPLACE FUNCTION outbox_bytes(payload text, headers text, terms outbox_terms)
+RETURNS integer LANGUAGE sql IMMUTABLE AS $$
+  SELECT CASE WHEN octet_length(payload) <= terms.payload_limit_bytes THEN octet_length(payload) ELSE 0 END
+       + CASE WHEN octet_length(headers) <= terms.headers_limit_bytes THEN octet_length(headers) ELSE 0 END
+$$;
+
+CREATE OR REPLACE FUNCTION outbox_copy_id(shared text, n bigint) RETURNS uuid LANGUAGE sql IMMUTABLE AS $$
+  SELECT (left(shared, 32) || lpad(to_hex(n), 4, '0'))::uuid
+$$;
+
+CREATE OR REPLACE FUNCTION outbox_handles(want outbox_want, tag text)
+RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+  SELECT tag = ANY (want.exact)
+      OR (tag ^@ ANY (want.prefixes) AND (NOT starts_with(tag || ':', 'onceward.dead_letter:')
+                                         OR starts_with(want.prefixes[1] || ':', 'onceward.dead_letter:')))
+$$;
+
+CREATE OR REPLACE FUNCTION outbox_matches(pattern text, tag text)
+RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+  SELECT pattern = tag OR (right(pattern, 1) = '*' AND starts_with(tag, left(pattern, -1))
+                           AND (NOT starts_with(tag || ':', 'onceward.dead_letter:')
+                                OR starts_with(pattern || ':', 'onceward.dead_letter:')))
+$$;
+
+CREATE OR REPLACE FUNCTION outbox_own_attempts(attempts integer, subscriber text, last_error text, fence bigint)
+RETURNS integer LANGUAGE sql IMMUTABLE AS $$
+  SELECT CASE WHEN subscriber IS NULL AND (last_error IS NOT NULL OR fence IS NOT NULL) THEN 0 ELSE attempts END
+$$;
+
+CREATE OR REPLACE FUNCTION outbox_running_claims() RETURNS xid[] LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN ARRAY(
+    WITH locks AS MATERIALIZED (SELECT * FROM pg_locks WHERE granted)
+    SELECT transactionid FROM locks
+    WHERE locktype = 'transactionid'
+      AND pid IN (SELECT pid FROM locks WHERE locktype = 'advisory' AND classid = hashtext('onceward.claim')::oid));
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_turn(lane text, suspect boolean, group_key text)
+RETURNS text LANGUAGE sql IMMUTABLE AS $$
+  SELECT CASE WHEN group_key IS NULL OR suspect OR lane ^@ '*' THEN '' ELSE group_key END
+$$;
+
+CREATE OR REPLACE FUNCTION outbox_written(bytes integer, fan_out jsonb, tag text)
+RETURNS integer LANGUAGE sql IMMUTABLE AS $$
+  SELECT CASE WHEN bytes > 1024 THEN least(bytes * (fan_out ->> tag)::bigint, 2147483647)::integer ELSE bytes END
+$$;
+
+CREATE OR REPLACE FUNCTION outbox_acquit_keys(name text) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+  UPDATE outbox_keys SET suspect = false, group_key = coalesce(outbox_first_group(lane, ordering_key, head), '')
+  WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM outbox_keys k
+    WHERE ctid = ANY (ARRAY(SELECT ctid FROM outbox_keys WHERE lane = name AND suspect AND group_key = ''
+                              AND ready_at IS NOT NULL ORDER BY ready_at LIMIT 100))
+      AND (SELECT suspect FROM outbox_events
+           WHERE lane = name AND ordering_key = k.ordering_key AND position >= k.head AND processed_at IS NULL
+           ORDER BY position LIMIT 1) IS NOT TRUE
+    FOR UPDATE SKIP LOCKED));
+  RETURN FOUND;
+END $$;
 
 CREATE OR REPLACE FUNCTION outbox_busy_head(
   terms outbox_terms, want outbox_want, suspects boolean, key text, head bigint)
@@ -65,6 +277,7 @@ BEGIN
     END IF;
     wants := routed.wants;
     moved := moved OR routed.moved;
+    -- Wanted rows may lie behind a pile of unmatched ones, so the whole pile is set aside first.
     has_unmatched := has_unmatched AND routed.unmatched < wants[last].room;
   END IF;
   FOREACH mine IN ARRAY waiting.in_turns LOOP
@@ -94,6 +307,7 @@ BEGIN
     UPDATE outbox_events
     SET subscriber = nullif(want.subscriber, '*'), fence = terms.fence,
         claimed_until = terms.now_ms + want.lease_ms, lease_ms = want.lease_ms,
+        -- A row whose lease ran out is claimed to be settled as a crash, which is no new attempt.
         lapsed = claimed_until IS NOT NULL AND subscriber IS NOT NULL,
         attempts = CASE WHEN claimed_until IS NOT NULL AND subscriber IS NOT NULL THEN attempts
                         WHEN want.subscriber = '*' THEN least(attempts, 2147483646) + 1
@@ -112,6 +326,7 @@ BEGIN
 
   IF NOT leased THEN
     IF moved IS NULL THEN
+      -- Another claim is routing keyed rows, and some may be ours. The caller is to ask again.
       PERFORM pg_sleep(0.005);
       moved := true;
     ELSIF NOT (moved OR terms.only_new) THEN
@@ -124,7 +339,8 @@ BEGIN
       'on_ramp', t.on_ramp IS TRUE, 'start_by', t.start_by - terms.now_ms))
     INTO last_row.headers FROM unnest(takers) AS t;
   END IF;
-  last_row.notes := ARRAY[(moved IS TRUE)::integer, coalesce(next_due_ms, 0)] || needs || cursors;
+  last_row.notes := ARRAY[(moved IS TRUE)::integer, coalesce(next_due_ms, 0), (waiting.has_more_keyed IS TRUE)::integer]
+    || needs || cursors;
   RETURN NEXT last_row;
 END $$;
 
@@ -233,6 +449,7 @@ BEGIN
               FROM generate_subscripts(wants, 1) AS w) AS demands
         WHERE taken > 0) AS takers) AS ranked
     WHERE 2 * taken_by_full >= taken_by_all HAVING 2 * max(taken_by_all) >= read;
+    -- A short round is not worth its statements.
     EXIT WHEN most IS NULL OR 2 * most < read;
   END LOOP;
 END $$;
@@ -246,6 +463,8 @@ DECLARE
   lane_rows record;
 BEGIN
   corrected := CASE WHEN want.take_suspect THEN false ELSE outbox_acquit_keys(want.subscriber) END;
+  -- Most sources are empty most of the time, and one query finds those that are not. Keys go before
+  -- rows under an even fence, and behind them under an odd one.
   FOR source IN
     SELECT suspects, keyed
     FROM (VALUES (0, true, false), (1, true, true), (3, false, false), (2 + 2 * (terms.fence & 1), false, true))
@@ -344,6 +563,7 @@ BEGIN
     RETURN;
   END IF;
 
+  -- A statement of its own, so that it sees all that the keys' last holders committed.
   WITH chosen AS MATERIALIZED (
     SELECT k.ctid AS key_tid, locked.owner, run.*,
            sum(run.bytes) OVER (ORDER BY locked.n) <= want.bytes AS fits
@@ -362,6 +582,8 @@ BEGIN
              CASE WHEN NOT bool_or(dead AND first)
                   THEN max(available_at) FILTER (WHERE takes OR first) END AS ready_at
       FROM (
+        -- A run ends before the first row that cannot run, or that passes the bytes. Rows whose
+        -- leases ran out are settled and not run, so they share a run with no others.
         SELECT *, row_number() OVER so_far = 1 AS first,
                bool_and(runnable) OVER so_far AND bool_and(leased) OVER so_far = bool_or(leased) OVER so_far
                AS unbroken,
@@ -381,6 +603,8 @@ BEGIN
           ORDER BY e.position LIMIT locked.share) AS first_rows
         WINDOW so_far AS (ORDER BY position ROWS UNBOUNDED PRECEDING)) AS marked,
       LATERAL (SELECT unbroken AND bytes_so_far <= want.bytes AS takes) AS judged) AS run),
+  -- If someone else is changing one of a run's rows, the run would have a gap. Its key then waits for
+  -- a second, so that it is not ahead of the others in every claim.
   runs AS MATERIALIZED (
     SELECT *, CASE WHEN fits AND tids IS NOT NULL THEN NOT tids <@ ARRAY(
                 SELECT ctid FROM outbox_events WHERE ctid = ANY (tids) FOR UPDATE SKIP LOCKED) ELSE false END AS held
@@ -422,8 +646,8 @@ END $$;
 
 CREATE OR REPLACE FUNCTION outbox_pick_waiting(
   terms outbox_terms, INOUT wants outbox_want[], takers outbox_taker[], INOUT cursors bigint[], OUT most integer,
-  OUT moved boolean, OUT has_unmatched boolean, OUT locked_keys text[], OUT has_new_groups boolean,
-  OUT in_turns integer[], OUT gated text[], OUT closed text[])
+  OUT moved boolean, OUT has_unmatched boolean, OUT locked_keys text[], OUT has_more_keyed boolean,
+  OUT has_new_groups boolean, OUT in_turns integer[], OUT gated text[], OUT closed text[])
 LANGUAGE plpgsql AS $$
 DECLARE
   unmatched CONSTANT integer := cardinality(wants);
@@ -433,6 +657,7 @@ DECLARE
   has_parked boolean;
   has_backlog boolean;
   oldest record := outbox_oldest(terms, '', cursors[2 * unmatched - 1:]);
+  -- Routed rows go first only if they are no newer than this, so that neither kind starves.
   horizon CONSTANT bigint[] := oldest.place;
   own record;
 BEGIN
@@ -455,6 +680,7 @@ BEGIN
 
   SELECT (SELECT true FROM outbox_events
           WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
+            AND seq >= coalesce((SELECT start_seq FROM outbox_router WHERE NOT terms.from_oldest), -9223372036854775808)
           ORDER BY seq DESC LIMIT 1),
          (SELECT true FROM outbox_events
           WHERE lane = '*' AND NOT suspect AND outbox_turn(lane, suspect, group_key) = '' AND available_at <= terms.now_ms
@@ -467,12 +693,13 @@ BEGIN
          OR (SELECT true FROM outbox_keys WHERE parked_in IS NOT NULL ORDER BY parked_in DESC LIMIT 1)
   INTO has_new_keyed, has_unmatched, has_parked;
   IF has_new_keyed THEN
-    SELECT * INTO moved, locked_keys FROM outbox_route_keyed(terms.payload_bytes, '{}');
+    SELECT * INTO locked_keys, moved, has_more_keyed FROM outbox_route_keyed(terms.payload_bytes, terms.from_oldest, '{}');
   END IF;
   FOR mine IN 1 .. CASE WHEN has_parked THEN unmatched - 1 ELSE 0 END LOOP
     CONTINUE WHEN wants[mine].room = 0 OR wants[mine].subscriber = ANY (paused_names);
     IF outbox_unpark(wants[mine]) THEN
       cursors[2 * mine - 1] := -9223372036854775808;
+      -- If a gate keeps these rows back, those of other groups may still be parked.
       moved := moved OR wants[mine].subscriber = ANY (gated);
     END IF;
   END LOOP;
@@ -494,10 +721,12 @@ BEGIN
       has_backlog := oldest.place IS NOT NULL OR oldest.has_others IS TRUE;
       IF has_backlog OR wants[mine].subscriber = ANY (gated) THEN
         in_turns := in_turns || mine;
+        -- New rows will be put in the lane, so its cursor stays before them too.
         cursors[2 * mine - 1 : 2 * mine] := coalesce(least(oldest.place, horizon), cursors[2 * mine - 1 : 2 * mine]);
         IF takers[mine].takes_batch
            OR (has_backlog AND NOT (takers[mine].skips_lane AND wants[mine].subscriber = ANY (gated))) THEN
           closed := closed || wants[mine].subscriber;
+          -- The lane gains fewer rows than it gives, so that in the end rows are leased where they lie again.
           most := greatest(most, 100, wants[mine].room / CASE WHEN oldest.place IS NULL THEN 1 ELSE 4 END);
         ELSE
           most := greatest(most, least(wants[mine].room, takers[mine].prompt_rows));
@@ -507,6 +736,8 @@ BEGIN
     END IF;
     own := outbox_pick_routed(terms, coalesce(horizon[1], terms.now_ms), wants[mine], cursors[2 * mine - 1 : 2 * mine]);
     wants[mine] := own.want;
+    -- Copies that were leased as they were made lie in the lane too. If the lane had nothing, its
+    -- cursor catches up with that of the new rows, so that later claims skip those copies.
     cursors[2 * mine - 1 : 2 * mine] := greatest(own.after,
       CASE WHEN cardinality(wants[mine].picked) = 0 AND wants[mine].needed_bytes = 0 AND NOT own.corrected
            THEN cursors[2 * unmatched - 1:] END);
@@ -516,6 +747,15 @@ BEGIN
   IF horizon IS NULL THEN
     most := 0;
   END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_take(INOUT want outbox_want, tids tid[], bytes bigint, needed_bytes bigint)
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+  want.picked := want.picked || tids;
+  want.room := want.room - coalesce(cardinality(tids), 0);
+  want.bytes := want.bytes - coalesce(bytes, 0);
+  want.needed_bytes := greatest(want.needed_bytes, needed_bytes);
 END $$;
 
 CREATE OR REPLACE FUNCTION outbox_admissions(terms outbox_terms, name text, taker outbox_taker, scopes text[])
@@ -568,6 +808,7 @@ BEGIN
   permitted AS (
     INSERT INTO outbox_permits (subscriber, fence, in_batch, row_ids)
     SELECT want.subscriber, terms.fence, taker.takes_batch, ARRAY(SELECT id FROM picked) WHERE taker.leases <> '{}'),
+  -- A row whose lease ran out is only settled.
   counts AS (
     SELECT array_agg(scope) AS scopes, array_agg(events) AS events FROM (
       SELECT scope, count(*) AS events FROM picked, unnest(ARRAY['', ':' || group_key]) AS scope
@@ -604,6 +845,7 @@ BEGIN
     taker.opens_at := terms.now_ms + 100;
     RETURN;
   END IF;
+  -- The gate for all events stays, as it has the breaker's count.
   DELETE FROM outbox_limits WHERE ctid = ANY (ARRAY(
     SELECT ctid FROM outbox_limits
     WHERE subscriber = want.subscriber AND scope <> '' AND held_until <= terms.now_ms
@@ -631,6 +873,7 @@ BEGIN
   SELECT * INTO admission FROM outbox_admissions(terms, want.subscriber, taker, '{""}');
   want.room := least(want.room, admission.events, CASE WHEN paces THEN taker.prompt_rows END,
                      CASE WHEN taker.takes_batch THEN want.run END);
+  -- The later rows of a run would keep permits from handlers that could start.
   IF counts AND NOT taker.takes_batch THEN
     want.run := 1;
   END IF;
@@ -711,6 +954,7 @@ BEGIN
   INTO want.picked;
   moved := cardinality(want.picked) < cardinality(picked);
   IF moved THEN
+    -- Only the appended rows must move. The copies were made in their lanes.
     UPDATE outbox_events SET subscriber = want.subscriber, lane = want.subscriber, claimed_until = NULL,
       attempts = outbox_own_attempts(attempts, subscriber, last_error, fence)
     WHERE ctid = ANY (ARRAY(SELECT unnest(picked) EXCEPT SELECT unnest(want.picked))) AND subscriber IS NULL;
@@ -734,11 +978,23 @@ BEGIN
     SELECT ctid FROM outbox_keys k
     WHERE ctid = ANY (first_ready) AND outbox_first_group(k.lane, k.ordering_key, k.head) IS DISTINCT FROM group_key
     FOR UPDATE SKIP LOCKED);
+  -- A statement of its own, so that it sees all that the keys' last holders committed.
   WITH found_keys AS MATERIALIZED (
     SELECT ctid AS tid, outbox_first_group(lane, ordering_key, head) AS first_group FROM outbox_keys WHERE ctid = ANY (locked)),
   emptied AS (DELETE FROM outbox_keys USING found_keys WHERE ctid = tid AND first_group IS NULL)
   UPDATE outbox_keys SET group_key = first_group FROM found_keys WHERE ctid = tid AND first_group IS NOT NULL;
   RETURN cardinality(locked) > 0;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_awaited_tag(want outbox_want, line outbox_keys)
+RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (
+    SELECT CASE WHEN claimed_until IS NULL AND failed_at IS NULL AND NOT suspect
+                     AND NOT outbox_handles(want, event_tag) THEN event_tag END
+    FROM outbox_events
+    WHERE lane = line.lane AND ordering_key = line.ordering_key AND position >= line.head AND processed_at IS NULL
+    ORDER BY position LIMIT 1);
 END $$;
 
 CREATE OR REPLACE FUNCTION outbox_park_keys(terms outbox_terms, want outbox_want, seen text[], groups text[])
@@ -755,6 +1011,7 @@ DECLARE
     SELECT ctid FROM outbox_keys k WHERE ctid = ANY (candidates) AND outbox_awaited_tag(want, k) IS NOT NULL
     FOR UPDATE SKIP LOCKED);
 BEGIN
+  -- A statement of its own, so that it sees all that the keys' last holders committed.
   WITH waiting AS MATERIALIZED (
     SELECT ctid AS tid, outbox_awaited_tag(want, k) AS tag FROM outbox_keys k WHERE ctid = ANY (locked))
   UPDATE outbox_keys SET ready_at = NULL, parked_in = outbox_parked_lane(lane, tag)
@@ -779,6 +1036,165 @@ BEGIN
     SELECT ctid FROM outbox_events WHERE ctid = ANY (unhandled) FOR UPDATE SKIP LOCKED));
 END $$;
 
+CREATE OR REPLACE FUNCTION outbox_parked_lane(subscriber text, tag text)
+RETURNS text LANGUAGE sql STABLE AS $$
+  SELECT '*' || subscriber || CASE WHEN starts_with(tag || ':', 'onceward.dead_letter:') THEN '*z' ELSE '*' END
+      || encode(substr(convert_to(tag, getdatabaseencoding()), 1, 512), 'hex') || '.'
+$$;
+
+CREATE OR REPLACE FUNCTION outbox_unpark(want outbox_want) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+  starts CONSTANT text[] := ARRAY(
+    SELECT outbox_parked_lane(want.subscriber, tag) FROM unnest(want.exact) AS tag
+    UNION ALL
+    SELECT rtrim(outbox_parked_lane(want.subscriber, prefix), '.') FROM unnest(want.prefixes) AS prefix);
+BEGIN
+  UPDATE outbox_keys SET ready_at = 0, parked_in = NULL WHERE ctid = ANY (ARRAY(
+    SELECT tid FROM unnest(starts) AS start, LATERAL (
+      SELECT ctid AS tid FROM outbox_keys WHERE parked_in >= start AND parked_in < start || 'g'
+      ORDER BY parked_in LIMIT want.room FOR UPDATE SKIP LOCKED) AS parked));
+  UPDATE outbox_events SET lane = want.subscriber WHERE ctid = ANY (ARRAY(
+    SELECT tid FROM unnest(starts) AS start, LATERAL (
+      SELECT ctid AS tid FROM outbox_events
+      WHERE lane >= start AND lane < start || 'g'
+        AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
+      ORDER BY lane, suspect, available_at, seq LIMIT want.room FOR UPDATE SKIP LOCKED) AS parked));
+  RETURN FOUND;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_appenders() RETURNS text[] LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN ARRAY(
+    SELECT CASE WHEN pid IS NULL THEN 'prepared' ELSE virtualtransaction END FROM pg_locks
+    WHERE relation = 'outbox_events'::regclass AND mode = 'RowExclusiveLock' AND pid IS DISTINCT FROM pg_backend_pid());
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_fan_out(tags text[]) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT jsonb_object_agg(tag, greatest(cardinality(outbox_targets(tag)), 1))
+          FROM (SELECT DISTINCT unnest(tags) AS tag) AS each_tag);
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_keys_being_added(tids tid[]) RETURNS text[]
+LANGUAGE plpgsql SET lock_timeout = '1ms' AS $$
+DECLARE
+  line record;
+  keys text[] := '{}';
+BEGIN
+  FOR line IN
+    SELECT DISTINCT target, e.ordering_key AS key
+    FROM outbox_events e,
+      unnest(CASE WHEN subscriber IS NULL THEN outbox_targets(event_tag) ELSE ARRAY[subscriber] END) AS target
+    WHERE e.ctid = ANY (tids)
+      AND NOT EXISTS (SELECT FROM outbox_keys k WHERE k.lane = target AND k.ordering_key = e.ordering_key)
+  LOOP
+    BEGIN
+      INSERT INTO outbox_keys (lane, ordering_key, ready_at, head) VALUES (line.target, line.key, 0, 0)
+      ON CONFLICT DO NOTHING;
+      RAISE 'this undoes the attempt';
+    EXCEPTION
+      WHEN lock_not_available THEN keys := keys || line.key;
+      WHEN raise_exception THEN NULL;
+    END;
+  END LOOP;
+  RETURN keys;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_lock_for_routing(tids tid[], keys text[]) RETURNS text[]
+LANGUAGE plpgsql AS $$
+DECLARE
+  locked tid[];
+  lanes text[];
+  lanes_keys text[];
+BEGIN
+  WITH own AS MATERIALIZED (
+    SELECT ctid AS tid, event_tag, subscriber, ordering_key FROM outbox_events WHERE ctid = ANY (tids) FOR UPDATE SKIP LOCKED)
+  SELECT ARRAY(SELECT tid FROM own), array_agg(target), array_agg(key) INTO locked, lanes, lanes_keys
+  FROM (
+    SELECT DISTINCT target, key
+    FROM (SELECT event_tag, subscriber, array_agg(ordering_key) AS own_keys FROM own GROUP BY event_tag, subscriber) AS alike,
+      unnest(CASE WHEN subscriber IS NULL THEN outbox_targets(event_tag) ELSE ARRAY[subscriber] END) AS target,
+      unnest(own_keys) AS key) AS lines;
+  RETURN ARRAY(
+    SELECT key FROM unnest(tids, keys) AS fresh (tid, key)
+    WHERE cardinality(locked) < cardinality(tids) AND tid NOT IN (SELECT unnest(locked))
+    UNION SELECT unnest(outbox_locked_keys(lanes, lanes_keys)));
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_locked_keys(lanes text[], keys text[]) RETURNS text[]
+LANGUAGE plpgsql AS $$
+DECLARE
+  claims xid[] := '{}';
+BEGIN
+  -- The second pass tries what the first could not lock, knowing which transactions are claims.
+  FOR pass IN 1 .. 2 LOOP
+    SELECT array_agg(target), array_agg(key) INTO lanes, keys FROM unnest(lanes, keys) AS line (target, key)
+    WHERE CASE WHEN NOT EXISTS (SELECT FROM outbox_keys WHERE lane = target AND ordering_key = key
+                                FOR UPDATE SKIP LOCKED)
+               THEN (SELECT NOT xmax = ANY (claims) FROM outbox_keys WHERE lane = target AND ordering_key = key) END;
+    EXIT WHEN keys IS NULL OR pass = 2;
+    claims := outbox_running_claims();
+  END LOOP;
+  RAISE 'this gives the locks back';
+EXCEPTION WHEN raise_exception THEN
+  RETURN keys;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_make_room(now_ms bigint, lanes text[], keys text[], positions bigint[])
+RETURNS void
+LANGUAGE plpgsql SET search_path FROM CURRENT SET enable_seqscan = off SET enable_bitmapscan = off
+SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $$
+DECLARE
+  shift CONSTANT bigint := 1125899906842624;
+BEGIN
+  -- This waits for the claims that hold the keys, so that the next statement sees their leases.
+  INSERT INTO outbox_keys (lane, ordering_key, ready_at, head)
+  SELECT DISTINCT lane, key, 0, -shift FROM unnest(lanes, keys) AS line (lane, key)
+  ON CONFLICT (lane, ordering_key) DO UPDATE SET ready_at = 0, head = -shift, suspect = false;
+
+  -- For each key whose first row is leased, the last leased position. A claim takes at most 1,000
+  -- rows of a key.
+  WITH running AS MATERIALIZED (
+    SELECT line.*, (
+      SELECT max(position) FROM (
+        SELECT e.position, e.claimed_until FROM outbox_events e
+        WHERE e.lane = line.lane AND e.ordering_key = line.key AND e.position IS NOT NULL
+          AND e.processed_at IS NULL ORDER BY e.position LIMIT 1000) AS front
+      WHERE claimed_until > now_ms) AS last
+    FROM (SELECT lane, key, min(place) AS first FROM unnest(lanes, keys, positions) AS u (lane, key, place)
+          GROUP BY lane, key) AS line
+    WHERE (SELECT e.claimed_until > now_ms FROM outbox_events e
+           WHERE e.lane = line.lane AND e.ordering_key = line.key AND e.position IS NOT NULL
+             AND e.processed_at IS NULL ORDER BY e.position LIMIT 1))
+  UPDATE outbox_events e SET first_position = coalesce(e.first_position, e.position), position = e.position - shift
+  FROM running WHERE running.last > running.first AND e.lane = running.lane AND e.ordering_key = running.key
+    AND e.position BETWEEN 1 AND running.last AND e.processed_at IS NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_move_router(router outbox_router, positions integer, oldest bigint, newest bigint)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  IF oldest < router.start_seq THEN
+    -- Someone has set the sequence back, or has made an old row new again.
+    router.start_seq := NULL;
+    router.next_seq := NULL;
+  ELSIF router.next_seq IS NULL THEN
+    IF (router.position + positions) / 1000 > router.position / 1000 THEN
+      router.next_seq := least(newest, outbox_last_seq());
+      router.appenders := outbox_appenders() || 'prepared'::text;
+    END IF;
+  ELSIF NOT router.appenders && outbox_appenders() THEN
+    router.start_seq := least(router.next_seq, (
+      SELECT seq FROM outbox_events
+      WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
+        AND seq >= coalesce(router.start_seq, -9223372036854775808)
+      ORDER BY seq LIMIT 1));
+    router.next_seq := NULL;
+  END IF;
+  UPDATE outbox_router SET position = position + positions, start_seq = router.start_seq, next_seq = router.next_seq,
+                           appenders = router.appenders;
+END $$;
+
 CREATE OR REPLACE FUNCTION outbox_route(
   terms outbox_terms, most integer, given tid[], INOUT wants outbox_want[], INOUT after bigint[],
   OUT moved boolean, OUT read integer, OUT read_bytes bigint, OUT unmatched integer)
@@ -789,11 +1205,13 @@ DECLARE
   taken integer;
   taken_bytes bigint;
   w integer;
+  shared_id text;
 BEGIN
   moved := false;
   read := 0;
   read_bytes := 0;
   unmatched := 0;
+  -- Rows with the same tag and subscriber have the same targets, so they are routed together.
   FOR alike IN
     WITH due AS (
       SELECT * FROM (
@@ -810,10 +1228,11 @@ BEGIN
     large AS MATERIALIZED (SELECT outbox_fan_out(array_agg(event_tag)) AS fan_out FROM due WHERE bytes > 1024)
     SELECT event_tag, subscriber, array_agg(tid) AS tids, max(ARRAY[available_at, seq]) AS last,
            array_agg(bytes) AS sizes, sum(bytes) AS bytes, sum(written) AS written,
+           -- A row that has a subscriber was routed by an earlier claim, whose lease has run out.
            CASE WHEN subscriber IS NULL THEN outbox_targets(event_tag) ELSE ARRAY[subscriber] END AS targets
     FROM (
       SELECT *, sum(written) OVER (ROWS UNBOUNDED PRECEDING) - written AS bytes_before
-      FROM (SELECT *, bytes * coalesce((fan_out ->> event_tag)::bigint, 1) AS written FROM due, large) AS copied) AS sized
+      FROM (SELECT *, outbox_written(bytes, (SELECT fan_out FROM large), event_tag) AS written FROM due) AS copied) AS sized
     WHERE bytes_before < terms.payload_bytes
     GROUP BY event_tag, subscriber ORDER BY min(seq)
   LOOP
@@ -825,17 +1244,20 @@ BEGIN
       unmatched := unmatched + cardinality(alike.tids);
       moved := true;
     END IF;
+    -- The first target comes last. Updating a row changes its ctid, which the copies are made by.
     FOR t IN REVERSE cardinality(alike.targets) .. 1 LOOP
       tids := alike.tids;
       IF t > 1 THEN
+        shared_id := outbox_uuid_v7();
         WITH copied AS (
-          INSERT INTO outbox_events (origin_id, seq, event_tag, payload, headers, created_at,
+          INSERT INTO outbox_events (id, origin_id, seq, event_tag, payload, headers, created_at,
                                      available_at, group_key, subscriber, lane)
-          SELECT id, seq, event_tag, payload, headers, created_at, available_at, group_key,
+          SELECT outbox_copy_id(shared_id, n), id, seq, event_tag, payload, headers, created_at, available_at, group_key,
                  alike.targets[t], alike.targets[t]
-          FROM unnest(alike.tids) AS tid JOIN outbox_events e ON e.ctid = tid RETURNING ctid)
+          FROM unnest(alike.tids) WITH ORDINALITY AS original (tid, n) JOIN outbox_events e ON e.ctid = tid RETURNING ctid)
         SELECT array_agg(ctid) INTO tids FROM copied;
       END IF;
+      -- `w` is NULL if this claim has no demand for the subscriber, and then nothing is taken.
       w := array_position(terms.names, alike.targets[t]);
       taken := 0;
       IF alike.subscriber IS NULL AND alike.targets[t] <> ALL (terms.closed)
@@ -852,6 +1274,7 @@ BEGIN
       END IF;
       IF taken < cardinality(tids) THEN
         moved := true;
+        -- Only the appended rows must move. The copies were made in their lanes.
         UPDATE outbox_events SET subscriber = alike.targets[1], lane = alike.targets[1],
           claimed_until = CASE WHEN subscriber IS NOT NULL THEN claimed_until END,
           attempts = outbox_own_attempts(attempts, subscriber, last_error, fence)
@@ -861,17 +1284,20 @@ BEGIN
   END LOOP;
 END $$;
 
-CREATE OR REPLACE FUNCTION outbox_route_keyed(payload_bytes bigint, OUT routed boolean, INOUT locked_keys text[])
+CREATE OR REPLACE FUNCTION outbox_route_keyed(
+  payload_bytes bigint, from_oldest boolean, INOUT locked_keys text[], OUT routed boolean, OUT has_more boolean)
 LANGUAGE plpgsql SET lock_timeout = '250ms' AS $$
 DECLARE
-  last_position bigint;
+  most CONSTANT integer := 5000;
+  router outbox_router;
   oldest record;
   locked text[];
   fresh tid[];
   alike record;
   targets text[];
 BEGIN
-  SELECT position INTO last_position FROM outbox_router FOR UPDATE SKIP LOCKED;
+  -- Whoever locks this one row is the only router of keyed rows.
+  SELECT * INTO router FROM outbox_router FOR UPDATE SKIP LOCKED;
   IF NOT FOUND THEN
     RETURN;
   END IF;
@@ -880,30 +1306,36 @@ BEGIN
       SELECT ctid AS tid, seq, ordering_key, event_tag, octet_length(payload) + coalesce(octet_length(headers), 0) AS bytes
       FROM outbox_events
       WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
+        AND seq >= coalesce(CASE WHEN NOT from_oldest THEN router.start_seq END, -9223372036854775808)
         AND ordering_key NOT IN (SELECT unnest(locked_keys))
-      ORDER BY seq LIMIT 5000),
+      ORDER BY seq LIMIT most),
     large AS MATERIALIZED (SELECT outbox_fan_out(array_agg(event_tag)) AS fan_out FROM waiting WHERE bytes > 1024)
-    SELECT coalesce(array_agg(tid), '{}') AS tids, array_agg(ordering_key) AS keys INTO oldest
+    SELECT coalesce(array_agg(tid), '{}') AS tids, array_agg(ordering_key) AS keys, min(seq) AS first, max(seq) AS last
+    INTO oldest
     FROM (
       SELECT *, sum(written) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - written AS bytes_before
-      FROM (SELECT *, bytes * coalesce((fan_out ->> event_tag)::bigint, 1) AS written FROM waiting, large) AS copied) AS sized
+      FROM (SELECT *, outbox_written(bytes, (SELECT fan_out FROM large), event_tag) AS written FROM waiting) AS copied) AS sized
     WHERE bytes_before < payload_bytes;
     locked := outbox_lock_for_routing(oldest.tids, oldest.keys);
+    fresh := oldest.tids;
+    EXIT WHEN cardinality(locked) = 0;
     locked_keys := locked_keys || locked;
     fresh := ARRAY(SELECT tid FROM unnest(oldest.tids, oldest.keys) AS r (tid, key)
                    WHERE key NOT IN (SELECT unnest(locked)));
+    -- If most of these rows must wait, it reads again without them.
     EXIT WHEN 2 * cardinality(fresh) >= cardinality(oldest.tids);
   END LOOP;
-  UPDATE outbox_router SET position = position + cardinality(fresh);
 
   FOR alike IN
-    SELECT e.event_tag, e.subscriber, array_agg(f.tid) AS tids, array_agg(last_position + f.n) AS positions
+    SELECT e.event_tag, e.subscriber, array_agg(f.tid) AS tids, array_agg(router.position + f.n) AS positions
     FROM unnest(fresh) WITH ORDINALITY AS f (tid, n) JOIN outbox_events e ON e.ctid = f.tid
     GROUP BY e.event_tag, e.subscriber
   LOOP
     targets := CASE WHEN alike.subscriber IS NULL THEN outbox_targets(alike.event_tag)
                     ELSE ARRAY[alike.subscriber] END;
     IF cardinality(targets) = 0 THEN
+      -- No subscription matches. The rows wait in the lane '*', and `first_position` keeps the
+      -- place that each had when it was first routed, for the day that it gets a subscriber.
       UPDATE outbox_events e
       SET lane = '*', first_position = CASE WHEN e.last_error IS NULL THEN r.position ELSE e.first_position END
       FROM unnest(alike.tids, alike.positions) AS r (tid, position) WHERE e.ctid = r.tid;
@@ -913,14 +1345,17 @@ BEGIN
       UPDATE outbox_events e SET subscriber = targets[1], lane = targets[1], position = r.position,
         attempts = outbox_own_attempts(e.attempts, e.subscriber, e.last_error, e.fence)
       FROM unnest(alike.tids, alike.positions) AS r (tid, position) WHERE e.ctid = r.tid
-      RETURNING e.id, e.seq, e.event_tag, e.payload, e.headers, e.created_at, e.available_at,
-                e.ordering_key, e.group_key, e.position),
+      RETURNING e.id, e.seq, e.event_tag, e.created_at, e.available_at, e.ordering_key, e.group_key, e.position,
+                CASE WHEN cardinality(targets) > 1 THEN e.payload END AS payload,
+                CASE WHEN cardinality(targets) > 1 THEN e.headers END AS headers),
     copied AS (
-      INSERT INTO outbox_events (origin_id, seq, event_tag, payload, headers, created_at, available_at,
-                                 ordering_key, group_key, position, subscriber, lane)
-      SELECT placed.*, further, further FROM unnest(targets[2:]) AS further, placed)
+      INSERT INTO outbox_events (id, origin_id, seq, event_tag, created_at, available_at, ordering_key, group_key,
+                                 position, payload, headers, subscriber, lane)
+      SELECT outbox_copy_id(shared_id, position - router.position), placed.*, further, further
+      FROM (SELECT further, outbox_uuid_v7()::text AS shared_id FROM unnest(targets[2:]) AS further OFFSET 0) AS others, placed)
+    -- ON CONFLICT locks a key that exists, so that no claim deletes it for having no rows.
     INSERT INTO outbox_keys AS k (lane, ordering_key, ready_at, head, group_key)
-    SELECT target, ordering_key, min(available_at), last_position,
+    SELECT target, ordering_key, min(available_at), router.position,
            coalesce((array_agg(group_key ORDER BY position))[1], '')
     FROM unnest(targets) AS target, placed GROUP BY target, ordering_key
     ON CONFLICT (lane, ordering_key) DO UPDATE
@@ -929,13 +1364,24 @@ BEGIN
                          ELSE coalesce(outbox_first_group(k.lane, k.ordering_key, k.head), excluded.group_key) END
     WHERE excluded.ready_at < k.ready_at OR excluded.group_key <> k.group_key;
   END LOOP;
+  PERFORM outbox_move_router(router, cardinality(fresh), oldest.first, oldest.last);
   routed := cardinality(fresh) > 0;
+  has_more := cardinality(oldest.tids) = most;
 EXCEPTION WHEN lock_not_available THEN
+  -- Either an open transaction has added or locked one of these keys meanwhile, or another claim is slow.
   locked := outbox_keys_being_added(fresh);
   routed := false;
   IF cardinality(locked) > 0 THEN
-    SELECT * INTO routed, locked_keys FROM outbox_route_keyed(payload_bytes, locked_keys || locked);
+    SELECT * INTO locked_keys, routed, has_more FROM outbox_route_keyed(payload_bytes, from_oldest, locked_keys || locked);
   END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_route_more(payload_bytes bigint) RETURNS boolean LANGUAGE plpgsql
+SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off
+SET enable_mergejoin = off SET enable_sort = off SET max_parallel_workers_per_gather = 0 AS $$
+BEGIN
+  RETURN (outbox_route_keyed(payload_bytes, false, '{}')).has_more IS TRUE;
 END $$;
 
 CREATE OR REPLACE FUNCTION outbox_subscribe(now_ms bigint, names text[], tags text[]) RETURNS void
@@ -944,6 +1390,7 @@ DECLARE
   added text[];
   waiting uuid[];
 BEGIN
+  -- No keyed row may be routed while the subscriptions change.
   PERFORM FROM outbox_router FOR UPDATE;
   IF EXISTS (SELECT FROM outbox_renames WHERE former = ANY (names)) THEN
     RAISE 'the subscriber was renamed, so use its present name';
@@ -957,6 +1404,7 @@ BEGIN
     RETURN;
   END IF;
 
+  -- Keyed rows that waited for a subscription, or died for lack of one, become new again.
   UPDATE outbox_events
   SET lane = '', claimed_until = NULL, fence = NULL, failed_at = NULL,
       available_at = CASE WHEN attempts > 0 THEN now_ms ELSE available_at END,
@@ -966,6 +1414,9 @@ BEGIN
     AND subscriber IS NULL AND ordering_key IS NOT NULL
     AND EXISTS (SELECT FROM unnest(added) AS pattern WHERE outbox_matches(pattern, event_tag));
 
+  -- A row with a `first_position` goes back to that place in its key's line. If an earlier row of
+  -- its key has none, both are left to `outbox_route_keyed`, which keeps their order.
+  -- There is no join, as the planner may take a large backlog for one row.
   WITH fresh AS NOT MATERIALIZED (
     SELECT id, seq, ordering_key, first_position FROM outbox_events
     WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
@@ -978,6 +1429,7 @@ BEGIN
     WHERE id = ANY (ARRAY(SELECT id FROM judged WHERE first_position IS NOT NULL AND NOT placed)))
   SELECT array_agg(id) INTO waiting FROM judged WHERE placed;
 
+  -- The first subscriber gets each row itself, and the others get copies.
   PERFORM outbox_make_room(now_ms, array_agg(target), array_agg(ordering_key), array_agg(first_position))
   FROM outbox_events, unnest(outbox_targets(event_tag)) AS target WHERE id = ANY (waiting);
   INSERT INTO outbox_events (origin_id, seq, event_tag, payload, headers, created_at, available_at,
@@ -991,11 +1443,6 @@ BEGIN
   WHERE id = ANY (waiting);
 END $$;
 
-CREATE OR REPLACE FUNCTION outbox_binds(gate outbox_limits, now_ms bigint)
-RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
-  SELECT num_nonnulls(gate.max_running, gate.rate_events, gate.ramp) > 0 OR gate.scope <> '' OR gate.held_until > now_ms
-$$;
-
 CREATE OR REPLACE FUNCTION outbox_append_notices(
   now_ms bigint, row_ids uuid[], fences bigint[], ids uuid[], tags text[], payloads text[], all_headers text[],
   takers text[]) RETURNS void
@@ -1004,6 +1451,7 @@ SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = 
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off
 SET enable_mergejoin = off AS $$
 BEGIN
+  -- The lock keeps the row from being taken over before its lease is ended.
   WITH wanted AS MATERIALIZED (
     SELECT n.row_id, n.id, n.tag, n.payload, n.headers, e.group_key, present.taker
     FROM unnest(row_ids, fences, ids, tags, payloads, all_headers, takers) AS n (row_id, fence, id, tag, payload, headers, taker)
@@ -1021,6 +1469,135 @@ BEGIN
   FROM wanted ON CONFLICT DO NOTHING;
 END $$;
 
+CREATE OR REPLACE FUNCTION outbox_fates(ids uuid[], fences bigint[]) RETURNS SETOF text LANGUAGE plpgsql STABLE
+SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off AS $$
+BEGIN
+  RETURN QUERY
+  SELECT (SELECT CASE WHEN e.claimed_until IS NOT NULL THEN 'leased' WHEN e.processed_at IS NOT NULL THEN 'processed' END
+          FROM outbox_events e WHERE e.id = r.id AND e.fence = r.fence)
+  FROM unnest(ids, fences) WITH ORDINALITY AS r (id, fence, n) ORDER BY n;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_is_locked_by_claim(tids tid[]) RETURNS boolean LANGUAGE plpgsql
+SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off AS $$
+DECLARE
+  lockers CONSTANT xid[] := ARRAY(
+    SELECT xmax FROM outbox_events WHERE ctid = ANY (tids) AND NOT (xmax = xmin OR xmax = '0'));
+BEGIN
+  RETURN cardinality(lockers) > 0 AND lockers && outbox_running_claims();
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_missing_rows(ids uuid[]) RETURNS SETOF uuid LANGUAGE plpgsql
+SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off AS $$
+BEGIN
+  IF pg_current_xact_id_if_assigned() IS NULL OR current_setting('transaction_read_only')::boolean THEN
+    RETURN;
+  END IF;
+  RETURN QUERY
+  WITH present AS MATERIALIZED (SELECT id FROM outbox_events WHERE id = ANY (ids) FOR KEY SHARE)
+  SELECT unnest(ids) EXCEPT SELECT id FROM present;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_renew(now_ms bigint, ids uuid[], fences bigint[], lengths_ms bigint[])
+RETURNS bigint[] LANGUAGE plpgsql
+SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off
+SET enable_mergejoin = off AS $$
+DECLARE
+  renewed uuid[];
+BEGIN
+  WITH held AS MATERIALIZED (
+    SELECT e.id, r.length_ms FROM unnest(ids, fences, lengths_ms) AS r (id, fence, length_ms)
+    JOIN outbox_events e ON e.id = r.id AND e.fence = r.fence AND e.claimed_until IS NOT NULL
+    FOR UPDATE OF e SKIP LOCKED),
+  changed AS (
+    UPDATE outbox_events e SET claimed_until = now_ms + held.length_ms, lease_ms = held.length_ms
+    FROM held WHERE e.id = held.id)
+  SELECT array_agg(id) INTO renewed FROM held;
+  RETURN ARRAY(
+    SELECT CASE WHEN e.id IS NULL THEN place ELSE -place END
+    FROM unnest(ids, fences) WITH ORDINALITY AS r (id, fence, place)
+    LEFT JOIN outbox_events e ON e.id = r.id AND e.fence = r.fence
+    WHERE e.id IS NULL OR (e.claimed_until IS NOT NULL AND e.id NOT IN (SELECT unnest(renewed))));
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_check_new_row() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+  unit CONSTANT text := CASE
+    WHEN NEW.available_at BETWEEN 1000000000 AND 9000000000 THEN 'seconds: multiply it by 1000'
+    WHEN NEW.available_at BETWEEN 1000000000000000 AND 8999999999999999
+      OR NEW.available_at BETWEEN 1000000000000000000 AND 8999000000000000000
+    THEN 'microseconds or nanoseconds: divide it' END;
+  handlers_role CONSTANT text := current_setting('role');
+BEGIN
+  IF current_setting('onceward.drops_appends', true) = 'on' THEN
+    -- The handler may have taken a role that can only insert.
+    IF NOT (has_table_privilege(TG_RELID, 'DELETE') AND has_table_privilege(TG_RELID, 'SELECT')) THEN
+      PERFORM set_config('role', current_setting('onceward.own_role'), true);
+    END IF;
+    EXECUTE format('DELETE FROM %s WHERE id = %L', TG_RELID::regclass, NEW.id);
+    IF current_setting('role') <> handlers_role THEN PERFORM set_config('role', handlers_role, true); END IF;
+    RETURN NULL;
+  END IF;
+  IF unit IS NOT NULL THEN
+    RAISE check_violation USING MESSAGE = 'available_at must be in epoch milliseconds, and this one is in ' || unit;
+  END IF;
+  IF NEW.lane NOT IN ('', '*') OR NEW.suspect OR NEW.processed_at < 1 OR NEW.lease_ms > 31536000000
+     OR NEW.origin_id IS NOT NULL OR NEW.position IS NOT NULL OR (NEW.seq < 1 AND NEW.ordering_key IS NOT NULL) THEN
+    RAISE check_violation USING MESSAGE = 'leave processed_at, origin_id, lane, position, seq, suspect and lease_ms '
+      || 'out of the INSERT, as Onceward sets them';
+  END IF;
+  RETURN NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_note_discard() RETURNS trigger LANGUAGE plpgsql
+SECURITY DEFINER SET search_path FROM CURRENT AS $$
+BEGIN
+  INSERT INTO outbox_discards (event_id, subscriber, created_at)
+  VALUES (coalesce(OLD.origin_id, OLD.id), OLD.subscriber, greatest(outbox_time(NULL), OLD.failed_at))
+  ON CONFLICT (event_id, subscriber) DO UPDATE SET created_at = excluded.created_at;
+  RETURN NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_note_new_key() RETURNS trigger LANGUAGE plpgsql
+SECURITY DEFINER SET search_path FROM CURRENT AS $$
+BEGIN
+  IF NEW.ordering_key IS NULL OR NEW.position IS NULL THEN
+    UPDATE outbox_events SET lane = '', position = NULL, first_position = NULL, suspect = false WHERE id = NEW.id;
+  ELSE
+    INSERT INTO outbox_keys (lane, ordering_key, ready_at, head) VALUES (NEW.lane, NEW.ordering_key, 0, NEW.position)
+    ON CONFLICT (lane, ordering_key) DO UPDATE SET ready_at = 0, head = least(outbox_keys.head, NEW.position);
+  END IF;
+  UPDATE outbox_keys SET ready_at = 0 WHERE lane = OLD.lane AND ordering_key = OLD.ordering_key;
+  RETURN NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_note_new_tag() RETURNS trigger LANGUAGE plpgsql
+SECURITY DEFINER SET search_path FROM CURRENT AS $$
+BEGIN
+  UPDATE outbox_events SET lane = coalesce(subscriber, '')
+  WHERE id = NEW.id AND ordering_key IS NULL AND lane ^@ '*';
+  UPDATE outbox_keys SET ready_at = 0, parked_in = NULL
+  WHERE lane = NEW.lane AND ordering_key = NEW.ordering_key AND parked_in IS NOT NULL;
+  RETURN NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_skip_change() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_wake_key() RETURNS trigger LANGUAGE plpgsql
+SECURITY DEFINER SET search_path FROM CURRENT AS $$
+BEGIN
+  -- `head` must not lie behind the row, whose position may be below zero: see `outbox_make_room`.
+  INSERT INTO outbox_keys (lane, ordering_key, ready_at, head)
+  VALUES (OLD.lane, OLD.ordering_key, 0, least(OLD.position, 0))
+  ON CONFLICT (lane, ordering_key) DO UPDATE SET ready_at = 0, head = least(outbox_keys.head, OLD.position);
+  RETURN NULL;
+END $$;
+
 CREATE OR REPLACE FUNCTION outbox_deal(
   terms outbox_terms, INOUT want outbox_want, after bigint[], INOUT groups text[], INOUT allowed bigint[],
   INOUT seen text[], again boolean, strictly boolean, OUT last text, OUT corrected boolean)
@@ -1028,7 +1605,9 @@ LANGUAGE plpgsql AS $$
 DECLARE
   share CONSTANT integer := want.room / cardinality(groups);
   keys integer := CASE WHEN again THEN share ELSE greatest(want.keys / cardinality(groups), share / 10, 1) END;
+  -- Neither rows nor keys always go first, so that neither starves.
   keys_first CONSTANT boolean := hashint8(terms.fence) < 0;
+  -- Whether each try is for keys. One that has only corrected keys must not cost a group its turn.
   tries CONSTANT boolean[] := CASE WHEN keys_first THEN '{t,t,t,t,f}'::boolean[] ELSE '{f,t,t,t,t}' END;
   has_keys boolean := want.subscriber <> '';
   quotas integer[] := ARRAY(SELECT least(share, most) FROM unnest(groups, allowed) AS each_group (name, most));
@@ -1105,6 +1684,22 @@ BEGIN
      ORDER BY ready_at LIMIT 1));
 END $$;
 
+CREATE OR REPLACE FUNCTION outbox_first_group(name text, key text, head bigint) RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT coalesce(group_key, '') FROM outbox_events
+          WHERE lane = name AND ordering_key = key AND position >= head AND processed_at IS NULL
+          ORDER BY position LIMIT 1);
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_group_woken_keys(name text) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+  UPDATE outbox_keys SET ready_at = -1, group_key = coalesce(outbox_first_group(lane, ordering_key, head), '')
+  WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM outbox_keys WHERE lane = name AND NOT suspect AND group_key = '' AND ready_at = 0
+    LIMIT 1000 FOR UPDATE SKIP LOCKED));
+  RETURN FOUND;
+END $$;
+
 CREATE OR REPLACE FUNCTION outbox_next_groups(
   terms outbox_terms, want outbox_want, after bigint[], first text, most integer)
 RETURNS text[] LANGUAGE plpgsql AS $$
@@ -1166,6 +1761,7 @@ BEGIN
     suspects := outbox_pick_routed(terms, NULL, want, after);
     corrected := corrected OR suspects.corrected;
     EXIT WHEN NOT gated OR cardinality((suspects.want).picked) = 0;
+    -- A suspect must pass its group's gate too. It then comes alone, as it is not counted yet.
     own_group := ARRAY(SELECT coalesce(group_key, '') FROM outbox_events WHERE ctid = ANY ((suspects.want).picked));
     passed := outbox_pass_groups(terms, want.subscriber, taker, own_group);
     taker := passed.taker;
@@ -1187,6 +1783,7 @@ CREATE OR REPLACE FUNCTION outbox_route_in_turns(
   OUT moved boolean, OUT unmatched integer)
 LANGUAGE plpgsql AS $$
 DECLARE
+  -- The demand for unmatched rows handles every tag.
   any_row outbox_want := wants[cardinality(wants)];
   turns record;
   routed record;
@@ -1270,5 +1867,137 @@ BEGIN
     allowed_again := allowed_again || dealt.allowed;
     line := line[size + 1:];
     allowed := allowed[size + 1:];
+  END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_advance_sequence() RETURNS void LANGUAGE plpgsql
+SECURITY DEFINER SET search_path FROM CURRENT SET lock_timeout = '2s' AS $$
+DECLARE
+  given bigint;
+  beyond record;
+  renumbered bigint;
+BEGIN
+  IF NOT outbox_sequence_is_behind() THEN
+    RETURN;
+  END IF;
+  -- No row may get a number meanwhile.
+  LOCK TABLE outbox_events IN SHARE ROW EXCLUSIVE MODE;
+  given := outbox_last_seq();
+  SELECT greatest(max(seq), given) AS highest, max(age(xmin)) AS age INTO beyond FROM outbox_events
+  WHERE seq > given AND seq < 4611686018427387904;
+  WITH unrouted AS MATERIALIZED (
+    SELECT id, seq, age(xmin) AS age FROM outbox_events
+    WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
+      AND origin_id IS NULL),
+  twins AS (SELECT max(age) AS age FROM unrouted GROUP BY seq HAVING count(*) > 1),
+  newer AS (
+    SELECT id, row_number() OVER (ORDER BY seq) AS place FROM unrouted
+    WHERE seq <= given AND age < least(beyond.age, (SELECT min(age) FROM twins)))
+  UPDATE outbox_events e SET seq = beyond.highest + newer.place FROM newer WHERE e.id = newer.id;
+  GET DIAGNOSTICS renumbered = ROW_COUNT;
+  PERFORM setval(pg_get_serial_sequence('outbox_events', 'seq'), beyond.highest + renumbered);
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_last_seq(OUT seq bigint) LANGUAGE plpgsql
+SECURITY DEFINER SET search_path FROM CURRENT AS $$
+DECLARE
+  name CONSTANT text := pg_get_serial_sequence('outbox_events', 'seq');
+BEGIN
+  seq := pg_sequence_last_value(name::regclass);
+  IF seq IS NULL THEN
+    EXECUTE 'SELECT last_value - (NOT is_called)::integer FROM ' || name INTO seq;
+  END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_sequence_is_behind() RETURNS boolean LANGUAGE plpgsql
+SET search_path FROM CURRENT SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+DECLARE
+  highest bigint;
+  has_twins boolean;
+BEGIN
+  WITH unrouted AS MATERIALIZED (
+    SELECT seq FROM outbox_events
+    WHERE ordering_key IS NOT NULL AND lane = '' AND processed_at IS NULL AND failed_at IS NULL
+      AND origin_id IS NULL
+    ORDER BY seq DESC LIMIT 20000)
+  SELECT max(seq), (SELECT count(*) > count(DISTINCT seq) FROM unrouted) INTO highest, has_twins
+  FROM (SELECT seq FROM unrouted
+        UNION ALL (SELECT seq FROM outbox_events ORDER BY id LIMIT 100)
+        UNION ALL (SELECT seq FROM outbox_events ORDER BY id DESC LIMIT 100)) AS sample
+  WHERE seq < 4611686018427387904;
+  RETURN has_twins OR coalesce(highest > outbox_last_seq(), false);
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_await_commit(seen text, step interval, longest interval)
+RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+  name text;
+  bound interval;
+  slept text;
+BEGIN
+  FOREACH name IN ARRAY '{statement_timeout, transaction_timeout, log_min_duration_statement}'::text[] LOOP
+    bound := current_setting(name, true);
+    IF bound > '0' THEN
+      longest := least(longest, bound / 2);
+    END IF;
+  END LOOP;
+  IF longest < 2 * step THEN
+    RETURN NULL;
+  END IF;
+  WHILE longest >= step LOOP
+    -- PERFORM would start a query.
+    slept := pg_sleep(date_part('epoch', step));
+    IF pg_current_snapshot()::text <> seen THEN
+      RETURN true;
+    END IF;
+    longest := longest - step;
+  END LOOP;
+  RETURN false;
+END $$;
+
+CREATE OR REPLACE FUNCTION outbox_first_timer() RETURNS text LANGUAGE plpgsql
+SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+  LOCK TABLE outbox_timers IN ACCESS SHARE MODE NOWAIT;
+  RETURN coalesce((SELECT due_at || ' ' || xmin FROM outbox_timers ORDER BY due_at, name LIMIT 1), '');
+EXCEPTION WHEN lock_not_available THEN
+  RETURN NULL;
+END $$;
+
+CREATE TRIGGER outbox_events_inserted AFTER INSERT ON outbox_events FOR EACH ROW
+WHEN (NEW.subscriber IS NULL AND (
+  NEW.available_at NOT BETWEEN 9000000001 AND 999999999999999 OR NEW.lane <> '' OR NEW.suspect OR NEW.seq < 1
+  OR num_nonnulls(NEW.processed_at, NEW.origin_id, NEW.position, NEW.lease_ms) > 0
+  OR current_setting('onceward.drops_appends', true) = 'on'))
+EXECUTE FUNCTION outbox_check_new_row();
+
+CREATE TRIGGER outbox_events_given_up AFTER DELETE ON outbox_events FOR EACH ROW
+WHEN (OLD.processed_at IS NULL AND OLD.subscriber IS NOT NULL)
+EXECUTE FUNCTION outbox_note_discard();
+
+CREATE TRIGGER outbox_events_retagged AFTER UPDATE OF event_tag ON outbox_events FOR EACH ROW
+EXECUTE FUNCTION outbox_note_new_tag();
+
+CREATE TRIGGER outbox_events_rekeyed AFTER UPDATE OF ordering_key ON outbox_events FOR EACH ROW
+WHEN (NEW.ordering_key IS DISTINCT FROM OLD.ordering_key AND NEW.processed_at IS NULL)
+EXECUTE FUNCTION outbox_note_new_key();
+
+CREATE TRIGGER outbox_timers_changed_in_rebuild BEFORE INSERT OR UPDATE OR DELETE ON outbox_timers FOR EACH ROW
+WHEN (current_setting('onceward.drops_appends', true) = 'on')
+EXECUTE FUNCTION outbox_skip_change();
+
+-- A worker of 0.1.0 that still runs can settle what it has, and its claims say why they fail. The
+-- last two functions are for a claim that has waited for this migration.
+DO $$
+DECLARE
+  signature text;
+BEGIN
+  FOR signature IN
+    SELECT unnest(ARRAY['outbox_claim(text, text, text)', 'outbox_route_keyed(bigint)',
+                        'outbox_pick_routed(outbox_terms, bigint, outbox_want, bigint[], boolean)'])
+    WHERE EXISTS (SELECT FROM outbox_subscribers)
+  LOOP
+    EXECUTE format('CREATE FUNCTION %s RETURNS boolean LANGUAGE plpgsql AS %L', signature,
+      'BEGIN RAISE ''the database was upgraded, and Onceward 0.1.0 cannot run on it; stop this worker, and upgrade it''; END');
   END LOOP;
 END $$;
