@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -39,7 +40,8 @@ struct EffectTerms {
   Duration timeout{};
   /// The program runs a statement that starts with `PREPARE` only once on each connection.
   bool may_prepare = false;
-  bool is_first = true;  ///< Of a run's scripts, which such a program runs on one connection.
+  bool is_shared = false;  ///< The run's scripts may share a transaction.
+  bool is_first = true;    ///< Of a run's scripts, which such a program runs on one connection.
 };
 
 /// An error as that program has met it.
@@ -74,6 +76,9 @@ class DelegationBackend {
   /// Waits for the right to one of those, as a transaction with these options would for one of the
   /// store's own. It ends when it is let go, or the session is aborted. Throws `StoreError`.
   virtual std::shared_ptr<const void> reserve_connection(const SessionOptions& session) = 0;
+
+  /// How many scripts may share a transaction just now.
+  virtual std::size_t most_shared_scripts() { return std::numeric_limits<std::size_t>::max(); }
 
   virtual EffectScript script_for(const EffectTerms& terms) = 0;
   virtual SqlFault fault_of(const ForeignError& error) = 0;

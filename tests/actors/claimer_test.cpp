@@ -45,6 +45,18 @@ TEST_CASE("the claimer claims again only when a subscriber has answered its last
   CHECK(next.fence != fence);
 }
 
+TEST_CASE(
+    "the claimer has a backlog of keyed rows routed beside its claims, by one task at a time") {
+  Rig claimer{Role::claimer};
+  claimer.give(room_for(5));
+  for (const auto& [has_more, tasks] : {std::pair{false, 0U}, {true, 1U}, {true, 1U}}) {
+    take_request(claimer);
+    claimer.give(Claim{.moved = true, .has_more_keyed = has_more});
+    CHECK(claimer.launched.size() == tasks);
+  }
+  CHECK(std::holds_alternative<RouteKeyed>(claimer.launched.at(0)));
+}
+
 TEST_CASE("the claimer does not wait for the answer of a subscriber that has crashed") {
   Rig claimer{Role::claimer, {.subscribers = {"a", "b"}}};
   claimer.give_before_step(room_for(5, 0));

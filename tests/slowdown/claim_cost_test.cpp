@@ -110,6 +110,24 @@ struct Bench {
 
 const Shape keyed{.key = "'key-' || (n % 10)"};
 
+TEST_CASE(
+    "under a pinned snapshot, routing keyed events does not read all the earlier ones again") {
+  Bench bench{StoreKind::postgres};
+  const Connection holder = bench.box.db.connect();
+  // The meter ends the store's connections, and not this one.
+  holder.sql("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT txid_current()");
+  const auto route = [&](int events) {
+    insert_events(bench.box.db, events, keyed);
+    bench.claim();
+  };
+  bench.request.demands.front().rows = 0;
+  for (int round = 0; round < 3; ++round) route(1000);
+  const std::int64_t early = bench.cost_of([&] { route(10); });
+  for (int round = 0; round < 20; ++round) route(1000);
+  CHECK(bench.cost_of([&] { route(10); }) < 2 * early);
+  CHECK(bench.box.db.count("outbox_events WHERE position IS NULL") == 0);
+}
+
 TEST_CASE("under a pinned snapshot a late claim costs what an early one did") {
   ON_EACH_STORE(kind);
   using Names = std::vector<std::string>;

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <random>
 
+#include "runtime/delivery/sizing.hpp"
 #include "tests/support/catch.hpp"
 
 namespace onceward::test {
@@ -69,6 +70,22 @@ struct Sharing {
   std::vector<Room> rooms;
   std::vector<std::deque<std::size_t>> waiting;
 };
+
+TEST_CASE(
+    "keyed rows need no routing only while they fill the largest claims of every subscriber") {
+  const auto has_supply_after = [](std::size_t subscribers, std::size_t keyed, std::size_t plain) {
+    Sharing relay{subscribers};
+    relay.claim();
+    Claim claim{.rows = std::vector<ClaimedRow>(keyed, {.event = {.key = "k"}, .demand = 0})};
+    claim.rows.resize(keyed + plain, {.demand = 0});
+    relay.planner.learn(claim);
+    return relay.planner.plan(relay.rooms).has_keyed_supply;
+  };
+  CHECK(has_supply_after(1, bounds::claim_rows, 0));
+  CHECK_FALSE(has_supply_after(1, bounds::claim_rows - 1, 0));
+  CHECK_FALSE(has_supply_after(1, bounds::claim_rows - 1, 1));
+  CHECK_FALSE(has_supply_after(2, bounds::claim_rows, 0));
+}
 
 TEST_CASE("a large event for many subscribers is claimed for a few of them at a time") {
   const auto [subscribers, size] = GENERATE(table<std::size_t, std::size_t>(

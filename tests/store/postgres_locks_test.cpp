@@ -101,6 +101,78 @@ TEST_CASE("PostgreSQL: an open transaction that revives a finished key holds bac
   CHECK(numbers_of(box.worker.claim()) == Numbers{1, 2});
 }
 
+/// Routes new keyed rows as a busy relay does, whose claims never start over.
+struct Routing : OnPostgres {
+  Routing() {
+    worker.demand().rows = 0;
+    worker.claim();
+    worker.request.cursor = worker.last.cursor;
+  }
+
+  void route_others(int rounds) {
+    for (; rounds > 0; --rounds) {
+      db.sql(
+          "INSERT INTO outbox_events (event_tag, payload, ordering_key) SELECT 'Ping', '{}', "
+          "'other' FROM generate_series(1, 1000)");
+      worker.claim();
+    }
+  }
+
+  [[nodiscard]] Row line_of(const std::string& key) const {
+    return db.column(
+        "SELECT payload FROM outbox_events WHERE position IS NOT NULL AND ordering_key = " +
+        literal(key) + " ORDER BY position");
+  }
+};
+
+TEST_CASE("PostgreSQL: the router never passes a keyed row that commits late") {
+  Routing box;
+  box.holder.sql(
+      "BEGIN; INSERT INTO outbox_events (event_tag, payload, ordering_key) VALUES ('Ping', '0', "
+      "'k')");
+  box.route_others(4);
+  box.holder.sql("COMMIT");
+  box.append({"Ping", "1", {.key = "k"}});
+  box.worker.claim();
+  CHECK(box.line_of("k") == Row{"0", "1"});
+
+  box.route_others(2);
+  CHECK(box.db.number("SELECT start_seq FROM outbox_router") > 1);
+}
+
+TEST_CASE("PostgreSQL: the router comes back for the rows of a key that was locked") {
+  Routing box;
+  box.append({"Ping", "0", {.key = "k"}});
+  box.holder.sql("BEGIN; SELECT FROM outbox_events FOR UPDATE");
+  box.route_others(4);
+  box.holder.sql("COMMIT");
+  box.append({"Ping", "1", {.key = "k"}});
+  box.worker.claim();
+  CHECK(box.line_of("k") == Row{"0", "1"});
+}
+
+TEST_CASE("PostgreSQL: a claim that starts over routes an old row that has been given a key") {
+  Routing box;
+  const EventId old = box.append({"Ping", "0"});
+  box.route_others(4);
+  box.db.sql("UPDATE outbox_events SET ordering_key = 'k' WHERE id = " + literal(old.str()));
+  box.worker.request.cursor.clear();
+  box.worker.claim();
+  CHECK(box.line_of("k") == Row{"0"});
+}
+
+TEST_CASE(
+    "PostgreSQL: a claim tells of keyed rows that it has left, which can be routed beside it") {
+  OnPostgres box;
+  box.db.sql(R"(INSERT INTO outbox_events (event_tag, payload, ordering_key)
+                SELECT 'Ping', json_build_object('n', n), n % 7 FROM generate_series(1, 12000) n)");
+  box.worker.claim();
+  REQUIRE(box.worker.last.has_more_keyed);
+  CHECK(box.worker.backend().route_keyed(limits::payload_bytes));
+  CHECK_FALSE(box.worker.backend().route_keyed(limits::payload_bytes));
+  CHECK(box.db.count("outbox_events WHERE position IS DISTINCT FROM seq") == 0);
+}
+
 TEST_CASE("PostgreSQL: keys whose first rows are locked do not stay ahead of the other keys") {
   OnPostgres box;
   testing::ManualClock clock{box.store};

@@ -3,7 +3,7 @@
 import { parseArgs } from 'node:util';
 import { Bench } from './database.mts';
 import { chaos, takeover } from './kills.mts';
-import { drain, effect, effectBatch, latency } from './speed.mts';
+import { drain, effect, effectBatch, effectShared, latency } from './speed.mts';
 
 type Workload = (bench: Bench, events: number, faults: number) => Promise<object>;
 
@@ -11,6 +11,7 @@ type Workload = (bench: Bench, events: number, faults: number) => Promise<object
 const workloads = new Map<string | undefined, [Workload, number]>([
   ['drain', [drain, 100_000]],
   ['effect', [effect, 100_000]],
+  ['effect-shared', [effectShared, 100_000]],
   ['effect-batch', [effectBatch, 100_000]],
   ['latency', [latency, 150]],
   ['takeover', [takeover, 10]],

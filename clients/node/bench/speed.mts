@@ -1,6 +1,6 @@
 import { EventEmitter, once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { append, Relay, type Connection } from 'onceward';
+import { append, Relay, type Connection, type SubscriberOptions } from 'onceward';
 import { check, isPostgres, orgs, rule, type Bench, type Rule } from './database.mts';
 
 type Subscribe = (relay: Relay, count: (events: number) => void) => void;
@@ -51,11 +51,16 @@ export function drain(bench: Bench, events: number) {
   );
 }
 
-export function effect(bench: Bench, events: number) {
+export const effect = (bench: Bench, events: number) => effectWith({}, bench, events);
+
+export const effectShared = (bench: Bench, events: number) =>
+  effectWith({ sharedCommit: true }, bench, events);
+
+function effectWith(options: SubscriberOptions, bench: Bench, events: number) {
   const text = 'UPDATE bench_quota SET active_rules = active_rules + 1 WHERE org_id = $1';
   const onPostgres = isPostgres(bench.db);
   return timeEffects(bench, events, (relay, count) =>
-    relay.on('bench.quota', 'rule').adds(async (event, tx) => {
+    relay.on('bench.quota', 'rule', options).adds(async (event, tx) => {
       const { org_id } = event.payload as Rule;
       if (onPostgres) await tx.query({ name: 'count', text, values: [org_id] });
       else countOnSqlite(tx).run(org_id);

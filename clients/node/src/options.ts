@@ -27,6 +27,7 @@ export interface SubscriberOptions extends Policy {
   formerly?: string;
   identity?: string;
   maxBatch?: number;
+  sharedCommit?: boolean;
   maxRunning?: number;
   rate?: string;
   groupMaxRunning?: number;
@@ -81,7 +82,7 @@ export function forEngine(value: unknown): unknown {
 /** An error of the engine's, with the names of options as they are spelt here. */
 export function fromEngine(error: string): string {
   const nameOrOption =
-    /subscriber "[^"]*"|\b(max|retry|poll|shutdown|deliver|inherit|breaker|group)(_(?!key)[a-z]+)+\b/g;
+    /subscriber "[^"]*"|\b(max|retry|poll|shutdown|deliver|inherit|breaker|group|shared)(_(?!key)[a-z]+)+\b/g;
   return error.replace(nameOrOption, (found, isOption) =>
     isOption ? found.replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase()) : found,
   );

@@ -53,9 +53,10 @@ export class Transactions {
       const next = check();
       isAtCommit = true;
       const ending: Statement[] = this.isShared ? script.last : [...script.last, ['COMMIT']];
+      const beginning: Statement[] = this.isShared ? [] : [['BEGIN']];
       // That saves a round trip. If it fails, the engine reads in the rows which script has.
       const joins = next && this.database.joinsStatements;
-      const rows = await held.run(joins ? [...ending, ['BEGIN'], ...openingOf(next)] : ending);
+      const rows = await held.run(joins ? [...ending, ...beginning, ...openingOf(next)] : ending);
       this.begun = joins ? rows : undefined;
     } catch (error) {
       const undo = await this.undo(script);

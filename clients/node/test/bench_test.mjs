@@ -10,6 +10,7 @@ const main = join(import.meta.dirname, '../bench/main.mts');
 for (const [workload, events, ...more] of [
   ['drain', 300],
   ['effect', 100],
+  ['effect-shared', 100],
   ['effect-batch', 300],
   ['latency', 3],
   ['takeover', 1],

@@ -53,3 +53,66 @@ onStores('a call that passes its deadline while its commit waits uses no attempt
   await eventually(async () => (await it.effects()).length === 1);
   assert.ok(attempts.length > 1 && attempts.every((attempt) => attempt === 1));
 });
+
+/** Events with the numbers from 1, whose effects note their transactions. */
+async function appendForSharing(it, events) {
+  await it.own.query(`ALTER TABLE effects ADD COLUMN xact xid8 DEFAULT pg_current_xact_id();
+    INSERT INTO outbox_events (event_tag, payload) SELECT 'a', n FROM generate_series(1, ${events}) n`);
+  return Array.from({ length: events }, (_, at) => at + 1);
+}
+
+const sharing = { sharedCommit: true, concurrency: 1 };
+const mostInATransaction = async (it) =>
+  Number((await it.column('SELECT count(*) FROM effects GROUP BY xact ORDER BY 1 DESC'))[0]);
+
+onStores(
+  'with sharedCommit each handler has its own settings and constraints, and fails alone',
+  async (it) => {
+    const all = await appendForSharing(it, 400);
+    await it.own.query(`CREATE TABLE parents (n integer PRIMARY KEY);
+      ALTER TABLE effects ADD FOREIGN KEY (n) REFERENCES parents INITIALLY DEFERRED`);
+    const inherited = new Set();
+    const runs = [];
+    const relay = it.relay({ retryDelay: '1h' });
+    relay.on('worker', 'a', sharing).adds(async ({ payload: n }, tx) => {
+      runs.push(n);
+      const [[tenant]] = await rows(tx, `SELECT current_setting('app.tenant', true)`);
+      inherited.add(tenant ?? '');
+      await tx.query(`SET LOCAL app.tenant = 't${n}'; INSERT INTO effects VALUES (${n})`);
+      if (n === 250) throw new Error('refused');
+      if (n === 300) await tx.query('SELECT 1 / 0').catch(() => undefined);
+      else if (n !== 350) await tx.query(`INSERT INTO parents VALUES (${n})`);
+    });
+    const { processed, retried } = await relay.drainOnce();
+    assert.deepEqual([processed, retried], [397, 3]);
+    const others = all.filter((n) => ![250, 300, 350].includes(n));
+    assert.deepEqual(await it.effects(), others);
+    assert.deepEqual([...inherited], ['']);
+    assert.ok(runs.length <= 403, `${runs.length} runs`);
+    const most = await mostInATransaction(it);
+    assert.ok(most > 1 && most <= 64, `${most} in a transaction`);
+  },
+  ['postgres'],
+);
+
+onStores(
+  'a shared commit holds no earlier locks while a handler waits for one',
+  async (it) => {
+    const all = await appendForSharing(it, 60);
+    await it.own.query('SELECT pg_advisory_lock(1)');
+    const relay = it.relay({ maxAttempts: 1 });
+    relay.on('worker', 'a', sharing).adds(async ({ payload: n }, tx) => {
+      await tx.query(`INSERT INTO effects VALUES (${n})`);
+      if (n < 60) return;
+      await tx.query('SELECT pg_advisory_xact_lock(1)').catch(() => {
+        throw new Error('an error of its own');
+      });
+    });
+    await relay.start();
+    await eventually(async () => (await it.effects()).length === 59);
+    await it.own.query('SELECT pg_advisory_unlock(1)');
+    await eventually(async () => (await it.effects()).length === 60);
+    assert.deepEqual(await it.effects(), all);
+  },
+  ['postgres'],
+);

@@ -1,5 +1,7 @@
 // The attempts of a handler that runs in another program.
 
+#include <algorithm>
+
 #include "runtime/base/pauses.hpp"
 #include "runtime/delivery/delegation/delegated_run.hpp"
 
@@ -17,6 +19,19 @@ Attempted attempt_pass(Execution& execution, const Jobs& jobs, Session::Finish h
   }
 }
 
+/// How many steps of a run that starts with `first` may share a commit.
+std::size_t most_sharing(Execution& execution, const Job& first) {
+  if (!execution.subscriber.settings.shared_commit || first.handler->kind == HandlerKind::calls ||
+      !execution.assignment.peek(*first.handler)) {
+    return 1;
+  }
+  try {
+    return execution.core.backend().delegation()->most_shared_scripts();
+  } catch (const StoreError&) {
+    return 1;
+  }
+}
+
 }  // namespace
 
 Attempted attempt_delegated(Execution& execution, const Jobs& jobs) {
@@ -31,15 +46,19 @@ Attempted attempt_delegated(Execution& execution, const Jobs& jobs) {
 std::vector<Jobs> attempt_in_turn(Execution& execution, Job* first) {
   if (passes_of(execution).size() > 1) return {{first}};
   Jobs jobs{first};
-  while (jobs.size() < first->handler->delegate->most_steps()) {
+  const std::size_t sharing = most_sharing(execution, *first);
+  std::size_t most = first->handler->delegate->most_steps();
+  if (sharing > 1) most = std::min(most, sharing);
+  while (jobs.size() < most) {
     Job* const another = execution.feed.next(first->handler);
     if (another == nullptr) break;
     jobs.push_back(another);
   }
 
+  const bool is_shared = sharing > 1 && jobs.size() > 1;
   std::vector<Jobs> again;
   for (DelegatedRun::Result& result :
-       DelegatedRun{execution, std::move(jobs), Session::Finish::processed}.perform()) {
+       DelegatedRun{execution, std::move(jobs), Session::Finish::processed, is_shared}.perform()) {
     const Outcome& outcome = result.attempted.outcome;
     const bool is_own_failure =
         !outcome.succeeded() && outcome.kind != Outcome::Kind::lease_expired;

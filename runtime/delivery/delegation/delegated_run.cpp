@@ -13,15 +13,14 @@ constexpr Duration longest_run = std::chrono::milliseconds{80};
 
 }  // namespace
 
-DelegatedRun::DelegatedRun(Execution& execution, Jobs jobs, Session::Finish how)
+DelegatedRun::DelegatedRun(Execution& execution, Jobs jobs, Session::Finish how, bool is_shared)
     : execution_{&execution},
       jobs_{std::move(jobs)},
       how_{how},
       handler_{jobs_.front()->handler},
       store_{execution.core.backend().delegation()},
       is_effect_{handler_->kind != HandlerKind::calls},
-      is_shared_{is_effect_ && !handler_->batch && jobs_.size() > 1 &&
-                 execution.subscriber.settings.shared_commit},
+      is_shared_{is_shared},
       end_{handler_->batch ? 1 : jobs_.size()} {}
 
 std::vector<DelegatedRun::Result> DelegatedRun::perform() {
@@ -90,6 +89,7 @@ EffectScript DelegatedRun::script_for(std::span<Job* const> jobs, const Job* bef
                     .drops_appends = jobs.front()->row.had_before,
                     .timeout = execution_->subscriber.settings.timeout,
                     .may_prepare = handler_->delegate->prepares(),
+                    .is_shared = is_shared_,
                     .is_first = before == nullptr};
   if (before != nullptr && same_key(*before, *jobs.front())) terms.follows = before->row.ref.id;
   for (const Job* job : jobs) terms.rows.push_back(job->row.ref);
@@ -251,9 +251,15 @@ DelegatedRun::Result DelegatedRun::result_of(std::span<Job* const> jobs,
     if (judged.fault == SqlFault::outage) execution_->feed.note_outage(outcome);
     // Part of its effect may have been committed.
     if (judged.fault == SqlFault::ended_early) result.attempted.repeatable = false;
-    // Any of the steps may be why a shared commit has failed.
-    result.deserves_repeat = judged.fault == SqlFault::contention ||
-                             (judged.fault == SqlFault::other && is_shared_ && failure->at_commit);
+    // Any of the steps may be why a shared commit has failed. And where rows are locked one by one,
+    // a later step soon gives up on a lock, which its handler may hide behind an error of its own.
+    const bool was_impatient = jobs.front() != jobs_.front() && !failure->is_timeout &&
+                               !execution_->config.tuning().has_one_write_lock;
+    const bool may_be_innocent =
+        judged.fault == SqlFault::other || judged.fault == SqlFault::swallowed;
+    result.deserves_repeat =
+        judged.fault == SqlFault::contention ||
+        (is_shared_ && may_be_innocent && (failure->at_commit || was_impatient));
   } else if (is_effect_ && how_ == Session::Finish::processed) {
     outcome = {failed,
                "the handler's program has reported a commit, but the event is not settled; check "

@@ -15,7 +15,7 @@ namespace onceward::detail {
 class DelegatedRun {
  public:
   /// The jobs are one step if their handler takes batches, and else a step each.
-  DelegatedRun(Execution& execution, Jobs jobs, Session::Finish how);
+  DelegatedRun(Execution& execution, Jobs jobs, Session::Finish how, bool is_shared = false);
 
   struct Result {
     Jobs jobs;

@@ -2,6 +2,7 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include "stores/postgres/session/sharing.hpp"
 #include "stores/postgres/session/sql_session.hpp"
 
 namespace onceward::postgres {
@@ -19,6 +20,8 @@ constexpr Duration longest_server_limit{std::numeric_limits<std::int32_t>::max()
 constexpr std::string_view open_guard = R"(DECLARE onceward_guard CURSOR WITH HOLD FOR SELECT )"
                                         R"(current_setting('a handler must not commit'))";
 constexpr const char* close_guard = "CLOSE onceward_guard";
+
+constexpr const char* release_step = "RELEASE onceward_step";
 
 constexpr std::string_view select_server_abilities = R"(
   SELECT current_setting('client_connection_check_interval') <> '0',
@@ -73,6 +76,7 @@ EffectScript PostgresDelegation::script_for(const EffectTerms& terms) {
   }
   // The reset has ended that limit too, and the client may yet freeze before its COMMIT.
   script.last.push_back(script.first.back());
+  if (terms.is_shared) add_sharing(script, terms);
   script.first.push_back({std::string{open_guard}});
   if (terms.drops_appends) {
     for (const char* const statement : begin_dropping) script.first.push_back({statement});
@@ -84,7 +88,25 @@ EffectScript PostgresDelegation::script_for(const EffectTerms& terms) {
   const bool can_prepare =
       terms.may_prepare && !server().is_behind_pooler && !deallocates_ && !outbox_->manual_ms();
   is_usual&& can_prepare ? add_prepared(script, terms) : add_plain(script, terms);
+  if (terms.is_shared) script.last.push_back({release_step});
   return script;
+}
+
+std::size_t PostgresDelegation::most_shared_scripts() {
+  const Constraints constraints =
+      constraints_in(PooledConnection{*pool_, Pool::Use::relay}.execute(count_constraints));
+  defers_ = constraints == Constraints::deferred;
+  return constraints == Constraints::mixed ? 1 : most_savepoints;
+}
+
+void PostgresDelegation::add_sharing(EffectScript& script, const EffectTerms& terms) const {
+  if (!terms.is_first) {
+    script.first.push_back({fmt::format("SET LOCAL {} = {}", followers_impatience.first,
+                                        followers_impatience.second)});
+    if (defers_) script.first.push_back({"SET CONSTRAINTS ALL DEFERRED"});
+  }
+  script.first.push_back({"SAVEPOINT onceward_step"});
+  script.undo = {{"ROLLBACK TO onceward_step"}, {release_step}};
 }
 
 void PostgresDelegation::add_plain(EffectScript& script, const EffectTerms& terms) const {
@@ -121,7 +143,8 @@ void PostgresDelegation::add_prepared(EffectScript& script, const EffectTerms& t
 
 SqlFault PostgresDelegation::fault_of(const ForeignError& error) {
   const std::string& state = error.code;
-  if (state == "34000") return SqlFault::ended_early;
+  // The guard or the savepoint is gone.
+  if (state == "34000" || state == "3B001" || state == "25P01") return SqlFault::ended_early;
   if (state == "25P02") return SqlFault::swallowed;
   if (state == deallocated_state && error.text.find("onceward_") != std::string::npos) {
     deallocates_ = true;

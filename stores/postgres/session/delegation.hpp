@@ -18,6 +18,7 @@ class PostgresDelegation final : public detail::DelegationBackend {
   [[nodiscard]] std::size_t connections() const override { return pool_->application_share(); }
   std::shared_ptr<const void> reserve_connection(const detail::SessionOptions& session) override;
 
+  std::size_t most_shared_scripts() override;
   detail::EffectScript script_for(const detail::EffectTerms& terms) override;
   detail::SqlFault fault_of(const detail::ForeignError& error) override;
   std::vector<detail::RowFate> fates_of(std::span<const detail::RowRef> rows) override;
@@ -29,6 +30,7 @@ class PostgresDelegation final : public detail::DelegationBackend {
   };
 
   const Server& server();
+  void add_sharing(detail::EffectScript& script, const detail::EffectTerms& terms) const;
   void add_plain(detail::EffectScript& script, const detail::EffectTerms& terms) const;
   void add_prepared(detail::EffectScript& script, const detail::EffectTerms& terms) const;
 
@@ -37,6 +39,7 @@ class PostgresDelegation final : public detail::DelegationBackend {
   HandlerShares shares_;
   std::mutex mutex_;
   std::optional<Server> server_;
+  std::atomic<bool> defers_{false};        ///< The constraints were last seen to start deferred.
   std::atomic<bool> deallocates_ = false;  ///< The client has lost a prepared statement.
 };
 

@@ -20,9 +20,6 @@ constexpr std::string_view finish_prepared = R"(
 constexpr std::string_view execute_finish =
     "SET LOCAL enable_seqscan = off; EXECUTE onceward_finish ('{}', {})";
 
-/// Past 64 savepoints that write in one transaction, every connection's snapshots become slow.
-constexpr int most_savepoints = 60;
-
 class OwnedSession final : public SqlSession {
  public:
   OwnedSession(Pool& pool, const Outbox& outbox, const SessionOptions& options)

@@ -22,8 +22,8 @@ const LocalSettings::value_type impatience{"lock_timeout", "50"};
 
 /// What goes between the statements of two events.
 std::vector<std::string> separator_for(LazyTransaction& transaction) {
-  using enum LazyTransaction::Constraints;
-  const LazyTransaction::Constraints constraints = transaction.constraints();
+  using enum Constraints;
+  const Constraints constraints = transaction.constraints();
   if (constraints == mixed) {
     throw StoreError{"some deferrable constraints start deferred, and others do not"};
   }

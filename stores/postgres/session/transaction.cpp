@@ -3,16 +3,6 @@
 #include <libpq-fe.h>
 
 namespace onceward::postgres {
-namespace {
-
-constexpr std::string_view deferrable_constraints = R"(
-  SELECT count(*) FILTER (WHERE condeferred), count(*) FROM pg_constraint WHERE condeferrable)";
-
-// A handler that follows others in a shared commit waits for a lock while it holds theirs, which
-// could be a deadlock. So it gives up soon, and runs again once they are committed.
-const LocalSettings::value_type followers_impatience{"lock_timeout", "10"};
-
-}  // namespace
 
 LazyTransaction::LazyTransaction(Pool& pool, const detail::SessionOptions& options)
     : abort_{options.abort}, pooled_{pool, Pool::Use::application, options} {
@@ -114,19 +104,11 @@ void LazyTransaction::end_handler() {
   undoing_ = true;
 }
 
-LazyTransaction::Constraints LazyTransaction::constraints() {
-  if (constraints_) return *constraints_;
-  const pqxx::result counts = control(std::string{deferrable_constraints});
-  const std::int64_t deferred = integer_of(counts[0][0]);
-  const std::int64_t all = integer_of(counts[0][1]);
-  return constraints_.emplace(all == 0          ? Constraints::none
-                              : deferred == 0   ? Constraints::immediate
-                              : deferred == all ? Constraints::deferred
-                                                : Constraints::mixed);
+Constraints LazyTransaction::constraints() {
+  if (!constraints_) constraints_ = constraints_in(control(count_constraints));
+  return *constraints_;
 }
 
-// `end_handler` made all constraints immediate, and no statement gives each its declared mode
-// again. So another handler can share the transaction only if all have the same mode.
 bool LazyTransaction::prepare_next_handler() {
   if (constraints() == Constraints::mixed) return false;
   if (separator_.empty()) begin_sharing();

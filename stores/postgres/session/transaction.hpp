@@ -6,6 +6,7 @@
 
 #include "runtime/store/backend.hpp"
 #include "stores/postgres/connection/pooled_connection.hpp"
+#include "stores/postgres/session/sharing.hpp"
 
 namespace onceward::postgres {
 
@@ -53,8 +54,6 @@ class LazyTransaction {
   void end_handler();
   bool prepare_next_handler();
 
-  /// How the database's deferrable constraints start a transaction.
-  enum class Constraints : std::uint8_t { none, immediate, deferred, mixed };
   Constraints constraints();
 
   /// No further handler follows, so that limit ends.

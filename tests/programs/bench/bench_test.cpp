@@ -72,7 +72,7 @@ TEST_CASE("the bench drains every event, and clears its own earlier run") {
   ON_EACH_STORE(kind);
   const TestDatabase db{kind};
   for (const auto& [workload, events] :
-       {std::pair{"drain", 1500}, {"pinned", 300}, {"floor", 2500}}) {
+       {std::pair{"drain", 1500}, {"pinned", 300}, {"ordered-pinned", 1100}, {"floor", 2500}}) {
     measure(db, workload, events);
     CHECK(db.count("outbox_events") == events);
     CHECK(db.count("outbox_events WHERE attempts = 1") == events);
@@ -83,10 +83,25 @@ TEST_CASE("the bench drains every event, and clears its own earlier run") {
 TEST_CASE("the bench's effect workloads leave a count and a receipt for each event") {
   ON_EACH_STORE(kind);
   const TestDatabase db{kind};
-  for (const auto& [workload, events] : {std::pair{"effect", 200}, {"effect-batch", 2300}}) {
+  for (const auto& [workload, events] : {std::pair{"effect", 200},
+                                         {"effect-shared", 300},
+                                         {"effect-sql", 1200},
+                                         {"effect-batch", 2300}}) {
     measure(db, workload, events);
     CHECK(db.number("SELECT sum(total) FROM onceward_bench_counters") == events);
     CHECK(db.count("onceward_bench_receipts") == events);
+  }
+}
+
+TEST_CASE(
+    "the bench delivers beside four producers, and catches a lost event there and in effect-sql") {
+  ON_EACH_STORE(kind);
+  const TestDatabase db{kind};
+  CHECK(measure(db, "flow", 950).at("append_per_s") > 0);
+  CHECK(processed(db) == 950);
+  tamper(db, 7, lose);
+  for (const char* workload : {"flow", "effect-sql"}) {
+    check_caught(bench(db.address(), workload, {"--events", "20"}), "1 lost");
   }
 }
 
