@@ -121,7 +121,7 @@ constexpr std::string_view select_tables = R"(
 std::string is_leased(const Outbox& outbox, Timestamp now) {
   return fmt::format(
       "(NOT {0}.outbox_is_free(claimed_until, lease_ms, NULL, "
-      "'({1},,,,,,,,,,,,,)'::{0}.outbox_terms))",
+      "(SELECT jsonb_populate_record(NULL::{0}.outbox_terms, jsonb_build_object('now_ms', {1})))))",
       outbox.schema, milliseconds(now));
 }
 
