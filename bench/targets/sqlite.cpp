@@ -68,7 +68,7 @@ constexpr const char* sqlite_crowd = R"(
   FROM crowd)";
 
 constexpr const char* sqlite_unsettled = R"(
-  SELECT 1 FROM outbox_events INDEXED BY outbox_events_due
+  SELECT 1 FROM outbox_events INDEXED BY outbox_events_lanes
   WHERE processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
     AND lane IN (SELECT '' UNION ALL SELECT name FROM outbox_subscribers WHERE name <> :absent)
     AND suspect IN (0, 1) AND iif(group_key IS NULL OR suspect OR lane GLOB '[*]*', '', group_key) = ''
@@ -88,7 +88,7 @@ constexpr const char* sqlite_unsettled = R"(
 
 constexpr const char* due_sql = R"(
   SELECT rowid, payload, id, event_tag, created_at, attempts, headers
-  FROM outbox_events INDEXED BY outbox_events_due
+  FROM outbox_events INDEXED BY outbox_events_lanes
   WHERE processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
     AND lane = '' AND suspect = 0 AND iif(group_key IS NULL OR suspect OR lane GLOB '[*]*', '', group_key) = ''
     AND available_at <= :now AND coalesce(claimed_until, 0) < :now
@@ -105,7 +105,7 @@ constexpr const char* sqlite_settle = R"(
 constexpr const char* sqlite_expire = R"(
   UPDATE outbox_events SET claimed_until = :now - 1
   WHERE rowid IN (
-    SELECT rowid FROM outbox_events INDEXED BY outbox_events_due
+    SELECT rowid FROM outbox_events INDEXED BY outbox_events_lanes
     WHERE processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
       AND claimed_until > :now
     ORDER BY random() LIMIT 200))";

@@ -29,7 +29,7 @@ constexpr std::string_view write_gate = R"(
 constexpr std::string_view permit_leased_rows = R"(
   INSERT OR IGNORE INTO outbox_permits (subscriber, row_id, fence, group_key, in_batch)
   SELECT ?1, id, fence, coalesce(group_key, ''), 0 FROM (
-    SELECT id, fence, group_key, subscriber, claimed_until FROM outbox_events INDEXED BY outbox_events_due
+    SELECT id, fence, group_key, subscriber, claimed_until FROM outbox_events INDEXED BY outbox_events_lanes
     WHERE lane IN ('', ?1) AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
     UNION ALL
     SELECT id, fence, group_key, subscriber, claimed_until FROM outbox_events INDEXED BY outbox_events_keyed

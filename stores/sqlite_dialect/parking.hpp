@@ -36,7 +36,7 @@ inline std::string parked_ranges() {
 inline const std::string& select_parked_rows() {
   static const std::string select = fmt::format(R"(
     SELECT e.rowid FROM ({}) r CROSS JOIN outbox_events e ON e.rowid IN (
-      SELECT rowid FROM outbox_events INDEXED BY outbox_events_due
+      SELECT rowid FROM outbox_events INDEXED BY outbox_events_lanes
       WHERE lane >= r.start AND lane < r.start || 'G'
         AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
       LIMIT :rows))",

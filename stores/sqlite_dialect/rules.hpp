@@ -17,7 +17,7 @@ inline std::string is_leased(std::string_view now) {
       now);
 }
 
-/// The group that the row lies with in the index `outbox_events_due`, spelled as it is there.
+/// The group that the row lies with in the index `outbox_events_lanes`, spelled as it is there.
 inline constexpr std::string_view turn_of_row =
     "iif(group_key IS NULL OR suspect OR lane GLOB '[*]*', '', group_key)";
 

@@ -11,7 +11,7 @@ namespace onceward::d1::claim_sql {
 /// indexes give their rows in order, and so each is read only as far as the LIMIT needs.
 inline constexpr std::string_view select_due = R"(
   SELECT rowid AS row, available_at, event_tag, subscriber, {bytes} AS bytes
-  FROM outbox_events INDEXED BY outbox_events_due
+  FROM outbox_events INDEXED BY outbox_events_lanes
   WHERE lane = {lane} AND suspect = :suspect AND {turn} = '' AND available_at <= :now
     AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*') AND {is_free} AND {wanted}
   UNION ALL

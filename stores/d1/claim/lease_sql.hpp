@@ -65,7 +65,7 @@ inline constexpr std::string_view correct_keys = R"(
 inline constexpr std::string_view lease_demanded = R"(
   WITH patterns AS MATERIALIZED (SELECT value AS tag FROM json_each(:patterns)),
   suspects AS MATERIALIZED (
-    SELECT {bytes} AS bytes FROM outbox_events INDEXED BY outbox_events_due
+    SELECT {bytes} AS bytes FROM outbox_events INDEXED BY outbox_events_lanes
     WHERE NOT :suspect AND lane = :subscriber AND suspect = 1 AND {turn} = '' AND available_at <= :now
       AND abs(fence) = :fence AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
     UNION ALL
@@ -132,7 +132,7 @@ inline constexpr std::string_view lease_demanded = R"(
 inline constexpr std::string_view lease_unmatched = R"(
   WITH candidates AS (
     SELECT rowid AS row, available_at, {bytes} AS bytes
-    FROM outbox_events INDEXED BY outbox_events_due
+    FROM outbox_events INDEXED BY outbox_events_lanes
     WHERE lane = '*' AND suspect = 0 AND {turn} = '' AND available_at <= :now
       AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*') AND {is_free}
     ORDER BY available_at, rowid LIMIT :rows)
@@ -148,7 +148,7 @@ inline constexpr std::string_view lease_unmatched = R"(
 /// which came due since `:earliest`, while the claim was on its way or between its statements.
 inline constexpr std::string_view select_times = R"(
   SELECT :now AS now, min(due) AS next_due FROM (
-    SELECT (SELECT min(available_at) FROM outbox_events INDEXED BY outbox_events_due
+    SELECT (SELECT min(available_at) FROM outbox_events INDEXED BY outbox_events_lanes
             WHERE lane = l.value AND suspect = 0 AND {turn} = '' AND available_at > :earliest
               AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')) AS due
     FROM json_each(:lanes) l

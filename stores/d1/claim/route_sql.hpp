@@ -8,7 +8,7 @@
 /// Some expressions go by a name. `{is_free}`: the row has no live lease, and has not had its
 /// attempt in this drain. `{matches}`: the pattern `p.tag` matches the row's tag. `{bytes}`: the
 /// size of the row's payload and headers. `{turn}`: the group that the row lies with in
-/// `outbox_events_due`. The names that start with `due_` are forms of `select_due`.
+/// `outbox_events_lanes`. The names that start with `due_` are forms of `select_due`.
 ///
 /// D1 has no temporary tables, so each statement selects the new rows again. All must select the
 /// same ones: that is why their `:now` is a fixed time. Of the rows with keys, and of those
@@ -22,7 +22,7 @@ inline constexpr std::string_view undo_lost = R"(
   UPDATE outbox_events SET
     claimed_until = iif(fence < 0, 0, NULL), attempts = max(attempts - (fence > 0), 0), fence = NULL
   WHERE claimed_until IS NOT NULL AND rowid IN (
-    SELECT rowid FROM outbox_events INDEXED BY outbox_events_due
+    SELECT rowid FROM outbox_events INDEXED BY outbox_events_lanes
     WHERE processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*') AND abs(fence) IN lost
     UNION ALL
     SELECT rowid FROM outbox_events INDEXED BY outbox_events_keyed

@@ -18,7 +18,7 @@ using DemandIndex = Leasing::DemandIndex;
 const std::string& select_next_due() {
   static const std::string select = fmt::format(R"(
     SELECT min(due) FROM (
-      SELECT min(available_at) AS due FROM outbox_events INDEXED BY outbox_events_due
+      SELECT min(available_at) AS due FROM outbox_events INDEXED BY outbox_events_lanes
       WHERE lane = +?1 AND suspect = 0 AND {} = '' AND available_at > ?2
         AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
       UNION ALL

@@ -11,7 +11,7 @@ namespace {
 // statement again for each value. The unary plus keeps it from that.
 const std::string& select_due() {
   static const std::string select = fmt::format(R"(
-    SELECT {} FROM outbox_events INDEXED BY outbox_events_due
+    SELECT {} FROM outbox_events INDEXED BY outbox_events_lanes
     WHERE lane = +? AND suspect = ? AND {} = ? AND available_at <= ? AND (available_at, rowid) > (?, ?)
       AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
     ORDER BY available_at, rowid)",

@@ -7,7 +7,7 @@ namespace onceward::sqlite {
 namespace {
 
 constexpr std::string_view select_any_parked = R"(
-  SELECT 1 FROM outbox_events INDEXED BY outbox_events_due
+  SELECT 1 FROM outbox_events INDEXED BY outbox_events_lanes
   WHERE lane > '*' AND lane < '+'
     AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
   UNION ALL

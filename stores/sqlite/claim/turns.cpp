@@ -44,7 +44,7 @@ const std::string& select_next_groups() {
     of_rows (name) AS (
       SELECT ?3
       UNION ALL
-      SELECT (SELECT {0} FROM outbox_events INDEXED BY outbox_events_due
+      SELECT (SELECT {0} FROM outbox_events INDEXED BY outbox_events_lanes
               WHERE lane = +?1 AND suspect = 0 AND {0} > name AND available_at <= ?2 AND NOT {1}
                 AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
               ORDER BY {0} LIMIT 1)

@@ -14,7 +14,7 @@ ALTER TABLE outbox_keys ADD COLUMN parked_in TEXT;
 -- The group of its first row, as the last claim that met it found.
 ALTER TABLE outbox_keys ADD COLUMN group_key TEXT NOT NULL DEFAULT '';
 
--- The next migration makes these anew.
+-- The next migration makes these anew. The first gets another name, so that the claims of 0.1.0 fail at once.
 DROP INDEX outbox_events_due;
 DROP INDEX outbox_keys_ready;
 

@@ -2,7 +2,7 @@ INSERT INTO outbox_migrations (version, name) VALUES (4, 'indexes');
 
 -- A lane's rows lie group by group. Suspects, and rows that are set aside or parked, take no
 -- turns, and lie with those that have no group. The second index finds groups' rows by their time.
-CREATE INDEX IF NOT EXISTS outbox_events_due
+CREATE INDEX IF NOT EXISTS outbox_events_lanes
   ON outbox_events (lane, suspect, iif(group_key IS NULL OR suspect OR lane GLOB '[*]*', '', group_key), available_at)
   WHERE processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*');
 CREATE INDEX IF NOT EXISTS outbox_events_grouped ON outbox_events (lane, available_at)
@@ -21,7 +21,7 @@ CREATE INDEX IF NOT EXISTS outbox_keys_parked ON outbox_keys (parked_in) WHERE p
 -- of those keys are spread out to make room.
 CREATE TABLE outbox_lines AS
 WITH waiting AS MATERIALIZED (
-  SELECT ordering_key FROM outbox_events INDEXED BY outbox_events_due
+  SELECT ordering_key FROM outbox_events INDEXED BY outbox_events_lanes
   WHERE lane = '*' AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
   UNION
   SELECT ordering_key FROM outbox_events INDEXED BY outbox_events_dead

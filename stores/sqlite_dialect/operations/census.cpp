@@ -18,7 +18,7 @@ constexpr std::string_view counted_columns =
 // Each row that is pending or running is in exactly one of the first three indexes.
 constexpr std::string_view count_rows = R"(
   WITH open AS (
-    SELECT {1} FROM outbox_events INDEXED BY outbox_events_due
+    SELECT {1} FROM outbox_events INDEXED BY outbox_events_lanes
     WHERE processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
     UNION ALL
     SELECT {1} FROM outbox_events INDEXED BY outbox_events_new_keyed

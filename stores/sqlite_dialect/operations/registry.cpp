@@ -62,7 +62,7 @@ constexpr std::string_view insert_catch_ups = R"(
   SELECT ?1, value, (
     SELECT max(CAST(min(min(
       coalesce((
-        SELECT min(available_at) FROM outbox_events INDEXED BY outbox_events_due
+        SELECT min(available_at) FROM outbox_events INDEXED BY outbox_events_lanes
         WHERE lane = l.value AND suspect = 0 AND {} = '' AND available_at < ?3
           AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')), ?3),
       coalesce((
@@ -81,7 +81,7 @@ std::string is_added() {
 // ?1 the lane of new rows, ?2 tags. Rows without a key that were set aside for want of a
 // subscription are new again.
 constexpr std::string_view return_unmatched = R"(
-  UPDATE outbox_events INDEXED BY outbox_events_due SET lane = ?1
+  UPDATE outbox_events INDEXED BY outbox_events_lanes SET lane = ?1
   WHERE lane = '*' AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
     AND ordering_key IS NULL AND {})";
 
@@ -92,7 +92,7 @@ constexpr std::string_view revive_unmatched = R"(
   SET lane = '', claimed_until = NULL, fence = NULL, failed_at = NULL,
       available_at = iif(attempts > 0, ?1, available_at), attempts = iif(fence IS NULL, attempts, 0)
   WHERE rowid IN (
-      SELECT rowid FROM outbox_events INDEXED BY outbox_events_due
+      SELECT rowid FROM outbox_events INDEXED BY outbox_events_lanes
       WHERE lane = iif(?3, '*', '') AND processed_at IS NULL AND failed_at IS NULL
         AND (ordering_key IS NULL OR lane = '*') AND (?3 OR last_error IS NOT NULL)
       UNION ALL

@@ -50,9 +50,9 @@ constexpr std::string_view is_out_of_line = R"(
 // {0} `is_astray`, {1} `is_out_of_line`, ?2 whether to read all rows. It passes over the new ones,
 // which may be many.
 constexpr std::string_view any_astray = R"(
-  EXISTS (SELECT 1 FROM outbox_events INDEXED BY outbox_events_due
+  EXISTS (SELECT 1 FROM outbox_events INDEXED BY outbox_events_lanes
           WHERE lane > '' AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*') AND {0})
-  OR EXISTS (SELECT 1 FROM outbox_events INDEXED BY outbox_events_due
+  OR EXISTS (SELECT 1 FROM outbox_events INDEXED BY outbox_events_lanes
              WHERE lane = '' AND suspect > 0 AND processed_at IS NULL AND failed_at IS NULL
                AND (ordering_key IS NULL OR lane = '*'))
   OR EXISTS (SELECT 1 FROM outbox_events INDEXED BY outbox_events_keyed

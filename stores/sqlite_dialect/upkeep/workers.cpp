@@ -19,7 +19,7 @@ constexpr std::string_view select_longest_waits = R"(
     SELECT {1}, failed_at, min(position) FROM outbox_events INDEXED BY outbox_events_keyed
     WHERE position IS NOT NULL AND processed_at IS NULL GROUP BY lane, ordering_key),
   takeable AS (
-    SELECT {1} FROM outbox_events INDEXED BY outbox_events_due
+    SELECT {1} FROM outbox_events INDEXED BY outbox_events_lanes
     WHERE processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*') AND available_at <= ?1
     UNION ALL
     SELECT {1} FROM outbox_events INDEXED BY outbox_events_new_keyed
