@@ -1171,9 +1171,12 @@ BEGIN
     AND e.position BETWEEN 1 AND running.last AND e.processed_at IS NULL;
 END $$;
 
-CREATE OR REPLACE FUNCTION outbox_move_router(router outbox_router, positions integer, oldest bigint, newest bigint)
+CREATE OR REPLACE FUNCTION outbox_move_router(positions integer, oldest bigint, newest bigint)
 RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  router record;
 BEGIN
+  SELECT * INTO router FROM outbox_router;
   IF oldest < router.start_seq THEN
     -- Someone has set the sequence back, or has made an old row new again.
     router.start_seq := NULL;
@@ -1289,7 +1292,7 @@ CREATE OR REPLACE FUNCTION outbox_route_keyed(
 LANGUAGE plpgsql SET lock_timeout = '250ms' AS $$
 DECLARE
   most CONSTANT integer := 5000;
-  router outbox_router;
+  router record;
   oldest record;
   locked text[];
   fresh tid[];
@@ -1364,7 +1367,7 @@ BEGIN
                          ELSE coalesce(outbox_first_group(k.lane, k.ordering_key, k.head), excluded.group_key) END
     WHERE excluded.ready_at < k.ready_at OR excluded.group_key <> k.group_key;
   END LOOP;
-  PERFORM outbox_move_router(router, cardinality(fresh), oldest.first, oldest.last);
+  PERFORM outbox_move_router(cardinality(fresh), oldest.first, oldest.last);
   routed := cardinality(fresh) > 0;
   has_more := cardinality(oldest.tids) = most;
 EXCEPTION WHEN lock_not_available THEN

@@ -121,7 +121,7 @@ constexpr std::string_view select_tables = R"(
 std::string is_leased(const Outbox& outbox, Timestamp now) {
   return fmt::format(
       "(NOT {0}.outbox_is_free(claimed_until, lease_ms, NULL, "
-      "(SELECT jsonb_populate_record(NULL::{0}.outbox_terms, jsonb_build_object('now_ms', {1})))))",
+      "'({1},,,,,,,,,,,,,,)'::{0}.outbox_terms))",
       outbox.schema, milliseconds(now));
 }
 

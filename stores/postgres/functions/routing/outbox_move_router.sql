@@ -4,9 +4,12 @@
 -- It starts at `start_seq`, as an old snapshot keeps every routed row in the index. To pass a row that
 -- commits late would put later ones of its key before it. So the start moves in two steps: the router
 -- notes a `seq` and who was appending then, and goes there once those transactions have ended.
-CREATE OR REPLACE FUNCTION outbox_move_router(router outbox_router, positions integer, oldest bigint, newest bigint)
+CREATE OR REPLACE FUNCTION outbox_move_router(positions integer, oldest bigint, newest bigint)
 RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  router record;
 BEGIN
+  SELECT * INTO router FROM outbox_router;
   IF oldest < router.start_seq THEN
     -- Someone has set the sequence back, or has made an old row new again.
     router.start_seq := NULL;

@@ -10,7 +10,7 @@ CREATE OR REPLACE FUNCTION outbox_route_keyed(
 LANGUAGE plpgsql SET lock_timeout = '250ms' AS $$
 DECLARE
   most CONSTANT integer := 5000;
-  router outbox_router;
+  router record;
   oldest record;
   locked text[];
   fresh tid[];
@@ -85,7 +85,7 @@ BEGIN
                          ELSE coalesce(outbox_first_group(k.lane, k.ordering_key, k.head), excluded.group_key) END
     WHERE excluded.ready_at < k.ready_at OR excluded.group_key <> k.group_key;
   END LOOP;
-  PERFORM outbox_move_router(router, cardinality(fresh), oldest.first, oldest.last);
+  PERFORM outbox_move_router(cardinality(fresh), oldest.first, oldest.last);
   routed := cardinality(fresh) > 0;
   has_more := cardinality(oldest.tids) = most;
 EXCEPTION WHEN lock_not_available THEN
