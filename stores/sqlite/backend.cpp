@@ -67,10 +67,18 @@ class SqliteBackend final : public Backend {
 
   // A claim that finds nothing only reads, so an idle worker leaves the write lock to others.
   Claim claim(const ClaimRequest& request) override {
+    if (writer_.manners().take_pause(env().now())) env().sleep(Manners::pause, request.stop);
     for (Locking locking = Locking::at_first_write;; locking = Locking::at_once) {
       WriteTransaction transaction{writer_,
-                                   {Durability::unsynced, locking, request.stop, OnStop::run_on}};
+                                   {.durability = Durability::unsynced,
+                                    .locking = locking,
+                                    .abort = request.stop,
+                                    .on_stop = OnStop::run_on,
+                                    .is_relays = true}};
       try {
+        if (Query version = transaction.sql().query("PRAGMA data_version"); version.next()) {
+          writer_.manners().note_data_version(version.integer(0), env().now());
+        }
         Claim claimed = sqlite::claim(transaction.sql(), request, env());
         transaction.commit();
         return claimed;
@@ -81,7 +89,7 @@ class SqliteBackend final : public Backend {
   }
 
   void settle(std::span<const Settlement> settlements) override {
-    WriteTransaction transaction{writer_};
+    WriteTransaction transaction{writer_, {.is_relays = true}};
     sqlite::settle(transaction.sql(), settlements, env().store_time());
     transaction.commit();
   }

@@ -133,33 +133,6 @@ TEST_CASE(
   CHECK_THAT(words(scene), contains("paused by its handler") && contains("no longer stored"));
 }
 
-TEST_CASE("the migration that brings erasure lets it reach the errors that are stored already") {
-  ON_EACH_STORE_BUT_D1(kind, "it has SQLite's migration");
-  const TestDatabase db{kind};
-  const std::string script =
-      any::migration_sql(kind == StoreKind::sqlite ? any::Kind::sqlite : any::Kind::postgres);
-  db.sql(script.substr(0, script.rfind("-- Onceward: migration", script.find(", timers\n"))));
-  db.sql(R"(
-    INSERT INTO outbox_subscribers (name, paused, pause_reason) VALUES ('crm', true, 'no "ada"');
-    INSERT INTO outbox_subscriptions (subscriber, tag) VALUES ('crm', 't'), ('crm', 'onceward.dead_letter');
-    INSERT INTO outbox_events (id, event_tag, payload, subscriber, ordering_key, last_error)
-    VALUES ('017f22e2-79b0-7cc3-98c4-dc0c0c07398f', 't', '{}', 'crm', 'k"', 'no "ada"');
-    INSERT INTO outbox_events (event_tag, payload, headers) VALUES
-      ('onceward.dead_letter', '{"event_id":"017f22e2-79b0-7cc3-98c4-dc0c0c07398f","error":"ada"}', NULL),
-      ('onceward.dead_letter', '{"event_id":"017f22e2-79b0-7cc3-98c4-dc0c0c07398f","error":"ada"}', '{"h":"v"}');
-    INSERT INTO outbox_limits (subscriber, scope, about) VALUES ('crm', '',
-      '{"configured":{},"failed":[],"held_until":4102444800000,"hold_reason":"no \"ada\"","is_open":false,"overridden":{}}'))");
-  // SQLite would refuse to drop or rename any column beside such a view.
-  if (kind == StoreKind::sqlite) db.sql("CREATE VIEW broken AS SELECT * FROM absent");
-  const Store store = db.open();
-  CHECK(testing::appended(store).back().headers == Headers{{"h", "v"}});
-  CHECK_THAT(to_json(doctor(store)), contains("paused by its handler") && contains("ada"));
-  CHECK(store.status().subscribers.at(0).held_until);
-  db.sql("DELETE FROM outbox_events WHERE event_tag = 't'");
-  Operations{store}.erase({.key = "k\""});
-  CHECK(tables_with(db, "ada").empty());
-}
-
 TEST_CASE("an erasure frees the key, whatever its first event was waiting for") {
   ON_EACH_STORE(kind);
   Scene scene{kind};

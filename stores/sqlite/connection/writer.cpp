@@ -22,6 +22,7 @@ WriteTransaction::WriteTransaction(Writer& writer, const WriteOptions& options)
       });
     }
     connection_->begin(options.durability, options.locking, abort_);
+    if (options.is_relays) relays_since_ = writer.settings_.env->now();
   } catch (...) {
     end();
     if (abort_.stop_requested()) detail::refuse_aborted();
@@ -48,6 +49,7 @@ void WriteTransaction::end() noexcept {
 }
 
 void WriteTransaction::pass_on(bool keep_connection) noexcept {
+  if (relays_since_) writer_->manners_.note_held(*relays_since_, writer_->settings_.env->now());
   if (!keep_connection) writer_->connection_.reset();
   turn_.reset();
 }

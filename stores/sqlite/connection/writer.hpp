@@ -6,6 +6,7 @@
 
 #include "runtime/base/semaphore.hpp"
 #include "stores/sqlite/connection/connection.hpp"
+#include "stores/sqlite/connection/manners.hpp"
 
 namespace onceward::sqlite {
 
@@ -15,12 +16,15 @@ class Writer {
  public:
   explicit Writer(ConnectionSettings settings) : settings_{std::move(settings)} {}
 
+  [[nodiscard]] Manners& manners() { return manners_; }
+
  private:
   friend class WriteTransaction;
 
   ConnectionSettings settings_;
   detail::Semaphore semaphore_{1};
   std::shared_ptr<Connection> connection_;
+  Manners manners_;
 };
 
 /// What a stop does to a transaction, besides ending its waits and forbidding its commit.
@@ -35,6 +39,7 @@ struct WriteOptions {
   std::stop_token abort{};
   OnStop on_stop = OnStop::condemn;
   detail::Semaphore::Turn turn = detail::Semaphore::Turn::last;
+  bool is_relays = false;  ///< A claim, a settle or an effect, which `Manners` counts.
 };
 
 /// A turn at the writer, inside a transaction. It rolls back unless committed.
@@ -60,6 +65,7 @@ class WriteTransaction {
   std::stop_token abort_;
   detail::Semaphore::Permit turn_;
   std::shared_ptr<Connection> connection_;
+  std::optional<detail::SteadyTime> relays_since_;
   std::optional<std::stop_callback<std::function<void()>>> on_abort_;
 };
 

@@ -249,7 +249,8 @@ class SqlSession : public Session {
 class OwnedSession final : public SqlSession {
  public:
   OwnedSession(Writer& writer, Migrate migrate, const Env& env, const std::stop_token& abort)
-      : SqlSession{migrate, env}, transaction_{writer, {.abort = abort}} {}
+      : SqlSession{migrate, env},
+        transaction_{writer, {.abort = abort, .is_relays = abort.stop_possible()}} {}
 
   void end_handler() override { transaction_.end_handler(); }
   bool prepare_next_handler() override { return transaction_.is_reusable(); }
