@@ -21,6 +21,7 @@ struct Sharing : Outbox {
   [[nodiscard]] Relay with_sql(const std::vector<std::string>& texts, const Store& on,
                                const SubscriberOptions& options = sharing) const {
     std::vector<any::Statement> statements;
+    statements.reserve(texts.size());
     for (const std::string& text : texts) {
       statements.push_back(
           {text, [has_number = text.find("$1") != std::string::npos](const Event& event) {
@@ -117,7 +118,7 @@ TEST_CASE("shared commits that lock the same rows in any order all commit, with 
       any::execute(tx, count, {std::to_string(ping.n)});
     });
   }
-  CHECK(drained(std::move(relay)) == "600 processed");
+  CHECK(describe(relay.drain_once()) == "600 processed");
   CHECK(box.db.number("SELECT sum(total) FROM counters") == 600);
   CHECK(box.deadlocks() == 0);
 }
