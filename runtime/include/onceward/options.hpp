@@ -75,7 +75,7 @@ struct SubscriberOptions {
   /// The most events that a batch handler gets at once: 1,000 unless set.
   std::optional<std::size_t> max_batch{};
   /// Lets quick `sets` and `adds` handlers share a commit, each under its own savepoint. On by
-  /// default, but not on PostgreSQL, where row locks held across events can deadlock.
+  /// default, but not on PostgreSQL, where it keeps the rows that they change locked for longer.
   std::optional<bool> shared_commit{};
   /// Without it or `formerly`, a relay refuses to start a subscriber that has missed events.
   std::optional<Start> start{};
