@@ -35,7 +35,7 @@ class Eraser {
       if (!erasure_->group) erase_notices();
       if (!was_fruitful_) return erased_;
     }
-    erased_.was_outrun = !is_stopped();
+    erased_.outrun = !is_stopped();
     return erased_;
   }
 

@@ -228,7 +228,7 @@ std::string to_json(const Erased& erased) {
   return Object{}
       .add("erased", erased.rows)
       .add("timers", erased.timers)
-      .add("outrun", erased.was_outrun)
+      .add("outrun", erased.outrun)
       .text();
 }
 

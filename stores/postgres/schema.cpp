@@ -25,10 +25,7 @@ std::optional<std::string> adoption(const std::vector<detail::Part>& found, cons
 
 // Tools that drop every table leave the functions and types, which the migrations would stumble on.
 std::string script_to_drop_leftovers(const std::vector<detail::Part>& found) {
-  // Migration 6 may have left these, which share their names with the blueprint's.
-  std::string script =
-      "DROP FUNCTION IF EXISTS outbox_claim(text, text, text), outbox_route_keyed(bigint), "
-      "outbox_pick_routed(outbox_terms, bigint, outbox_want, bigint[], boolean);";
+  std::string script;
   for (const auto& [kind, word] : {std::pair{detail::Part::Kind::function, "ROUTINE"},
                                    std::pair{detail::Part::Kind::type, "TYPE"}}) {
     std::vector<std::string> names = blueprint().names(kind);

@@ -149,7 +149,7 @@ TEST_CASE("PostgreSQL: several processes upgrade a schema of its own through PgB
   CHECK(mend(outbox.open(options)).empty());
 }
 
-TEST_CASE("PostgreSQL: after an upgrade, a worker of 0.1 can settle, and its claim says to stop") {
+TEST_CASE("PostgreSQL: after an upgrade, a worker of 0.1 can settle, and cannot claim") {
   const TestDatabase database{StoreKind::postgres};
   restore(folder_of("0.1"), database);
   const Store store = database.open();
@@ -158,14 +158,7 @@ TEST_CASE("PostgreSQL: after an upgrade, a worker of 0.1 can settle, and its cla
     FROM outbox_events WHERE claimed_until IS NOT NULL)") == "{}");
   CHECK(database.count("outbox_events WHERE claimed_until IS NOT NULL") == 0);
   CHECK_THROWS_WITH(database.sql("SELECT * FROM outbox_claim('()', '{}', '{}')"),
-                    contains("stop this worker"));
-
-  // What tells it so is not in the way of a new start.
-  for (const std::string& table :
-       database.column("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")) {
-    database.sql("DROP TABLE " + table + " CASCADE");
-  }
-  CHECK(mend(database.open()).empty());
+                    contains("does not exist"));
 }
 
 }  // namespace

@@ -79,7 +79,7 @@ TEST_CASE(
   const Erased erased = scene.operations.erase(erasure);
   CHECK(erased.rows == 7);
   CHECK(erased.timers == 1);
-  CHECK_FALSE(erased.was_outrun);
+  CHECK_FALSE(erased.outrun);
   CHECK(tables_with(scene.db, "ada'").empty());
   CHECK(scene.counts() == "2 pending, 3 processed, 1 failed");
   CHECK(scene.timers() == Words{"bob's"});
@@ -198,7 +198,7 @@ TEST_CASE("an erasure takes what is appended while it works, and says if that ne
   const auto append_more = [&](std::int64_t rows) {
     if (never_ends || rows < 3) scene.append(1, {.key = "k"});
   };
-  CHECK(scene.operations.erase({.key = "k"}, {append_more}).was_outrun == never_ends);
+  CHECK(scene.operations.erase({.key = "k"}, {append_more}).outrun == never_ends);
   CHECK(scene.db.count("outbox_events") == (never_ends ? 1 : 0));
 }
 
@@ -212,7 +212,7 @@ TEST_CASE("timers that keep being set do not keep an erasure from the events, or
     END)");
   const Erased erased = scene.operations.erase({.group = "g"});
   CHECK(erased.rows == 1);
-  CHECK(erased.was_outrun);
+  CHECK(erased.outrun);
 }
 
 TEST_CASE("an erasure inside a transaction is refused, as it would wait for that") {

@@ -82,13 +82,13 @@ TEST_CASE("PostgreSQL: a file in functions/ that is missing, extra or different 
   };
   files.erase("outbox_targets");
   files["outbox_extra"] = "CREATE FUNCTION outbox_extra() RETURNS int LANGUAGE sql AS 'SELECT 1'";
-  edit("outbox_is_free", "120000", "120001");
+  edit("outbox_has_lease", "120000", "120001");
   edit("outbox_matches", "IMMUTABLE", "STABLE");
   edit("outbox_route_keyed", "250ms", "251ms");
   edit("outbox_subscribe", "was renamed", "was  renamed");
   edit("outbox_time", "SELECT ", "-- it's only a comment\nSELECT\n");
 
-  CHECK(differing(db, files) == FunctionNames{"outbox_extra", "outbox_is_free", "outbox_matches",
+  CHECK(differing(db, files) == FunctionNames{"outbox_extra", "outbox_has_lease", "outbox_matches",
                                               "outbox_route_keyed", "outbox_subscribe",
                                               "outbox_targets"});
 }

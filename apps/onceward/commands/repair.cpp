@@ -147,7 +147,7 @@ void run_erase(const Settings& settings, const RepairFlags& flags) {
   const Erased erased = open_operations(settings).erase(erasure, ProgressLine{deed}.progress());
   const std::string timers = erased.timers > 0 ? " and " + counted(erased.timers, "timer") : "";
   print_after_commit("erasure", flags.json ? to_json(erased) : deed.to(erased.rows) + timers);
-  if (erased.was_outrun) {
+  if (erased.outrun) {
     report("onceward: such events are still being appended; stop that, and then erase them too");
   }
 }

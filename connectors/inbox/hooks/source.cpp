@@ -17,7 +17,7 @@ void check_source_name(std::string_view name) {
   if (name.empty() || name.size() > most_bytes || name.starts_with('.') ||
       !std::ranges::all_of(name, fits_path)) {
     throw InvalidInput{"a source's name is part of its URL, so " + in_quotes(name) +
-                       " must be 1 to 64 letters, digits, - and _"};
+                       " must be 1 to 64 letters, digits, dots, - and _, and not start with a dot"};
   }
 }
 

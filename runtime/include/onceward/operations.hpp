@@ -266,7 +266,7 @@ struct Erased {
   std::int64_t rows = 0;
   std::int64_t timers = 0;
   /// Such events kept being appended while it worked, so the newest of those may be left.
-  bool was_outrun = false;
+  bool outrun = false;
 };
 
 /// What `unsubscribe` does if the subscriber has unfinished rows or dead letters.

@@ -179,6 +179,18 @@ RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
                                          OR starts_with(want.prefixes[1] || ':', 'onceward.dead_letter:')))
 $$;
 
+CREATE OR REPLACE FUNCTION outbox_has_lease(claimed_until bigint, lease_ms bigint, now_ms bigint)
+RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+  SELECT claimed_until IS NOT NULL AND claimed_until > now_ms
+     AND claimed_until <= now_ms + 2 * coalesce(lease_ms, 120000)
+$$;
+
+CREATE OR REPLACE FUNCTION outbox_is_free(claimed_until bigint, lease_ms bigint, fence bigint, terms outbox_terms)
+RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+  SELECT NOT outbox_has_lease(claimed_until, lease_ms, terms.now_ms)
+     AND (fence IS NULL OR fence < terms.skip_first OR fence > terms.skip_last)
+$$;
+
 CREATE OR REPLACE FUNCTION outbox_matches(pattern text, tag text)
 RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
   SELECT pattern = tag OR (right(pattern, 1) = '*' AND starts_with(tag, left(pattern, -1))
@@ -1988,19 +2000,3 @@ EXECUTE FUNCTION outbox_note_new_key();
 CREATE TRIGGER outbox_timers_changed_in_rebuild BEFORE INSERT OR UPDATE OR DELETE ON outbox_timers FOR EACH ROW
 WHEN (current_setting('onceward.drops_appends', true) = 'on')
 EXECUTE FUNCTION outbox_skip_change();
-
--- A worker of 0.1.0 that still runs can settle what it has, and its claims say why they fail. The
--- last two functions are for a claim that has waited for this migration.
-DO $$
-DECLARE
-  signature text;
-BEGIN
-  FOR signature IN
-    SELECT unnest(ARRAY['outbox_claim(text, text, text)', 'outbox_route_keyed(bigint)',
-                        'outbox_pick_routed(outbox_terms, bigint, outbox_want, bigint[], boolean)'])
-    WHERE EXISTS (SELECT FROM outbox_subscribers)
-  LOOP
-    EXECUTE format('CREATE FUNCTION %s RETURNS boolean LANGUAGE plpgsql AS %L', signature,
-      'BEGIN RAISE ''the database was upgraded, and Onceward 0.1.0 cannot run on it; stop this worker, and upgrade it''; END');
-  END LOOP;
-END $$;

@@ -117,12 +117,9 @@ constexpr std::string_view select_tables = R"(
 
 }  // namespace
 
-// With no fence to skip, only the lease keeps a row from being free.
 std::string is_leased(const Outbox& outbox, Timestamp now) {
-  return fmt::format(
-      "(NOT {0}.outbox_is_free(claimed_until, lease_ms, NULL, "
-      "'({1},,,,,,,,,,,,,,)'::{0}.outbox_terms))",
-      outbox.schema, milliseconds(now));
+  return fmt::format("{}.outbox_has_lease(claimed_until, lease_ms, {})", outbox.schema,
+                     milliseconds(now));
 }
 
 Timestamp PostgresOperations::now() {

@@ -46,9 +46,11 @@ bool finish_one(Statements& sql, const detail::RowRef& row, detail::Session::Fin
   return !process || sql.execute(process_by_rowid, now, rowid, row.id, row.fence) > 0;
 }
 
-/// Without `tells_all` it is quicker, but may leave out some of those whose fence is stale.
+/// Which of the rows whose fence is stale are returned. It is quicker to return only some.
+enum class Stale : std::uint8_t { all, some };
+
 std::vector<EventId> finish_rows(Statements& sql, std::vector<detail::RowRef> rows,
-                                 detail::Session::Finish how, Timestamp now, bool tells_all) {
+                                 detail::Session::Finish how, Timestamp now, Stale stale) {
   std::vector<EventId> lost;
   std::ranges::sort(rows, {}, &detail::RowRef::hint);
   for (auto first = rows.begin(), end = first; first != rows.end(); first = end) {
@@ -58,7 +60,7 @@ std::vector<EventId> finish_rows(Statements& sql, std::vector<detail::RowRef> ro
     });
     if (how == detail::Session::Finish::processed && run.size() > 1 &&
         sql.execute(process_run, now, run.first, run.last, first->fence, first->id,
-                    std::prev(end)->id, tells_all) > 0) {
+                    std::prev(end)->id, stale == Stale::all) > 0) {
       continue;
     }
     for (const detail::RowRef& row : std::span{first, end}) {
@@ -72,7 +74,7 @@ std::vector<EventId> finish_rows(Statements& sql, std::vector<detail::RowRef> ro
 
 std::vector<EventId> finish(Statements& sql, std::vector<detail::RowRef> rows,
                             detail::Session::Finish how, Timestamp now) {
-  return finish_rows(sql, std::move(rows), how, now, true);
+  return finish_rows(sql, std::move(rows), how, now, Stale::all);
 }
 
 void settle(Statements& sql, std::span<const Settlement> settlements, Timestamp now) {
@@ -88,7 +90,7 @@ void settle(Statements& sql, std::span<const Settlement> settlements, Timestamp 
     sql.execute(sqlite_dialect::end_lease, each.ref.id, each.ref.fence, now, to_string(each.action),
                 each.delay, each.recorded_error(), each.suspect, each.refund, each.put_offs);
   }
-  finish_rows(sql, std::move(processed), detail::Session::Finish::processed, now, false);
+  finish_rows(sql, std::move(processed), detail::Session::Finish::processed, now, Stale::some);
 }
 
 std::vector<detail::RowRef> renew(Statements& sql, std::span<const detail::Renewal> renewals,

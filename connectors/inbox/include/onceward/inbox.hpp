@@ -24,7 +24,7 @@ struct Source {
   /// What tells a `token` source's events apart.
   enum class Dedup : std::uint8_t { body, id };
 
-  /// Up to 64 letters, digits, `-` and `_`.
+  /// Up to 64 letters, digits, `.`, `-` and `_`.
   std::string name{};
   Type type{};
   /// At least one. A request may be signed with any of them, so that you can rotate them.

@@ -62,14 +62,14 @@ void ErasureLedger::carry_out(const sqlite::Store& store) {
   machine_->trace.headline("erases " + open_->key.value_or(open_->group.value_or("by id")));
   const Erased erased = Operations{store}.erase(*open_);
   machine_->trace.headline(fmt::format("has erased {} rows and {} timers{}", erased.rows,
-                                       erased.timers, erased.was_outrun ? ", and is outrun" : ""));
+                                       erased.timers, erased.outrun ? ", and is outrun" : ""));
   gone_.merge(std::exchange(doomed_, {}));
   store.transact([&](sqlite::Transaction& tx) {
     // What it has met of the events that came while it worked, it has erased as a whole.
-    if (!erased.was_outrun) gone_.merge(read_erased(tx.db()));
+    if (!erased.outrun) gone_.merge(read_erased(tx.db()));
     check_no_trace(tx.db());
   });
-  if (!erased.was_outrun) open_.reset();
+  if (!erased.outrun) open_.reset();
 }
 
 void ErasureLedger::note_write(SQLite::Database& db, Number number, std::string_view how) const {
