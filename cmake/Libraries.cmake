@@ -76,6 +76,10 @@ function(onceward_library name)
   onceward_export(${name})
   set_target_properties(onceward_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_compile_features(onceward_${name} PUBLIC cxx_std_20)
+  if(ONCEWARD_SANITIZE)
+    # The tests spend their time in the libraries. All else is quicker to run than to optimise.
+    target_compile_options(onceward_${name} PRIVATE -O1)
+  endif()
   target_include_directories(onceward_${name}
     PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 

@@ -3,6 +3,10 @@ if(NOT Catch2_FOUND)
   find_package(Catch2 2.13 REQUIRED)
 endif()
 include(Catch)
+if(CMAKE_CXX_COMPILER_ID MATCHES "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 22)
+  # Catch2's macros use __COUNTER__.
+  add_compile_options(-Wno-c2y-extensions)
+endif()
 
 # Builds the executable `name` from Catch2 sources, and makes each of its cases a CTest test with
 # `name` as its label. A case that reaches ONCEWARD_SKIP is reported as skipped.
