@@ -56,6 +56,14 @@ function(onceward_sources target)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
 endfunction()
 
+# Optimises `target` in a sanitized build, as the tests spend their time in it. Other code is quicker
+# to run than to optimise.
+function(onceward_keep_quick target)
+  if(ONCEWARD_SANITIZE)
+    target_compile_options(${target} PRIVATE -O1)
+  endif()
+endfunction()
+
 # Offers the target onceward_`name` to users as Onceward::`name`.
 function(onceward_export name)
   add_library(Onceward::${name} ALIAS onceward_${name})
@@ -76,10 +84,7 @@ function(onceward_library name)
   onceward_export(${name})
   set_target_properties(onceward_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_compile_features(onceward_${name} PUBLIC cxx_std_20)
-  if(ONCEWARD_SANITIZE)
-    # The tests spend their time in the libraries. All else is quicker to run than to optimise.
-    target_compile_options(onceward_${name} PRIVATE -O1)
-  endif()
+  onceward_keep_quick(onceward_${name})
   target_include_directories(onceward_${name}
     PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 

@@ -25,6 +25,11 @@ if(ONCEWARD_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize=null -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+  if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+    # As with GCC. nlohmann casts a number that is too large before `decode` can refuse it, and
+    # frames that outlive their calls make each thread costly.
+    add_compile_options(-fno-sanitize=float-cast-overflow -fsanitize-address-use-after-return=never)
+  endif()
 endif()
 if(ONCEWARD_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)

@@ -14,7 +14,8 @@ packaging_packages=(dpkg-dev file)
 # What it takes to compile the tests, which clang-tidy does too.
 test_build_packages=("${build_packages[@]}" mold catch2 librapidcheck-dev)
 test_packages=(
-  "${test_build_packages[@]}" "${packaging_packages[@]}" postgresql pgbouncer nats-server kcat libfaketime
+  "${test_build_packages[@]}" "${packaging_packages[@]}" clang-22 libclang-rt-22-dev llvm-22
+  postgresql pgbouncer nats-server kcat libfaketime
   sqlite3 openssl chromium fonts-dejavu-core prometheus git curl nginx time strace
   python3 python3-psycopg
 )
@@ -30,6 +31,7 @@ install_for_packaging() { install_missing "${build_packages[@]}" "${packaging_pa
 install_for_fuzzing() { install_missing "${build_packages[@]}" mold clang-19 libclang-rt-19-dev; }
 install_for_simulation() { install_missing "${test_build_packages[@]}"; }
 install_for_test() {
+  need_security_suite_for clang-22
   install_missing "${test_packages[@]}"
   install_opentelemetry
 }

@@ -39,6 +39,7 @@ void check_caught(const std::string& name, const std::string& finding, int first
     const std::size_t verdict = found.out.find("FAILED");
     if (found.out.find(finding, verdict) == std::string::npos) continue;
 
+    if (seed != first_seed) WARN("this is quicker with " << seed << " as its first seed");
     const Finished again = simulate({"--seed", std::to_string(seed), "--break", name});
     CHECK(again.status == 1);
     CHECK(again.out.starts_with(found.out.substr(0, verdict)));
