@@ -30,6 +30,7 @@ class Unavailable(DatabaseError):
 
 class Connection(ABC):
     prefix = ""  # of the names of Onceward's tables
+    rollback: Sequence[str] = ("ROLLBACK",)
 
     @abstractmethod
     def query(self, sql: str, values: Sequence[object] = ()) -> list[Row]:
@@ -154,7 +155,8 @@ class Pool:
         """Rolls back what has not been committed."""
         try:
             if connection.in_transaction():
-                connection.query("ROLLBACK")
+                for statement in connection.rollback:
+                    connection.query(statement)
             self._idle.append(connection)
         except DatabaseError:
             connection.close()

@@ -10,6 +10,9 @@ from database import Connection, DatabaseError, Row, Unavailable
 
 
 class Postgres(Connection):
+    # A handler's advisory locks would outlast its transaction.
+    rollback = ("ROLLBACK", "SELECT pg_advisory_unlock_all()")
+
     def __init__(self, url: str, schema: str) -> None:
         self.prefix = '"' + schema.replace('"', '""') + '".'
         try:

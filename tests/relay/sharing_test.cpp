@@ -143,6 +143,42 @@ TEST_CASE("the statements of many events share a commit, whatever their groups, 
   CHECK(sorted(box.effects()) == up_to(120));
 }
 
+TEST_CASE("the literals of a batch's statements mean what they would for an event alone") {
+  Sharing box;
+  box.db.sql(
+      "ALTER TABLE effects ADD COLUMN at timestamptz, ADD COLUMN began timestamptz DEFAULT now()");
+  SECTION("the time") {
+    for (int round = 0; round < 3; ++round) {
+      box.append_all(up_to(40));
+      drained(box.with_sql({"INSERT INTO effects (n, at) VALUES ($1::integer, 'now')"}, box.store));
+    }
+    CHECK(box.db.count("effects WHERE at = began") == 120);
+  }
+  SECTION("a setting of the event's own") {
+    box.append_all(up_to(120));
+    drained(box.with_sql({"SET LOCAL timezone = 'Asia/Tokyo'",
+                          "INSERT INTO effects (n, at) VALUES ($1::integer, '2027-01-01 09:00')"},
+                         box.store));
+    CHECK(box.db.count("effects WHERE at = '2027-01-01 00:00Z'") == 120);
+  }
+  CHECK(box.most_in_a_transaction() > 1);
+}
+
+TEST_CASE("a slow statement in a batch keeps no other event's effect or locks") {
+  Sharing box;
+  box.append_all(up_to(40));
+  Relay relay =
+      box.with_sql({insert_effect, "SELECT pg_sleep(3600) WHERE $1::integer = 40"}, box.store,
+                   {.timeout = std::chrono::hours{1}, .concurrency = 1, .shared_commit = true});
+  relay.start();
+  CHECK(eventually([&] { return box.effects() == up_to(39); }));
+  CHECK(eventually([&] {
+    return box.db.count(
+               "(SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE datname = "
+               "current_database() AND wait_event = 'PgSleep') AS cancelled") == 1;
+  }));
+}
+
 TEST_CASE("a key's statements stay in order in a shared commit, and stop at the one that fails") {
   Sharing box;
   box.db.sql("ALTER TABLE effects ADD CHECK (n <> 50)");
@@ -189,12 +225,17 @@ TEST_CASE(
   }
   for (const int n : up_to(30)) box.append({"Ping", '"' + std::string(n * 3000, 'x') + '"'});
   Relay relay{box.store, box.logged()};
-  const auto payload = [](const Event& event) { return std::vector{std::optional{event.payload}}; };
+  const Counter payloads_bound;
+  const auto payload = [=](const Event& event) {
+    payloads_bound.add();
+    return std::vector{std::optional{event.payload}};
+  };
   any::adds_sql(relay.on("worker", {"Ping"}, sharing),
                 {{"INSERT INTO effects (n) VALUES (length($1::text) / 3000)", payload}});
   CHECK(describe(relay.drain_once()) == "30 processed");
   CHECK(box.effects() == up_to(30));
   CHECK((box.most_in_a_transaction() == 1) == mixed);
+  if (mixed) CHECK(payloads_bound.count() == 30);
 }
 
 TEST_CASE("an effect stands when the next transaction, which its commit begins, cannot start") {

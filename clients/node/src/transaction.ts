@@ -71,7 +71,7 @@ export class Transactions {
     const attempt = (statements: Statement[]) =>
       held.run(statements).then(() => undefined, sqlErrorOf);
     const error = await attempt(script.undo);
-    if (error || !this.isShared) await attempt([['ROLLBACK']]);
+    if (error || !this.isShared) await attempt(this.database.rollback);
     if (error) held.release();
     return error;
   }

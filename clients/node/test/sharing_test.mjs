@@ -96,6 +96,32 @@ onStores(
 );
 
 onStores(
+  "with sharedCommit a handler's temporary tables, cursors and locks do not reach the next",
+  async (it) => {
+    const all = await appendForSharing(it, 200);
+    const locks = new Set();
+    const relay = it.relay({ retryDelay: '1h' });
+    relay.on('worker', 'a', sharing).adds(async ({ payload: n }, tx) => {
+      const held =
+        "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()";
+      locks.add(Number((await rows(tx, held))[0][0]));
+      await tx.query(`CREATE TEMP TABLE IF NOT EXISTS stage (n integer) ON COMMIT DROP;
+        INSERT INTO stage VALUES (${n}); DECLARE reader CURSOR FOR SELECT n FROM stage;
+        INSERT INTO effects (n) SELECT n FROM stage; SELECT pg_advisory_lock(${n})`);
+      if (n % 50 === 25) throw new Error('refused');
+    });
+    await relay.drainOnce();
+    assert.deepEqual(
+      await it.effects(),
+      all.filter((n) => n % 50 !== 25),
+    );
+    assert.deepEqual([...locks], [0]);
+    assert.ok((await mostInATransaction(it)) > 1);
+  },
+  ['postgres'],
+);
+
+onStores(
   'a shared commit holds no earlier locks while a handler waits for one',
   async (it) => {
     const all = await appendForSharing(it, 60);

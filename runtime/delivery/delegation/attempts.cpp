@@ -19,17 +19,9 @@ Attempted attempt_pass(Execution& execution, const Jobs& jobs, Session::Finish h
   }
 }
 
-/// How many steps of a run that starts with `first` may share a commit.
-std::size_t most_sharing(Execution& execution, const Job& first) {
-  if (!execution.subscriber.settings.shared_commit || first.handler->kind == HandlerKind::calls ||
-      !execution.assignment.peek(*first.handler)) {
-    return 1;
-  }
-  try {
-    return execution.core.backend().delegation()->most_shared_scripts();
-  } catch (const StoreError&) {
-    return 1;
-  }
+bool may_share(Execution& execution, const Job& first) {
+  return execution.subscriber.settings.shared_commit && first.handler->kind != HandlerKind::calls &&
+         execution.assignment.peek(*first.handler);
 }
 
 }  // namespace
@@ -46,7 +38,7 @@ Attempted attempt_delegated(Execution& execution, const Jobs& jobs) {
 std::vector<Jobs> attempt_in_turn(Execution& execution, Job* first) {
   if (passes_of(execution).size() > 1) return {{first}};
   Jobs jobs{first};
-  const std::size_t sharing = most_sharing(execution, *first);
+  const std::size_t sharing = may_share(execution, *first) ? most_sharing(execution) : 1;
   std::size_t most = first->handler->delegate->most_steps();
   if (sharing > 1) most = std::min(most, sharing);
   while (jobs.size() < most) {

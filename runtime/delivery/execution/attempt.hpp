@@ -67,4 +67,7 @@ Attempted attempt_delegated(Execution& execution, const Jobs& jobs);
 /// them. Gives the jobs that are to be attempted again, grouped by attempt.
 std::vector<Jobs> attempt_in_turn(Execution& execution, Job* first);
 
+/// How many handlers the database lets share a commit just now. Asks it, and gives 1 if that fails.
+std::size_t most_sharing(const Execution& execution);
+
 }  // namespace onceward::detail

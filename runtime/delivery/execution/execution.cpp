@@ -49,14 +49,16 @@ void tell_end_of_attempt(const Execution& execution, const Jobs& jobs, const Out
            std::ranges::all_of(jobs, is_committed) ? Outcome{Outcome::Kind::committed} : outcome);
 }
 
-Jobs batch_from(Execution& execution, Job* first) {
+std::vector<Jobs> batches_from(Execution& execution, Job* first) {
   Jobs jobs{first};
   while (jobs.size() < execution.subscriber.settings.max_batch) {
     Job* another = execution.feed.next(first->handler);
     if (another == nullptr) break;
     jobs.push_back(another);
   }
-  return jobs;
+  if (first->handler->is_sql && jobs.size() > 1 && most_sharing(execution) == 1)
+    return singly(jobs);
+  return batches_of(jobs, execution.config.options().inherit_headers);
 }
 
 }  // namespace
@@ -102,7 +104,7 @@ void execute(StoreCore& core, const RelayConfig& config, const Subscriber& subsc
     if (job->is_async()) {
       if (const auto outcome = start_call(execution, job)) execution.feed.conclude(*job, *outcome);
     } else if (handler.batch) {
-      for (Jobs& batch : batches_of(batch_from(execution, job), config.options().inherit_headers)) {
+      for (Jobs& batch : batches_from(execution, job)) {
         deliver(execution, std::move(batch));
       }
     } else if (handler.delegate) {

@@ -3,6 +3,7 @@
 #include "runtime/delivery/execution/batches.hpp"
 #include "runtime/delivery/execution/effect.hpp"
 #include "runtime/delivery/execution/epilogue.hpp"
+#include "runtime/store/delegation_backend.hpp"
 
 namespace onceward::detail {
 namespace {
@@ -92,6 +93,14 @@ class SharedCommit {
 };
 
 }  // namespace
+
+std::size_t most_sharing(const Execution& execution) {
+  try {
+    return execution.core.backend().delegation()->most_shared_scripts();
+  } catch (const StoreError&) {
+    return 1;
+  }
+}
 
 std::vector<Jobs> attempt_shared_commit(Execution& execution, Job* first) {
   return SharedCommit{execution, first}.attempt();

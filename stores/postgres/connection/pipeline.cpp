@@ -2,8 +2,8 @@
 
 #include <libpq-fe.h>
 
-#include <map>
 #include <memory>
+#include <utility>
 
 namespace onceward::postgres {
 namespace {
@@ -15,8 +15,8 @@ constexpr std::size_t stretch_bytes = 8000;
 constexpr std::size_t stretches_under_way = 4;
 
 /// What libpq sends for it, or a little more.
-std::size_t bytes_to_send(const detail::UserSql& statement, bool is_prepared) {
-  std::size_t bytes = 64 + (is_prepared ? 0 : statement.sql->size());
+std::size_t bytes_to_send(const detail::UserSql& statement, bool parses) {
+  std::size_t bytes = 64 + (parses ? statement.sql->size() : 0);
   for (const auto& value : statement.values) bytes += 4 + (value ? value->size() : 0);
   return bytes;
 }
@@ -32,18 +32,20 @@ class Pipeline {
     if (PQexitPipelineMode(handle_) == 0) pooled_->cut();
   }
 
-  /// `name` is empty unless it is prepared.
-  void send(const detail::UserSql& statement, const std::string& name) {
-    const std::size_t bytes = bytes_to_send(statement, !name.empty());
+  void send(const PipedStatement& piped) {
+    const detail::UserSql& statement = *piped.sql;
+    const bool parses =
+        *piped.name == '\0' && std::exchange(parsed_, statement.sql) != statement.sql;
+    const std::size_t bytes = bytes_to_send(statement, parses);
     if (unsynced_bytes_ > 0 && unsynced_bytes_ + bytes > stretch_bytes) sync();
     unsynced_bytes_ += bytes;
     values_.clear();
     for (const auto& value : statement.values) values_.push_back(value ? value->c_str() : nullptr);
     const auto count = static_cast<int>(values_.size());
-    check(name.empty() ? PQsendQueryParams(handle_, statement.sql->c_str(), count, nullptr,
-                                           values_.data(), nullptr, nullptr, 0)
-                       : PQsendQueryPrepared(handle_, name.c_str(), count, values_.data(), nullptr,
-                                             nullptr, 0));
+    check(parses ? PQsendQueryParams(handle_, statement.sql->c_str(), count, nullptr,
+                                     values_.data(), nullptr, nullptr, 0)
+                 : PQsendQueryPrepared(handle_, piped.name, count, values_.data(), nullptr, nullptr,
+                                       0));
   }
 
   [[nodiscard]] bool has_failed() const { return error_.has_value(); }
@@ -82,15 +84,13 @@ class Pipeline {
 
   void note_error(const PGresult& result) {
     error_ = first_line(std::runtime_error{PQresultErrorMessage(&result)});
-    // A prepared statement is gone, or no longer fits its table.
     const char* const state = PQresultErrorField(&result, PG_DIAG_SQLSTATE);
-    if (state != nullptr && (state == deallocated_state || state == std::string_view{"0A000"})) {
-      pooled_->retire();
-    }
+    if (state != nullptr && state == deallocated_state) pooled_->retire();
   }
 
   PooledConnection* pooled_;
   PGconn* handle_;
+  const std::string* parsed_ = nullptr;  ///< The text of the server's unnamed statement.
   std::vector<const char*> values_;
   std::size_t unsynced_bytes_ = 0;
   std::size_t under_way_ = 0;
@@ -99,16 +99,11 @@ class Pipeline {
 
 }  // namespace
 
-void run_in_pipeline(PooledConnection& pooled, std::span<const detail::UserSql* const> statements) {
-  std::map<const std::string*, std::string> names;
-  for (const detail::UserSql* statement : statements) {
-    const auto [entry, is_new] = names.try_emplace(statement->sql);
-    if (is_new) entry->second = pooled.run([&] { return pooled.prepare_text(*statement->sql); });
-  }
+void run_in_pipeline(PooledConnection& pooled, std::span<const PipedStatement> statements) {
   Pipeline pipeline{pooled};
-  for (const detail::UserSql* statement : statements) {
+  for (const PipedStatement& statement : statements) {
     if (pipeline.has_failed()) break;
-    pipeline.send(*statement, names.at(statement->sql));
+    pipeline.send(statement);
   }
   pipeline.finish();
 }

@@ -106,7 +106,10 @@ void PostgresDelegation::add_sharing(EffectScript& script, const EffectTerms& te
     if (defers_) script.first.push_back({"SET CONSTRAINTS ALL DEFERRED"});
   }
   script.first.push_back({"SAVEPOINT onceward_step"});
-  script.undo = {{"ROLLBACK TO onceward_step"}, {release_step}};
+  // No commit ends these before the next handler.
+  script.last.insert(script.last.end(), {{"CLOSE ALL"}, {"DISCARD TEMP"}});
+  script.undo = {
+      {"ROLLBACK TO onceward_step"}, {release_step}, {"SELECT pg_advisory_unlock_all()"}};
 }
 
 void PostgresDelegation::add_plain(EffectScript& script, const EffectTerms& terms) const {

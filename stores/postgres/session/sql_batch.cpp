@@ -17,8 +17,9 @@ constexpr std::string_view await_turn = R"(
   EXCEPTION WHEN lock_not_available THEN
   END)";
 
-/// Far below PostgreSQL's `deadlock_timeout`, so that in a deadlock the batch gives way.
-const LocalSettings::value_type impatience{"lock_timeout", "50"};
+/// A batch holds the locks of all its events, so it gives up on one that is slow. The first limit
+/// is far below PostgreSQL's `deadlock_timeout`, so that in a deadlock the batch gives way.
+const LocalSettings impatience{{"lock_timeout", "50"}, {"statement_timeout", "250"}};
 
 /// What goes between the statements of two events.
 std::vector<std::string> separator_for(LazyTransaction& transaction) {
@@ -28,7 +29,7 @@ std::vector<std::string> separator_for(LazyTransaction& transaction) {
     throw StoreError{"some deferrable constraints start deferred, and others do not"};
   }
   LocalSettings settings = transaction.settings();
-  settings.push_back(impatience);
+  settings.insert(settings.end(), impatience.begin(), impatience.end());
   std::vector<std::string> statements = transaction.pooled().baseline().restore_quickly(settings);
   if (constraints != none) statements.insert(statements.begin(), "SET CONSTRAINTS ALL IMMEDIATE");
   if (constraints == deferred) statements.emplace_back("SET CONSTRAINTS ALL DEFERRED");
@@ -40,20 +41,24 @@ std::vector<std::string> separator_for(LazyTransaction& transaction) {
 void run_sql_batch(LazyTransaction& transaction, std::string_view subscriber,
                    std::span<const std::vector<detail::UserSql>> events) {
   transaction.defer("DO " + literal(fmt::format(await_turn, literal(subscriber))) + ';' +
-                    set_local({impatience}));
+                    set_local(impatience));
   const std::vector<std::string> separator = separator_for(transaction);
-  std::vector<const detail::UserSql*> statements;
-  std::vector<detail::UserSql> between;
+  transaction.work();
+  PooledConnection& pooled = transaction.pooled();
+  std::vector<std::pair<detail::UserSql, std::string>> between;
   between.reserve(separator.size());
-  for (const std::string& sql : separator) between.push_back({&sql});
+  for (const std::string& sql : separator) {
+    between.emplace_back(detail::UserSql{&sql},
+                         pooled.run([&] { return pooled.prepare_text(sql); }));
+  }
+  std::vector<PipedStatement> statements;
   for (const std::vector<detail::UserSql>& event : events) {
     if (!statements.empty()) {
-      for (const detail::UserSql& each : between) statements.push_back(&each);
+      for (const auto& [sql, name] : between) statements.push_back({&sql, name.c_str()});
     }
-    for (const detail::UserSql& each : event) statements.push_back(&each);
+    for (const detail::UserSql& each : event) statements.push_back({&each});
   }
-  transaction.work();
-  run_in_pipeline(transaction.pooled(), statements);
+  run_in_pipeline(pooled, statements);
 }
 
 }  // namespace onceward::postgres

@@ -177,6 +177,16 @@ function defineConnections(it) {
     },
   );
 
+  it("a failed handler's advisory locks end with it", adds, async (c) => {
+    const lock = sql('SELECT pg_advisory_lock(1)');
+    const locks = record(`(SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'
+      AND objid = 1 AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))`);
+    for (const failing of [fail('no'), sql('SELECT 1 / 0')]) {
+      await c.db.processed(await c.send([lock, failing], [locks]));
+    }
+    assert.deepEqual(await c.db.effects(), ['0', '0']);
+  });
+
   const once = { kind: 'adds', options: { max_attempts: 1 } };
   it('a connection that is lost in a statement uses no attempt', once, async (c) => {
     const cut = sql('SELECT pg_terminate_backend(pg_backend_pid())');

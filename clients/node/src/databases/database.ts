@@ -5,6 +5,8 @@ import type { Loan } from './loan.js';
 export interface Database {
   /** Whether the statements of one call share a round trip. */
   readonly joinsStatements?: boolean;
+  /** What ends a failed handler's transaction, and frees its locks. */
+  readonly rollback: Statement[];
   /** Waits until a connection is free. */
   take(): Promise<Held>;
   close(): void;

@@ -66,5 +66,6 @@ export function openPostgres(config: PoolConfig): Database {
   // Without listeners, a connection that the server closes would end the process.
   pool.on('error', ignore).on('connect', (it) => prepared.set(it.on('error', ignore), new Set()));
   const take = async () => new HeldClient(await pool.connect());
-  return { joinsStatements: true, take, close: () => void pool.end() };
+  const rollback: Statement[] = [['ROLLBACK'], ['SELECT pg_advisory_unlock_all()']];
+  return { joinsStatements: true, rollback, take, close: () => void pool.end() };
 }

@@ -11,6 +11,7 @@ const runs = ['run', 'get', 'all', 'iterate'] as const;
 
 /** The one connection, which runs get in the order in which they asked. */
 class Sqlite implements Database {
+  readonly rollback: Statement[] = [['ROLLBACK']];
   private opened?: DatabaseSync;
   private readonly prepared = new Map<string, StatementSync>();
   private line: Promise<unknown> = Promise.resolve();
