@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(Onceward VERSION 0.1.0 LANGUAGES CXX
+project(Onceward VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "A transactional outbox and inbox that runs as an in-process actor system")
 
 option(ONCEWARD_PROGRAMS "Build onceward, onceward-billing and onceward-bench" ${PROJECT_IS_TOP_LEVEL})

@@ -6,4 +6,7 @@ target_link_libraries(compatibility_fill PRIVATE onceward_test_support)
 
 add_executable(api_0_1 0.1/api.cpp)
 target_link_libraries(api_0_1 PRIVATE Onceward::sqlite Onceward::postgres Onceward::d1 Onceward::testing)
-add_dependencies(compatibility_tests api_0_1)
+add_executable(api_0_2 0.2/api.cpp)
+target_link_libraries(api_0_2 PRIVATE Onceward::any Onceward::sqlite Onceward::testing Onceward::admin
+  Onceward::inbox Onceward::webhook Onceward::kafka Onceward::nats Onceward::trace)
+add_dependencies(compatibility_tests api_0_1 api_0_2)

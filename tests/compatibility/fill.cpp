@@ -27,9 +27,29 @@ void use_idempotency_tools(Store& store) {
   }));
 }
 
+/// What came with release 0.2. None of it changes the other rows, or holds them up.
+void use_timers_and_limits(StoreKind kind, Store& store, testing::ManualClock& clock) {
+  Operations operations{store};
+  operations.limit("mailer", {.all = {.rate = "900/1s"}, .groups = {{"acme", {.max_running = 7}}}});
+  store.transact([](Transaction& tx) {
+    tx.append({"order.next", R"("timer")", {.delay = 1000h, .group = "acme", .timer = "remind"}});
+  });
+  // Late, so that its record outlasts the cleanups of stored_test.cpp.
+  clock.advance(500h);
+  const EventId id = store.transact([&](Transaction& tx) {
+    const EventId appended = tx.append({"order.done", R"("withdrawn")"});
+    // A claim would route the new rows too.
+    sql(kind, tx,
+        "UPDATE outbox_events SET subscriber = 'mailer', lane = 'mailer' WHERE id = " +
+            literal(appended.str()));
+    return appended;
+  });
+  operations.withdraw({.ids = {id}});
+}
+
 void fill(StoreKind kind, const std::string& address) {
   Store store = open_store(kind, address);
-  const testing::ManualClock clock{store, recorded_at};
+  testing::ManualClock clock{store, recorded_at};
   store.set_retention({.processed = 48h, .receipts = 96h});
   store.add_slice("billing", 120h);
   store.transact([&](auto& tx) { sql(kind, tx, "CREATE TABLE effects (payload TEXT)"); });
@@ -42,8 +62,9 @@ void fill(StoreKind kind, const std::string& address) {
     if (event.tag == "order.snoozed") throw Snooze{10min};
     sql(kind, tx, "INSERT INTO effects VALUES (" + literal(event.payload) + ")");
   });
-  relay.on("mailer", {"order.done"}).calls([](const Event& /*event*/) {});
+  relay.on("mailer", {"order.done"}, {.formerly = "postman"}).calls([](const Event& /*event*/) {});
   Operations operations{store};
+  operations.subscribe("postman", {"order.done"});
   operations.subscribe("archive", {"order.done"});
   operations.pause("archive");
 
@@ -58,7 +79,7 @@ void fill(StoreKind kind, const std::string& address) {
   append({"order.next", R"("blocked 2")", {.key = "blocked"}});
   append({"order.retried", R"("retried")"});
   append({"order.snoozed", R"("snoozed")"});
-  append({"order.next", R"("delayed")", {.delay = 1h}});
+  append({"order.next", R"("delayed")", {.delay = 1h, .group = "acme"}});
   append({"other", R"("unmatched")", {.key = "unmatched"}});
   testing::drain(relay);
 
@@ -75,6 +96,7 @@ void fill(StoreKind kind, const std::string& address) {
   operations.replay({.tag = "order.done", .subscriber = "mailer"});
   append({"order.next", R"("new")"});
   append({"order.next", R"("new with a key")", {.key = "leased"}});
+  use_timers_and_limits(kind, store, clock);
 }
 
 }  // namespace

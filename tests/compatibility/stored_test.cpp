@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 const std::string processed = R"({"is": "processed", "n": 1.10, "text": "é😀"})";
 
 #define FOR_EACH_RELEASE(folder) \
-  const auto folder /* NOLINT(bugprone-macro-parentheses) */ = folder_of(GENERATE("0.1"))
+  const auto folder /* NOLINT(bugprone-macro-parentheses) */ = folder_of(GENERATE("0.1", "0.2"))
 
 TEST_CASE("a release's database opens whole, and drains with each effect once") {
   FOR_EACH_RELEASE(folder);
@@ -131,6 +131,36 @@ TEST_CASE("an event that release 0.1 left without a subscription keeps its place
   CHECK(got == Words{"1", "2", "3", "4", "5"});
 }
 
+TEST_CASE("a database of release 0.2 keeps its groups, timers, limits, renames and discards") {
+  ON_EACH_STORE(kind);
+  const TestDatabase database{kind};
+  restore(folder_of("0.2"), database);
+  const Store store = database.open();
+  testing::ManualClock clock{store, recorded_at};
+  const Operations operations{store};
+  CHECK(operations.list({.group = "acme"}).rows.size() == 1);
+  CHECK(operations.limits("mailer").overrides ==
+        Limits{.all = {.rate = "900/1s"}, .groups = {{"acme", {.max_running = 7}}}});
+  CHECK(database.count("outbox_discards WHERE subscriber = 'mailer'") == 1);
+
+  Words fired;
+  Relay relay{store, {.logger = CapturedLog{}.logger()}};
+  relay.on("billing.quota", {"order.*"}).calls([&](const Event& event) {
+    if (event.payload == R"("timer")") fired.push_back(event.group.value());
+  });
+  Words keys;
+  relay.on("mailer", {"order.done"}).calls([&](const Event& event, const Delivery& delivery) {
+    keys = {delivery.idempotency_key(), Delivery{event, "postman"}.idempotency_key()};
+  });
+  clock.advance(999h);
+  testing::drain(relay);
+  CHECK(keys.at(0) == keys.at(1));
+  CHECK(fired.empty());
+  clock.advance(1h);
+  testing::drain(relay);
+  CHECK(fired == Words{"acme"});
+}
+
 TEST_CASE("a release's migrations are never edited") {
   FOR_EACH_RELEASE(folder);
   Shell shell;
@@ -149,6 +179,28 @@ TEST_CASE("a program that uses all of release 0.1's API runs") {
   const TestDatabase postgres{StoreKind::postgres};
   const TestDatabase d1{StoreKind::d1};
   CHECK(Shell{}.succeed("api_0_1 app.db '" + postgres.address() + "' " + d1.address()) == "ok\n");
+}
+
+TEST_CASE("the programs of release 0.2 run") {
+  Shell shell;
+  shell.env["RELEASE"] = folder_of("0.2");
+  SECTION("in C++") { CHECK(shell.succeed("api_0_2 app.db") == "ok\n"); }
+  SECTION("in JavaScript") {
+    CHECK(shell.succeed(R"(
+      mkdir node_modules; ln -s "$SOURCE/clients/node" node_modules/onceward; cp "$RELEASE/client.mjs" .
+      ONCEWARD_ENGINE=$(command -v onceward) node --no-warnings client.mjs)") ==
+          "adds addsBatch calls callsBatch dead sets setsBatch\n");
+  }
+  SECTION("with brokers") {
+    CHECK_THAT(shell.succeed(R"(
+      source "$SOURCE/tests/brokers/start.sh"
+      export ONCEWARD_DB=app.db TOKEN=a-token
+      sed "s/@KAFKA@/$KAFKA/; s/@NATS@/$NATS/" "$RELEASE/brokers.toml" >onceward.toml
+      onceward append order.placed
+      onceward work --once --config onceward.toml
+      onceward status --json)"),
+               contains(R"("pending":0,"running":0,"processed":2,"failed":0)"));
+  }
 }
 
 TEST_CASE("the keys that other systems hold are derived as in release 0.1") {
