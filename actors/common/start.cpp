@@ -24,7 +24,9 @@ void warn_of_dropped_tags(const Log& log, const std::string& name, const Registr
 void check_database(StoreCore& core, const Context& context) {
   refuse_if_any(core.backend().upkeep().defects());
   try {
-    rebuild_and_log(core, context, Depth::routed_rows);
+    // A relay that goes on reads the rest if an event stalls, so no backlog delays its start.
+    rebuild_and_log(core, context,
+                    context.mode == Mode::continuous ? Depth::keyed_rows : Depth::routed_rows);
     core.note_checked();
   } catch (const Unavailable&) {
     // Ignored: a backlog that is too large to read in time must still be delivered.

@@ -29,7 +29,12 @@ enum class Drift : std::uint8_t {
 };
 
 /// How much a search for drift may read.
-enum class Depth : std::uint8_t { few_rows, routed_rows, all_rows };
+enum class Depth : std::uint8_t {
+  few_rows,
+  keyed_rows,  ///< The routed rows whose order is at stake, and of the others each lane's last.
+  routed_rows,
+  all_rows,
+};
 
 /// The oldest of a subscriber's rows with one tag that are due, free, and first in their keys.
 struct LongestWait {

@@ -292,6 +292,22 @@ TEST_CASE("state that follows from the rows is rebuilt by a start, a running wor
   CHECK(mend(scene.store).empty());
 }
 
+TEST_CASE("a worker's start finds a lost lane of rows that have no key, among other lanes") {
+  ON_EACH_STORE(kind);
+  const std::string lane = GENERATE("'a lost one'", "'lost'", "'very lost'", "'*', suspect = true");
+  CAPTURE(lane);
+  Scene scene{kind};
+  scene.operations.subscribe("crm", {"Ping"});
+  scene.append_all(up_to(6));
+  scene.db.sql("UPDATE outbox_events SET subscriber = 'crm', lane = " + lane);
+  scene.db.sql(
+      "INSERT INTO outbox_events (event_tag, payload, subscriber, lane) VALUES "
+      "('other', '1', 'audit', 'audit'), ('other', '2', 'mail', 'mail')");
+  const LiveWorker worker{scene, "crm"};
+  // With no time passing, it has no cause to look again.
+  CHECK(eventually([&] { return worker.got.size() == 6; }));
+}
+
 TEST_CASE("a key keeps its order when the rows have come without their sequence") {
   const int appended_since = GENERATE(0, 1, 3, 5);
   Scene scene{StoreKind::postgres};

@@ -8,8 +8,8 @@ namespace {
 
 using namespace detail;
 
-// The columns are in the order of `Drift`. {routed} and {all} say how deep to look. The search for
-// rows passes over the new ones, which may be many.
+// The columns are in the order of `Drift`. {keyed}, {routed} and {all} say how deep to look. The
+// search for rows passes over the new ones, which may be many.
 constexpr std::string_view select_drift = R"(
   SET LOCAL enable_seqscan = {all};
   SELECT
@@ -17,15 +17,26 @@ constexpr std::string_view select_drift = R"(
       OR NOT EXISTS (SELECT FROM {schema}.outbox_slices WHERE name = 'outbox')
       OR (SELECT position FROM {schema}.outbox_router) < greatest(
         (SELECT max(position) FROM (SELECT position FROM {schema}.outbox_events ORDER BY id DESC LIMIT 100) AS newest),
-        (SELECT max(position) FROM {schema}.outbox_events WHERE {routed} AND position IS NOT NULL AND processed_at IS NULL)),
+        (SELECT max(position) FROM {schema}.outbox_events WHERE {keyed} AND position IS NOT NULL AND processed_at IS NULL)),
     {schema}.outbox_sequence_is_behind(),
-    {routed} AND (SELECT count(*) > 0 FROM {schema}.outbox_events WHERE {out_of_line})
-    OR {routed} AND (SELECT count(*) > 0 FROM {schema}.outbox_events
+    {keyed} AND (SELECT count(*) > 0 FROM {schema}.outbox_events WHERE {out_of_line})
+    OR {keyed} AND (SELECT count(*) > 0 FROM {schema}.outbox_events
       WHERE processed_at IS NULL AND failed_at IS NULL AND {astray}
         AND ({all} OR position IS NOT NULL
-             OR ((ordering_key IS NULL OR lane = '*') AND lane > '')
-             OR ((ordering_key IS NULL OR lane = '*') AND lane = '' AND suspect))),
-    {routed} AND (SELECT count(*) > 0 FROM ({lost_keys}) AS lost))";
+             OR ({routed} AND (ordering_key IS NULL OR lane = '*') AND lane > '')
+             OR ((ordering_key IS NULL OR lane = '*') AND lane = '' AND suspect)))
+    OR {keyed} AND (
+      WITH RECURSIVE last (name, is_astray) AS (
+        (SELECT lane, {astray} FROM {schema}.outbox_events
+         WHERE processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*') AND lane > ''
+         ORDER BY lane DESC, suspect DESC LIMIT 1)
+        UNION ALL
+        SELECT before.* FROM last, LATERAL (
+          SELECT lane, {astray} FROM {schema}.outbox_events
+          WHERE processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*') AND lane > '' AND lane < name
+          ORDER BY lane DESC, suspect DESC LIMIT 1) AS before)
+      SELECT bool_or(is_astray) FROM last),
+    {keyed} AND (SELECT count(*) > 0 FROM ({lost_keys}) AS lost))";
 
 // {1} and {2} the default retention, {3} the schema's name. Where the slices were emptied, each
 // table that is shaped as a slice's is taken for one.
@@ -103,7 +114,8 @@ std::string reseeding_script(const Outbox& outbox) {
 std::set<Drift> PostgresUpkeep::drift(Depth depth) {
   const pqxx::result result = execute(fmt::format(
       select_drift, fmt::arg("schema", outbox_->schema),
-      fmt::arg("routed", depth != Depth::few_rows), fmt::arg("all", depth == Depth::all_rows),
+      fmt::arg("keyed", depth >= Depth::keyed_rows),
+      fmt::arg("routed", depth >= Depth::routed_rows), fmt::arg("all", depth == Depth::all_rows),
       fmt::arg("astray", fmt::format(is_astray, outbox_->schema)),
       fmt::arg("out_of_line", is_out_of_line), fmt::arg("lost_keys", lost_keys(*outbox_))));
   std::set<Drift> found;

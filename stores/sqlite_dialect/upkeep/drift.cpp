@@ -47,11 +47,23 @@ constexpr std::string_view is_out_of_line = R"(
   ordering_key IS NOT NULL AND lane NOT IN ('', '*') AND subscriber IS NOT NULL
   AND (lane <> subscriber OR suspect NOT IN (0, 1)))";
 
-// {0} `is_astray`, {1} `is_out_of_line`, ?2 whether to read all rows. It passes over the new ones,
-// which may be many.
+// {0} `is_astray`, {1} `is_out_of_line`. ?2 whether to read all rows, and ?3 all routed ones,
+// beside each lane's last. It passes over the new ones, which may be many.
 constexpr std::string_view any_astray = R"(
   EXISTS (SELECT 1 FROM outbox_events INDEXED BY outbox_events_lanes
-          WHERE lane > '' AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*') AND {0})
+          WHERE ?3 AND lane > '' AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*') AND {0})
+  OR EXISTS (
+    WITH RECURSIVE last (row_id) AS (
+      SELECT (SELECT rowid FROM outbox_events INDEXED BY outbox_events_lanes
+              WHERE lane > '' AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
+              ORDER BY lane DESC LIMIT 1)
+      UNION ALL
+      SELECT (SELECT rowid FROM outbox_events INDEXED BY outbox_events_lanes
+              WHERE lane > '' AND lane < (SELECT lane FROM outbox_events WHERE rowid = row_id)
+                AND processed_at IS NULL AND failed_at IS NULL AND (ordering_key IS NULL OR lane = '*')
+              ORDER BY lane DESC LIMIT 1)
+      FROM last WHERE row_id IS NOT NULL)
+    SELECT 1 FROM outbox_events WHERE rowid IN last AND {0})
   OR EXISTS (SELECT 1 FROM outbox_events INDEXED BY outbox_events_lanes
              WHERE lane = '' AND suspect > 0 AND processed_at IS NULL AND failed_at IS NULL
                AND (ordering_key IS NULL OR lane = '*'))
@@ -94,7 +106,7 @@ Sql drift_query(Depth depth, Executor& executor) {
   if (depth == Depth::few_rows) return Sql{fmt::format("SELECT {}, 0, 0", counters_are_lost)};
   return Sql{fmt::format("SELECT {} OR {}, {}, EXISTS ({})", counters_are_lost, router_is_behind,
                          fmt::format(any_astray, astray_condition(), is_out_of_line), lost_keys()),
-             executor.now() + too_long, depth == Depth::all_rows};
+             executor.now() + too_long, depth == Depth::all_rows, depth >= Depth::routed_rows};
 }
 
 }  // namespace
