@@ -14,6 +14,7 @@ install_node() {
   ! has_node || return 0
   command -v micromamba >/dev/null ||
     fail "this needs Node.js 22.18 or later; put that on the PATH, or micromamba so that it can be installed"
+  install_missing ca-certificates
   say "about to install with micromamba, into $conda_node: nodejs 22"
   rm -rf "$conda_node" "$conda_node-all"
   micromamba create --quiet --yes --prefix "$conda_node-all" --override-channels \

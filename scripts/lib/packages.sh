@@ -5,7 +5,7 @@
 source "${root:?}/scripts/lib/opentelemetry.sh"
 
 build_packages=(
-  g++ make cmake ninja-build pkg-config ccache
+  g++ make cmake ninja-build pkg-config ccache ca-certificates
   libcaf-dev libsqlitecpp-dev libsqlite3-dev libpqxx-dev libspdlog-dev nlohmann-json3-dev
   libssl-dev libcli11-dev libtomlplusplus-dev libboost1.81-dev libcurl4-openssl-dev prometheus-cpp-dev
   libutfcpp-dev libhowardhinnant-date-dev libnats-dev librdkafka-dev
