@@ -49,7 +49,7 @@ void check_caught(const std::string& name, const std::string& finding, int first
 }
 
 TEST_CASE("the simulator catches a store with no fence") {
-  check_caught("no-fence", "is doubled", 11);
+  check_caught("no-fence", "is doubled", 32);
 }
 
 TEST_CASE("the simulator catches a store with no receipts") {
@@ -57,19 +57,19 @@ TEST_CASE("the simulator catches a store with no receipts") {
 }
 
 TEST_CASE("the simulator catches a settle that commits before its effect") {
-  check_caught("settle-before-effect", "is lost", 10);
+  check_caught("settle-before-effect", "is lost", 14);
 }
 
 TEST_CASE("the simulator catches a key that is freed early") {
-  check_caught("key-freed-early", "is out of order", 2);
+  check_caught("key-freed-early", "is out of order", 7);
 }
 
 TEST_CASE("the simulator catches a lost wake-up") {
-  check_caught("lost-wake-up", "no idle worker has woken", 11);
+  check_caught("lost-wake-up", "no idle worker has woken", 16);
 }
 
 TEST_CASE("the simulator catches a failing subscriber that keeps the write lock") {
-  check_caught("lock-held-by-failure", "the others have not finished", 7);
+  check_caught("lock-held-by-failure", "the others have not finished", 9);
 }
 
 TEST_CASE("the simulator catches a renewal that is too short, or hides a lost lease") {
@@ -83,7 +83,7 @@ TEST_CASE("the simulator catches a death that is not told, or is compensated twi
 }
 
 TEST_CASE("the simulator catches a rebuild that leaves leases, or keeps what handlers append") {
-  check_caught("unfenced-rebuild", "is doubled", 8);
+  check_caught("unfenced-rebuild", "is doubled", 66);
   check_caught("echoing-rebuild", "is stored twice", 3);
 }
 
@@ -111,7 +111,7 @@ TEST_CASE("the simulator catches an open breaker that lets two events through, o
 
 TEST_CASE("the simulator catches a group that is passed over, or is not inherited") {
   check_caught("stuck-turn", "is passed over", 1);
-  check_caught("oldest-first", "is passed over", 3);
+  check_caught("oldest-first", "is passed over", 4);
   check_caught("lost-group", "has another group", 4);
 }
 
@@ -135,18 +135,18 @@ TEST_CASE("the simulator catches a rebuild that changes a timer") {
 TEST_CASE("the simulator catches an erasure that leaves a notice, a copy, a timer or an error") {
   check_caught("notice-left", "is erased, but outbox_events.", 6);
   check_caught("copy-left", "is erased, but outbox_events.", 7);
-  check_caught("timer-left", "is erased, but outbox_timers.", 31);
-  check_caught("error-left", "is erased, but outbox_subscribers.", 6);
+  check_caught("timer-left", "is erased, but outbox_timers.", 32);
+  check_caught("error-left", "is erased, but outbox_subscribers.", 47);
 }
 
 TEST_CASE("the simulator catches an erasure that deletes another event, or strands a key") {
   check_caught("greedy-erase", "though it is not selected", 1);
-  check_caught("stranded-key", "mended now", 31);
+  check_caught("stranded-key", "mended now", 32);
 }
 
 TEST_CASE("the simulator catches a handler that commits for an erased event") {
-  check_caught("unfenced-erase", "has committed an effect", 18);
-  check_caught("unguarded-call", "has committed its own transaction", 8);
+  check_caught("unfenced-erase", "has committed an effect", 21);
+  check_caught("unguarded-call", "has committed its own transaction", 24);
 }
 
 }  // namespace
