@@ -286,6 +286,18 @@ TEST_CASE("other keys flow at their usual cost beside a blocked key with 100,000
   CHECK(bench.box.counts() == "100000 pending, 300 processed, 1 failed");
 }
 
+TEST_CASE("the router waits for no appender in another database of the same template") {
+  const Outbox box{StoreKind::postgres};
+  const Outbox other{StoreKind::postgres};
+  const std::string table = "SELECT 'outbox_events'::regclass::oid";
+  REQUIRE(box.db.value(table) == other.db.value(table));
+  const Connection appender = other.db.connect();
+  appender.sql("BEGIN; INSERT INTO outbox_events (event_tag, payload) VALUES ('t', '{}')");
+  const std::string appenders = "SELECT cardinality(outbox_appenders())";
+  CHECK(other.db.number(appenders) >= 1);
+  CHECK(box.db.number(appenders) == 0);
+}
+
 TEST_CASE("50,000 rows under a tag that the worker lacks add nothing to its other events' cost") {
   ON_EACH_STORE(kind);
   const Shape shape = GENERATE(Shape{}, Shape{keyed});

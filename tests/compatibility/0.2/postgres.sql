@@ -235,7 +235,8 @@ CREATE FUNCTION public.outbox_appenders() RETURNS text[]
 BEGIN
   RETURN ARRAY(
     SELECT CASE WHEN pid IS NULL THEN 'prepared' ELSE virtualtransaction END FROM pg_locks
-    WHERE relation = 'outbox_events'::regclass AND mode = 'RowExclusiveLock' AND pid IS DISTINCT FROM pg_backend_pid());
+    WHERE relation = 'outbox_events'::regclass AND mode = 'RowExclusiveLock' AND pid IS DISTINCT FROM pg_backend_pid()
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database()));
 END $$;
 
 
@@ -2890,7 +2891,7 @@ CREATE TABLE public.outbox_workers (
 
 COPY public.billing_receipts (consumer, event_id, created_at) FROM stdin;
 billing.import	message-1	1767225600000
-billing.quota	01a2e17a-0d17-7000-a3d5-64d652ddd710	1767225600000
+billing.quota	01a2e1cd-02dc-7000-a5cf-7ba67ca2ffea	1767225600000
 \.
 
 
@@ -2924,7 +2925,7 @@ COPY public.outbox_cleaned (source, name, created_at) FROM stdin;
 --
 
 COPY public.outbox_discards (event_id, subscriber, created_at) FROM stdin;
-01a2e17a-0d71-7001-bc69-29163c3ccb60	mailer	1799079202163
+01a2e1cd-0336-7000-a39d-6eed9c8da396	mailer	1799084639032
 \.
 
 
@@ -2933,21 +2934,21 @@ COPY public.outbox_discards (event_id, subscriber, created_at) FROM stdin;
 --
 
 COPY public.outbox_events (id, seq, created_at, available_at, claimed_until, processed_at, failed_at, fence, lease_ms, "position", attempts, expiries, suspect, put_offs, lapsed, lane, subscriber, ordering_key, event_tag, origin_id, payload, headers, last_error, failures, first_position, compensated, had_before, group_key) FROM stdin;
-01a2e17a-0d1a-7002-ae7e-9c7d516bff0c	7	1767225600000	1767229200000	\N	\N	\N	\N	\N	\N	0	0	f	0	f		\N	\N	order.next	\N	"delayed"	\N	\N	\N	\N	\N	\N	acme
-01a2e17a-0d17-7000-a3d5-64d652ddd710	1	1767225600000	1767225600000	\N	\N	\N	\N	\N	1	0	0	f	0	f	archive	archive	done	order.done	\N	{"is": "processed", "n": 1.10, "text": "é😀"}	{"tenant":"acme"}	\N	\N	\N	\N	\N	\N
-01a2e17a-0d18-7000-9384-678606293ddf	2	1767225600000	1767225600000	\N	\N	1767225600000	465398732870619518	120000	2	1	0	f	0	f	billing.quota	billing.quota	blocked	order.dead	\N	"dead"	\N	no such customer	[{"at": 1767225600000, "error": "no such customer", "attempt": 1}]	\N	\N	\N	\N
-01a2e17a-0d5e-7000-8409-cbec3c0619e9	9	1767225600000	1767225600000	1767225720000	\N	\N	4209489380019827821	120000	\N	1	0	f	0	f		billing.quota	\N	order.next	\N	"leased"	\N	\N	\N	\N	\N	\N	\N
-01a2e17a-0d5f-7000-94b5-1ae7de13e14e	10	1767225600000	1767225600000	1767225720000	\N	\N	4209489380019827821	120000	6	1	0	f	0	f	billing.quota	billing.quota	leased	order.next	\N	"leased with a key"	\N	\N	\N	\N	\N	\N	\N
-9b9cebd3-4dd4-8d24-a4e3-6b682d54d09d	1	1767225600000	1767225600000	\N	\N	\N	\N	\N	1	0	0	f	0	f	mailer	mailer	done	order.done	01a2e17a-0d17-7000-a3d5-64d652ddd710	{"is": "processed", "n": 1.10, "text": "é😀"}	{"tenant":"acme"}	\N	\N	\N	\N	\N	\N
-01a2e17a-0d40-7505-8086-f2fabcd50001	1	1767225600000	1767225600000	\N	1767225600000	\N	465398732870619518	120000	1	1	0	f	0	f	billing.quota	billing.quota	done	order.done	01a2e17a-0d17-7000-a3d5-64d652ddd710	{"is": "processed", "n": 1.10, "text": "é😀"}	{"tenant":"acme"}	\N	\N	\N	\N	\N	\N
-01a2e17a-0d19-7000-971c-defcb36cf808	3	1767225600000	1767225600000	\N	\N	\N	\N	120000	3	0	0	f	0	f	billing.quota	billing.quota	blocked	order.next	\N	"blocked 1"	\N	\N	\N	\N	\N	\N	\N
-01a2e17a-0d19-7001-85a8-f5a070b5ef12	4	1767225600000	1767225600000	\N	\N	\N	\N	120000	4	0	0	f	0	f	billing.quota	billing.quota	blocked	order.next	\N	"blocked 2"	\N	\N	\N	\N	\N	\N	\N
-01a2e17a-0d1a-7000-9317-c30060c8f990	5	1767225600000	1767226200000	\N	\N	\N	465398732870619518	120000	\N	1	0	f	0	f	billing.quota	billing.quota	\N	order.retried	\N	"retried"	\N	the handler asked for a retry	[{"at": 1767225600000, "error": "the handler asked for a retry", "attempt": 1}]	\N	\N	\N	\N
-01a2e17a-0d1a-7001-9be0-c46932821e73	6	1767225600000	1767226200000	\N	\N	\N	465398732870619518	120000	\N	0	0	f	0	f	billing.quota	billing.quota	\N	order.snoozed	\N	"snoozed"	\N	\N	\N	\N	\N	\N	\N
-01a2e17a-0d6e-7000-bf7b-e9fc238957f5	11	1767225600000	1767225600000	\N	\N	\N	\N	\N	\N	0	0	f	0	f		\N	\N	order.next	\N	"new"	\N	\N	\N	\N	\N	\N	\N
-01a2e17a-0d40-736b-9aee-4e858a500001	1	1767225600000	1767225600000	\N	1767225600000	\N	465398732870619518	120000	1	1	0	f	0	f	mailer	mailer	done	order.done	01a2e17a-0d17-7000-a3d5-64d652ddd710	{"is": "processed", "n": 1.10, "text": "é😀"}	{"tenant":"acme"}	\N	\N	\N	\N	\N	\N
-01a2e17a-0d1b-7000-9b4c-1e61326afc0f	8	1767225600000	1767225600949	\N	\N	\N	465398732870619519	120000	\N	1	0	f	0	f	*	\N	unmatched	other	\N	"unmatched"	\N	no subscription matches the tag "other"; start a worker that subscribes to it	[{"at": 1767225600000, "error": "no subscription matches the tag \\"other\\"; start a worker that subscribes to it", "attempt": 1}]	5	\N	\N	\N
-01a2e17a-0d6e-7001-b62c-186332ae114a	12	1767225600000	1767225600000	\N	\N	\N	\N	\N	\N	0	0	f	0	f		\N	leased	order.next	\N	"new with a key"	\N	\N	\N	\N	\N	\N	\N
+01a2e1cd-02df-7001-b8fb-0c9eece2ce4a	7	1767225600000	1767229200000	\N	\N	\N	\N	\N	\N	0	0	f	0	f		\N	\N	order.next	\N	"delayed"	\N	\N	\N	\N	\N	\N	acme
+01a2e1cd-02dc-7000-a5cf-7ba67ca2ffea	1	1767225600000	1767225600000	\N	\N	\N	\N	\N	1	0	0	f	0	f	archive	archive	done	order.done	\N	{"is": "processed", "n": 1.10, "text": "é😀"}	{"tenant":"acme"}	\N	\N	\N	\N	\N	\N
+01a2e1cd-02dd-7000-8d53-18e98cb81f34	2	1767225600000	1767225600000	\N	\N	1767225600000	1129980829676213475	120000	2	1	0	f	0	f	billing.quota	billing.quota	blocked	order.dead	\N	"dead"	\N	no such customer	[{"at": 1767225600000, "error": "no such customer", "attempt": 1}]	\N	\N	\N	\N
+01a2e1cd-0328-7000-aa69-ef8d2d3d5822	9	1767225600000	1767225600000	1767225720000	\N	\N	3344294787933467790	120000	\N	1	0	f	0	f		billing.quota	\N	order.next	\N	"leased"	\N	\N	\N	\N	\N	\N	\N
+01a2e1cd-0329-7000-b9c3-2a1d6d6a1a74	10	1767225600000	1767225600000	1767225720000	\N	\N	3344294787933467790	120000	6	1	0	f	0	f	billing.quota	billing.quota	leased	order.next	\N	"leased with a key"	\N	\N	\N	\N	\N	\N	\N
+6b88e200-5ecf-8110-b3e1-67de8992d10c	1	1767225600000	1767225600000	\N	\N	\N	\N	\N	1	0	0	f	0	f	mailer	mailer	done	order.done	01a2e1cd-02dc-7000-a5cf-7ba67ca2ffea	{"is": "processed", "n": 1.10, "text": "é😀"}	{"tenant":"acme"}	\N	\N	\N	\N	\N	\N
+01a2e1cd-030f-7835-b5df-5d03a5cb0001	1	1767225600000	1767225600000	\N	1767225600000	\N	1129980829676213475	120000	1	1	0	f	0	f	billing.quota	billing.quota	done	order.done	01a2e1cd-02dc-7000-a5cf-7ba67ca2ffea	{"is": "processed", "n": 1.10, "text": "é😀"}	{"tenant":"acme"}	\N	\N	\N	\N	\N	\N
+01a2e1cd-02de-7000-92f3-f4d520c13273	3	1767225600000	1767225600000	\N	\N	\N	\N	120000	3	0	0	f	0	f	billing.quota	billing.quota	blocked	order.next	\N	"blocked 1"	\N	\N	\N	\N	\N	\N	\N
+01a2e1cd-02de-7001-962e-b084f97773d0	4	1767225600000	1767225600000	\N	\N	\N	\N	120000	4	0	0	f	0	f	billing.quota	billing.quota	blocked	order.next	\N	"blocked 2"	\N	\N	\N	\N	\N	\N	\N
+01a2e1cd-02de-7002-a0ae-e7a2ebb8a3c7	5	1767225600000	1767226200000	\N	\N	\N	1129980829676213475	120000	\N	1	0	f	0	f	billing.quota	billing.quota	\N	order.retried	\N	"retried"	\N	the handler asked for a retry	[{"at": 1767225600000, "error": "the handler asked for a retry", "attempt": 1}]	\N	\N	\N	\N
+01a2e1cd-02df-7000-bc45-1851d6de20ee	6	1767225600000	1767226200000	\N	\N	\N	1129980829676213475	120000	\N	0	0	f	0	f	billing.quota	billing.quota	\N	order.snoozed	\N	"snoozed"	\N	\N	\N	\N	\N	\N	\N
+01a2e1cd-0332-7000-ad09-b85bf64a4dd2	11	1767225600000	1767225600000	\N	\N	\N	\N	\N	\N	0	0	f	0	f		\N	\N	order.next	\N	"new"	\N	\N	\N	\N	\N	\N	\N
+01a2e1cd-030f-7678-a619-086027380001	1	1767225600000	1767225600000	\N	1767225600000	\N	1129980829676213475	120000	1	1	0	f	0	f	mailer	mailer	done	order.done	01a2e1cd-02dc-7000-a5cf-7ba67ca2ffea	{"is": "processed", "n": 1.10, "text": "é😀"}	{"tenant":"acme"}	\N	\N	\N	\N	\N	\N
+01a2e1cd-02e0-7000-8bdb-f6662d326d95	8	1767225600000	1767225600933	\N	\N	\N	1129980829676213476	120000	\N	1	0	f	0	f	*	\N	unmatched	other	\N	"unmatched"	\N	no subscription matches the tag "other"; start a worker that subscribes to it	[{"at": 1767225600000, "error": "no subscription matches the tag \\"other\\"; start a worker that subscribes to it", "attempt": 1}]	5	\N	\N	\N
+01a2e1cd-0332-7001-8bb7-393a802331b8	12	1767225600000	1767225600000	\N	\N	\N	\N	\N	\N	0	0	f	0	f		\N	leased	order.next	\N	"new with a key"	\N	\N	\N	\N	\N	\N	\N
 \.
 
 
@@ -2958,7 +2959,7 @@ COPY public.outbox_events (id, seq, created_at, available_at, claimed_until, pro
 COPY public.outbox_intents (kind, scope, key, fingerprint, created_at, result) FROM stdin;
 client_id	acme	017f22e2-79b0-7cc3-98c4-dc0c0c07398f	230d8358dc8e8890b4c58deeb62912ee2f20357ae92a5cc861b98e68fe31acb5	1767225600000	\\x636172742d31
 response	acme	key-1	a0e3c1d423fc55783d52cdab8d23972e1c0b314242505ad5f8e07bc4cb515978	1767225600000	\\x32303120ff006f6b
-operation		order-1:placed	order.done	1767225600000	\\x30316132653137612d306431372d373030302d613364352d363464363532646464373130
+operation		order-1:placed	order.done	1767225600000	\\x30316132653163642d303264632d373030302d613563662d376261363763613266666561
 \.
 
 
@@ -2989,13 +2990,13 @@ mailer	:acme	7	\N	\N	\N	\N	\N	\N	{"configured":{},"failed":[],"is_open":false,"o
 --
 
 COPY public.outbox_migrations (version, name, breaking, applied_at) FROM stdin;
-1	outbox	f	1799079201956
-2	routing	f	1799079201989
-3	claim	f	1799079201990
-4	settle	f	1799079201992
-5	operations	f	1799079201992
-6	tables	t	1799079201996
-7	indexes	f	1799079202032
+1	outbox	f	1799084638788
+2	routing	f	1799084638827
+3	claim	f	1799084638828
+4	settle	f	1799084638830
+5	operations	f	1799084638831
+6	tables	t	1799084638835
+7	indexes	f	1799084638883
 \.
 
 
@@ -3087,7 +3088,7 @@ billing.quota	order.*	f
 --
 
 COPY public.outbox_timers (name, due_at, created_at, id, event_tag, ordering_key, group_key, headers, payload) FROM stdin;
-remind	1770825600000	1767225600000	01a2e17a-0d71-7000-912d-774a4c4ce558	order.next	\N	acme	\N	"timer"
+remind	1770825600000	1767225600000	01a2e1cd-0335-7000-b80c-7c5f9adf3a9c	order.next	\N	acme	\N	"timer"
 \.
 
 

@@ -4,5 +4,6 @@ CREATE OR REPLACE FUNCTION outbox_appenders() RETURNS text[] LANGUAGE plpgsql AS
 BEGIN
   RETURN ARRAY(
     SELECT CASE WHEN pid IS NULL THEN 'prepared' ELSE virtualtransaction END FROM pg_locks
-    WHERE relation = 'outbox_events'::regclass AND mode = 'RowExclusiveLock' AND pid IS DISTINCT FROM pg_backend_pid());
+    WHERE relation = 'outbox_events'::regclass AND mode = 'RowExclusiveLock' AND pid IS DISTINCT FROM pg_backend_pid()
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database()));
 END $$;
